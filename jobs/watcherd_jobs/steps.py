@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pkgutil import resolve_name
@@ -12,10 +13,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
+from watcherd.contract.inventory import Inventory
 from watcherd.contract.result import Figures, Result, StepResult
 from watcherd.contract.spec import UPKEEP, Spec, process_of, upstream_of
 from watcherd_jobs.errors import JobError, describe
 from watcherd_jobs.lake import Lake, disk
+from watcherd_jobs.lake.guard import Guard
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.lineage.first_format import upgrade
+from watcherd_jobs.lineage.inventory import take_inventory
+from watcherd_jobs.loader.stored import RAW
 from watcherd_jobs.publish.loads import record_after
 from watcherd_jobs.tasks import Progress
 
@@ -48,9 +55,10 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
     """`spark` starts the session, or gives the one that it has started."""
     development = spec.app.development
     production = Lake(development.production, credentials) if development else None
-    lake = Lake(spec.app.store, credentials, spec.run_id, production)
+    store = Lake(spec.app.store, credentials, spec.run_id, production)
     report = _Report(spec, credentials)
     unbuilt: set[str] = set()
+    is_upgraded = False
     for name in spec.steps:
         if cause := next((one for one in upstream_of(name) if one in unbuilt), None):
             log.warning("%s: skipped, because %s failed", name, cause)
@@ -58,13 +66,16 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
         report.start(name)
         began = datetime.now(UTC) - _FILE_CLOCK_LAG
         try:
-            figures = _run_process(name, spark, lake, spec, report.progress)
-            record_after(name, figures, lake, spec)
+            if not is_upgraded:
+                upgrade(Lineage(_guarded(store, spec), spec.app))
+                is_upgraded = True
+            figures = _run_process(name, spark, _guarded(store, spec), spec, report.progress)
+            record_after(name, figures, _guarded(store, spec), spec)
         except Exception as error:
             with suppress(Exception):  # the commits before it; else the next run finds them
-                record_after(name, None, lake, spec)
+                record_after(name, None, _guarded(store, spec), spec)
             if disk.is_full(error):
-                lake.discard_uncommitted(began)
+                store.discard_uncommitted(began)
             text, can_pass = describe(error)
             text, trace = map(credentials.blanked_in, (text, traceback.format_exc()))
             log.error("%s: failed. %s\n%s", name, text, trace)
@@ -72,7 +83,27 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
             unbuilt.add(name)
         else:
             report.end(status="succeeded", figures=figures, progress=1.0)
-    return report.save(finished=True)
+    return report.save(finished=True, inventory=_inventory(store, spec))
+
+
+def _guarded(store: Lake, spec: Spec) -> Lake:
+    """Gives a piece of work a lake that commits only while all that it has read still stands."""
+    app = spec.app
+    sources = frozenset([app.table(RAW), *Lineage(store, app).processes])
+    return replace(store, guard=Guard(store, app.prefix, sources, spec.submit))
+
+
+def _inventory(store: Lake, spec: Spec) -> Inventory | None:
+    if spec.app.development or not spec.submit:
+        return None
+    lineage = Lineage(store, spec.app)
+    try:
+        inventory = take_inventory(lineage, spec.known_months)
+        lineage.stored.save_index()
+    except Exception as error:  # the steps stand, and the daemon asks again
+        log.warning("The store could not be summed up: %s", describe(error)[0])
+        return None
+    return inventory
 
 
 def _run_process(
@@ -139,8 +170,9 @@ class _Report:
             log.info("%s: done in %.1f s", step.name, (now - step.started_at).total_seconds())
         self.save()
 
-    def save(self, finished: bool = False) -> Result:
-        result = Result(run_id=self._run_id, finished=finished, steps=tuple(self._steps))
+    def save(self, finished: bool = False, inventory: Inventory | None = None) -> Result:
+        steps = tuple(self._steps)
+        result = Result(run_id=self._run_id, finished=finished, steps=steps, inventory=inventory)
         self._saved_at = time.monotonic()
         self._folder.write_bytes(self._name, result.model_dump_json().encode())
         return result

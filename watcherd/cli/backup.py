@@ -5,7 +5,6 @@ from pathlib import Path
 import typer
 
 from watcherd.cli.context import console, workspace_of
-from watcherd.operations.backup import back_up
 
 commands = typer.Typer()
 
@@ -13,6 +12,8 @@ commands = typer.Typer()
 @commands.command()
 def backup(context: typer.Context, file: Path) -> None:
     """Copy the state database to a new file. The daemon may be up."""
+    from watcherd.operations.backup import back_up
+
     workspace = workspace_of(context)
     back_up(workspace, file)
     console.print(f"To restore it, stop the daemon and copy {file} to {workspace.state.path}.")

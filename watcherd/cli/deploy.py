@@ -43,7 +43,7 @@ def deploy(
 
     workspace = workspace_of(context)
     if change := run_until_stopped(plan_deploy(workspace, app)):
-        _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes)
+        _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=True)
     else:
         console.print(f"Production already runs '{app}' as it is edited.")
 
@@ -55,13 +55,34 @@ def rollback(
     rebuild: Rebuild = False,
     dry_run: DryRun = False,
     yes: Yes = False,
+    weaken_privacy: Annotated[
+        bool, typer.Option("--weaken-privacy", help="Agree that it drops or hashes less.")
+    ] = False,
 ) -> None:
     """Put production back to the app's version before. The config file stays as it is."""
     from watcherd.operations.deploying import plan_rollback
 
     workspace = workspace_of(context)
     change = run_until_stopped(plan_rollback(workspace, app))
-    _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes)
+    # Who types the answer has just read the warning. A script's --yes has not.
+    agreed = weaken_privacy or not yes
+    _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=agreed)
+
+
+@commands.command()
+def adopt(context: typer.Context, app: str, yes: Yes = False) -> None:
+    """Give an app the tables in its store as they are, where the store stops its runs."""
+    from watcherd.operations import adopting
+
+    workspace = workspace_of(context)
+    if not (causes := run_until_stopped(adopting.what_stops(workspace, app))):
+        console.print(f"Nothing stops '{app}' from writing its tables.")
+        return
+    for cause in causes:
+        console.print(plain(cause))
+    confirm(f"Give '{app}' these tables all the same?", yes)
+    run_until_stopped(adopting.adopt(workspace, app))
+    console.print(f"'{app}' owns its tables, and its runs go on.")
 
 
 @commands.command()
@@ -104,7 +125,7 @@ def jobs(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _offer(
-    workspace: Workspace, change: "Change", *, rebuild: bool, dry_run: bool, yes: bool
+    workspace: Workspace, change: "Change", *, rebuild: bool, dry_run: bool, yes: bool, weaken_privacy: bool
 ) -> None:
     from watcherd.operations.deploying import apply, refuse_unsafe
 
@@ -115,11 +136,14 @@ def _offer(
     refuse_unsafe(change, rebuild=rebuild)
     if not rebuild and any(table.dates for table in change.impact.tables):
         console.print("Stored dates stay as they were built, until you run them or pass --rebuild.")
+    if change.exposes:
+        console.print(plain(change.privacy_warning), style="bold red")
     if dry_run:
         return
-    confirm(f"Change production's '{change.app}'?", yes)
+    weakening = ", and weaken its privacy" if change.exposes else ""
+    confirm(f"Change production's '{change.app}'{weakening}?", yes)
     with workspace.state.writing() as session:
-        version, run_ids = apply(session, workspace.config, change, rebuild=rebuild)
+        version, run_ids = apply(session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy)
     console.print(f"Production runs version {version} of '{change.app}'.")
     if run_ids:
         follow(workspace, run_ids)

@@ -35,12 +35,16 @@ class HttpConfig(Section):
     @classmethod
     def _is_an_origin(cls, url: str, info: ValidationInfo) -> str:
         if not url:
-            host, _, port = info.data.get("listen", "").rpartition(":")
-            return f"http://{_EVERY_INTERFACE.get(host, host)}:{port}"
+            return _url_of(info.data.get("listen", ""))
         origin = url.strip().rstrip("/").lower()
         if not _ORIGIN.fullmatch(origin):
             raise ValueError("give a scheme and a host with no path: https://feeds.example.com.")
         return origin
+
+    @property
+    def local_url(self) -> str:
+        """The daemon's address on its own machine."""
+        return _url_of(self.listen)
 
     @property
     def host(self) -> str:
@@ -49,3 +53,8 @@ class HttpConfig(Section):
     @property
     def port(self) -> int:
         return int(self.listen.rpartition(":")[2])
+
+
+def _url_of(listen: str) -> str:
+    host, _, port = listen.rpartition(":")
+    return f"http://{_EVERY_INTERFACE.get(host, host)}:{port}"

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, TypeAdapter
 
 from watcherd.contract.audit import AuditFigures
 from watcherd.contract.base import Message
+from watcherd.contract.inventory import Inventory
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
 
@@ -39,7 +40,6 @@ class DeliveryOutcome(Message):
 class LoaderFigures(Message):
     kind: Literal["loader"] = "loader"
     deliveries: tuple[DeliveryOutcome, ...] = ()
-    is_first: bool = False  # the store had no tb_raw
 
     @property
     def rows_written(self) -> int | None:
@@ -121,3 +121,4 @@ class Result(Message):
     run_id: int
     finished: bool = False
     steps: tuple[StepResult, ...] = ()
+    inventory: Inventory | None = None  # of production's tables, once it has finished

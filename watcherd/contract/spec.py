@@ -104,27 +104,38 @@ class AppSpec(Message):
         return f"{self.prefix}_{name}"
 
 
+class InventoryRequest(Message):
+    app: AppSpec
+    known_months: dict[str, str] = Field(default_factory=dict)  # the digests that the asker has
+
+
 class Spec(Message):
     run_id: int
     app: AppSpec
     steps: tuple[str, ...]  # processes, in running order
     result: Place  # the file to write the result to
+    submit: str | None = None  # commits go on only while the tables' owner names this token
+    known_months: dict[str, str] = Field(default_factory=dict)  # of the result's inventory
 
     source_connection: str | None = None  # opens the URIs of the deliveries' files
     deliveries: tuple[Delivery, ...] = ()
     accepted: frozenset[str] = frozenset()  # periods that may lose over half their rows
+    # By period: the records of an earlier version of the delivery, whether or not it loaded.
+    earlier_records: dict[str, int] = Field(default_factory=dict)
     whole_days: bool = False  # hold back a day that a damaged delivery would leave short
 
     publish: dict[str, PublishSpec] = Field(default_factory=dict)  # by step
     # Days that are whole without some period, with the number of deliveries that each has.
     short_days: dict[date, int] = Field(default_factory=dict)
+    # By period: the fingerprint of a resend that the store lacks, or "" while it is arriving.
+    resends: dict[str, str] = Field(default_factory=dict)
 
     share: Share | None = None  # for the steps that erase, scrub and purge
 
     audit: AuditSpec | None = None
     audited_app: AppSpec | None = None  # if the audit reads another app's events
 
-    # Rebuilt from the store even if nothing changed, beside what earlier commits left stale.
+    # Rebuilt from the store even if nothing changed, beside all that is stale.
     dates: tuple[date, ...] = ()
     every_stored_date: bool = False  # and those that a table has gained since it was queued
     mode: Mode = "replace_range"  # `drop_and_replace` leaves enrich tables with only `dates`

@@ -9,18 +9,21 @@ from watcherd.operations.deploying import follow_config
 from watcherd.operations.watchers import list_watchers
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.cron import queue_cron_jobs
+from watcherd.runs.reconciling import store_faults
 from watcherd.runs.runner import Runner
 from watcherd.state.retention import forget_before
-from watcherd.watching.polling import poll
+from watcherd.watching.polling import poll, reconcile_apps
 
 
 async def run_once(workspace: Workspace) -> bool:
-    """Says whether every poll and run went well."""
+    """Says whether every poll and run went well, and every store may be written."""
     state, config = workspace.state, workspace.config
     await state.write(note_time, utc_now())
     await follow_config(workspace)
     active = [watcher.name for watcher in list_watchers(workspace) if watcher.state == "active"]
     poll_errors = await asyncio.gather(*(poll(state, config, n, thorough=True) for n in active))
+    for name in config.watchers.keys() - active:
+        await reconcile_apps(state, config, name)
     await state.write(queue_cron_jobs, config, utc_now())
     runner = Runner(state, config, patient=False)
     try:
@@ -32,4 +35,5 @@ async def run_once(workspace: Workspace) -> bool:
     finally:
         await runner.stop()
     await asyncio.to_thread(forget_before, state, utc_now() - config.keep_runs)
-    return not any(poll_errors) and not runner.had_failure
+    faults = await state.read(store_faults, [a for n in active for a in config.apps_of(n)])
+    return not any(poll_errors) and not runner.had_failure and not faults

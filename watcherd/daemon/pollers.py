@@ -13,7 +13,7 @@ from watcherd.daemon.memory import return_freed_memory
 from watcherd.operations.workspace import Workspace
 from watcherd.state.database import StateError
 from watcherd.state.watchers import is_paused, requested_polls, watcher_row
-from watcherd.watching.polling import poll
+from watcherd.watching.polling import poll, reconcile_apps
 
 log = structlog.get_logger(__name__)
 
@@ -61,7 +61,9 @@ class Pollers:
         try:
             if name not in config.watchers or not config.watchers[name].active:
                 await state.write(_decline_request, name)
-            elif not await state.read(is_paused, name):
+            elif await state.read(is_paused, name):
+                await reconcile_apps(state, config, name)
+            else:
                 await poll(state, config, name, thorough=thorough)
                 return_freed_memory()
         except StateError as error:

@@ -3,6 +3,7 @@
 import difflib
 import io
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,7 +16,8 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.config.references import app_faults
 from watcherd.contract.impact import Impact
-from watcherd.errors import WatcherdError
+from watcherd.errors import ConfigError, WatcherdError
+from watcherd.feeds.wording import listed
 from watcherd.notify.bulletin import bulletin, dismiss_orphans
 from watcherd.notify.run_notices import deploy_tried
 from watcherd.operations.impact import impact_on_tables
@@ -24,6 +26,7 @@ from watcherd.runs import deployments
 from watcherd.runs.batches import order_for_app, rebuilding_processes
 from watcherd.runs.catching_up import is_stuck_at_its_start, retry_first_runs
 from watcherd.runs.deployments import live_version, with_definition
+from watcherd.runs.ownership import protection_of
 from watcherd.state.tables import DeploymentRow
 
 log = structlog.get_logger(__name__)
@@ -44,6 +47,14 @@ class Change:
     definition: str
     difference: list[str]  # a unified diff
     impact: Impact
+    exposes: list[str]  # the columns that production drops or hashes, and this version would not
+
+    @property
+    def privacy_warning(self) -> str:
+        return (
+            f"This version weakens privacy: it no longer drops or hashes {listed(self.exposes, 20)}"
+            " as production does."
+        )
 
     @property
     def retyped(self) -> list[str]:
@@ -74,7 +85,9 @@ async def plan_deploy(workspace: Workspace, app: str) -> Change | None:
     if live and not difference:
         return None
     impact = await impact_on_tables(workspace.config, app)
-    return Change(app, live.version if live else None, None, edited.definition, difference, impact)
+    exposes = _exposed_by(workspace.config, app, live)
+    version = live.version if live else None
+    return Change(app, version, None, edited.definition, difference, impact, exposes)
 
 
 async def plan_rollback(workspace: Workspace, app: str) -> Change:
@@ -90,7 +103,18 @@ async def plan_rollback(workspace: Workspace, app: str) -> Change:
         raise WatcherdError(f"Version {earlier.version} no longer fits the config: {message}")
     difference = _difference(live, earlier.definition, f"version {earlier.version}")
     impact = await impact_on_tables(config, app)
-    return Change(app, live.version, earlier.version, earlier.definition, difference, impact)
+    exposes = _exposed_by(config, app, live)
+    return Change(
+        app, live.version, earlier.version, earlier.definition, difference, impact, exposes
+    )
+
+
+def _exposed_by(config: Config, app: str, live: DeploymentRow | None) -> list[str]:
+    if live:
+        with suppress(ConfigError):  # the store's own record then guards its columns
+            before = protection_of(with_definition(config, app, live.definition), app)
+            return before.given_up_by(protection_of(config, app))
+    return []
 
 
 def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
@@ -104,10 +128,16 @@ def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
 
 
 def apply(
-    session: Session, config: Config, change: Change, *, rebuild: bool
+    session: Session, config: Config, change: Change, *, rebuild: bool, weaken_privacy: bool
 ) -> tuple[int, list[int]]:
     """Returns the version that is live now, and the run that rebuilds the tables, if any."""
     refuse_unsafe(change, rebuild=rebuild)
+    if change.exposes and not weaken_privacy:
+        command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
+        raise WatcherdError(
+            f"{change.privacy_warning} Nothing was deployed. If you want that, run:"
+            f" watcherctl {command} {change.app}"
+        )
     live, now = live_version(session, change.app), utc_now()
     if (live.version if live else None) != change.from_version:
         raise WatcherdError(f"Someone else has just deployed '{change.app}'. Look again.")
@@ -116,7 +146,8 @@ def apply(
         _tell_deploy(session, config, change.app, None)
     else:
         row = session.get_one(DeploymentRow, (change.app, change.to_version))
-        deployments.make_live(session, row)
+        deployments.make_live(session, row, now)
+    row.exposed = _still_exposed(config, change, live)
     log.info("deployed", app=change.app, version=row.version)
     retry_first_runs(session, change.app, now)
     dates = sorted({str(day) for table in change.impact.tables for day in table.dates})
@@ -129,6 +160,13 @@ def apply(
     session.add(run)
     session.flush()
     return row.version, [run.id]
+
+
+def _still_exposed(config: Config, change: Change, before: DeploymentRow | None) -> list[str]:
+    """Carries a user's agreement on, since several versions may pass before one writes the store."""
+    now = protection_of(with_definition(config, change.app, change.definition), change.app)
+    again = {*now.dropped, *now.hashed}
+    return sorted({*change.exposes, *(set(before.exposed if before else ()) - again)})
 
 
 async def follow_config(workspace: Workspace) -> None:
@@ -149,7 +187,7 @@ async def _deploy_automatically(workspace: Workspace, app: str) -> None:
     config, cause = workspace.config, None
     try:
         if change := await plan_deploy(workspace, app):
-            await workspace.state.write(apply, config, change, rebuild=False)
+            await workspace.state.write(apply, config, change, rebuild=False, weaken_privacy=False)
     except WatcherdError as error:
         cause = str(error)
         log.error("deploy refused", app=app, cause=cause)

@@ -3,26 +3,31 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Literal
 
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
+from watcherd.connections.stores import open_store
+from watcherd.contract.inventory import StoredDay
 from watcherd.contract.spec import PUBLISH, process_of
+from watcherd.errors import WatcherdError
 from watcherd.feeds.wording import listed
-from watcherd.operations.lost_tables import lost_tables
 from watcherd.operations.workspace import Workspace
-from watcherd.runs import lifecycle
-from watcherd.runs.built_days import day_totals
+from watcherd.runs import lifecycle, reconciling
 from watcherd.runs.deployments import production
-from watcherd.runs.loads import SET_ASIDE, target_of
-from watcherd.state.tables import AppRow, AuditRow, DayRow, DeliveryRow, LoadRow, RunRow
+from watcherd.runs.inventories import is_touched
+from watcherd.runs.readiness import UNASKED, Key, judge_days, owed_rewrites
+from watcherd.runs.reconciling import Expected, cannot_ask, look, look_closely, went_back
+from watcherd.state.tables import AuditRow, LoadRow, RunRow
 
 Stage = Literal["built", "audited", "published"]
 CHECK_SECONDS = 0.5
+PATIENCE_SECONDS = 5  # with a store, or with the daemon
 
 
 @dataclass(frozen=True)
@@ -38,86 +43,121 @@ class Readiness:
 
 
 def readiness(workspace: Workspace, app: str, day: date, until: Stage = "built") -> Readiness:
-    with workspace.state.reading() as session:
-        config = production(session, workspace.config)
-        config.app(app)
-        if until == "audited":
-            config.audit_of(app)
-        audit, builder = session.get(AuditRow, (app, day)), config.audited_app(app)
-        reasons = list(_unbuilt(session, config, builder, day)) if builder else []
-        if until == "audited" or not builder:
-            reasons = reasons or list(_unaudited(session, app, day, audit))
-        if until == "published":
-            reasons = reasons or list(_unpublished(session, config, app, day))
-        verdict = audit.status if audit else None
-        tables = _tables_with(session, config, builder, day) if builder and not reasons else []
-    if builder and tables:
-        store = config.apps[builder].store
-        if lost := asyncio.run(lost_tables(config, store, tables)):
-            reasons.append(f"Gone from store '{store}': {listed(lost)}. Restore, or `run` again.")
-    return Readiness(app, day, until, not reasons, tuple(reasons), verdict)
+    """Answers for `wait`. It changes nothing, as it may see less of the store than the daemon."""
+    return asyncio.run(_answer(workspace, app, day, until, is_daemon=False))[0]
+
+
+async def daemons_readiness(workspace: Workspace, app: str, day: date, until: Stage) -> Readiness:
+    """Answers for `/ready`, where a store that has changed is reconciled at once."""
+    return (await _answer(workspace, app, day, until, is_daemon=True))[0]
 
 
 def wait_until(
     workspace: Workspace, app: str, day: date, until: Stage, timeout: timedelta | None
 ) -> Readiness:
-    """The first answer that is ready, or the last one."""
+    """Gives the first answer that is ready, or the last one."""
     give_up_at = time.monotonic() + (timeout or timedelta()).total_seconds()
-    while not (answer := readiness(workspace, app, day, until)).ready:
-        left = CHECK_SECONDS if timeout is None else give_up_at - time.monotonic()
-        if left <= 0:
-            break
-        time.sleep(min(left, CHECK_SECONDS))
-    return answer
+    while True:
+        answer, is_dear = asyncio.run(_answer(workspace, app, day, until, is_daemon=False))
+        pause = CHECK_SECONDS * (10 if is_dear else 1)
+        left = pause if timeout is None else give_up_at - time.monotonic()
+        if answer.ready or left <= 0:
+            return answer
+        time.sleep(min(left, pause))
 
 
-def _unbuilt(session: Session, config: Config, app: str, day: date) -> Iterator[str]:
-    watcher = config.apps[app].watcher
-    verdict = session.get(DayRow, (watcher, day))
-    if verdict is None:
-        yield f"Watcher '{watcher}' has seen nothing of this day."
-        return
-    if verdict.status != "complete":
-        missing = listed(verdict.missing)
-        yield f"The day is not whole ({verdict.status.replace('_', ' ')}): it lacks {missing}."
-        return
-    row = session.get(AppRow, app)
-    has_moved = row is None or row.target != target_of(config, app)
-    own = session.scalars(select(LoadRow).filter_by(app=app, day=day))
-    loads = {} if has_moved else {load.period: load for load in own}
-    building = config.building_processes(app)
-    periods: dict[str, list[str]] = {}
-    for delivery in session.scalars(select(DeliveryRow).filter_by(watcher=watcher, day=day)):
-        if lack := _lack(delivery, loads.get(delivery.period), building):
-            periods.setdefault(lack, []).append(delivery.period)
-    for lack, keys in periods.items():
-        yield f"{lack}: {listed(sorted(keys))}."
-    if not periods:
-        yield from _pending_steps(session, app, day, building)
+async def _answer(
+    workspace: Workspace, app: str, day: date, until: Stage, *, is_daemon: bool
+) -> tuple[Readiness, bool]:
+    """Also says whether the store itself said no. It is asked only where the state has no reason."""
+    state = workspace.state
+    config = await state.read(production, workspace.config)
+    config.app(app)
+    if until == "audited":
+        config.audit_of(app)
+    answer = await state.read(_judged, config, app, day, until)
+    builder = config.audited_app(app)
+    if builder is None or not await state.read(_may_be_ready, config, builder, day):
+        return answer, False
+    try:
+        doubts, found = await _ask_store(workspace, config, builder, day, is_daemon=is_daemon)
+    except (WatcherdError, TimeoutError) as error:
+        doubts, found = [cannot_ask(config, builder, error)], {}
+    # The daemon may hold keys, or see a volume, that this process does not.
+    if doubts and not is_daemon and workspace.daemon_is_up:
+        if theirs := await _ask_daemon(config, app, day, until):
+            return theirs, not theirs.ready
+    if doubts:
+        return Readiness(app, day, until, False, tuple(doubts), None), True
+    return await state.read(_judged, config, app, day, until, found), bool(found)
 
 
-def _tables_with(session: Session, config: Config, app: str, day: date) -> list[str]:
-    """The first table of each process that has given the day rows."""
-    filled = {name for name, totals in day_totals(session, app, day).items() if totals.rows}
-    if any(load.stored for load in session.scalars(select(LoadRow).filter_by(app=app, day=day))):
-        filled.add("loader")
-    tables = dict(reversed(config.apps[app].tables()))
-    return sorted(tables[process] for process in filled & config.building_processes(app))
+def _may_be_ready(session: Session, config: Config, app: str, day: date) -> bool:
+    judged = judge_days(session, config, [app], [day])[app, day]
+    return not judged.short and (judged.is_built or bool(judged.store))
 
 
-def _lack(delivery: DeliveryRow, load: LoadRow | None, building: set[str]) -> str | None:
-    if delivery.fingerprint is None or delivery.skip_reason is not None:
+async def _ask_store(
+    workspace: Workspace, config: Config, app: str, day: date, *, is_daemon: bool
+) -> tuple[list[str], dict[Key, StoredDay] | None]:
+    """Gives the store's reasons against the day, and what it holds if the state's copy is old."""
+    state, name = workspace.state, config.apps[app].store
+    expected = await state.read(Expected.read, config, app)
+    async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
+        found = await look(store, config, app, expected)
+        drift = found.drift
+        if expected.running and drift.ahead and not (drift.replaced or drift.unmarked or found.stop):
+            if await is_touched(store, drift.ahead, expected.marks or {}, day):
+                return [f"Run {expected.running} is changing this day."], {}
+            drift = None
+    if is_daemon and (drift or found.stop or expected.fault):
+        await asyncio.wait([reconciling.in_background(state, config, app)], timeout=PATIENCE_SECONDS)
+        has_followed = (await state.read(Expected.read, config, app)).marks != expected.marks
+        return [] if has_followed or not (drift or found.stop) else [found.stop or UNASKED], None
+    is_undone = bool(drift and expected.is_rewritten and went_back(expected, drift))
+    owed = expected.rewrites or ["erase"] * (found.owes_erasure or is_undone)
+    if doubts := [*filter(None, [found.stop]), *owed_rewrites(owed)]:
+        return doubts, {}
+    if not drift:
+        return [], {}
+    if workspace.daemon_is_up:
+        return [f"Store '{name}' has changed since the daemon last looked."], {}
+    await look_closely(config, app, replace(expected, months={}), found)
+    assert found.inventory
+    return found.objections, {(app, day): found.inventory.days.get(day, StoredDay())}
+
+
+async def _ask_daemon(config: Config, app: str, day: date, until: Stage) -> Readiness | None:
+    import aiohttp  # it would slow the start of every `wait`
+
+    url = f"{config.http.local_url}/ready/{app}/{day}?until={until}"
+    timeout = aiohttp.ClientTimeout(total=3 * PATIENCE_SECONDS)
+    try:
+        async with aiohttp.request("GET", url, timeout=timeout) as reply:
+            return TypeAdapter(Readiness).validate_json(await reply.read())
+    except (aiohttp.ClientError, TimeoutError, ValidationError):
         return None
-    if delivery.waiting_for:
-        return "A resend is still arriving"
-    if load is None or load.fingerprint != delivery.fingerprint:
-        return "Not loaded yet"
-    if load.status in SET_ASIDE:
-        return f"Set aside ({load.status.replace('_', ' ')})"
-    if load.status != "loaded":
-        return "Not loaded yet"
-    unbuilt = [process for process in load.unbuilt if process in building]
-    return f"Not built yet by {listed(unbuilt)}" if unbuilt else None
+
+
+def _judged(
+    session: Session,
+    config: Config,
+    app: str,
+    day: date,
+    until: Stage,
+    found: dict[Key, StoredDay] | None = None,
+) -> Readiness:
+    audit, builder = session.get(AuditRow, (app, day)), config.audited_app(app)
+    judged = judge_days(session, config, [builder], [day], found)[builder, day] if builder else None
+    reasons = list(judged.short or judged.reasons) if judged else []
+    if until == "audited" or not builder:
+        reasons = reasons or list(_unaudited(session, app, day, audit))
+    if until == "published":
+        reasons = reasons or list(_unpublished(session, config, app, day))
+    verdict = audit.status if audit else None
+    if verdict and judged and not judged.is_built:  # it was of other rows
+        verdict = "waiting"
+    return Readiness(app, day, until, not reasons, tuple(reasons), verdict)
 
 
 def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) -> Iterator[str]:

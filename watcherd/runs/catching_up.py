@@ -2,39 +2,11 @@
 
 from datetime import datetime
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.feeds.wording import counted
-from watcherd.notify.bulletin import Bulletin
-from watcherd.notify.notice import Notice, Paragraph
 from watcherd.runs import lifecycle
-from watcherd.state.tables import LoadRow, RunRow, StepRow, TableDayRow
-
-
-def forget_lost_tables(session: Session, news: Bulletin, app: str) -> bool:
-    """The loader found no tb_raw. Says whether the state knew of rows in it."""
-    lost = session.scalars(
-        select(LoadRow).where(LoadRow.app == app, LoadRow.stored.is_not(None))
-    ).all()
-    if not lost:
-        return False
-    for load in lost:
-        load.stored, load.unbuilt, load.reported = None, [], True
-        if load.status != "queued":
-            load.status = "replaced"
-    session.execute(delete(TableDayRow).where(TableDayRow.app == app))
-    text = (
-        f"It held {counted(len(lost), 'delivery', 'deliveries')}. They are loaded again from the"
-        " watcher's folder, and any whose files have gone are reported. If the store was moved or"
-        " is not mounted, pause the watcher and put it back."
-    )
-    title = f"{app}: tb_raw has gone from its store"
-    blocks = (Paragraph(text=text),)
-    news.tell(
-        Notice(event="delivery", tone="warning", title=title, blocks=blocks, path=f"/apps/{app}")
-    )
-    return True
+from watcherd.state.tables import RunRow, StepRow, TableDayRow
 
 
 def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None:
@@ -43,7 +15,7 @@ def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None
         select(RunRow, StepRow)
         .join(StepRow)
         .where(RunRow.status == "failed", RunRow.app == app)
-        .where(RunRow.trigger.in_(("watcher", "cron", "success")))
+        .where(RunRow.trigger.in_(("watcher", "cron", "success", "repair")))
         .where(StepRow.name == step, StepRow.status == "failed")
         .where(StepRow.due_at.is_(None), StepRow.failures == 1)
     )

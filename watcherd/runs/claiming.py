@@ -37,6 +37,7 @@ class Claim:
     deliveries: tuple[Delivery, ...]
     stored: dict[str, str]  # by period: what the store holds, as far as the state knows
     accepted: frozenset[str]
+    earlier_records: dict[str, int]  # by period: the most that an earlier version had
     in_doubt: frozenset[date]  # to build again, since an earlier submit's figures may be lost
 
 
@@ -63,22 +64,24 @@ def next_run(
         RunRow.lane.not_in(busy),
         RunRow.runtime.not_in(full),
         RunRow.id.not_in(passed_over) | (RunRow.status == "queued"),
-        ~_meets_an_erasure(),
+        ~_meets_an_erasure(now),
     )
     if lanes is not None:
         query = query.where(RunRow.lane.in_(lanes))
     return session.scalar(query.order_by(_PRIORITY, RunRow.id).limit(1))
 
 
-def _meets_an_erasure() -> ColumnElement[bool]:
-    """An erasure writes development's tables too, so it has both of its app's lanes to itself."""
+def _meets_an_erasure(now: datetime) -> ColumnElement[bool]:
+    """An erasure writes development's tables too, so it has both of its app's lanes to itself.
+
+    No run of its own lane overtakes it, even on a runtime that has room sooner.
+    """
     other = aliased(RunRow)
     is_erasure = (RunRow.trigger == "privacy") | (other.trigger == "privacy")
-    return (
-        select(other.id)
-        .where(other.status == "running", other.app == RunRow.app, is_erasure)
-        .exists()
-    )
+    is_running = (other.status == "running") & (other.app == RunRow.app) & is_erasure
+    is_due = (other.due_at <= now) & (other.lane == RunRow.lane) & (other.status == "queued")
+    goes_first = is_due & (other.trigger == "privacy") & (RunRow.trigger != "privacy")
+    return select(other.id).where(is_running).exists() | select(other.id).where(goes_first).exists()
 
 
 def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early: bool) -> Claim:
@@ -103,6 +106,7 @@ def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early
         deliveries=tuple(delivery for delivery, _ in arrived),
         stored={load.period: load.stored for _, load in loads if load.stored},
         accepted=frozenset(load.period for one, load in loads if load.accepted == one.fingerprint),
+        earlier_records=_earlier_records(session, config, run) if arrived else {},
     )
 
 
@@ -125,6 +129,15 @@ def _has_productions_target(session: Session, config: Config, run: RunRow) -> bo
     with suppress(KeyError, WatcherdError):  # the run itself reports a name that is unknown
         return row is not None and row.target == target_of(config, row.name)
     return False
+
+
+def _earlier_records(session: Session, config: Config, run: RunRow) -> dict[str, int]:
+    rows = session.execute(
+        select(DeliveryRow.period, DeliveryRow.earlier_records)
+        .filter_by(watcher=config.apps[run.app or ""].watcher)
+        .where(DeliveryRow.period.between(run.periods[0], run.periods[-1]))
+    )
+    return {period: records for period, records in rows if records and period in run.periods}
 
 
 def _arrived(

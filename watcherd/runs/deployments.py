@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 
@@ -96,12 +96,15 @@ def add_version(session: Session, app: str, definition: str, now: datetime) -> D
     live = live_version(session, app)
     row = DeploymentRow(app=app, version=newest + 1, definition=definition, created_at=now)
     row.replaces = live.version if live else None
-    make_live(session, row)
+    make_live(session, row, now)
     return row
 
 
-def make_live(session: Session, row: DeploymentRow) -> None:
+def make_live(session: Session, row: DeploymentRow, now: datetime) -> None:
+    row.live_since = now
     if live := live_version(session, row.app):
+        # A store tells an old state by this time, so a clock that was set back must not count.
+        row.live_since = max(now, (live.live_since or now) + timedelta(microseconds=1))
         live.live = False
         session.flush()
     row.live = True

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import timedelta
 
 import structlog
 
@@ -14,6 +15,10 @@ from watcherd.connections.base import SourceError, Storage
 from watcherd.connections.stores import open_store
 from watcherd.contract.result import Result, StepResult
 from watcherd.errors import ConfigError, WatcherdError, crash_text
+from watcherd.runs import reconciling
+from watcherd.runs.inventories import ask_inventory
+from watcherd.runs.ownership import StoppedError, refuse_lost_erasures, take_tables
+from watcherd.runs.repairs import may_go_on
 from watcherd.runs.claiming import Claim
 from watcherd.runs.landing import clear_landing
 from watcherd.runs.leftovers import end_leftovers
@@ -27,6 +32,8 @@ from watcherd.runs.submit import Submit
 from watcherd.state.database import State, StateError
 
 log = structlog.get_logger(__name__)
+
+_INVENTORY_LIMIT = timedelta(seconds=15)  # a daemon that is stopping waits for it
 
 
 class Execution:
@@ -45,6 +52,7 @@ class Execution:
         await asyncio.wait([self._work])
         if not self._work.cancelled() and (error := self._work.exception()):
             self._ending.fault, self._ending.can_pass = self._explain(error)
+            self._ending.is_stopped = isinstance(error, StoppedError) and not self._run.dev
             with suppress(OSError):
                 self._submit.note(self._ending.fault)
         return await wind_up(self._claim.config, self._submit, self._ending)
@@ -65,14 +73,29 @@ class Execution:
     async def _submit_steps(self, app: str, runtime: RuntimeConfig) -> None:
         config = self._claim.config
         async with open_store(config, config.apps[app].store) as store:
+            if not await self._may_write(app, store):
+                return
             spec = await prepare_spec(self._state, self._claim, store, self._submit, self._ending)
             if not spec.steps:
                 return
             self._ending.spec = spec
             credentials = await app_credentials(config, spec.app, spec.source_connection)
             credentials |= await target_credentials(config, spec.publish.values())
+            if spec.submit:
+                await take_tables(self._state, config, app, store, spec.submit)
             code = await self._submit.run(spec, runtime, credentials, store, self._note_progress)
         self._ending.fault = f"spark-submit {_how(code)} and left no result for this step."
+
+    async def _may_write(self, app: str, store: Storage) -> bool:
+        """Raises if the store stops the run. False sends it back to the queue, or cancels it."""
+        state, config, run = self._state, self._claim.config, self._run
+        if not config.apps[app].watcher:
+            return True
+        if run.dev:
+            await refuse_lost_erasures(state, config, app, store)
+            return True
+        await reconciling.reconcile(state, config, app, before=(run, store))
+        return await state.read(may_go_on, run.id, utc_now())
 
     async def _submit_script(self, runtime: RuntimeConfig) -> None:
         """A user's script leaves no result, so its exit code stands for one."""
@@ -126,8 +149,18 @@ async def wind_up(config: Config, submit: Submit, ending: Ending) -> Ending:
                 await _tidy(store, ending)
         except WatcherdError as error:
             ending.fault = ending.fault and f"The run's result could not be read. {error}"
+        await _add_inventory(config, ending)
     ending.log_end = log_end(submit.folder)
     return ending
+
+
+async def _add_inventory(config: Config, ending: Ending) -> None:
+    """Finds out what a submit has committed, if it ended before it could say."""
+    spec, result = ending.spec, ending.result
+    if spec and spec.submit and result and not result.inventory:
+        with suppress(WatcherdError):  # the next poll asks again
+            inventory = await ask_inventory(config, spec.app, spec.known_months, _INVENTORY_LIMIT)
+            ending.result = result.model_copy(update={"inventory": inventory})
 
 
 async def _tidy(store: Storage, ending: Ending) -> None:

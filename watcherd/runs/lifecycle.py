@@ -10,7 +10,9 @@ from watcherd.contract.spec import UPSTREAM, process_of, upstream_of
 from watcherd.feeds.period import Period
 from watcherd.state.tables import RunRow, StepRow
 
-Trigger = Literal["watcher", "cron", "success", "user", "deploy", "upkeep", "audit", "privacy"]
+Trigger = Literal[
+    "watcher", "cron", "success", "user", "deploy", "upkeep", "audit", "privacy", "repair"
+]
 
 # A partial step set something aside: later steps go on, and the run fails.
 DONE = ("succeeded", "partial")

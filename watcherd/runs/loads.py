@@ -11,7 +11,7 @@ from watcherd.config.model import Config
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
-from watcherd.contract.spec import Spec, upstream_of
+from watcherd.contract.spec import UPSTREAM, Spec
 from watcherd.errors import WatcherdError
 from watcherd.runs.specs import stored_as
 from watcherd.state.conditions import IS_LOADABLE, ON_ITS_DAY
@@ -22,6 +22,7 @@ from watcherd.state.tables import (
     DeliveryRow,
     LoadRow,
     RunRow,
+    StoredDayRow,
     TableDayRow,
 )
 
@@ -44,12 +45,18 @@ def known_target(config: Config, app: str) -> str:
 
 
 def follow_target(session: Session, config: Config, app: str, now: datetime) -> AppRow:
-    """An app that moves to another watcher, store or prefix starts again from nothing."""
+    """An app that moves to another watcher, store or prefix starts again from nothing.
+
+    Only its erasures and scrubs go with it.
+    """
     target = known_target(config, app)
     row = session.get(AppRow, app)
     if row is None or (target and row.target != target):
         forget_loads(session, app)
-        row = session.merge(AppRow(name=app, target=target, maintained_at=now))
+        session.execute(delete(StoredDayRow).filter_by(app=app))
+        moved = AppRow(name=app, target=target, maintained_at=now, marks=None, months=None)
+        row = session.merge(moved)
+        session.flush()
     return row
 
 
@@ -119,11 +126,12 @@ def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[
     if run.trigger == "privacy":
         return set(PrivacyFigures.model_validate(run.steps[0].figures or {}).dates)
     days, periods = set(), set(run.periods)
+    is_building = any(UPSTREAM.get(step) and step != "audit" for step in steps)
     is_open = ~LoadRow.reported | (LoadRow.status == "queued")
     for load in session.scalars(select(LoadRow).where(LoadRow.app == run.app, is_open)):
         if load.status == "queued" and "loader" in steps and load.period in periods:
             days.add(load.day)
-        elif load.run_id == run.id and not set(steps).isdisjoint(load.unbuilt):
+        elif load.run_id == run.id and load.status == "loaded" and is_building:
             days.update([load.day, *DeliveryOutcome.model_validate(load.outcome).dates])
     return days
 
@@ -152,7 +160,7 @@ def record_deliveries(
         if status in ("loaded", "unchanged"):
             status = "loaded"
             load.stored = stored_as(outcome.fingerprint, spec.app)
-            load.unbuilt, load.reported = list(spec.app.builders), False
+            load.reported = False
         elif status == "damaged" and outcome.period in not_landed:
             # The store has lost these rows, so their files are needed after all.
             status, load.stored = "replaced", None
@@ -172,8 +180,3 @@ def record_table(session: Session, run: RunRow, process: str, figures: EnrichFig
     for period, counts in figures.periods.items():
         if load := session.get(LoadRow, (run.app, period)):
             load.event_counts = counts.model_dump(mode="json")
-    # A process catches up on all that is stale for it, whichever run loaded that.
-    upstream = set(upstream_of(process))
-    for load in session.scalars(select(LoadRow).where(~LoadRow.reported, LoadRow.app == run.app)):
-        if upstream.isdisjoint(load.unbuilt):
-            load.unbuilt = [name for name in load.unbuilt if name != process]

@@ -9,13 +9,15 @@ from watcherd.contract.spec import UPKEEP, AppSpec, Mode, Spec
 from watcherd.runs.audit.fetching import audited_connection, prepare_audit
 from watcherd.runs.claiming import Claim
 from watcherd.runs.erasures import share_of
-from watcherd.runs.publishing import prepare_targets, short_days
+from watcherd.runs.publishing import prepare_targets, short_days, unloaded_resends
 from watcherd.runs.queueing import holds_whole_days
+from watcherd.runs.repairs import REDONE, as_scrubbed_before
 from watcherd.runs.settling import Ending
 from watcherd.runs.sources import Sources, bring_within_reach
 from watcherd.runs.specs import app_spec, stored_as
 from watcherd.runs.submit import Submit
 from watcherd.state.database import State
+from watcherd.state.tables import AppRow
 
 
 async def prepare_spec(
@@ -25,6 +27,9 @@ async def prepare_spec(
     config, run = claim.config, claim.run
     assert run.app
     settings, app = config.apps[run.app], app_spec(config, run.app, dev=run.dev, sample=run.sample)
+    known = await state.read(lambda session: session.get(AppRow, run.app))
+    if run.request == REDONE and "scrub" in claim.steps and known:
+        app = as_scrubbed_before(app, known)
     for step in claim.steps:
         if step not in (*settings.processes, *UPKEEP):  # turned off since the run was queued
             ending.decide(step)
@@ -35,17 +40,22 @@ async def prepare_spec(
     audited_app = None if settings.watcher else config.audited_app(run.app)
     publish = await prepare_targets(claim, ending)
     every_period = frozenset(delivery.period.key for delivery in claim.deliveries)
+    asked = () if run.trigger == "repair" else run.dates  # a repair builds only what is stale
     return Spec(
         run_id=run.id,
         app=app,
         steps=tuple(step for step in claim.steps if step not in ending.decided | ending.postponed),
         result=store_place(config, settings.store) / submit.result_path(app),
+        submit=submit.token if settings.watcher and not run.dev else None,
+        known_months=(known and known.months) or {},
         source_connection=sources.connection,
         deliveries=sources.deliveries,
         accepted=every_period if run.dev else claim.accepted,
+        earlier_records=claim.earlier_records,
         whole_days=bool(claim.deliveries) and holds_whole_days(config, run.app) and not run.dev,
         short_days=await state.read(short_days, settings.watcher),
-        dates=tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, run.dates)))),
+        resends=await state.read(unloaded_resends, run.app, settings.watcher),
+        dates=tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, asked)))),
         mode=cast(Mode, run.mode),
         every_stored_date=run.trigger == "deploy",
         audit=audit,

@@ -21,7 +21,7 @@ from watcherd.errors import ConfigError
 from watcherd.runs.claiming import Claim
 from watcherd.runs.settling import Ending
 from watcherd.state.conditions import IS_LOADABLE, ON_ITS_DAY
-from watcherd.state.tables import DayRow, DeliveryRow
+from watcherd.state.tables import DayRow, DeliveryRow, LoadRow
 
 
 async def prepare_targets(claim: Claim, ending: Ending) -> dict[str, publish.PublishSpec]:
@@ -133,3 +133,16 @@ def short_days(session: Session, watcher: str) -> dict[date, int]:
         .having(func.count() < DayRow.expected)
     )
     return {day: count for day, count in session.execute(counts)}  # noqa: C416
+
+
+def unloaded_resends(session: Session, app: str, watcher: str) -> dict[str, str]:
+    """Gives by period the fingerprint of each resend that is not loaded, or "" while it arrives."""
+    is_arriving = func.json_array_length(DeliveryRow.waiting_for) > 0
+    is_unloaded = (LoadRow.status != "loaded") | (LoadRow.fingerprint != DeliveryRow.fingerprint)
+    resends = (
+        select(DeliveryRow.period, DeliveryRow.fingerprint, is_arriving)
+        .join(LoadRow, (LoadRow.app == app) & (LoadRow.period == DeliveryRow.period))
+        .where(DeliveryRow.watcher == watcher, IS_LOADABLE, LoadRow.stored.is_not(None))
+        .where(is_arriving | is_unloaded)
+    )
+    return {key: "" if waits else one or "" for key, one, waits in session.execute(resends)}

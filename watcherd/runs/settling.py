@@ -14,13 +14,13 @@ from watcherd.contract.spec import Spec, upstream_of
 from watcherd.feeds.period import Period
 from watcherd.notify import run_notices
 from watcherd.notify.bulletin import Bulletin, bulletin
-from watcherd.runs import catching_up, lifecycle, loads
+from watcherd.runs import catching_up, lifecycle, loads, repairs
 from watcherd.runs.audit.verdicts import record_audit, with_failed_columns
 from watcherd.runs.built_days import report_built_days
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.erasures import record_erased
 from watcherd.runs.publish_retries import follow_publishing
-from watcherd.runs.queueing import queue_fired, queue_upkeep
+from watcherd.runs.queueing import queue_upkeep
 from watcherd.runs.triggers import after_success
 from watcherd.state.tables import RunRow, StepRow
 
@@ -35,6 +35,7 @@ class Ending:
     result: Result | None = None
     fault: str | None = None  # why the first unfinished step failed
     can_pass: bool = True
+    is_stopped: bool = False  # by its store, which has an incident of its own
     log_end: str = ""
     left_running: bool = False  # the cluster may still run its application
     not_landed: set[str] = field(default_factory=set)  # periods that the store was to have
@@ -85,13 +86,16 @@ def settle(
         for step in submitted:
             if step.status in lifecycle.DONE and not run.dev:
                 _recover(session, news, run, step, now)
+        if ending.spec and ending.result and (inventory := ending.result.inventory):
+            repairs.after_run(session, config, news, run, ending.spec, inventory, now)
         is_told = record_audit(session, config, news, run, reported, ending.audited_days, now)
-        for step in failed:
+        for step in () if ending.is_stopped else failed:
             if step.status == "failed" and not run.dev and not (is_told and step.name == "audit"):
                 run_notices.step_failed(news, run, step, ending.log_end)
         after_success(session, config, run, now)
         if run.app and run.app in config.apps and not run.dev:
             report_built_days(session, config, news, run.app)
+            repairs.tell_unbuilt(session, config, news, run.app)
             if lifecycle.is_done(run) and not config.apps[run.app].watcher:  # no poll does it
                 queue_upkeep(session, config, run.app, now)
     return run, bool(failed) or any(step.status == "partial" for step in submitted)
@@ -144,16 +148,15 @@ def _record_success(
     if run.dev:
         return
     if isinstance(figures, LoaderFigures) and ending.spec and run.app:
-        was_lost = figures.is_first and catching_up.forget_lost_tables(session, news, run.app)
         outcomes = loads.record_deliveries(session, run, ending.spec, figures, ending.not_landed)
         watcher = config.apps[run.app].watcher if run.app in config.apps else "WATCHER"
         run_notices.deliveries_settled(news, run, watcher, outcomes, ending.log_end)
-        if was_lost and run.app in config.apps:
-            queue_fired(session, config, run.app, (), utc_now())
     elif isinstance(figures, EnrichFigures):
         loads.record_table(session, run, step.name, figures)
     elif isinstance(figures, PrivacyFigures):
         record_erased(session, run, figures)
+        if ending.spec:
+            repairs.note_rewrite(session, step.name, ending.spec.app)
 
 
 def _recover(session: Session, news: Bulletin, run: RunRow, step: StepRow, now: datetime) -> None:

@@ -15,6 +15,7 @@ from watcherd.feeds.period import Period
 from watcherd.runs import lifecycle
 from watcherd.runs.audit.scope import audit_zone
 from watcherd.runs.batches import add_deliveries, deliveries_for, order_for, queue_dates
+from watcherd.runs.readiness import judge_days
 from watcherd.state.tables import LoadRow, RunRow
 
 log = structlog.get_logger(__name__)
@@ -64,11 +65,11 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
     done = [step.name for step in run.steps if step.status in lifecycle.DONE]
     for process in done:
         keys += [success_key("job", run.job, process), success_key("app", run.app, process)]
-    successes = dict.fromkeys(keys, days)
-    building = config.building_processes(run.app) if run.app in config.apps else set()
-    if building.intersection(done):
-        unbuilt = {load.day for load in loads if building.intersection(load.unbuilt)}
-        successes[success_key("app", run.app)] = days - unbuilt
+    # A repair's steps may have had nothing to do, so only the app as a whole has succeeded.
+    successes = dict.fromkeys(() if run.trigger == "repair" else keys, days)
+    if run.app in config.apps and config.building_processes(run.app).intersection(done):
+        judged = judge_days(session, config, [run.app], days)
+        successes[success_key("app", run.app)] = {d for d in days if judged[run.app, d].is_built}
     return successes
 
 

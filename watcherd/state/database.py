@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from uuid import uuid4
 
 from sqlalchemy import (
     URL,
@@ -16,15 +17,16 @@ from sqlalchemy import (
     Table,
     create_engine,
     event,
+    insert,
     inspect,
 )
 from sqlalchemy.exc import DatabaseError, IntegrityError
 from sqlalchemy.orm import Session
 
 from watcherd.errors import WatcherdError
-from watcherd.state.tables import Row
+from watcherd.state.tables import IdentityRow, Row
 
-REVISION = "0001"
+REVISION = "0002"
 BUSY_SECONDS = 30
 _VERSION = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -131,6 +133,7 @@ def upgrade(connection: Connection) -> None:
 def _create(connection: Connection) -> None:
     """A new state needs no migration, and Alembic would stay in the daemon's memory."""
     Row.metadata.create_all(connection)
+    connection.execute(insert(IdentityRow).values(id=uuid4().hex))
     _VERSION.create(connection)
     connection.execute(_VERSION.insert().values(version_num=REVISION))
 

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, Index, TypeDecorator, text
+from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, Index, TypeDecorator, false, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
@@ -62,6 +62,7 @@ class DeliveryRow(Row):
     fingerprint: Mapped[str | None]  # None until it has arrived
     files_version: Mapped[str | None]
     records: Mapped[int | None]
+    earlier_records: Mapped[int | None]  # the most that a version before this one had
     volume_judged: Mapped[str | None]  # the fingerprint that the volume check has seen
     arrived_at: Mapped[datetime | None]
     resent_at: Mapped[datetime | None]
@@ -91,6 +92,28 @@ class AppRow(Row):
     name: Mapped[str] = mapped_column(primary_key=True)
     target: Mapped[str]  # the watcher, store and prefix that its loads refer to
     maintained_at: Mapped[datetime]
+    # The store, as it was last found:
+    marks: Mapped[dict[str, Any] | None]  # by table; None before its first inventory
+    months: Mapped[dict[str, Any] | None]  # the digests of `stored_days`
+    store_fault: Mapped[str | None]  # why it cannot be asked, or written
+    needs_repair: Mapped[bool] = mapped_column(default=False, server_default=false())
+    submits: Mapped[int] = mapped_column(default=0, server_default="0")
+    # What no store may undo:
+    erasures: Mapped[dict[str, Any] | None]  # by file of the list: whether it names this app
+    scrubbed: Mapped[dict[str, Any] | None]  # the columns
+    rewrites: Mapped[list[str]] = mapped_column(default=list, server_default="[]")  # steps owed
+
+
+class StoredDayRow(Row):
+    """A copy of what the store holds of a date. It is true while the app's marks are."""
+
+    __tablename__ = "stored_days"
+    __table_args__ = (Index("stored_days_behind", "is_behind", "app"),)
+
+    app: Mapped[str] = mapped_column(primary_key=True)
+    day: Mapped[date] = mapped_column(primary_key=True)
+    stored: Mapped[dict[str, Any]]
+    is_behind: Mapped[bool]
 
 
 class LoadRow(Row):
@@ -111,7 +134,6 @@ class LoadRow(Row):
     status: Mapped[str]  # queued, accepted, or how the loader left it
     accepted: Mapped[str | None]  # a fingerprint that may shrink the period
     stored: Mapped[str | None]  # the fingerprint and reading settings of the rows in the store
-    unbuilt: Mapped[list[str]] = mapped_column(default=list)  # processes yet to see those rows
     reported: Mapped[bool] = mapped_column(default=True)
     run_id: Mapped[int | None]
     outcome: Mapped[dict[str, Any] | None]
@@ -207,6 +229,9 @@ class DeploymentRow(Row):
     live: Mapped[bool]
     replaces: Mapped[int | None]  # the version that a rollback returns to
     created_at: Mapped[datetime]
+    live_since: Mapped[datetime | None]  # later than that of every version that was live before
+    # The columns that a user has agreed to drop or hash no longer.
+    exposed: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
 
 
 class ScheduleRow(Row):
@@ -250,6 +275,14 @@ class OutboxRow(Row):
     due_at: Mapped[datetime | None] = mapped_column(index=True)  # None: refused for good
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None]
+
+
+class IdentityRow(Row):
+    """Tells this state, and its backups, from any other."""
+
+    __tablename__ = "identity"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
 
 
 class HeartbeatRow(Row):

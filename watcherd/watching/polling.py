@@ -15,6 +15,7 @@ from watcherd.errors import WatcherdError, crash_text
 from watcherd.feeds.completeness import deadline, latest_day
 from watcherd.notify import day_notices, volume_notices, watcher_notices
 from watcherd.notify.bulletin import bulletin
+from watcherd.runs import reconciling, repairs
 from watcherd.runs.built_days import report_built_days
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.loads import known_target
@@ -42,6 +43,7 @@ class Plan:
 async def poll(state: State, config: Config, name: str, *, thorough: bool = False) -> str | None:
     """Returns why it failed, if it did. A thorough poll sweeps, and lets unmarked files settle."""
     watcher, began, connection = config.watchers[name], utc_now(), None
+    await reconcile_apps(state, config, name)
     try:
         plan = await state.read(plan_poll, config, name, began, sweep=thorough)
         async with open_connection(config.source(watcher.connection)) as connection:
@@ -58,6 +60,13 @@ async def poll(state: State, config: Config, name: str, *, thorough: bool = Fals
         return cause
     (log.info if seen.sightings else log.debug)("polled", watcher=name, changed=len(seen.sightings))
     return None
+
+
+async def reconcile_apps(state: State, config: Config, name: str) -> None:
+    """Compares the watcher's apps with their stores. A poll then queues what they lack."""
+    config = await state.read(usable_production, config)
+    for app in config.apps_of(name):
+        await reconciling.reconcile(state, config, app)
 
 
 async def refresh_ledger(state: State, config: Config, name: str) -> None:
@@ -130,6 +139,7 @@ def record_poll(
             for run in queue_fired(session, config, app, None if is_sweep else days, now):
                 session.flush()
                 log.info("run queued", run=run.id, app=app, periods=len(run.periods))
+            repairs.mend(session, config, news, app, now)
             queue_upkeep(session, config, app, now)
             report_built_days(session, config, news, app)
         after_firing(session, config, name, judgement.fired, now)
@@ -141,6 +151,9 @@ def _record_failure(
     _note_poll(session, name, began, calls).error = cause
     with bulletin(session, config, utc_now()) as news:
         watcher_notices.connection_down(news, name, config.watchers[name], cause)
+        config = usable_production(session, config)
+        for app in config.apps_of(name):
+            repairs.mend(session, config, news, app, utc_now())
 
 
 def _note_poll(session: Session, name: str, began: datetime, calls: int) -> WatcherRow:

@@ -1,13 +1,12 @@
 """`GET /ready/APP/DATE`, for schedulers. It needs no token."""
 
-import asyncio
 from datetime import date
 from typing import cast, get_args
 
 from aiohttp import web
 
 from watcherd.errors import UsageError
-from watcherd.operations.readiness import Stage, readiness
+from watcherd.operations.readiness import Stage, daemons_readiness
 from watcherd.web.context import WORKSPACE, NotFoundError, json_response
 
 
@@ -22,5 +21,5 @@ async def ready(request: web.Request) -> web.Response:
         day = date.fromisoformat(request.match_info["date"])
     except ValueError:
         raise UsageError("Write the date like 2026-03-01.") from None
-    answer = await asyncio.to_thread(readiness, workspace, app, day, cast(Stage, until))
+    answer = await daemons_readiness(workspace, app, day, cast(Stage, until))
     return json_response(answer, 200 if answer.ready else 503)

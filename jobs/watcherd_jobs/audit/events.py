@@ -24,9 +24,9 @@ from watcherd_jobs.enrich.builtin.hits import HIT_ID_COLUMNS, TIME_COLUMNS, VISI
 from watcherd_jobs.enrich.builtin.values import Numbers, is_among, numbers
 from watcherd_jobs.enrich.sources import RAW_ROW, RawFile, Reader, event_table, raw_files
 from watcherd_jobs.errors import PassingError
-from watcherd_jobs.lake import DataFile, StaleList
-from watcherd_jobs.loader.stored import PERIOD, REJECTS, Stored
-from watcherd_jobs.privacy.dropped import cut_dates
+from watcherd_jobs.lake import DataFile
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.loader.stored import PERIOD, REJECTS
 
 _ROLES = {
     "hour": "event_hour",
@@ -52,7 +52,7 @@ class EventDay:
     rejects: Sequence[DataFile]
     loaded: frozenset[str]  # periods, of this date and the next
     erased: int  # rows, of this date's deliveries
-    is_cut: bool  # by retention
+    is_cut: bool  # some of its rows have been dropped or lost
 
     @property
     def size(self) -> int:
@@ -223,15 +223,16 @@ def _add(
 
 def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -> list[EventDay]:
     lake, app = reader.lake, reader.app
-    table, stored = event_table(lake, app), Stored(lake, app.prefix)
-    if outdated := StaleList(lake, app.prefix).get("event").dates.intersection(days):
+    lineage = Lineage(lake, app)
+    table, stored = event_table(lineage), lineage.stored
+    stale = lineage.stale(table.name)
+    if outdated := [day for day in days if stale.get(day, set()) - lineage.frozen_periods]:
         raise PassingError(
             f"Not audited: {app.name} has yet to build the events of {min(outdated)}."
         )
     wanted = {*_ROLES.values(), *map(_column_of, metrics)}
     schema = pa.schema(column for column in table.schema if column.name in wanted)
     rejects, periods = lake.table(app.table(REJECTS)), stored.periods()
-    cut = cut_dates(lake, app.prefix, table, days, reads_raw=True)
 
     def one(day: date) -> EventDay:
         near = [key for key in periods if 0 <= (Period.from_key(key).day - day).days <= 1]
@@ -246,7 +247,7 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
             rejects=[f for f in rejects.files(period=near) if not f.is_of_xdm] if rejects else [],
             loaded=frozenset(near),
             erased=sum(record.erased for record in records if record),
-            is_cut=day in cut,
+            is_cut=lineage.is_cut(day, reads_raw=True),
         )
 
     return [one(day) for day in days]

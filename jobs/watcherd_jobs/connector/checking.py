@@ -16,7 +16,7 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions.checking import AppCheck
 from watcherd_jobs.expressions.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
 from watcherd_jobs.lake.nesting import as_stored
-from watcherd_jobs.loader.stored import Stored
+from watcherd_jobs.lineage import Lineage
 
 _TRIED = "_tried.expression"
 
@@ -52,10 +52,10 @@ class ConnectorCheck:
         kind = dict(plan.on_no_rows(spark).dtypes)[column]
         events = self.lake.table(self.app.enrich["event"].table)
         files = events.files(event_date=events.partition_values(EVENT_DATE)[-1:]) if events else []
-        reader, stored = Reader(self.lake, self.app), Stored(self.lake, self.app.prefix)
+        reader, lineage = Reader(self.lake, self.app), Lineage(self.lake, self.app)
         parts = (
             XdmPart(reader, layout.spec, layout.passed, plan.columns, source)
-            for source in sources_of(stored, files[::-1])
+            for source in sources_of(lineage, files[::-1])
         )
         rows = first_rows(parts, plan.inputs, SAMPLE_ROWS)
         if not rows.num_rows:

@@ -28,15 +28,15 @@ from watcherd_jobs.enrich.output import (
     makes_way,
     unbalanced,
 )
-from watcherd_jobs.enrich.scopes import feed_of, scope_of
+from watcherd_jobs.enrich.scopes import scope_of
 from watcherd_jobs.enrich.sources import EVENT_DATE, EventFile, Reader, event_files, event_table
 from watcherd_jobs.enrich.zipping import build
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
-from watcherd_jobs.lake import DataFile, Lake, Partition, StaleList, Table
+from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.commit import refuse_changed_types
-from watcherd_jobs.loader.stored import PERIOD, REJECTS, Stored
-from watcherd_jobs.privacy.dropped import frozen_dates
+from watcherd_jobs.lineage.comparing import Lineage, Periods
+from watcherd_jobs.loader.stored import PERIOD, REJECTS
 from watcherd_jobs.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
@@ -58,6 +58,10 @@ class Work:
         is_stale = day in self.stale_dates and period in self.stale_periods
         return self.is_whole_table or day in self.dates or is_stale
 
+    def periods(self, lineage: Lineage, table: str) -> Periods:
+        every = lineage.whole(table, self.dates | self.stale_dates)
+        return {day: {one for one in own if self.covers(day, one)} for day, own in every.items()}
+
     def files_in(self, table: Table | None) -> list[DataFile]:
         days = [day.isoformat() for day in self.dates | self.stale_dates]
         files = table.files(event_date=days) if table else []
@@ -74,14 +78,15 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     app, connector = spec.app, spec.app.connector
     if connector is None:
         raise JobError(f"App {app.name} has no `connector` section.")
-    events, stored = event_table(lake, app), Stored(lake, app.prefix)
-    tables = {name: lake.table(app.table(name)) for name in connector.tables}
-    work = _without_frozen(lake, spec, events, _work(lake, spec, events, tables.values()))
-    if not (feed := feed_of(stored)):  # only empty deliveries so far
+    lineage = Lineage(lake, app)
+    events = event_table(lineage)
+    tables = {name: lineage.table(app.table(name)) for name in connector.tables}
+    work = _work(lineage, spec, list(map(app.table, tables)))
+    if not (feed := lineage.stored.feed_columns):  # only empty deliveries so far
         return EnrichFigures(table=app.table(XDM))
     refuse_unusable_limits(connector.leaves)
     layout = Layout(connector, feed)
-    sources = sources_of(stored, work.files_in(events))
+    sources = sources_of(lineage, work.files_in(events))
     written, columns, calculated = _build(spark, Reader(lake, app), layout, sources, progress)
 
     files: dict[str, list[DataFile]] = defaultdict(list)
@@ -102,11 +107,9 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
         lake.discard(file for own in files.values() for file in own)
         raise
 
-    stale = StaleList(lake, app.prefix)
-    if PROFILE not in tables and lake.exists(app.table(PROFILE)):  # for when it is on again
-        stale.mark(PROFILE, dates=work.dates | work.stale_dates)
     commit_rejects(lake, app, files[app.table(REJECTS)], work.covers)
     for name in reversed(tables):
+        built = lineage.rebuilt(app.table(name), work.periods(lineage, app.table(name)))
         lake.replace(
             app.table(name),
             schema=schemas[name],
@@ -114,41 +117,25 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
             partition_by=[EVENT_DATE, PERIOD],
             partitions=work.partitions(tables[name], files[app.table(name)]),
             files=files[app.table(name)],
+            built=lineage.replaced(app.table(name), built) if work.is_whole_table else built,
         )
-    for process in ("connector", *([PROFILE] if PROFILE in tables else [])):
-        stale.clear(process)
     days = _day_totals(lake.table(app.table(XDM)), work.dates | work.stale_dates)
     return figures.model_copy(update={"days": days})
 
 
-def sources_of(stored: Stored, files: Sequence[DataFile]) -> list[EventFile]:
-    return event_files(stored, files, _READS_THE_FEED)
+def sources_of(lineage: Lineage, files: Sequence[DataFile]) -> list[EventFile]:
+    return event_files(lineage, files, _READS_THE_FEED)
 
 
-def _work(lake: Lake, spec: Spec, events: Table, tables: Collection[Table | None]) -> Work:
-    if drops_other_dates(spec):
-        return Work(frozenset(spec.dates), is_whole_table=True)
-    if None in tables:
-        every = map(date.fromisoformat, events.partition_values(EVENT_DATE))
-        return Work(frozenset(every), is_whole_table=True)
-    stale = StaleList(lake, spec.app.prefix)
-    dates = {day for table in tables for day in asked_dates(spec, table)}
-    if len(tables) > 1:
-        dates |= stale.get(PROFILE).dates
-    own = stale.get("connector")
-    return Work(frozenset(dates), own.dates, own.periods)
-
-
-def _without_frozen(lake: Lake, spec: Spec, events: Table, work: Work) -> Work:
-    dates = work.dates | work.stale_dates
-    if work.is_whole_table and not drops_other_dates(spec):  # it may outlast tb_event
-        dates |= asked_dates(
-            spec.model_copy(update={"every_stored_date": True}), lake.table(spec.app.table(XDM))
-        )
-    frozen = frozen_dates(lake, spec, "connector", events, dates)
-    return (
-        Work(work.dates - frozen, work.stale_dates - frozen, work.stale_periods) if frozen else work
-    )
+def _work(lineage: Lineage, spec: Spec, tables: Sequence[str]) -> Work:
+    replaces = drops_other_dates(spec)
+    asked = {day for name in tables for day in asked_dates(spec, lineage.table(name))}
+    due = [] if replaces else [one for name in tables for one in lineage.due(name).items()]
+    dates = asked.union(day for day, _ in due)
+    for name in tables:
+        dates = lineage.without_frozen(name, dates, replaces=replaces)
+    periods = frozenset(period for _, own in due for period in own)
+    return Work(frozenset(dates & asked), frozenset(dates - asked), periods, replaces)
 
 
 def _build(

@@ -3,7 +3,6 @@
 A hit has one time, so only deliveries with hits in the same hour are compared.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from watcherd_jobs.enrich.builtin.hits import HIT_ID_COLUMNS, TIME_COLUMNS
 from watcherd_jobs.enrich.builtin.values import COUNT, Numbers, buckets_of, numbers, split_by, whole
 from watcherd_jobs.enrich.shuffling import Bucket, Parcel, shuffled
 from watcherd_jobs.enrich.sources import RawFile, Reader, raw_files
-from watcherd_jobs.lake.store import own_folder
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import Record, Stored
 
 if TYPE_CHECKING:
@@ -38,10 +37,10 @@ class Duplicates:
 
 
 def find_duplicates(
-    spark: "SparkSession", reader: Reader, stored: Stored, changed: Collection[str]
+    spark: "SparkSession", reader: Reader, lineage: Lineage, changed: Collection[str]
 ) -> Duplicates:
-    found = Duplicates(set(changed))
-    found.periods |= {p for p, winners in _saved(reader).items() if winners.intersection(changed)}
+    found, stored = Duplicates(set(changed)), lineage.stored
+    found.periods |= {p for p, winners in lineage.winners.items() if winners.intersection(changed)}
     compared = _contested_hours(stored, found.periods)
     _compare(spark, reader, stored, compared, found)
     if losers := {p for p, w in found.winners.items() if w.intersection(changed)} - found.periods:
@@ -51,31 +50,10 @@ def find_duplicates(
     return found
 
 
-def save_winners(reader: Reader, found: Duplicates, *, is_committed: bool) -> None:
-    """So that withdrawing a winner rebuilds its losers. Until the commit, old and new both hold."""
-    before = _saved(reader)
-    after = dict(before)
-    for period in found.periods:
-        old = set() if is_committed else before.get(period, set())
-        after[period] = old | found.winners.get(period, set())
-    after = {period: winners for period, winners in after.items() if winners}
-    if after != before:
-        reader.lake.write_bytes(_path(reader), json.dumps(after, default=sorted).encode())
-
-
 def is_lost(bits: bytes | None, rows: int) -> Numbers:
     if bits is None:
         return np.zeros(rows, bool)
     return np.unpackbits(np.frombuffer(bits, np.uint8), count=rows).astype(bool)
-
-
-def _saved(reader: Reader) -> Winners:
-    saved = json.loads(reader.lake.read_bytes(_path(reader)) or "{}")
-    return {period: set(winners) for period, winners in saved.items()}
-
-
-def _path(reader: Reader) -> str:
-    return f"{own_folder(reader.app.prefix)}/duplicates.json"
 
 
 def _hours(record: Record) -> set[int]:

@@ -1,5 +1,6 @@
 """The event process: from tb_raw, one row for each hit that Adobe counts."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,16 +9,15 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from watcherd.contract.connector import XDM
 from watcherd.contract.result import EnrichFigures, RowCounts
-from watcherd.contract.spec import UPSTREAM, Spec
-from watcherd.feeds.period import Period
+from watcherd.contract.spec import Spec
+from watcherd.feeds.wording import listed
 from watcherd_jobs.enrich.builtin.columns import Column, filled, schema_of
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, unavailable_metrics
 from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
 from watcherd_jobs.enrich.builtin.hits import Hits
 from watcherd_jobs.enrich.builtin.values import numbers, split_by
-from watcherd_jobs.enrich.duplicates import Duplicates, find_duplicates, is_lost, save_winners
+from watcherd_jobs.enrich.duplicates import Duplicates, find_duplicates, is_lost
 from watcherd_jobs.enrich.extent import Extent, asked_dates
 from watcherd_jobs.enrich.output import (
     METRICS,
@@ -32,7 +32,7 @@ from watcherd_jobs.enrich.output import (
     unbalanced,
     with_mapped,
 )
-from watcherd_jobs.enrich.scopes import feed_of, plan_of
+from watcherd_jobs.enrich.scopes import plan_of
 from watcherd_jobs.enrich.sources import (
     EVENT_DATE,
     RawFile,
@@ -43,15 +43,16 @@ from watcherd_jobs.enrich.sources import (
 )
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.lake import DataFile, Lake, Partition, StaleList, Table
+from watcherd_jobs.lake import DataFile, Lake, Partition, Table
+from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
 from watcherd_jobs.loader.stored import PERIOD, Stored
-from watcherd_jobs.privacy.dropped import rebuildable_periods
 from watcherd_jobs.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_DOWNSTREAM = [process for process, upstream in UPSTREAM.items() if upstream == "event"]
+log = logging.getLogger(__name__)
+
 _METRIC_SCHEMA = schema_of(column for column in EVENT_COLUMNS if column.name in METRICS)
 
 
@@ -109,10 +110,10 @@ class EventPart:
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
     app = spec.app
-    reader, output = Reader(lake, app), Output(lake, app, "event")
-    stored, stale = Stored(lake, app.prefix), StaleList(lake, app.prefix)
-    before = lake.table(output.spec.table)
-    if feed_of(stored) and any(one.has_entries for one in app.enrich.values()):
+    reader, output, lineage = Reader(lake, app), Output(lake, app, "event"), Lineage(lake, app)
+    name, stored = output.spec.table, lineage.stored
+    before = lineage.table(name)
+    if stored.feed_columns and any(one.has_entries for one in app.enrich.values()):
         from watcherd_jobs.expressions.checking import check_app
 
         check_app(spark, lake, app)
@@ -120,31 +121,26 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
 
     extent = Extent.of(spec)
     if extent.dates is None:
-        changed = stale.get("event").periods | _asked_for(stored, before, asked_dates(spec, before))
+        asked = lineage.whole(name, asked_dates(spec, before))
+        changed = set().union(*lineage.stale(name).values(), *asked.values())
     else:
-        changed = frozenset(stored.periods_with_hits_on(extent.dates))
+        changed = set(stored.periods_with_hits_on(extent.dates))
     duplicates = Duplicates(set(changed))
     if DUPLICATE_HITS not in output.spec.default_filters_off:
-        duplicates = find_duplicates(spark, reader, stored, changed)
-    duplicates.periods = rebuildable_periods(lake, spec, before, duplicates.periods)
-    periods = sorted(duplicates.periods)
+        duplicates = find_duplicates(spark, reader, lineage, changed)
+    periods = _rebuildable(lineage, extent, duplicates.periods)
     files = raw_files(stored, periods)
     parts = [EventPart(reader, raw, duplicates.lost.get(raw.file.path), extent) for raw in files]
     written, mapped = build(spark, parts, plan, progress)
     output.check(written)
     counts = _counts_by_period(stored, output, periods, files, written)
 
-    partitions, old_files = _replaced(before, periods, extent, output.replaces_table(spec, mapped))
+    is_whole = output.replaces_table(spec, mapped)
+    partitions, old_files = _replaced(before, periods, extent, is_whole)
     dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
     kept_files = _kept_files(spark, lake, before, dates, old_files)
-    for process in _DOWNSTREAM:
-        stale.mark(process, dates=dates)
-    if lake.exists(app.table(XDM)):  # it is partitioned by period too
-        stale.mark("connector", periods={*periods, *(f.partition[PERIOD] for f in old_files)})
-    save_winners(reader, duplicates, is_committed=False)
-    output.commit(written, mapped, partitions)
-    save_winners(reader, duplicates, is_committed=True)
-    stale.clear("event")
+    built = lineage.rebuilt(name, _rebuilt_pieces(lineage, extent, periods), duplicates.winners)
+    output.commit(written, mapped, partitions, lineage.replaced(name, built) if is_whole else built)
 
     replaced = set(mapped.names)
     unavailable = {m: c for raw in files for m, c in unavailable_metrics(raw.columns).items()}
@@ -156,15 +152,24 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     )
 
 
-def _asked_for(stored: Stored, table: Table | None, dates: Collection[date]) -> set[str]:
-    """The deliveries that are named for the dates or have hits on them. A new table needs all."""
-    if table is None:
-        return set(stored.periods())
-    if not dates:
-        return set()
-    named = {period for period in stored.periods() if Period.from_key(period).day in dates}
-    built = table.files(event_date=[day.isoformat() for day in dates])
-    return {*named, *stored.periods_with_hits_on(dates), *(f.partition[PERIOD] for f in built)}
+def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[str]:
+    """Leaves out the periods whose raw rows have gone, so that their events stay as they are."""
+    frozen = set() if lineage.app.development else lineage.frozen_periods
+    if events := lineage.table(lineage.event_table):
+        cut = [day for day in extent.dates or () if events.periods_on(day) & frozen]
+        refuse_to_replace(events.name, cut)
+    if kept := periods & frozen:
+        log.warning("event: left as it is for %s, for lack of raw rows", listed(sorted(kept)))
+    return sorted(periods & lineage.stored.index.keys() - frozen)
+
+
+def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) -> Periods:
+    name = lineage.event_table
+    if extent.dates is not None:
+        return lineage.whole(name, extent.dates)
+    rebuilt = set(periods)
+    every = lineage.whole(name, {*lineage.loads, *lineage.builds(name)})
+    return {day: own & rebuilt for day, own in every.items() if own & rebuilt}
 
 
 def _replaced(

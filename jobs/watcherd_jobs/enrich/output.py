@@ -19,6 +19,7 @@ from watcherd_jobs.enrich.sources import EVENT_DATE
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table, TableInfo
+from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.loader.stored import PERIOD
 
 NO_COLUMNS = pa.schema([])
@@ -79,8 +80,28 @@ class Output:
         table = self.lake.table(self.spec.table) if self.app.development else None
         return table is not None and makes_way(self.app, table, self._schema([], mapped))
 
+    def commit_dates(
+        self,
+        spec: Spec,
+        lineage: Lineage,
+        parts: Sequence[Written],
+        mapped: pa.Schema,
+        dates: Collection[date],
+    ) -> None:
+        """Commits whole dates of a table that is built from tb_event."""
+        name = self.spec.table
+        built = lineage.rebuilt(name, lineage.whole(name, dates))
+        if self.replaces_table(spec, mapped):
+            self.commit(parts, mapped, WHOLE_TABLE, lineage.replaced(name, built))
+        else:
+            self.commit(parts, mapped, date_partitions(dates), built)
+
     def commit(
-        self, parts: Sequence[Written], mapped: pa.Schema, partitions: Collection[Partition]
+        self,
+        parts: Sequence[Written],
+        mapped: pa.Schema,
+        partitions: Collection[Partition],
+        built: Builds,
     ) -> None:
         schema = self._schema(parts, mapped)
         try:
@@ -91,6 +112,7 @@ class Output:
                 partition_by=[EVENT_DATE, PERIOD] if self.process == "event" else [EVENT_DATE],
                 partitions=partitions,
                 files=[file for part in parts for file, _ in part.files],
+                built=built,
             )
         except JobError:
             self._discard(parts)

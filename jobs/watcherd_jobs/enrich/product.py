@@ -13,7 +13,8 @@ from watcherd_jobs.enrich.builtin.columns import Column, filled, schema_of
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.event_ids import usual_ids
 from watcherd_jobs.enrich.builtin.product_columns import LIST_COLUMNS, PRODUCT_COLUMNS, Products
-from watcherd_jobs.enrich.output import WHOLE_TABLE, Output, Written, date_partitions, with_mapped
+from watcherd_jobs.enrich.extent import drops_other_dates
+from watcherd_jobs.enrich.output import Output, Written, with_mapped
 from watcherd_jobs.enrich.scopes import plan_of
 from watcherd_jobs.enrich.sources import (
     EVENT_DATE,
@@ -26,9 +27,8 @@ from watcherd_jobs.enrich.sources import (
 )
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.lake import Lake, StaleList, Table
-from watcherd_jobs.loader.stored import Stored
-from watcherd_jobs.privacy.dropped import frozen_dates
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.tasks import Progress
 
 if TYPE_CHECKING:
@@ -89,26 +89,24 @@ def _shared_amounts(app: AppSpec) -> set[str]:
 
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
-    events, output = event_table(lake, spec.app), Output(lake, spec.app, "product")
-    plan = plan_of(lake, spec.app, "product")
-    dates = dates_to_rebuild(lake, spec, "product", events)
-    dates -= frozen_dates(lake, spec, "product", events, dates)
-    parts = product_parts(Reader(lake, spec.app), events, dates, plan.inputs if plan else None)
+    lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, "product")
+    name, plan = output.spec.table, plan_of(lake, spec.app, "product")
+    dates = dates_to_rebuild(lineage, spec, name)
+    dates = lineage.without_frozen(name, dates, replaces=drops_other_dates(spec))
+    parts = product_parts(lineage, dates, plan.inputs if plan else None)
     written, mapped = build(spark, parts, plan, progress)
     output.check(written)
-    is_whole = output.replaces_table(spec, mapped)
-    output.commit(written, mapped, WHOLE_TABLE if is_whole else date_partitions(dates))
-    StaleList(lake, spec.app.prefix).clear("product")
+    output.commit_dates(spec, lineage, written, mapped, dates)
     return output.figures(written, dates)
 
 
 def product_parts(
-    reader: Reader, events: Table, dates: Collection[date], inputs: Inputs | None
+    lineage: Lineage, dates: Collection[date], inputs: Inputs | None
 ) -> list[ProductPart]:
-    stored = Stored(reader.lake, reader.app.prefix)
+    reader, events = Reader(lineage.lake, lineage.app), event_table(lineage)
     days = (events.files(event_date=[day.isoformat()]) for day in sorted(dates))
     return [
         ProductPart(reader, batch)
         for files in days
-        for batch in in_batches(event_files(stored, files, inputs), _HITS_PER_PART)
+        for batch in in_batches(event_files(lineage, files, inputs), _HITS_PER_PART)
     ]

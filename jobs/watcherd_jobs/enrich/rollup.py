@@ -25,8 +25,8 @@ from watcherd_jobs.enrich.rollup_writing import pickled_bucket, write_grouped, w
 from watcherd_jobs.enrich.scopes import plan_of
 from watcherd_jobs.enrich.shuffling import gathered, shuffled
 from watcherd_jobs.enrich.sources import Reader, dates_to_rebuild, event_table
-from watcherd_jobs.lake import Lake, StaleList
-from watcherd_jobs.privacy.dropped import frozen_dates
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.tasks import Progress
 
 if TYPE_CHECKING:
@@ -41,29 +41,28 @@ Outcome = TypeVar("Outcome")
 def roll_up(
     spark: "SparkSession", lake: Lake, spec: Spec, process: str, progress: Progress
 ) -> EnrichFigures:
-    events, output = event_table(lake, spec.app), Output(lake, spec.app, process)
-    plan = plan_of(lake, spec.app, process)
-    dates = dates_to_rebuild(lake, spec, process, events)
+    lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, process)
+    event_table(lineage)  # refuses an app that has none
+    name, plan = output.spec.table, plan_of(lake, spec.app, process)
     planner = Planner(
-        Grouper(Reader(lake, spec.app), process), events, plan.inputs if plan else None
+        Grouper(Reader(lake, spec.app), process), lineage, plan.inputs if plan else None
     )
+    dates = dates_to_rebuild(lineage, spec, name)
     keeps_others = not drops_other_dates(spec)
     if plan and keeps_others:
         # The user's columns and filters may hide the flags that would say whether this is needed.
         dates |= planner.neighbours(dates)
-    dates -= frozen_dates(lake, spec, process, events, dates)
+    dates = lineage.without_frozen(name, dates, replaces=not keeps_others)
     written, mapped = _build(
         spark, planner, dates, plan, checks_neighbours=keeps_others and not plan
     )
     progress(0.8)
     outdated = {day for part in written for day in part.outdated}
-    if outdated := outdated - frozen_dates(lake, spec, process, events, outdated):
+    if outdated := lineage.without_frozen(name, outdated, replaces=False):
         written += _build(spark, planner, outdated, plan, checks_neighbours=False)[0]
         dates |= outdated
     output.check(written)
-    is_whole = output.replaces_table(spec, mapped)
-    output.commit(written, mapped, WHOLE_TABLE if is_whole else date_partitions(dates))
-    StaleList(lake, spec.app.prefix).clear(process)
+    output.commit_dates(spec, lineage, written, mapped, dates)
     return output.figures(written, dates)
 
 

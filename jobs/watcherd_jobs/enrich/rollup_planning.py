@@ -6,10 +6,11 @@ from datetime import date
 
 from watcherd.feeds.period import Period
 from watcherd_jobs.enrich.groups import BEFORE, FLAGS, OWN, STEPS, Batch, Day, Grouper
-from watcherd_jobs.enrich.sources import EventFile, event_files, in_batches
+from watcherd_jobs.enrich.sources import EventFile, event_files, event_table, in_batches
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile, Table
-from watcherd_jobs.loader.stored import PERIOD, Stored
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.loader.stored import PERIOD
 
 HITS_PER_BUCKET = 250_000
 _HITS_PER_BATCH = 150_000
@@ -18,24 +19,28 @@ _HITS_PER_BATCH = 150_000
 @dataclass(frozen=True)
 class Planner:
     grouper: Grouper
-    events: Table
+    lineage: Lineage
     inputs: Inputs | None
+
+    @property
+    def events(self) -> Table:
+        return event_table(self.lineage)
 
     def neighbours(self, dates: Collection[date]) -> set[date]:
         near = {day + STEPS[side] for day in dates for side in self._sides}
         return {day for day in near if _files_on(self.events, day)}
 
     def batches(self, dates: Collection[date], checks_neighbours: bool) -> dict[Day, list[Batch]]:
-        lake, app = self.grouper.reader.lake, self.grouper.reader.app
-        stored = Stored(lake, app.prefix) if self.inputs else None
-        table = lake.table(app.enrich[self.grouper.process].table)
+        table = self.lineage.table(self.lineage.app.enrich[self.grouper.process].table)
         unbuilt = self.neighbours(dates).difference(dates) if checks_neighbours else set()
         planned, first_bucket = {}, 0
         for when in sorted(dates):
             day = self._day(when, first_bucket, unbuilt)
             first_bucket = day.buckets.stop
             own = _files_on(self.events, when)
-            sources = {OWN: event_files(stored, own, self.inputs) if stored else _plain(own)}
+            sources = {
+                OWN: event_files(self.lineage, own, self.inputs) if self.inputs else _plain(own)
+            }
             for side in self._sides:
                 sources[side] = _plain(_files_on(self.events, when + STEPS[side]))
             for side in day.checked_sides:

@@ -23,7 +23,7 @@ from watcherd_jobs.enrich.sources import (
 from watcherd_jobs.enrich.zipping import PART, Part, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.loader.stored import Stored
+from watcherd_jobs.lineage import Lineage
 
 _PERIODS = 24
 _HITS = 50_000
@@ -33,11 +33,12 @@ def sample(
     lake: Lake, app: AppSpec, process: str, inputs: Inputs, limit: int
 ) -> tuple[pa.Table, pa.Table | None]:
     """Up to `limit` narrow rows. For sessions and visitors, their hits too."""
-    reader, stored = Reader(lake, app), Stored(lake, app.prefix)
+    reader, lineage = Reader(lake, app), Lineage(lake, app)
     if process == "event":
+        stored = lineage.stored
         files = reversed(raw_files(stored, stored.periods()[-_PERIODS:]))
         return first_rows((EventPart(reader, raw) for raw in files), inputs, limit), None
-    sources = _newest_events(reader, stored, inputs)
+    sources = _newest_events(lineage, inputs)
     if process == "product":
         return first_rows((ProductPart(reader, (one,)) for one in sources), inputs, limit), None
     groups, hits = _groups(Grouper(reader, process), sources, inputs, limit)
@@ -54,10 +55,10 @@ def first_rows(parts: Iterable[Part], inputs: Inputs, limit: int) -> pa.Table:
     return pa.concat_tables(tables).slice(0, limit).select(inputs.schema.names)
 
 
-def _newest_events(reader: Reader, stored: Stored, inputs: Inputs) -> tuple[EventFile, ...]:
-    table = reader.lake.table(reader.app.enrich["event"].table)
+def _newest_events(lineage: Lineage, inputs: Inputs) -> tuple[EventFile, ...]:
+    table = lineage.table(lineage.event_table)
     files = table.files(event_date=table.partition_values(EVENT_DATE)[-1:]) if table else []
-    return next(in_batches(event_files(stored, files[::-1], inputs), _HITS), ())
+    return next(in_batches(event_files(lineage, files[::-1], inputs), _HITS), ())
 
 
 def _groups(

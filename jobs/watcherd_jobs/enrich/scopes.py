@@ -12,7 +12,6 @@ from watcherd_jobs.enrich.catalog import COLUMNS
 from watcherd_jobs.enrich.sources import EVENT_DATE, RAW_ROW
 from watcherd_jobs.expressions import Scope
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.stored import PERIOD, Stored, read_lookup
 
 if TYPE_CHECKING:
@@ -58,17 +57,13 @@ def scope_of(
     return Scope(
         process=process,
         columns=columns,
-        feed=unloaded.columns if unloaded else feed_of(stored),
+        feed=unloaded.columns if unloaded else stored.feed_columns,
         hit_columns=pa.schema([]) if process == "event" else _hit_columns(lake, app, event_columns),
         lookups=lookups | _LOOKUPS,
         week_start=app.week_start,
         keys=_KEYS.get(process, frozenset()),
         typed=frozenset(name for name in columns.names if not name.startswith("cust_field")),
     )
-
-
-def feed_of(stored: Stored) -> list[str]:
-    return [name for name in stored.schema.names if name not in (PERIOD, HIT_DATE)]
 
 
 def plan_of(lake: Lake, app: AppSpec, process: str) -> "Plan | None":

@@ -16,10 +16,10 @@ from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
 from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
 from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.expressions import Inputs, feed_name, hit_name
-from watcherd_jobs.lake import DataFile, Lake, StaleList, Table
+from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, Record, Stored, read_lookup
 
-EVENT_DATE = "event_date"
 RAW_ROW = "raw_row"
 
 # By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.
@@ -123,52 +123,39 @@ def raw_files(stored: Stored, periods: Collection[str]) -> list[RawFile]:
     return found
 
 
-def event_table(lake: Lake, app: AppSpec) -> Table:
-    table = lake.table(app.enrich["event"].table) if "event" in app.enrich else None
+def event_table(lineage: Lineage) -> Table:
+    table = lineage.table(lineage.event_table) if "event" in lineage.app.enrich else None
     if table is None:
-        raise JobError(f"App {app.name} has no event table yet. Run its event process first.")
+        name = lineage.app.name
+        raise JobError(f"App {name} has no event table yet. Run its event process first.")
     return table
 
 
-def dates_to_rebuild(lake: Lake, spec: Spec, process: str, events: Table) -> set[date]:
-    """Of a table that is built from tb_event. A new one needs them all."""
+def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
+    """Gives the dates that are asked for or due, of a table that is built from tb_event."""
     if drops_other_dates(spec):
         return set(spec.dates)
-    table = lake.table(spec.app.enrich[process].table)
-    if table is None:
-        return set(map(date.fromisoformat, events.partition_values(EVENT_DATE)))
-    return asked_dates(spec, table) | StaleList(lake, spec.app.prefix).get(process).dates
+    return asked_dates(spec, lineage.table(name)) | lineage.due(name).keys()
 
 
 def event_files(
-    stored: Stored, files: Sequence[DataFile], inputs: Inputs | None
+    lineage: Lineage, files: Sequence[DataFile], inputs: Inputs | None
 ) -> list[EventFile]:
-    periods = {file.partition[PERIOD] for file in files}
+    stored = lineage.stored
     by_period: dict[str, list[RawFile]] = defaultdict(list)
     if inputs and feed_columns(inputs):
-        outdated = periods & StaleList(stored.lake, stored.prefix).get("event").periods
-        if outdated := outdated | _loaded_since_in_production(stored, files):
+        if outdated := [f.partition[PERIOD] for f in files if not lineage.points_at_raw(f)]:
             raise PassingError(
                 f"Delivery {min(outdated)} was loaded again after its events were built, so the"
                 " feed's columns cannot be matched to them. Run the event process first."
             )
-        for raw in raw_files(stored, periods):
+        for raw in raw_files(stored, {file.partition[PERIOD] for file in files}):
             by_period[raw.record.period].append(raw)
     return [
         EventFile(file, stored.record(period), tuple(by_period[period]))
         for file in files
         for period in [file.partition[PERIOD]]
     ]
-
-
-def _loaded_since_in_production(stored: Stored, files: Sequence[DataFile]) -> set[str]:
-    """Production marks nothing stale in development, so the runs' numbers have to tell."""
-    built_by = {file.partition[PERIOD]: file.run_id or 0 for file in files}
-    return {
-        raw.partition[PERIOD]
-        for raw in (stored.files(built_by) if stored.lake.production else ())
-        if raw.in_production and (raw.run_id or 0) > built_by[raw.partition[PERIOD]]
-    }
 
 
 def in_batches(files: Iterable[EventFile], rows: int) -> Iterator[tuple[EventFile, ...]]:

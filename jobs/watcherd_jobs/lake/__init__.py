@@ -1,8 +1,7 @@
 """The only code that touches a store."""
 
 from watcherd_jobs.lake.files import DataFile, Partition
-from watcherd_jobs.lake.stale import Stale, StaleList
 from watcherd_jobs.lake.store import Lake
 from watcherd_jobs.lake.table import Table, TableInfo
 
-__all__ = ["DataFile", "Lake", "Partition", "Stale", "StaleList", "Table", "TableInfo"]
+__all__ = ["DataFile", "Lake", "Partition", "Table", "TableInfo"]

@@ -4,14 +4,16 @@
 - A handle is stale after its own commit: none is kept.
 - An older schema drops newer columns: the union is passed.
 - Missing files and files outside the replaced partitions are accepted: both are refused here.
+- A commit may rest on rows that have since changed: the step's guard is asked first.
 - Nothing on a disk is synced: the files are before the commit, and the log is after it.
 """
 
 import json
 import random
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -21,9 +23,10 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 
 from watcherd.feeds.wording import listed
 from watcherd_jobs.errors import JobError, PassingError
+from watcherd_jobs.lake.builds import Built, save_builds
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition
 from watcherd_jobs.lake.nesting import as_stored
-from watcherd_jobs.lake.table import RUN_KEY, Table, TableInfo, with_info
+from watcherd_jobs.lake.table import FORMAT_VERSION, RUN_KEY, Table, TableInfo, with_info
 
 if TYPE_CHECKING:
     from watcherd_jobs.lake.store import Lake
@@ -42,6 +45,7 @@ class Replacement:
     partition_by: Sequence[str]
     partitions: Collection[Partition]
     files: Collection[DataFile]
+    built: Mapping[date, Built] | None = None
 
 
 def replace(lake: "Lake", change: Replacement) -> None:
@@ -50,7 +54,10 @@ def replace(lake: "Lake", change: Replacement) -> None:
     _require_files(lake, change.files)
 
     def attempt() -> None:
-        if table := lake.table(change.table):
+        table = lake.table(change.table)
+        if lake.guard:
+            lake.guard.allow_commit(lake, change.table, table)
+        if table:
             _replace_in(lake, table, change)
         else:
             _create(lake, change)
@@ -61,6 +68,9 @@ def replace(lake: "Lake", change: Replacement) -> None:
 def swap(lake: "Lake", table: Table, old: Collection[DataFile], new: Collection[DataFile]) -> None:
     """Puts the same rows in other files, unless the table has changed since the snapshot."""
     _require_files(lake, new)
+    if old and lake.guard:
+        lake.guard.allow_commit(lake, table.name, lake.table(table.name))
+    save_builds(lake, table.name, table, old, new, {})
     _append(lake, table, old, new, data_change=False)
 
 
@@ -79,10 +89,12 @@ def _create(lake: "Lake", change: Replacement) -> None:
     if HIT_DATE in change.schema.names and HIT_DATE not in change.partition_by:
         statistics = {"delta.dataSkippingStatsColumns": HIT_DATE}
     lake.make_folder(change.table)
+    save_builds(lake, change.table, None, (), change.files, change.built or {})
+    schema = with_info(change.schema, change.info, change.partition_by[0], FORMAT_VERSION)
     try:
         create_table_with_add_actions(
             uri,
-            Schema.from_arrow(with_info(change.schema, change.info, change.partition_by[0])),
+            Schema.from_arrow(schema),
             [_add(file) for file in change.files],
             partition_by=list(change.partition_by),
             name=change.table,
@@ -95,7 +107,7 @@ def _create(lake: "Lake", change: Replacement) -> None:
         if lake.table(change.table):
             raise CommitFailedError("Another writer created the table first.") from error
         raise
-    _sync_log(lake, change.table, 0)
+    _committed(lake, change.table, 0)
 
 
 def _replace_in(lake: "Lake", table: Table, change: Replacement) -> None:
@@ -109,7 +121,10 @@ def _replace_in(lake: "Lake", table: Table, change: Replacement) -> None:
     in_box = table.files(**box)
     old = _within(in_box, change.partitions)
     schema = change.schema if len(old) == table.file_count else _union(table, change.schema)
-    annotated = Schema.from_arrow(with_info(schema, change.info, table.partition_by[0]))
+    # An older format stays until the table's records come, as its new one promises them.
+    version = table.format_version if change.built is None else FORMAT_VERSION
+    annotated = Schema.from_arrow(with_info(schema, change.info, table.partition_by[0], version))
+    save_builds(lake, table.name, table, old, change.files, change.built or {})
 
     if pa.schema(annotated.to_arrow()).equals(table.annotated_schema, check_metadata=True):
         _append(lake, table, old, change.files)
@@ -172,7 +187,7 @@ def _overwrite(
         commit_properties=_properties(lake),
         post_commithook_properties=_AFTER_COMMIT,
     )
-    _sync_log(lake, table.name, table.version + 1)
+    _committed(lake, table.name, table.version + 1)
 
 
 def _append(
@@ -198,10 +213,12 @@ def _append(
             commit_properties=_properties(lake),
             post_commithook_properties=_AFTER_COMMIT,
         )
-        _sync_log(lake, table.name, table.version + 1)
+        _committed(lake, table.name, table.version + 1)
 
 
-def _sync_log(lake: "Lake", table: str, version: int) -> None:
+def _committed(lake: "Lake", table: str, version: int) -> None:
+    if lake.guard:
+        lake.guard.note_commit(lake, table, version)
     names = (f"{version:020}.json", f"{version:020}.checkpoint.parquet", "_last_checkpoint")
     lake.sync(f"{table}/_delta_log/{name}" for name in names)
 

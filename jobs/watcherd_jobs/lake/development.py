@@ -29,7 +29,7 @@ class _Overlay(Table):
     """Production's periods, and development's others."""
 
     def __init__(self, production: Table, own: Table | None) -> None:
-        super().__init__(production.name, production.delta)
+        super().__init__(production.lake, production.name, production.delta)
         self._production, self._own = production, own
 
     @cached_property

@@ -1,13 +1,14 @@
 """A table's Parquet files, as metadata."""
 
 import secrets
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 
 # Partition values are text: `{"event_date": "2026-03-01", "period": "2026-03-01T13"}`.
 Partition = Mapping[str, str]
 
+EVENT_DATE = "event_date"  # the first partition column of every table but the loader's
 # The one column whose range the log keeps. An id there would outlive an erasure.
 HIT_DATE = "hit_date"
 # Starts the tag of the connector's files in tb_rejects, which it shares with the loader.
@@ -25,6 +26,7 @@ class DataFile:
     size: int
     hit_dates: tuple[date, date] | None = None  # first and last, where it has that column
     in_production: bool = False  # as development sees it
+    added_at: int = field(default=0, compare=False)  # to its table, in milliseconds
 
     @property
     def name(self) -> str:
@@ -43,6 +45,10 @@ class DataFile:
     @property
     def is_of_xdm(self) -> bool:
         return self.tag.startswith(XDM_TAG)
+
+
+def periods_in(paths: Iterable[str]) -> set[str]:
+    return {path.partition("period=")[2].partition("/")[0] for path in paths} - {""}
 
 
 def tag_in(name: str) -> str:

@@ -1,11 +1,11 @@
 """A store: its tables, their Parquet files, and the small files beside them."""
 
 import secrets
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from io import BytesIO
 from pathlib import Path
 from typing import TypeVar
@@ -18,8 +18,10 @@ from pyarrow import fs
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd_jobs.lake import disk
+from watcherd_jobs.lake.builds import Built
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, new_path
 from watcherd_jobs.lake.filesystems import delta_location, open_place, upload
+from watcherd_jobs.lake.guard import Guard
 from watcherd_jobs.lake.table import Table, TableInfo
 from watcherd_jobs.lake.task_errors import blank_task_errors
 
@@ -41,6 +43,7 @@ class Lake:
     credentials: Credentials
     run_id: int = 0
     production: "Lake | None" = None  # in development, where it is only read
+    guard: Guard | None = field(default=None, compare=False)  # of the step that it serves
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """This is how secrets reach a task."""
@@ -57,6 +60,12 @@ class Lake:
 
     def table(self, name: str) -> Table | None:
         """The table as it is now, or None before its first commit."""
+        table = self._open(name)
+        if self.guard:
+            self.guard.note_read(self, name, table)
+        return table
+
+    def _open(self, name: str) -> Table | None:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError, TableNotFoundError
 
@@ -64,12 +73,12 @@ class Lake:
         if not self.exists(f"{name}/_delta_log"):
             return None
         try:
-            return Table(name, DeltaTable(uri, storage_options=options))
+            return Table(self, name, DeltaTable(uri, storage_options=options))
         except TableNotFoundError:
             return None
         except (DeltaError, OSError):
             if self._is_local and disk.drop_cut_entries(self._on_disk(f"{name}/_delta_log")):
-                return self.table(name)
+                return self._open(name)
             raise
 
     def replace(
@@ -81,15 +90,17 @@ class Lake:
         partition_by: Sequence[str],
         partitions: Collection[Partition],
         files: Collection[DataFile],
+        built: Mapping[date, Built] | None = None,
     ) -> None:
         """Makes `files` the whole content of `partitions`, atomically. Creates the table.
 
         A partition may name only some columns: `{"period": key}` is that period on every date,
         and `{}` is the whole table. Columns that `schema` lacks stay while any old file does.
+        `built` says what dates are now built from. Any other date keeps its record.
         """
         from watcherd_jobs.lake.commit import Replacement, replace
 
-        replace(self, Replacement(table, schema, info, partition_by, partitions, files))
+        replace(self, Replacement(table, schema, info, partition_by, partitions, files, built))
 
     def delta_location(self, table: str) -> tuple[str, dict[str, str]]:
         return delta_location(self.place / table, self.credentials)

@@ -1,6 +1,7 @@
 """One version of a Delta table, and what watcherd records in its metadata."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, date, datetime
@@ -12,13 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.lake.files import HIT_DATE, DataFile
+from watcherd_jobs.lake.builds import Built, read_builds
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, DataFile, periods_in
 from watcherd_jobs.lake.nesting import as_stored, conflicts
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-FORMAT_VERSION = 1
+    from watcherd_jobs.lake.store import Lake
+
+FORMAT_VERSION = 2
 IN_PRODUCTION = "in_production"  # marks a file of the log, in development
 RUN_KEY = "watcherdRun"  # in a commit's information
 
@@ -39,8 +43,8 @@ class TableInfo:
     details: Mapping[str, str] = field(default_factory=dict)  # whatever else its process keeps
 
 
-def with_info(schema: pa.Schema, info: TableInfo, anchor: str) -> pa.Schema:
-    record = asdict(info) | {"format": FORMAT_VERSION}
+def with_info(schema: pa.Schema, info: TableInfo, anchor: str, format_version: int) -> pa.Schema:
+    record = asdict(info) | {"format": format_version}
     del record["labels"]
     labels = info.labels
 
@@ -56,12 +60,14 @@ def with_info(schema: pa.Schema, info: TableInfo, anchor: str) -> pa.Schema:
 class Table:
     """A snapshot: it does not see later commits. It stays on the driver."""
 
-    def __init__(self, name: str, delta: "DeltaTable") -> None:
+    def __init__(self, lake: "Lake", name: str, delta: "DeltaTable") -> None:
+        self.lake = lake
         self.name = name
         self.delta = delta
         self.version: int = delta.version()
         self.partition_by: tuple[str, ...] = tuple(delta.metadata().partition_columns)
         self.annotated_schema = pa.schema(delta.schema().to_arrow())
+        self.format_version = FORMAT_VERSION
         self.info = self._read_info()
 
     @cached_property
@@ -74,10 +80,38 @@ class Table:
         return datetime.fromtimestamp(commit["timestamp"] / 1000, UTC)
 
     def built_at(self) -> int:
-        """In milliseconds. Erasing and maintenance commit too, but build no rows."""
-        runs = {file.run_id for file in self.files()}
-        builds = (c for c in self.delta.history() if not runs or c.get(RUN_KEY) in runs)
-        return max((commit["timestamp"] for commit in builds), default=0)
+        """Gives the time, in milliseconds, at which a process last built any of its dates."""
+        times = [built.at for built in self.builds.values() if built.at]
+        return max(times or (file.added_at for file in self.files()), default=0)
+
+    @cached_property
+    def builds(self) -> dict[date, Built]:
+        """Says what each date was built from. Only the tables that processes build have this."""
+        return read_builds(self)
+
+    @cached_property
+    def paths_by_date(self) -> dict[date, list[str]]:
+        paths = defaultdict(list)
+        if self.file_count:
+            days = self._values(self._actions, EVENT_DATE).to_pylist()
+            for day, path in zip(days, self._actions["path"].to_pylist(), strict=True):
+                paths[day].append(unquote(path))
+        return {date.fromisoformat(day): own for day, own in paths.items()}
+
+    def periods_on(self, day: date) -> set[str]:
+        """Gives the periods that have rows on a date, in a table that is partitioned by both."""
+        return periods_in(self.paths_by_date.get(day, ()))
+
+    def newest_file(self) -> DataFile:
+        (file,) = self._as_files(self._actions.sort_by("modification_time")[-1:])
+        return file
+
+    def first_paths(self, column: str) -> dict[str, str]:
+        """Gives one file's path for each value of a partition column."""
+        if not self.file_count:
+            return {}
+        values = self._values(self._actions, column).to_pylist()
+        return dict(zip(values, self._actions["path"].to_pylist(), strict=True))
 
     def files(self, **wanted: Collection[str]) -> list[DataFile]:
         """In path order. `files(period=keys)` gives only those partitions."""
@@ -87,19 +121,6 @@ class Table:
                 among = pa.array(list(values), pa.string())
                 actions = actions.filter(pc.is_in(self._values(actions, column), among))
         return self._as_files(actions)
-
-    def files_with_hits_on(self, dates: Collection[date]) -> list[DataFile]:
-        """Those whose range of `hit_date` takes in one of the dates."""
-        actions = self._actions
-        if not dates or f"min.{HIT_DATE}" not in actions.column_names:
-            return []
-        starts_by = pc.field(f"min.{HIT_DATE}") <= max(dates)
-        ends_after = pc.field(f"max.{HIT_DATE}") >= min(dates)
-        return [
-            file
-            for file in self._as_files(actions.filter(starts_by & ends_after))
-            if file.hit_dates and any(file.hit_dates[0] <= d <= file.hit_dates[1] for d in dates)
-        ]
 
     def partition_values(self, column: str) -> list[str]:
         if not self.file_count:
@@ -147,6 +168,7 @@ class Table:
                 size=action["size_bytes"],
                 hit_dates=(first, last) if first and last else None,
                 in_production=bool(action.get(IN_PRODUCTION)),
+                added_at=action["modification_time"],
             )
 
         return sorted(map(as_file, actions.to_pylist()), key=lambda file: file.path)
@@ -163,6 +185,7 @@ class Table:
                 f"Table {self.name} has format {record['format']}, and this watcherd reads up to "
                 f"format {FORMAT_VERSION}. Upgrade watcherd."
             )
+        self.format_version = record["format"]
         record["labels"] = {
             name: m[_LABEL_KEY].decode() for name, m in metadata.items() if _LABEL_KEY in m
         }

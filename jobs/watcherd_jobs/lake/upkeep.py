@@ -60,4 +60,6 @@ def vacuum(table: Table, keep: timedelta) -> int:
         table.delta.alter.set_table_properties(longer)
     removed = table.delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
     table.delta.cleanup_metadata()
+    if table.lake.guard:  # a vacuum commits too
+        table.lake.guard.forget(table.lake, table.name)
     return len(removed)

@@ -30,7 +30,8 @@ class Load:
     lookup_files: list[FileResult] = field(default_factory=list)
     status: DeliveryStatus = "loaded"
     cause: str | None = None
-    dropped_rows: int | None = None  # what the period had when retention dropped it
+    # Of an earlier version that tb_raw lacks: retention has dropped it, or it never loaded.
+    earlier_rows: int | None = None
 
     @property
     def period(self) -> str:
@@ -56,7 +57,7 @@ class Load:
     def previous_rows(self) -> int | None:
         """Of the version that it replaces. Erased rows count, or they would pass for a loss."""
         if self.previous is None:
-            return self.dropped_rows
+            return self.earlier_rows
         return self.previous.rows + self.previous.erased if self.is_resend else None
 
     @property

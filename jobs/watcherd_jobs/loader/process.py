@@ -12,15 +12,13 @@ from watcherd.feeds.period import Period
 from watcherd.feeds.wording import counted
 from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.chunks import Target
 from watcherd_jobs.loader.judging import Load, judge
 from watcherd_jobs.loader.outcomes import outcomes
 from watcherd_jobs.loader.reading import LookupJob, PartJob
 from watcherd_jobs.loader.saving import save
 from watcherd_jobs.loader.sources import Sources
-from watcherd_jobs.loader.stored import PERIOD, Reading, Stored, rejects_by_period
-from watcherd_jobs.privacy.dropped import Dropped, with_events
+from watcherd_jobs.loader.stored import PERIOD, Expired, Stored, rejects_by_period
 from watcherd_jobs.privacy.screen import Screen, warn_of_absent
 from watcherd_jobs.tasks import Progress, run_tasks
 
@@ -40,14 +38,14 @@ def run(
     stored = Stored(lake, spec.app.prefix)
     if stored.table:
         stored.table.refuse_other_suite(spec.app.feed.report_suite)
-    dropped = Dropped.read(lake, spec.app.prefix).raw_rows
-    _refuse_doubled_days(spec, [*stored.periods(), *with_events(lake, spec.app, dropped)])
+    expired = Expired.read(lake, spec.app.prefix).raw_rows
+    _refuse_doubled_days(spec, [*stored.periods(), *_periods_with_events(lake, spec)])
 
     loads = [Load(d, secrets.token_hex(6), stored.record(d.period.key)) for d in spec.deliveries]
     rejects = rejects_by_period(lake, spec.app.prefix, [x.period for x in loads if x.previous])
     for load in loads:
-        load.dropped_rows = dropped.get(load.period)
-        is_held = load.previous and load.previous.reading == Reading.of(spec.app.feed)
+        load.earlier_rows = expired.get(load.period, spec.earlier_records.get(load.period))
+        is_held = load.previous and stored.was_read_as(load.previous, spec.app.feed)
         # A load that died between its two commits has left its own rejects.
         is_whole = load.previous and load.previous.rejects == rejects[load.period]
         if is_held and is_whole and not load.is_resend:
@@ -62,9 +60,9 @@ def run(
     warn_of_absent(spec.app.feed, {name for load in due for name in load.columns})
     lake.discard(file for load in due if load.status != "loaded" for file in load.files)
 
-    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)), is_first=not stored.table)
+    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     sound = [load for load in due if load.status == "loaded"]
-    if set(stored.schema.names) <= {PERIOD, HIT_DATE}:
+    if not stored.feed_columns:
         _seek_approval(approve, lake, sound)
     if sound or not stored.table:
         save(lake, spec.app, stored, sound)
@@ -80,6 +78,12 @@ def _seek_approval(approve: Approve, lake: Lake, loads: Sequence[Load]) -> None:
     except Exception:
         lake.discard(file for load in loads for file in load.files)
         raise
+
+
+def _periods_with_events(lake: Lake, spec: Spec) -> list[str]:
+    event = spec.app.enrich.get("event")
+    table = lake.table(event.table) if event and spec.deliveries else None
+    return table.partition_values(PERIOD) if table and PERIOD in table.partition_by else []
 
 
 def _refuse_doubled_days(spec: Spec, held: Sequence[str]) -> None:

@@ -5,8 +5,8 @@ from itertools import chain
 
 import pyarrow as pa
 
-from watcherd.contract.spec import AppSpec
-from watcherd_jobs.lake import Lake, StaleList
+from watcherd.contract.spec import AppSpec, FeedSpec
+from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.chunks import REJECTS_SCHEMA, Target
 from watcherd_jobs.loader.judging import Load
@@ -28,17 +28,13 @@ def save(lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load]) -> Non
     headers = {columns: _save_header(lake, app, columns) for columns in {x.columns for x in loads}}
     files = [file for load in loads for file in load.files]
     for load in loads:
-        record = _record(load, Reading.of(app.feed), headers[load.columns])
+        record = _record(load, app.feed, headers[load.columns])
         path = record_path(app.prefix, load.period, load.load_id)
         lake.write_bytes(path, record.model_dump_json().encode())
         if not load.rows:
             files.append(Target(lake, app.prefix, load.period, load.load_id).write_placeholder())
 
     periods = [load.period for load in loads]
-    old_dates = [day for load in loads if load.previous for day in load.previous.dates]
-    new_dates = [day for load in loads for day in load.hours]
-    StaleList(lake, app.prefix).mark("event", periods=periods, dates=old_dates + new_dates)
-
     # tb_raw goes last: once it holds a fingerprint, that delivery is not read again.
     replace_periods(lake, app, REJECTS, REJECTS_SCHEMA, periods, files)
     replace_periods(lake, app, RAW, _raw_schema(stored, loads), periods, files)
@@ -52,13 +48,13 @@ def _save_header(lake: Lake, app: AppSpec, columns: tuple[str, ...]) -> str | No
     return content_hash(content)
 
 
-def _record(load: Load, reading: Reading, header: str | None) -> Record:
+def _record(load: Load, feed: FeedSpec, header: str | None) -> Record:
     return Record(
         load_id=load.load_id,
         period=load.period,
         fingerprint=load.delivery.fingerprint,
         sent_at=load.delivery.sent_at,
-        reading=reading,
+        reading=Reading.of(feed),
         header=header,
         lookups=load.lookups,
         rows=load.rows,
@@ -66,6 +62,7 @@ def _record(load: Load, reading: Reading, header: str | None) -> Record:
         erased=load.erased,
         undecodable_values=load.undecodable_values,
         hours=load.hours,
+        timezone=feed.timezone,
     )
 
 

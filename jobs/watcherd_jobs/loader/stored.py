@@ -8,21 +8,25 @@ import codecs
 from collections import Counter
 from collections.abc import Collection
 from datetime import date, datetime
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
+from watcherd_jobs.lake.files import HIT_DATE, tag_in
 from watcherd_jobs.lake.store import own_folder
 
 RAW = "tb_raw"
 REJECTS = "tb_rejects"
 PERIOD = "period"  # the partition column of both
+ERASED_REJECTS = "stale/erase.json"  # the periods whose records still count erased rejects
 
 
 class Reading(Message):
@@ -60,10 +64,44 @@ class Record(Message):
     erased: int = 0
     undecodable_values: int
     hours: dict[date, tuple[int, ...]]  # the wall-clock hours that have hits
+    timezone: str | None = None  # the suite's, if it was known
 
     @property
     def dates(self) -> frozenset[date]:
         return frozenset(self.hours)
+
+
+class Held(NamedTuple):
+    """As much of a record as is needed of every delivery at once."""
+
+    load_id: str
+    fingerprint: str
+    dates: tuple[date, ...]
+    rows: int
+    rejects: int
+
+
+_INDEX = TypeAdapter(dict[str, Held])
+
+
+class Expired(Message):
+    """What retention has dropped from tb_raw. It is saved before the commit that it tells of."""
+
+    model_config = ConfigDict(extra="ignore")  # format 1 also listed tb_event's dates here
+
+    today: date | None = None  # the day that retention last counted back from
+    raw_rows: dict[str, int] = Field(default_factory=dict)  # by period, erased ones included
+
+    @classmethod
+    def read(cls, lake: Lake, prefix: str) -> Self:
+        return cls.model_validate_json(lake.read_bytes(own_path(prefix, "dropped.json")) or b"{}")
+
+    def save(self, lake: Lake, prefix: str) -> None:
+        lake.write_bytes(own_path(prefix, "dropped.json"), self.model_dump_json().encode())
+
+
+def own_path(prefix: str, name: str) -> str:
+    return f"{own_folder(prefix)}/{name}"
 
 
 def record_path(prefix: str, period: str, load_id: str) -> str:
@@ -98,20 +136,43 @@ class Stored:
         self.table = readable_table(lake, f"{prefix}_{RAW}")
         self._records: dict[str, Record | None] = {}
         self._headers: dict[str, tuple[str, ...]] = {}
+        self._unsaved_months: set[str] = set()
 
     @property
     def schema(self) -> pa.Schema:
         """`period`, `hit_date`, and as text every column that any delivery has had."""
         return self.table.schema if self.table else pa.schema([])
 
+    @property
+    def feed_columns(self) -> list[str]:
+        return [name for name in self.schema.names if name not in (PERIOD, HIT_DATE)]
+
+    @cached_property
+    def index(self) -> dict[str, Held]:
+        """Sums up every period's record. A copy by month spares a read for each delivery."""
+        paths = self.table.first_paths(PERIOD) if self.table else {}
+        load_ids = {key: load_id_in(tag_in(one.rpartition("/")[2])) for key, one in paths.items()}
+        months = self.lake.each(self._saved_index, {period[:7] for period in paths})
+        index = {p: one for own in months for p, one in own.items() if one.load_id == load_ids.get(p)}
+        lacking = load_ids.keys() - index.keys()
+        for one in self.lake.each(lambda period: self._read(period, load_ids[period]), lacking):
+            dates = tuple(one.hours)
+            index[one.period] = Held(one.load_id, one.fingerprint, dates, one.rows, one.rejects)
+        self._unsaved_months = {period[:7] for period in lacking}
+        return index
+
+    def save_index(self) -> None:
+        index = self.index
+        for month in self._unsaved_months:
+            own = {period: held for period, held in index.items() if period.startswith(month)}
+            self.lake.write_bytes(self._index_path(month), _INDEX.dump_json(own))
+
     def periods(self) -> list[str]:
         return self.table.partition_values(PERIOD) if self.table else []
 
     def periods_with_hits_on(self, dates: Collection[date]) -> list[str]:
-        files = self.table.files_with_hits_on(dates) if self.table else []
-        candidates = sorted({file.partition[PERIOD] for file in files})
-        records = filter(None, map(self.record, candidates))
-        return [record.period for record in records if not record.dates.isdisjoint(dates)]
+        wanted = set(dates)
+        return sorted(period for period, one in self.index.items() if wanted.intersection(one.dates))
 
     def files(self, periods: Collection[str]) -> list[DataFile]:
         """Those that have rows. Within a period, path order is the order of delivery."""
@@ -121,8 +182,14 @@ class Stored:
     def record(self, period: str) -> Record | None:
         if period not in self._records:
             files = self.table.files(period=[period]) if self.table else []
-            self._records[period] = self._read_record(files[0]) if files else None
+            self._records[period] = self._read(period, load_id_in(files[0].tag)) if files else None
         return self._records[period]
+
+    def was_read_as(self, record: Record, feed: FeedSpec) -> bool:
+        """Says whether these settings would give the delivery the rows and times that it has."""
+        # Where the zone was not recorded, `date_time` still gave each hit its date.
+        is_dated = record.timezone is None and "date_time" in self.columns(record)
+        return record.reading == Reading.of(feed) and (is_dated or record.timezone == feed.timezone)
 
     def columns(self, record: Record) -> tuple[str, ...]:
         """A delivery's own columns, under their names in tb_raw."""
@@ -133,9 +200,19 @@ class Stored:
             self._headers[record.header] = tuple(text.split("\t"))
         return self._headers[record.header]
 
-    def _read_record(self, file: DataFile) -> Record:
-        path = record_path(self.prefix, file.partition[PERIOD], load_id_in(file.tag))
-        return Record.model_validate_json(_required(self.lake, path))
+    def _read(self, period: str, load_id: str) -> Record:
+        content = _required(self.lake, record_path(self.prefix, period, load_id))
+        return Record.model_validate_json(content)
+
+    def _index_path(self, month: str) -> str:
+        return own_path(self.prefix, f"index/{month}.json")
+
+    def _saved_index(self, month: str) -> dict[str, Held]:
+        path = self._index_path(month)
+        try:
+            return _INDEX.validate_json((self.lake.production or self.lake).read_bytes(path) or b"{}")
+        except ValidationError:  # it is only a copy
+            return {}
 
 
 def rejects_by_period(lake: Lake, prefix: str, periods: Collection[str]) -> Counter[str]:

@@ -4,6 +4,7 @@ It needs neither the source nor the app's mappings. tb_raw, which leads to the r
 so whatever a crash leaves is found again.
 """
 
+import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ import pyarrow as pa
 from watcherd.contract.privacy import PeriodCounts, PrivacyFigures
 from watcherd.contract.spec import Spec
 from watcherd_jobs.enrich.output import date_of
-from watcherd_jobs.lake import Lake, StaleList
-from watcherd_jobs.loader.stored import PERIOD, Stored, rejects_by_period
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.builds import save_builds
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.loader.stored import ERASED_REJECTS, PERIOD, own_path, rejects_by_period
 from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search
 from watcherd_jobs.privacy.holdings import Holding, holdings
@@ -37,8 +40,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_REJECTS_ERASED = "erase"  # the stale list of periods whose records count too many rejects
-
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
     assert spec.share
@@ -50,13 +51,16 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> Pr
 
     compressions = {one.table: one.compression for one in spec.app.enrich.values()}
     built = [one for one in held if one.process != "loader"]
+    _note_edited(Lineage(lake, spec.app), built, found)
     for holding in sorted(built, key=lambda one: one.process == "event"):
-        _mark_stale(lake, spec, holding, found)
         compression = compressions.get(holding.name, "zstd")
         rewrite_files(spark, holding, _removals(holding, found), compression)
     for holding in (one for one in held if one.is_rejects):
         periods = [file.partition[PERIOD] for file, _ in found.files_in(holding)]
-        StaleList(holding.lake, holding.prefix).mark(_REJECTS_ERASED, periods=periods)
+        if periods:
+            noted = {"periods": sorted({*periods, *_with_erased_rejects(holding)})}
+            path = own_path(holding.prefix, ERASED_REJECTS)
+            holding.lake.write_bytes(path, json.dumps(noted).encode())
         rewrite_files(spark, holding, _removals(holding, found))
     for holding in (one for one in held if one.is_raw):
         _erase_raw(spark, holding, found)
@@ -64,10 +68,11 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> Pr
     removed = {name: sum(map(len, files.values())) for name, files in found.rows.items()}
     for name, rows in removed.items():
         log.info("erase: rows removed from %s: %s", name, rows)
+    lineage = Lineage(lake, spec.app)
     return PrivacyFigures(
         rows_removed=removed,
-        periods=_counts(lake, spec),
-        dates=stale_dates(lake, spec.app),
+        periods=_counts(lineage),
+        dates=stale_dates(lineage),
         files_removed=purge(lake, spec),
     )
 
@@ -86,15 +91,26 @@ def _without(positions: Positions, rows: pa.Table) -> pa.Table:
     return rows.take(np.delete(np.arange(rows.num_rows), positions))
 
 
-def _mark_stale(lake: Lake, spec: Spec, holding: Holding, found: Found) -> None:
-    """The run's later steps build these again, so that they equal a load without the visitor."""
-    if holding.name not in spec.app.tables:
-        return
-    files = [file for file, _ in found.files_in(holding)]
-    dates = set(map(date_of, files))
-    periods = {file.partition[PERIOD] for file in files if PERIOD in file.partition}
-    for process in spec.app.builders if holding.process == "event" else [holding.process]:
-        StaleList(lake, spec.app.prefix).mark(process, periods=periods, dates=dates)
+def _note_edited(lineage: Lineage, built: Sequence[Holding], found: Found) -> None:
+    """Has the run's later steps build the dates again, so that they equal a load without her.
+
+    tb_raw's own change would see to that, but retention may have dropped those rows.
+    """
+    dates = {
+        date_of(file)
+        for holding in built
+        if holding.name in lineage.processes
+        for file, _ in found.files_in(holding)
+    }
+    for name in lineage.processes.keys() - {lineage.event_table} if dates else ():
+        builds = lineage.builds(name)
+        edited = {d: builds[d].model_copy(update={"is_edited": True}) for d in dates & builds.keys()}
+        save_builds(lineage.lake, name, lineage.table(name), (), (), edited)
+
+
+def _with_erased_rejects(holding: Holding) -> list[str]:
+    noted = holding.lake.read_bytes(own_path(holding.prefix, ERASED_REJECTS))
+    return list(json.loads(noted)["periods"]) if noted else []
 
 
 def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
@@ -102,7 +118,7 @@ def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
     for file, positions in found.files_in(raw):
         rows[file.partition[PERIOD]] += len(positions)
     # By what tb_rejects holds now, so that a crash after its commit loses no count.
-    stale = StaleList(raw.lake, raw.prefix).get(_REJECTS_ERASED).periods
+    stale = _with_erased_rejects(raw)
     rejects = rejects_by_period(raw.lake, raw.prefix, stale)
     records = []
     for record in records_of(raw, {*rows, *stale}):
@@ -113,15 +129,17 @@ def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
             counts = {"rejects": left, "erased": record.erased + erased}
             records.append(record.model_copy(update=counts))
     rewrite_raw(spark, raw, _removals(raw, found), records)
-    StaleList(raw.lake, raw.prefix).clear(_REJECTS_ERASED)
+    raw.lake.delete(own_path(raw.prefix, ERASED_REJECTS))
 
 
-def _counts(lake: Lake, spec: Spec) -> dict[str, PeriodCounts]:
+def _counts(lineage: Lineage) -> dict[str, PeriodCounts]:
     """Of every stale period, so that those of an attempt that died are reported too."""
-    stale = StaleList(lake, spec.app.prefix).get("event").periods
+    stale = set(lineage.stored.index)
+    if lineage.processes:
+        stale = set().union(*lineage.stale(lineage.event_table).values())
     return {
         record.period: PeriodCounts(
             raw_rows=record.rows, rejects=record.rejects, erased=record.erased
         )
-        for record in filter(None, map(Stored(lake, spec.app.prefix).record, stale))
+        for record in filter(None, map(lineage.stored.record, stale))
     }

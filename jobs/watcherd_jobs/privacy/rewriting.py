@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from watcherd.contract.spec import AppSpec
-from watcherd_jobs.lake import DataFile, Lake, Partition, StaleList, Table
+from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE, new_path
+from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.loader.stored import PERIOD, Record, Stored, load_id_in, record_path
 from watcherd_jobs.privacy.holdings import Holding
 from watcherd_jobs.tasks import run_tasks
@@ -25,7 +25,11 @@ Changes = Mapping[str, Change]  # by path
 
 
 def replace_partitions(
-    lake: Lake, table: Table, partitions: Collection[Partition], files: Collection[DataFile]
+    lake: Lake,
+    table: Table,
+    partitions: Collection[Partition],
+    files: Collection[DataFile],
+    built: Builds | None = None,
 ) -> None:
     assert table.info
     lake.replace(
@@ -35,6 +39,7 @@ def replace_partitions(
         partition_by=table.partition_by,
         partitions=partitions,
         files=files,
+        built=built,
     )
 
 
@@ -87,8 +92,6 @@ def rewrite_raw(
         lake.write_bytes(
             record_path(prefix, new.period, new.load_id), new.model_dump_json().encode()
         )
-    dates = [day for record in records for day in record.dates]
-    StaleList(lake, prefix).mark("event", periods=load_ids, dates=dates)
     replace_partitions(lake, holding.table, [{PERIOD: period} for period in load_ids], files)
 
 
@@ -96,9 +99,8 @@ def records_of(holding: Holding, periods: Collection[str]) -> list[Record]:
     return list(filter(None, map(Stored(holding.lake, holding.prefix).record, sorted(periods))))
 
 
-def stale_dates(lake: Lake, app: AppSpec) -> frozenset[date]:
-    stale = StaleList(lake, app.prefix)
-    return frozenset(day for process in app.builders for day in stale.get(process).dates)
+def stale_dates(lineage: Lineage) -> frozenset[date]:
+    return frozenset(day for name in lineage.processes for day in lineage.due(name))
 
 
 def _reloaded(lake: Lake, item: _RawFile) -> DataFile:

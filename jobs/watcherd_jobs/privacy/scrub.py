@@ -11,6 +11,7 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.enrich.builtin.values import whole
 from watcherd_jobs.enrich.output import WHOLE_TABLE
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, Record
 from watcherd_jobs.privacy.holdings import Holding, holdings
 from watcherd_jobs.privacy.purge import purge
@@ -43,7 +44,8 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> Pr
             )
         elif holding.is_development:  # nothing would build these again
             replace_partitions(holding.lake, holding.table, WHOLE_TABLE, [])
-    return PrivacyFigures(dates=stale_dates(lake, spec.app), files_removed=purge(lake, spec))
+    dates = stale_dates(Lineage(lake, spec.app))
+    return PrivacyFigures(dates=dates, files_removed=purge(lake, spec))
 
 
 def _scrub_raw(spark: "SparkSession", raw: Holding, screen: Screen) -> None:

@@ -15,13 +15,16 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from watcherd.contract.audit import AuditFigures
+from watcherd.contract.inventory import StoredDay, commit_path
 from watcherd.contract.publish import LOADS
 from watcherd.contract.result import Figures
 from watcherd.contract.spec import Spec
 from watcherd.feeds.calendar import expected_periods
 from watcherd_jobs.lake import DataFile, Lake, Table, TableInfo
 from watcherd_jobs.lake.store import own_folder
-from watcherd_jobs.loader.stored import PERIOD, RAW
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.lineage.inventory import stored_days
+from watcherd_jobs.loader.stored import RAW
 from watcherd_jobs.publish.tables import EVENT_DATE, day_of
 
 SCHEMA = pa.schema(
@@ -56,10 +59,10 @@ def record_after(step: str, figures: Figures | None, lake: Lake, spec: Spec) -> 
 
 def record_loads(lake: Lake, spec: Spec, verdicts: Mapping[date, str]) -> None:
     """An audit's verdict goes on the newest row of each table."""
-    app, name = spec.app, spec.app.table(LOADS)
+    app, name, lineage = spec.app, spec.app.table(LOADS), Lineage(lake, spec.app)
     path = f"{own_folder(app.prefix)}/loads.json"
     with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
-        loads, *others = pool.map(lake.table, (name, *app.tables))
+        loads, *others = pool.map(lineage.table, (name, *app.tables))
         tables = {table.name: table for table in others if table}
         # By id, since a table that is made anew counts its versions from 0 again.
         versions = {table.delta.metadata().id: table.version for table in tables.values()}
@@ -69,15 +72,19 @@ def record_loads(lake: Lake, spec: Spec, verdicts: Mapping[date, str]) -> None:
             for row in _commits(lake, table, recorded.get(table.delta.metadata().id, -1) + 1):
                 fresh[row[EVENT_DATE]].append(row)
         days = sorted({*fresh, *verdicts})
-        coverage = _coverage(spec, tables.get(app.table(RAW)), days)
+        stored = stored_days(lineage) if fresh and app.table(RAW) in tables else None
         old = defaultdict(list)
         for file in loads.files(event_date=list(map(str, days))) if loads else ():
             old[day_of(file)].append(file)
 
         def write(day: date) -> DataFile:
-            shared = {"report_suite": app.feed.report_suite, "coverage": coverage.get(day)}
+            for row in fresh[day]:
+                row["report_suite"] = app.feed.report_suite
+                if stored is not None:
+                    process = lineage.processes.get(row["table_name"], "loader")
+                    row["coverage"] = _coverage(spec, day, stored.get(day, StoredDay()), process)
             kept = [row for file in old[day] for row in lake.read(file, SCHEMA).to_pylist()]
-            rows = _merged(kept, [shared | row for row in fresh[day]], verdicts.get(day))
+            rows = _merged(kept, fresh[day], verdicts.get(day))
             return lake.write(name, {EVENT_DATE: str(day)}, pa.Table.from_pylist(rows, SCHEMA))
 
         # A date is always one file, so there is nothing to compact.
@@ -108,7 +115,7 @@ def _merged(kept: list[Row], fresh: list[Row], verdict: str | None) -> list[Row]
 
 def _commits(lake: Lake, table: Table, first: int) -> Iterator[Row]:
     for version in range(first, table.version + 1):
-        text = lake.read_bytes(f"{table.name}/_delta_log/{version:020}.json") or b""  # or expired
+        text = lake.read_bytes(commit_path(table.name, version)) or b""  # or expired
         actions = [json.loads(line) for line in text.splitlines()]
         changes = [action.get("add") or action.get("remove") or {} for action in actions]
         found = [_DATE_IN_PATH.match(one["path"]) for one in changes if one.get("dataChange")]
@@ -134,9 +141,9 @@ def _at(lake: Lake, table: Table, version: int) -> Table | None:
 
     uri, options = lake.delta_location(table.name)
     try:
-        return Table(table.name, DeltaTable(uri, version, storage_options=options))
+        return Table(lake, table.name, DeltaTable(uri, version, storage_options=options))
     except DeltaError:
-        if lake.exists(f"{table.name}/_delta_log/{0:020}.json"):
+        if lake.exists(commit_path(table.name, 0)):
             raise
         return None
 
@@ -151,16 +158,12 @@ def _row_counts(table: Table | None, days: Collection[str]) -> Counter[date] | N
     return counts
 
 
-def _coverage(spec: Spec, raw: Table | None, days: Collection[date]) -> dict[date, str]:
-    if raw is None:
-        return {}
-    loaded = Counter(period[:10] for period in raw.partition_values(PERIOD))
-    feed = spec.app.feed
-
-    def coverage(day: date) -> str:
-        expected = len(expected_periods(day, feed.frequency, ZoneInfo(feed.timezone or "UTC")))
-        if not loaded[str(day)]:
-            return "late_hits_only"
-        return "whole" if loaded[str(day)] >= spec.short_days.get(day, expected) else "partial"
-
-    return {day: coverage(day) for day in days}
+def _coverage(spec: Spec, day: date, stored: StoredDay, process: str) -> str:
+    """Calls a table's date whole by the rule that calls a day ready."""
+    feed, periods = spec.app.feed, len({*stored.fingerprints, *stored.expired})
+    if not periods:
+        return "late_hits_only"
+    expected = len(expected_periods(day, feed.frequency, ZoneInfo(feed.timezone or "UTC")))
+    resends = {period: one for period, one in spec.resends.items() if period.startswith(str(day))}
+    is_short = periods < spec.short_days.get(day, expected)
+    return "partial" if is_short or any(stored.lacks(resends, [process])) else "whole"

@@ -8,7 +8,7 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.expressions import ExpressionCheck, ExpressionRequest
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs.connector.checking import ConnectorCheck
-from watcherd_jobs.enrich.scopes import Unloaded, feed_of
+from watcherd_jobs.enrich.scopes import Unloaded
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions.checking import AppCheck
 from watcherd_jobs.expressions.trial import try_on_rows
@@ -31,7 +31,7 @@ _spark = cache(start_local_spark)
 def answer(request: ExpressionRequest, credentials: Credentials) -> ExpressionCheck:
     app, unloaded = request.app, None
     lake = Lake(app.store, credentials)
-    if not feed_of(Stored(lake, app.prefix)):
+    if not Stored(lake, app.prefix).feed_columns:
         unloaded = _described_by(request.header_files)
         if unloaded is None:
             return ExpressionCheck(knows_feed=False, unchecked=(_NO_FEED,))

@@ -1,0 +1,58 @@
+"""Refuses a step's commit when what the step read has changed, or its tables are another's now."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from watcherd.contract.inventory import Owner, commit_path, owner_path
+from watcherd_jobs.errors import PassingError
+
+if TYPE_CHECKING:
+    from watcherd_jobs.lake.store import Lake
+    from watcherd_jobs.lake.table import Table
+
+_ABSENT = -1
+
+
+@dataclass
+class Guard:
+    store: "Lake"  # the one that the step writes
+    prefix: str
+    sources: frozenset[str]  # the tables that its rows may come from
+    submit: str | None  # the token that the owner must name
+    _versions: dict[tuple[str, str], int] = field(default_factory=dict)  # by store and table
+
+    def note_read(self, lake: "Lake", name: str, table: "Table | None") -> None:
+        self._versions.setdefault((lake.place.uri, name), table.version if table else _ABSENT)
+
+    def note_commit(self, lake: "Lake", name: str, version: int) -> None:
+        self._versions[lake.place.uri, name] = version
+
+    def forget(self, lake: "Lake", name: str) -> None:
+        self._versions.pop((lake.place.uri, name), None)
+
+    def allow_commit(self, lake: "Lake", name: str, table: "Table | None") -> None:
+        """Raises unless the step may commit to that table, which has just been opened."""
+        if self.submit and self._owners_submit() != self.submit:
+            raise PassingError(
+                f"Nothing was committed to {name}: the store has been replaced, or another writer"
+                " has taken its tables, since this run began."
+            )
+        changed = [source for source in self.sources - {name} if self._has_changed(source)]
+        if self._versions[lake.place.uri, name] != (table.version if table else _ABSENT):
+            changed = [name]
+        if changed:
+            raise PassingError(
+                f"Nothing was committed to {name}: another writer changed {min(changed)} after"
+                " this step had read it."
+            )
+
+    def _owners_submit(self) -> str | None:
+        content = self.store.read_bytes(owner_path(self.prefix))
+        return Owner.model_validate_json(content).submit if content else None
+
+    def _has_changed(self, name: str) -> bool:
+        version = self._versions.get((self.store.place.uri, name))
+        if version is None:
+            return False
+        is_there = version == _ABSENT or self.store.exists(commit_path(name, version))
+        return not is_there or self.store.exists(commit_path(name, version + 1))

@@ -1,0 +1,228 @@
+"""Compares each table's record with the table that it reads. No list of things to do is kept."""
+
+import json
+import logging
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import date
+from functools import cached_property
+
+from watcherd.contract.inventory import short_digest
+from watcherd.contract.spec import AppSpec
+from watcherd.feeds.wording import listed
+from watcherd_jobs.errors import JobError
+from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lake.builds import DROPPED, Built, Piece
+from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.table import FORMAT_VERSION
+from watcherd_jobs.lineage import first_format
+from watcherd_jobs.loader.stored import PERIOD, Stored
+
+log = logging.getLogger(__name__)
+
+# Raise a process's number when a change to its built-in rules changes rows.
+RULES = {"event": 1, "product": 1, "session": 1, "visitor": 1, "connector": 1}
+
+Builds = dict[date, Built]
+Periods = dict[date, set[str]]  # by date
+
+
+class Lineage:
+    """A snapshot of an app's tables, on the driver. Each is opened when it is first needed."""
+
+    def __init__(self, lake: Lake, app: AppSpec) -> None:
+        self.lake, self.app = lake, app
+        self.processes = {one.table: process for process, one in app.enrich.items()}  # by table
+        if app.connector and app.enrich:
+            self.processes |= dict.fromkeys(map(app.table, app.connector.tables), "connector")
+        self._tables: dict[str, Table | None] = {}
+        self._builds: dict[str, Builds] = {}
+
+    @cached_property
+    def stored(self) -> Stored:
+        return Stored(self.lake, self.app.prefix)
+
+    @cached_property
+    def loads(self) -> dict[date, dict[str, str]]:
+        """Gives the load ids in tb_raw by date and period. A delivery counts for its own day too."""
+        loads: dict[date, dict[str, str]] = defaultdict(dict)
+        for period, held in self.stored.index.items():
+            for day in {date.fromisoformat(period[:10]), *held.dates}:
+                loads[day][period] = held.load_id
+        return dict(loads)
+
+    @property
+    def event_table(self) -> str:
+        return self.app.enrich["event"].table
+
+    def table(self, name: str) -> Table | None:
+        if name not in self._tables:
+            self._tables[name] = self.lake.table(name)
+        return self._tables[name]
+
+    def builds(self, name: str) -> Builds:
+        if name not in self._builds:
+            table = self.table(name)
+            if table and table.format_version < FORMAT_VERSION:
+                self._builds[name] = first_format.builds_of(self, table)
+            else:
+                self._builds[name] = table.builds if table else {}
+        return self._builds[name]
+
+    def pieces(self, name: str, day: date) -> dict[str, Piece]:
+        built = self.builds(name).get(day)
+        return built.pieces if built else {}
+
+    def sources(self, name: str, day: date) -> dict[str, str]:
+        """Gives, by period, what the table that this one reads now holds of a date."""
+        if name == self.event_table:
+            return self.loads.get(day, {})
+        return {period: one.build for period, one in self.pieces(self.event_table, day).items()}
+
+    def stale(self, name: str) -> Periods:
+        """Finds the pieces whose source has changed, come or gone. Settings never count."""
+        is_event = name == self.event_table
+        if self.processes[name] == "connector" and not self.stored.feed_columns:
+            return {}  # it has no table until a delivery names the feed's columns
+        own, stale = self.builds(name), {}
+        for day in {*own, *(self.loads if is_event else self.builds(self.event_table))}:
+            sources, pieces = self.sources(name, day), self.pieces(name, day)
+            periods = {
+                period
+                for period in {*sources, *pieces}
+                if period not in pieces or pieces[period].source != sources.get(period)
+            }
+            # Events outlive their raw rows.
+            if periods := periods & self.stored.index.keys() if is_event else periods:
+                stale[day] = periods
+        return stale
+
+    def due(self, name: str) -> Periods:
+        """Finds what a process that reads tb_event is to build without being asked."""
+        edited = (day for day, built in self.builds(name).items() if built.is_edited)
+        return self.stale(name) | {day: set(self.pieces(name, day)) for day in edited}
+
+    def points_at_raw(self, events: DataFile) -> bool:
+        """Says whether a file of tb_event was built from the rows that tb_raw has now."""
+        day, period = date.fromisoformat(events.partition[EVENT_DATE]), events.partition[PERIOD]
+        piece = self.pieces(self.event_table, day).get(period)
+        return piece is not None and piece.source == self.loads.get(day, {}).get(period)
+
+    # What cannot be built again.
+
+    @cached_property
+    def winners(self) -> dict[str, set[str]]:
+        """Gives, by period, those that took duplicate hits from it when its events were built."""
+        winners = defaultdict(set)
+        for built in self.builds(self.event_table).values():
+            for period, piece in built.pieces.items():
+                if piece.beaten_by:
+                    winners[period].update(piece.beaten_by)
+        return dict(winners)
+
+    @cached_property
+    def frozen_periods(self) -> set[str]:
+        """Finds the periods whose events must stay, for lack of raw rows to build them from.
+
+        So must those of a period that lost hits to such a one, or the hits would count twice.
+        """
+        events = self.table(self.event_table)
+        gone = set(events.partition_values(PERIOD) if events else ()) - self.stored.index.keys()
+        return gone | {period for period, winners in self.winners.items() if winners & gone}
+
+    def is_frozen(self, name: str, day: date) -> bool:
+        """Says whether a rebuild of that date from tb_event would lose rows, or give a part."""
+        if self.app.development:
+            return False
+        process, sources = self.processes[name], self.sources(name, day)
+        reads_raw = process == "connector" or self.app.enrich[process].has_expressions
+        if self.is_cut(day, reads_raw=reads_raw):
+            return True
+        built = self.builds(name).get(day)
+        if built and not built.is_known and not built.pieces:
+            return not any(period.startswith(day.isoformat()) for period in sources)
+        # A period may leave a date only by a resend that has withdrawn its hits there.
+        return any(
+            period not in self.stored.index or period in self.loads.get(day, ())
+            for period, piece in self.pieces(name, day).items()
+            if period not in sources and piece.build != DROPPED
+        )
+
+    def is_cut(self, day: date, *, reads_raw: bool) -> bool:
+        """Says whether tb_event has dropped a part of the date, or tb_raw the rows behind one."""
+        if any(piece.build == DROPPED for piece in self.pieces(self.event_table, day).values()):
+            return True
+        events = self.table(self.event_table)
+        return bool(reads_raw and events and events.periods_on(day) & self.frozen_periods)
+
+    def without_frozen(self, name: str, dates: Collection[date], *, replaces: bool) -> set[date]:
+        """Leaves out the frozen dates, or refuses them where the whole table is to be replaced."""
+        frozen = {day for day in dates if self.is_frozen(name, day)}
+        if replaces:
+            refuse_to_replace(name, frozen)
+        if frozen:
+            days = listed(sorted(map(str, frozen)))
+            log.warning("%s: left as it is on %s, whose source rows have gone", name, days)
+        return set(dates) - frozen
+
+    # The records for a commit.
+
+    def rebuilt(
+        self, name: str, periods: Periods, winners: Mapping[str, Collection[str]] | None = None
+    ) -> Builds:
+        """Gives the dates' records once those periods have been built from what is there now."""
+        process, now = self.processes[name], time.time_ns() // 1_000_000
+        build = f"{RULES[process]}.{_settings(self.app, process)}.{secrets.token_hex(4)}"
+        builds = {}
+        for day, own in periods.items():
+            kept = {p: piece for p, piece in self.pieces(name, day).items() if p not in own}
+            new = {
+                period: Piece(source, build, tuple(sorted((winners or {}).get(period, ()))))
+                for period, source in self.sources(name, day).items()
+                if period in own
+            }
+            builds[day] = Built(pieces=kept | new, at=now)
+        return builds
+
+    def whole(self, name: str, dates: Collection[date]) -> Periods:
+        """Gives every period that those dates have, or had."""
+        return {day: {*self.sources(name, day), *self.pieces(name, day)} for day in dates}
+
+    def dropped(self, name: str, dates: Collection[date]) -> Builds:
+        """Gives the records of dates that are emptied on purpose, and so are not stale."""
+        if self.app.development:  # there a date that has gone is like one that never ran
+            return {day: Built() for day in dates}
+        builds = {}
+        for day in dates:
+            had = {period: piece.source for period, piece in self.pieces(name, day).items()}
+            sources = (had if name == self.event_table else {}) | self.sources(name, day)
+            builds[day] = Built(pieces={p: Piece(one, DROPPED) for p, one in sources.items()})
+        return builds
+
+    def replaced(self, name: str, kept: Builds) -> Builds:
+        """Gives the records of a table that is to hold only those dates."""
+        upstream = self.loads if name == self.event_table else self.builds(self.event_table)
+        return self.dropped(name, {*self.builds(name), *upstream} - kept.keys()) | kept
+
+
+def refuse_to_replace(table: str, dates: Collection[date]) -> None:
+    if dates:
+        raise JobError(
+            f"The store no longer has what {table} was built from on"
+            f" {listed(sorted(map(str, dates)))}, so drop_and_replace would lose rows. Load those"
+            " dates again, or leave them out."
+        )
+
+
+def _settings(app: AppSpec, process: str) -> str:
+    """Digests the settings that change a process's rows, whatever the order of their fields."""
+    if process == "connector":
+        own = app.connector.model_dump() if app.connector else {}
+    else:
+        spec = app.enrich[process]
+        own = spec.model_dump(include={"joins", "filters", "default_filters_off"})
+        own["mapping"] = [(one.name, one.function) for one in spec.mapping if one.function]
+    settings = [own, app.week_start, app.feed.timezone]
+    return short_digest(json.dumps(settings, sort_keys=True, default=sorted).encode())[:8]

@@ -1,0 +1,139 @@
+"""Opens the tables of format 1, which kept lists of things to do and no records.
+
+Their records follow from their files and those lists, so neither a source file nor a raw row is
+needed. Each table is upgraded in one commit that changes no row, and its list is deleted after.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from watcherd.contract.connector import PROFILE
+from watcherd.contract.publish import LOADS
+from watcherd_jobs.lake import DataFile, Table
+from watcherd_jobs.lake.builds import DROPPED, UNKNOWN, Built, Piece
+from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.table import FORMAT_VERSION
+from watcherd_jobs.loader.stored import PERIOD, RAW, REJECTS, own_path
+
+if TYPE_CHECKING:
+    from watcherd_jobs.lineage.comparing import Lineage
+
+_BUILD = f"1.{UNKNOWN}.0"  # the first rules, and settings that nothing recorded
+
+
+def upgrade(lineage: "Lineage") -> None:
+    """Brings the app's tables to today's format. It must come before any other commit to them."""
+    lake, app = lineage.lake, lineage.app
+    others = [*map(app.table, (REJECTS, LOADS)), *app.tables]
+    # Downstream first, as each record is worked out from the old form of the table that it reads.
+    for name in dict.fromkeys([*reversed(lineage.processes), *others, app.table(RAW)]):
+        table = lineage.table(name)
+        if not (table and table.info and table.format_version < FORMAT_VERSION):
+            continue
+        if table.info.report_suite != app.feed.report_suite and table.info.app != app.name:
+            continue  # the step that writes it refuses it
+        lake.replace(
+            name,
+            schema=table.schema,
+            info=table.info,
+            partition_by=table.partition_by,
+            partitions=[],
+            files=[],
+            built=lineage.builds(name) if name in lineage.processes else {},
+        )
+        for file in _lists_of(lineage, name):
+            lake.delete(own_path(app.prefix, file))
+
+
+def builds_of(lineage: "Lineage", table: Table) -> dict[date, Built]:
+    if table.name == lineage.event_table:
+        return _of_events(lineage, table)
+    return _from_events(lineage, table)
+
+
+def _lists_of(lineage: "Lineage", name: str) -> list[str]:
+    if lineage.processes.get(name) == "event":
+        return ["stale/event.json", "duplicates.json"]
+    if name == lineage.app.table(PROFILE):
+        return [f"stale/{PROFILE}.json"]
+    return [f"stale/{lineage.processes[name]}.json"] if name in lineage.processes else []
+
+
+def _read(lineage: "Lineage", file: str) -> dict[str, Any]:
+    return dict(json.loads(lineage.lake.read_bytes(own_path(lineage.app.prefix, file)) or b"{}"))
+
+
+def _of_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
+    index, winners = lineage.stored.index, _read(lineage, "duplicates.json")
+    stale = set(_read(lineage, "stale/event.json").get("periods", ()))
+    expired = _read(lineage, "dropped.json").get("event_periods", {})
+    by_date, by_period = _by(table, EVENT_DATE), _by(table, PERIOD)
+    raw = _by(lineage.stored.table, PERIOD)
+    stale |= {period for period, own in by_period.items() if _predate(own, raw.get(period, ()))}
+
+    def piece(day: date, period: str, has_rows: bool) -> Piece | None:
+        source = index[period].load_id if period in index and period not in stale else UNKNOWN
+        if has_rows:
+            return Piece(source, _BUILD, tuple(winners.get(period, ())))
+        if period in expired.get(str(day), ()):
+            return Piece(source, DROPPED)
+        if period in by_period or not index[period].rows:  # it was built, and gave this date no row
+            return Piece(source, _BUILD, tuple(winners.get(period, ())))
+        # A date with no row at all was dropped. Beside other rows, this period was never built.
+        return None if str(day) in by_date or period in stale else Piece(source, DROPPED)
+
+    builds = {}
+    for day in {*lineage.loads, *map(date.fromisoformat, (*by_date, *expired))}:
+        files = by_date.get(str(day), [])
+        with_rows = {file.partition[PERIOD] for file in files}
+        periods = {*with_rows, *lineage.loads.get(day, ()), *expired.get(str(day), ())}
+        pieces = {p: one for p in periods if (one := piece(day, p, p in with_rows))}
+        builds[day] = Built(pieces=pieces, at=max((file.added_at for file in files), default=0))
+    return builds
+
+
+def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
+    process = lineage.processes[table.name]
+    lists = {f"stale/{process}.json", *_lists_of(lineage, table.name)}
+    stale = {day for file in lists for day in _read(lineage, file).get("dates", ())}
+    own, events = _by(table, EVENT_DATE), _by(lineage.table(lineage.event_table), EVENT_DATE)
+    # Any other table may have no row for a date that has events.
+    has_every_date = table.name in lineage.app.retention or (
+        process in ("session", "visitor") and not lineage.app.enrich[process].has_expressions
+    )
+    builds = {}
+    for day in {*lineage.builds(lineage.event_table), *map(date.fromisoformat, own)}:
+        files, sources = own.get(str(day), []), lineage.sources(table.name, day)
+        is_stale = str(day) in stale or _predate(files, events.get(str(day), ()))
+        is_dropped = not (files or is_stale) and has_every_date and str(day) in events
+        pieces = {
+            period: Piece(
+                source if source in (_BUILD, DROPPED) and not is_stale else UNKNOWN,
+                DROPPED if is_dropped or (source == DROPPED and not files) else _BUILD,
+            )
+            for period, source in sources.items()
+        }
+        at = max((file.added_at for file in files), default=0)
+        builds[day] = Built(pieces=pieces, at=at, is_known=bool(pieces))
+    return builds
+
+
+def _by(table: Table | None, column: str) -> dict[str, list[DataFile]]:
+    files = defaultdict(list)
+    for file in table.files() if table else ():
+        files[file.partition[column]].append(file)
+    return dict(files)
+
+
+def _predate(built: Collection[DataFile], sources: Collection[DataFile]) -> bool:
+    """Says whether files are older than their source, as in a table that a deploy once left.
+
+    A retried run has an old number and a merged file a new time, so both must say so.
+    """
+    if not (built and sources):
+        return False
+    is_earlier = max(f.added_at for f in built) < max(f.added_at for f in sources)
+    return is_earlier and max(f.run_id or 0 for f in built) < max(f.run_id or 0 for f in sources)

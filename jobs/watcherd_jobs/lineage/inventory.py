@@ -1,0 +1,142 @@
+"""Sums up an app's tables date by date, for the control plane and for tb_loads."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import date, timedelta
+
+from watcherd.contract.inventory import (
+    Inventory,
+    Mark,
+    Owner,
+    Protection,
+    StoredDay,
+    commit_path,
+    short_digest,
+)
+from watcherd_jobs.lake.builds import DROPPED
+from watcherd_jobs.lineage.comparing import Lineage
+from watcherd_jobs.loader.stored import (
+    ERASED_REJECTS,
+    RAW,
+    REJECTS,
+    Expired,
+    own_path,
+    rejects_by_period,
+)
+
+_DAY = timedelta(days=1)
+
+
+def take_inventory(lineage: Lineage, known_months: Mapping[str, str]) -> Inventory:
+    marks = _marks(lineage)
+    by_month: dict[str, dict[date, StoredDay]] = defaultdict(dict)
+    for day, stored in sorted(stored_days(lineage).items()):
+        by_month[day.isoformat()[:7]][day] = stored
+    months = {
+        month: short_digest("".join(f"{d}{one.model_dump_json()}" for d, one in own.items()).encode())
+        for month, own in by_month.items()
+    }
+    changed = (own for month, own in by_month.items() if known_months.get(month) != months[month])
+    return Inventory(
+        marks=marks,
+        months=months,
+        days={day: stored for own in changed for day, stored in own.items()},
+        writer=_writer(lineage),
+    )
+
+
+def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
+    index, lags = lineage.stored.index, _lags(lineage)
+    whole = index.keys() - _without_their_rejects(lineage)
+    expired = defaultdict(list)
+    for period in sorted(Expired.read(lineage.lake, lineage.app.prefix).raw_rows.keys() - index.keys()):
+        expired[date.fromisoformat(period[:10])].append(period)
+    days = {}
+    for day in {*lineage.loads, *expired, *lags}:
+        periods = sorted(lineage.loads.get(day, ()))
+        own = [period for period in periods if period in whole and period.startswith(str(day))]
+        lag = lags.get(day, {})
+        days[day] = StoredDay(
+            fingerprints={period: index[period].fingerprint for period in own},
+            loads={period: index[period].load_id for period in own},
+            expired=tuple(expired.get(day, ())),
+            deliveries=short_digest(" ".join(index[p].fingerprint for p in periods).encode()),
+            **{
+                kind: tuple(process for process in lineage.app.builders if lag.get(process) == kind)
+                for kind in ("behind", "stuck", "dropped")
+            },
+        )
+    return days
+
+
+def _lags(lineage: Lineage) -> dict[date, dict[str, str]]:
+    """Says by date and process why a table does not follow from tb_raw."""
+    lags: dict[date, dict[str, str]] = defaultdict(dict)
+    for name, process in lineage.processes.items():
+        for day, kind in _lags_of(lineage, name).items():
+            lags[day][process] = kind
+        if process != "event":
+            for lag in lags.values():
+                if "event" in lag and lag.get(process) in (None, "stuck"):
+                    lag[process] = lag["event"]
+    return lags
+
+
+def _lags_of(lineage: Lineage, name: str) -> dict[date, str]:
+    stale = lineage.stale(name)
+    lags = {
+        day: "dropped"
+        for day, built in lineage.builds(name).items()
+        if any(piece.build == DROPPED for piece in built.pieces.values())
+    }
+    if name == lineage.event_table:
+        frozen = lineage.frozen_periods
+        return lags | {day: "behind" if own - frozen else "stuck" for day, own in stale.items()}
+    behind = {day for day in lineage.due(name) if not lineage.is_frozen(name, day)}
+    if lineage.processes[name] == "session":  # a visit's row says whether it crosses midnight
+        near = {day + step for day in behind for step in (-_DAY, _DAY)} - lags.keys()
+        behind |= {d for d in near if lineage.pieces(name, d) and not lineage.is_frozen(name, d)}
+    return dict.fromkeys(stale, "stuck") | lags | dict.fromkeys(behind, "behind")
+
+
+def _without_their_rejects(lineage: Lineage) -> Collection[str]:
+    lake, app = lineage.lake, lineage.app
+    counted = {p: held.rejects for p, held in lineage.stored.index.items() if held.rejects}
+    if not counted or app.table(REJECTS) in app.retention:
+        return ()
+    if lake.exists(own_path(app.prefix, ERASED_REJECTS)):  # an erasure is between its commits
+        return ()
+    found = rejects_by_period(lake, app.prefix, counted)
+    return [period for period in counted if not found[period]]
+
+
+def _marks(lineage: Lineage) -> dict[str, Mark | None]:
+    """Marks the snapshots that the days were read from, so that a later commit shows."""
+    app = lineage.app
+    names = [app.table(REJECTS), *lineage.processes]
+    tables = {app.table(RAW): lineage.stored.table} | {name: lineage.table(name) for name in names}
+    for table in filter(None, tables.values()):
+        table.refuse_other_suite(app.feed.report_suite)
+
+    def mark(name: str) -> Mark | None:
+        if not (table := tables[name]):
+            return None
+        commit = lineage.lake.read_bytes(commit_path(name, table.version))
+        return Mark.of(table.version, commit or b"")
+
+    return dict(zip(tables, lineage.lake.each(mark, tables), strict=True))
+
+
+def _writer(lineage: Lineage) -> Owner | None:
+    """Works out who last loaded the tables, for a store that does not name their owner."""
+    table = lineage.stored.table
+    if not (table and table.info and table.file_count):
+        return None
+    newest = table.newest_file()
+    record = lineage.stored.record(newest.partition["period"])
+    assert record
+    reading = record.reading
+    return Owner(
+        app=table.info.app if newest.run_id else None,
+        protection=Protection(dropped=reading.dropped_columns, hashed=reading.hashed_columns),
+    )

@@ -1,0 +1,24 @@
+"""Says what a store holds of an app. It changes nothing, and needs no JVM."""
+
+from deltalake.exceptions import DeltaError
+
+from watcherd.contract.access import Credentials
+from watcherd.contract.inventory import Inventory
+from watcherd.contract.spec import InventoryRequest
+from watcherd_jobs.errors import JobError
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.lineage.inventory import take_inventory
+from watcherd_jobs.tools.serving import serve
+
+
+def answer(request: InventoryRequest, credentials: Credentials) -> Inventory:
+    lineage = Lineage(Lake(request.app.store, credentials), request.app)
+    try:
+        return take_inventory(lineage, request.known_months)
+    except (OSError, DeltaError) as error:
+        raise JobError(str(error).partition("\n")[0]) from None
+
+
+if __name__ == "__main__":
+    serve(InventoryRequest, answer)

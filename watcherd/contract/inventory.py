@@ -1,0 +1,108 @@
+"""What a store holds of an app, and who may write it. Both planes judge a day by these."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping
+from datetime import date, datetime
+from typing import Self
+
+from pydantic import Field
+
+from watcherd.contract.base import Message
+from watcherd.feeds.wording import listed
+
+OWNERS = "_watcherd/_owners"  # a file for each prefix
+MARKED_BYTES = 4096  # a commit opens with its time, and can be megabytes long
+
+
+def owner_path(prefix: str) -> str:
+    return f"{OWNERS}/{prefix}.json"
+
+
+def commit_path(table: str, version: int) -> str:
+    return f"{table}/_delta_log/{version:020}.json"
+
+
+def short_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+class Protection(Message):
+    """The feed's columns that are dropped or hashed before tb_raw."""
+
+    dropped: tuple[str, ...] = ()
+    hashed: tuple[str, ...] = ()
+
+    def given_up_by(self, other: "Protection") -> list[str]:
+        """Lists the columns that `other` would store more plainly."""
+        kept_out = set(other.dropped)
+        return sorted({*self.dropped} - kept_out | {*self.hashed} - kept_out - {*other.hashed})
+
+
+class Home(Message):
+    """Tells one daemon from another."""
+
+    state: str  # an id that its state database keeps
+    host: str
+    folder: str  # its state_dir, with links resolved
+    store: str  # the store's location as it saw it, with links resolved
+
+
+class Owner(Message):
+    """Names who writes a prefix's tables. It is written before each submit."""
+
+    app: str | None  # None for `watcherctl load`
+    protection: Protection = Protection()
+    # The rest is unknown for tables that were written before stores named their owners.
+    home: Home | None = None
+    version: int | None = None
+    definition: str | None = None  # a digest of that version
+    live_since: datetime | None = None
+    submits: int = 0  # a state that has counted fewer is an old copy
+    submit: str | None = None  # the token of the only submit that may commit
+    written_at: datetime | None = None
+
+
+class Mark(Message):
+    """A table's newest commit. Two small reads show whether it is still the newest."""
+
+    version: int
+    digest: str
+
+    @classmethod
+    def of(cls, version: int, commit: bytes) -> Self:
+        return cls(version=version, digest=short_digest(commit[:MARKED_BYTES]))
+
+
+class StoredDay(Message):
+    """What an app's tables hold of one date."""
+
+    fingerprints: dict[str, str] = Field(default_factory=dict)  # of its own periods in tb_raw
+    loads: dict[str, str] = Field(default_factory=dict)  # their load ids
+    expired: tuple[str, ...] = ()  # its periods that retention has dropped from tb_raw
+    deliveries: str = ""  # a digest of all those with hits on it
+    # The processes whose tables do not follow from tb_raw:
+    behind: tuple[str, ...] = ()  # until they next run
+    stuck: tuple[str, ...] = ()  # and cannot, since rows that they were built from have gone
+    dropped: tuple[str, ...] = ()  # on purpose, by retention or drop_and_replace
+
+    def holds(self, period: str, fingerprint: str) -> bool:
+        return self.fingerprints.get(period) == fingerprint
+
+    def lacks(self, delivered: Mapping[str, str], processes: Collection[str]) -> Iterator[str]:
+        """Says why these processes' tables are not built from these fingerprints, by period."""
+        if unloaded := sorted(p for p, one in delivered.items() if not self.holds(p, one)):
+            yield f"Not loaded yet: {listed(unloaded)}."
+        for names, text in (
+            (self.dropped, "Dropped from the tables of {}, by retention or drop_and_replace."),
+            (self.stuck, "Cannot be built by {}: the store has lost rows that it needs."),
+            (self.behind, "Not built yet by {}."),
+        ):
+            if chosen := [name for name in names if name in processes]:
+                yield text.format(listed(chosen))
+
+
+class Inventory(Message):
+    marks: dict[str, Mark | None]  # by table; None for one that the store lacks
+    months: dict[str, str]  # a digest of each month's days, by `2026-03`
+    days: dict[date, StoredDay]  # only in the months whose digests the asker did not have
+    writer: Owner | None = None  # as tb_raw's newest delivery shows it

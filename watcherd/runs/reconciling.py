@@ -1,0 +1,262 @@
+"""Compares an app's store with the state: at each poll, before each run, and for `/ready`."""
+
+import asyncio
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import structlog
+from pydantic import ValidationError
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from watcherd.clock import utc_now
+from watcherd.config.model import Config
+from watcherd.connections.base import Storage
+from watcherd.connections.stores import open_store
+from watcherd.contract.inventory import Inventory, Owner
+from watcherd.contract.privacy import ERASURES, Erasure, applied_path
+from watcherd.errors import WatcherdError
+from watcherd.notify import store_notices
+from watcherd.notify.bulletin import Bulletin, bulletin
+from watcherd.runs import repairs
+from watcherd.runs.inventories import (
+    Drift,
+    ask_inventory,
+    empty_inventory,
+    find_drift,
+    record_inventory,
+)
+from watcherd.runs.loads import follow_target, target_of
+from watcherd.runs.ownership import Claimant, StoppedError, listed_erasures, read_file, read_owner
+from watcherd.runs.specs import app_spec
+from watcherd.state.database import State, StateError
+from watcherd.state.tables import AppRow, RunRow
+
+PATIENCE_SECONDS = 30
+
+log = structlog.get_logger(__name__)
+_under_way: dict[tuple[Path, str], asyncio.Task[None]] = {}
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the state says of an app's store."""
+
+    claimant: Claimant
+    marks: dict[str, Any] | None
+    months: dict[str, str]
+    erasures: dict[str, bool]
+    submits: int
+    fault: str | None
+    is_rewritten: bool  # it has been erased or scrubbed, which a restore would undo
+    rewrites: list[str]  # the steps that it is known to owe
+    running: int | None  # the run that may be committing
+
+    @classmethod
+    def read(cls, session: Session, config: Config, app: str) -> Self:
+        row = session.get(AppRow, app) or AppRow(submits=0)
+        is_there = row.target == target_of(config, app)
+        return cls(
+            claimant=Claimant.read(session, config, app),
+            marks=row.marks if is_there else None,
+            months=(is_there and row.months) or {},
+            erasures=row.erasures or {},
+            submits=row.submits,
+            fault=row.store_fault,
+            is_rewritten=bool(row.erasures or row.scrubbed),
+            rewrites=row.rewrites or [],
+            running=session.scalar(select(RunRow.id).filter_by(status="running", lane=app)),
+        )
+
+
+@dataclass
+class Found:
+    """What the store says."""
+
+    owner: Owner | None
+    drift: Drift
+    erasures: dict[str, bool]  # by file of the list: whether it names the app's prefix
+    owes_erasure: bool
+    lost_erasures: str | None
+    objections: list[str] = field(default_factory=list)
+    inventory: Inventory | None = None
+
+    @property
+    def stop(self) -> str | None:
+        """Why the app's runs must not go on."""
+        return "\n".join(filter(None, [*self.objections, self.lost_erasures])) or None
+
+
+def went_back(expected: Expected, drift: Drift) -> bool:
+    """Says whether there are tables that do not follow from those that the state last saw."""
+    marks = expected.marks or {}
+    has_appeared = any(table in marks and not marks[table] for table in drift.ahead)
+    return not drift.is_empty and bool(drift.replaced or has_appeared or not marks)
+
+
+async def look(store: Storage, config: Config, app: str, expected: Expected) -> Found:
+    """Asks the store a few small questions, whose number does not grow with its history."""
+    settings, claimant = config.apps[app], expected.claimant
+    owner, names = await read_owner(store, settings.prefix), await listed_erasures(store)
+    drift = await find_drift(store, settings, expected.marks)
+    erasures = {name: expected.erasures[name] for name in names & expected.erasures.keys()}
+    for name in names - erasures.keys():
+        erasures[name] = settings.prefix in await _prefixes_of(store, name)
+    asked = {name for name, is_named in erasures.items() if is_named and not drift.is_empty}
+    applied = await read_file(store, applied_path(settings.prefix)) if asked else None
+    return Found(
+        owner=owner,
+        drift=drift,
+        erasures=erasures,
+        owes_erasure=bool(asked.difference(json.loads(applied or b"[]"))),
+        lost_erasures=claimant.lost_erasures(names, is_new=drift.is_empty and not owner),
+        objections=claimant.objections(owner, utc_now()),
+    )
+
+
+async def look_closely(config: Config, app: str, expected: Expected, found: Found) -> None:
+    """Takes an inventory. It also tells whose the tables are, if the store does not."""
+    if found.drift.is_empty:
+        found.inventory = empty_inventory(config.apps[app])
+        return
+    found.inventory = await ask_inventory(config, app_spec(config, app), expected.months)
+    if found.owner is None:
+        found.objections = expected.claimant.objections(found.inventory.writer, utc_now())
+
+
+async def reconcile(
+    state: State, config: Config, app: str, *, before: tuple[RunRow, Storage] | None = None
+) -> None:
+    """Brings the state in line with the store, and tells of what that takes. `config` is deployed.
+
+    Before a run, it raises whatever keeps that run from the store.
+    """
+    run, expected = before[0] if before else None, None
+    try:
+        expected = await state.read(Expected.read, config, app)
+        if before:
+            found = await look(before[1], config, app, expected)
+        else:
+            name = config.apps[app].store
+            async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
+                found = await look(store, config, app, expected)
+        # An erasure may go on where only the list is short: it is how a lost list is made again.
+        is_erasure = bool(run and run.trigger == "privacy")
+        is_stopped = bool(found.objections or (found.lost_erasures and not is_erasure))
+        is_idle = expected.running in (None, run and run.id)
+        if found.drift and is_idle and not is_stopped:
+            await look_closely(config, app, expected, found)
+    except (WatcherdError, TimeoutError) as error:
+        if isinstance(error, StateError):
+            raise
+        await state.write(_record_fault, config, app, cannot_ask(config, app, error))
+        if before:
+            raise
+        return
+    if _is_news(expected, found):
+        await state.write(_record, config, app, expected, found, run and run.id)
+    if before and (found.objections or is_stopped):
+        raise StoppedError(found.stop)
+
+
+def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:
+    """Starts to reconcile, unless that is under way. So requests cannot pile up inventories."""
+    key = state.path, app
+    if key not in _under_way:
+        _under_way[key] = asyncio.create_task(_reconcile_and_mend(state, config, app))
+        _under_way[key].add_done_callback(lambda _: _under_way.pop(key))
+    return _under_way[key]
+
+
+async def _reconcile_and_mend(state: State, config: Config, app: str) -> None:
+    def mend(session: Session) -> None:
+        with bulletin(session, config, utc_now()) as news:
+            repairs.mend(session, config, news, app, utc_now())
+
+    with suppress(StateError):  # /health shows it
+        await reconcile(state, config, app)
+        await state.write(mend)
+
+
+def cannot_ask(config: Config, app: str, error: Exception) -> str:
+    return f"Store '{config.apps[app].store}' cannot be asked. {error or 'It did not answer in time.'}"
+
+
+def store_faults(session: Session, apps: list[str]) -> list[str]:
+    faults = select(AppRow.store_fault).where(AppRow.name.in_(apps))
+    return list(filter(None, session.scalars(faults)))
+
+
+async def _prefixes_of(store: Storage, name: str) -> tuple[str, ...]:
+    try:
+        return Erasure.model_validate_json(await read_file(store, f"{ERASURES}/{name}") or b"").prefixes
+    except ValidationError:  # every load refuses it, and says so
+        return ()
+
+
+def _is_news(expected: Expected, found: Found) -> bool:
+    return bool(
+        found.drift
+        or found.owes_erasure
+        or found.stop != expected.fault
+        or not found.erasures.keys() <= expected.erasures.keys()
+        or (found.owner and found.owner.submits > expected.submits)
+    )
+
+
+def _record_fault(session: Session, config: Config, app: str, fault: str) -> None:
+    row = follow_target(session, config, app, utc_now())
+    if row.store_fault != fault:
+        log.warning("store not reconciled", app=app, cause=fault)
+    row.store_fault = fault
+
+
+def _record(
+    session: Session, config: Config, app: str, expected: Expected, found: Found, run_id: int | None
+) -> None:
+    now = utc_now()
+    row = follow_target(session, config, app, now)
+    row.erasures = (row.erasures or {}) | found.erasures
+    if (row.submits, row.marks) != (expected.submits, expected.marks):
+        return  # a run or another look came between, and knows better
+    with bulletin(session, config, now) as news:
+        if expected.running not in (None, run_id):
+            replaced = found.drift.replaced and f"Store '{config.apps[app].store}' has changed."
+            row.store_fault = found.stop or replaced or None
+            return
+        row.store_fault = found.stop
+        if store_notices.stop_judged(news, app, found.stop):
+            repairs.resume(session, app, now)
+        if not found.objections and (found.inventory or not found.lost_erasures):
+            _follow_store(session, config, news, row, expected, found, now)
+
+
+def _follow_store(
+    session: Session,
+    config: Config,
+    news: Bulletin,
+    row: AppRow,
+    expected: Expected,
+    found: Found,
+    now: datetime,
+) -> None:
+    owner, changes = found.owner, store_notices.Changes(gone=found.drift.replaced)
+    if owner and owner.submits > row.submits:
+        changes.is_state_older = row.submits > 0
+        changes.cancelled = repairs.cancel_destructive(session, row.name, owner.written_at or now)
+        row.submits = owner.submits
+    owed = {"erase"} if found.owes_erasure else set()
+    if found.inventory:
+        is_back = went_back(expected, found.drift)
+        changes.lost = record_inventory(session, config, row, found.inventory, now, went_back=is_back)
+        changes.is_empty = found.drift.is_empty
+        row.needs_repair |= is_back or not repairs.was_given_up(session, row.name)
+        if is_back and expected.is_rewritten:
+            changes.rewrites = repairs.rewrites_to_redo(config, row)
+            owed.update(changes.rewrites)
+    repairs.owe(session, config, row, owed, now)
+    store_notices.reconciled(news, row.name, config.apps[row.name].store, changes)
