@@ -22,6 +22,7 @@ def test_old_runs_go_with_their_logs_unless_they_will_be_tried_again(site):
 
 
 def test_a_backup_restores_what_was_there(site):
+    site.once()
     site.do("pause", "shop")
     site.do("backup", site.folder / "it's a backup")
     assert site.ctl("backup", site.folder / "it's a backup").code == 2

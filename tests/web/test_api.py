@@ -180,7 +180,7 @@ def test_every_action_is_described():
     actions = {one["post"]["operationId"] for one in document["paths"].values() if "post" in one}
     assert actions >= {
         *("pause", "resume", "poll", "run", "retry", "cancel"),
-        *("accept", "skip", "deploy", "rollback"),
+        *("accept", "skip", "unskip", "deploy", "rollback"),
     }
     for path, operations in document["paths"].items():
         for one in operations.values():

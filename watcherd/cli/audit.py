@@ -14,10 +14,10 @@ from watcherd.cli.context import (
     config_of,
     confirm,
     console,
+    found_workspace_of,
     plain,
     print_json,
     print_table,
-    workspace_of,
 )
 from watcherd.cli.mapping import App, Process, mapping
 from watcherd.clock import show_time
@@ -49,7 +49,7 @@ def audit(
 
     if day and (first or last):
         raise UsageError("Give either --date, or --from and --to.")
-    workspace, limit = workspace_of(context), None if day or first or as_json else LATEST_DAYS
+    workspace, limit = found_workspace_of(context), None if day or first or as_json else LATEST_DAYS
     days = list_audits(workspace, app, day or first, day or last, limit)
     if not days:
         workspace.config.audit_of(app)

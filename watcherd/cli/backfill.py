@@ -11,7 +11,7 @@ from watcherd.cli.deploy import DryRun
 from watcherd.cli.exits import run_until_stopped
 from watcherd.cli.runs import Wait, follow
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import counted
+from watcherd.feeds.wording import counted, listed
 
 if TYPE_CHECKING:
     from watcherd.operations.backfill import Plan
@@ -66,6 +66,10 @@ def _describe(plan: "Plan") -> None:
     if "loader" in plan.order.processes:
         deliveries = counted(plan.deliveries, "delivery", "deliveries")
         console.print(f"{deliveries} known for those days, listing {counted(plan.records, 'row')}.")
+    if plan.undelivered:
+        console.print(
+            f"There is no delivery to load for {listed(plan.undelivered)}.", style="yellow"
+        )
     if plan.estimated_seconds and plan.batches > 1:
         console.print(f"At its recent pace: {timedelta(seconds=round(plan.estimated_seconds))}.")
     for table, dates in plan.dropped.items():

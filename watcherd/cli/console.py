@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import workspace_of
+from watcherd.cli.context import unused_state, workspace_of
 from watcherd.operations.console import read_token, rotate_token, sign_in_link
 
 commands = typer.Typer()
@@ -24,5 +24,7 @@ def print_link(
     if rotate:
         rotate_token(workspace)
     print(read_token(workspace) if token else sign_in_link(workspace))
+    if not workspace.is_used:
+        print(unused_state(workspace.config), file=sys.stderr)
     if not workspace.daemon_is_up:
         print("The daemon is not running. This works once it is.", file=sys.stderr)

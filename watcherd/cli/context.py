@@ -37,7 +37,31 @@ def config_of(context: typer.Context) -> Config:
 
 
 def workspace_of(context: typer.Context) -> Workspace:
+    """Opens the state for a command that can begin one."""
     return Workspace.open(config_of(context))
+
+
+def found_workspace_of(context: typer.Context) -> Workspace:
+    """Opens the state for a command on what it holds. It makes none, and says if it is unused."""
+    workspace = Workspace.find(config_of(context))
+    if not workspace.is_used:
+        print(unused_state(workspace.config), file=sys.stderr)
+    return workspace
+
+
+def used_workspace(config: Config, advice: str = "") -> Workspace:
+    """Opens the state for a command that would mislead if it changed one that nothing reads."""
+    workspace = Workspace.find(config)
+    if not workspace.is_used:
+        raise WatcherdError(f"{unused_state(config)} Nothing was changed. {advice}".strip())
+    return workspace
+
+
+def unused_state(config: Config) -> str:
+    return (
+        f"No daemon has used this state, {inert(str(config.state_dir))}. If one runs elsewhere,"
+        " use watcherctl on its machine, with its config."
+    )
 
 
 def plain(value: object) -> Text:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from watcherd.cli.arguments import date_option, duration_argument
-from watcherd.cli.context import AsJson, console, plain, print_json, print_table, workspace_of
+from watcherd.cli.context import AsJson, console, found_workspace_of, plain, print_json, print_table
 from watcherd.clock import utc_now
 from watcherd.errors import UsageError
 
@@ -43,7 +43,7 @@ def dataflows(
 
     if first and last and first > last:
         raise UsageError("--from is after --to.")
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     until = datetime.combine(last, time.max, UTC) if last else None
     start = datetime.combine(first, time.min, UTC) if first else (until or utc_now()) - since
     flows = operations.dataflows(workspace, start, until, app)

@@ -8,10 +8,10 @@ import typer
 from rich.text import Text
 
 from watcherd.cli.arguments import FirstDate, LastDate, period_argument
-from watcherd.cli.context import AsJson, Yes, console, plain, print_json, workspace_of
+from watcherd.cli.context import AsJson, Yes, console, found_workspace_of, plain, print_json
 from watcherd.cli.watchers import WatcherName
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import listed
+from watcherd.notify.periods import periods_text
 from watcherd.operations.days import DayInfo, PeriodState, list_days
 
 commands = typer.Typer()
@@ -43,7 +43,7 @@ def days(
     as_json: AsJson = False,
 ) -> None:
     """Show each day's verdict, as a calendar of hours."""
-    found = list_days(workspace_of(context), name, first, last)
+    found = list_days(found_workspace_of(context), name, first, last)
     if as_json:
         print_json(found)
     elif not found:
@@ -57,14 +57,21 @@ def skip(
     context: typer.Context,
     name: WatcherName,
     period: PeriodArgument,
-    reason: Annotated[str, typer.Option(help="Why it will never come.")],
+    reason: Annotated[str, typer.Option(help="Why it will never come.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Wait for it again.")] = False,
     yes: Yes = False,
 ) -> None:
     """Declare a missing or damaged period lost. Then its day can fire."""
     from watcherd.operations import periods
 
-    skipped = periods.skip(workspace_of(context), name, period, reason)
-    console.print(f"Skipped {listed(skipped)}. If it comes after all, it is loaded.")
+    workspace = found_workspace_of(context)
+    if undo:
+        undone = periods.undo_skip(workspace, name, period)
+        console.print(f"No longer skipped: {periods_text(undone)}. Rows that were loaded stay.")
+    elif skipped := periods.skip(workspace, name, period, reason):
+        console.print(f"Skipped {periods_text(skipped)}. If it comes after all, it is loaded.")
+    else:
+        console.print(f"Nothing more of {period} to skip. What was skipped keeps its reason.")
 
 
 @commands.command()
@@ -78,7 +85,7 @@ def accept(
     from watcherd.cli.runs import follow
     from watcherd.operations import periods
 
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     follow(workspace, periods.accept(workspace, name, period))
 
 
@@ -115,8 +122,13 @@ def _line(day: DayInfo) -> Text:
     line = Text.assemble(
         f"{day.date} {day.date:%a}  ", cells, f"  {day.received:>2}/{day.expected} "
     )
-    line.append(day.status, _STATUS_STYLES[day.status])
+    verdict = [Text(day.status, _STATUS_STYLES[day.status])]
+    if day.skipped:  # which is never called complete
+        given_up = Text(f"{len(day.skipped)} given up", "magenta")
+        verdict = [given_up] if day.status == "complete" else [*verdict, given_up]
+    line += Text(", ").join(verdict)
     notes = [*day.waiting_for[:3], *(f"{key} skipped: {why}" for key, why in day.skipped.items())]
+    notes += [f"{key} resend skipped: {why}" for key, why in day.skipped_resends.items()]
     for note in notes:
         line += plain(f"\n{' ' * 16}{note}")
     return line

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import workspace_of
+from watcherd.cli.context import config_of
 from watcherd.contract.publish import Engine
+from watcherd.operations.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -25,4 +26,5 @@ def ddl(
     """Print SQL or dbt sources that register an app's tables."""
     from watcherd.operations.ddl import registration
 
-    print(asyncio.run(registration(workspace_of(context).production(), app, engine, schema)))
+    config = Workspace.find(config_of(context)).production()
+    print(asyncio.run(registration(config, app, engine, schema)))

@@ -10,10 +10,10 @@ from watcherd.cli.context import (
     AsJson,
     Yes,
     console,
+    found_workspace_of,
     plain,
     print_json,
     print_table,
-    workspace_of,
 )
 from watcherd.cli.exits import run_until_stopped
 from watcherd.cli.progress import progress_bar
@@ -45,7 +45,7 @@ def list_runs(
     """List runs, newest first, with each step's state, time and rows."""
     limit = limit or (None if as_json else RUNS_SHOWN)
     found = runs.list_runs(
-        workspace_of(context), app=app, job=job, tag=tag, status=status, limit=limit
+        found_workspace_of(context), app=app, job=job, tag=tag, status=status, limit=limit
     )
     if as_json:
         print_json(found)
@@ -62,7 +62,7 @@ def logs(
     keep_on: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
 ) -> None:
     """Print a run's log."""
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     run_id = run_id or next((one.id for one in runs.list_runs(workspace, limit=1)), 1)
     offset = 0
     while True:
@@ -80,7 +80,7 @@ def logs(
 @commands.command()
 def retry(context: typer.Context, run_id: RunId, wait: Wait = True, yes: Yes = False) -> None:
     """Try a failed or cancelled run again, from the step that failed."""
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     runs.retry(workspace, run_id)
     follow(workspace, [run_id], wait=wait)
 
@@ -90,7 +90,7 @@ def cancel(context: typer.Context, run_id: RunId, yes: Yes = False) -> None:
     """End a run. Steps that have committed stay."""
     from watcherd.operations.waiting import wait_for_runs
 
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     runs.cancel(workspace, run_id)
     [ended] = run_until_stopped(wait_for_runs(workspace, [run_id], start_runs=False))
     console.print(f"Run {run_id}: {ended.status}.")
@@ -112,6 +112,8 @@ def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -
         ended = run_until_stopped(wait_for_runs(workspace, run_ids, on_progress))
     print_runs(ended)
     for one in ended:
+        if one.found_nothing:
+            console.print(f"Run {one.id} found nothing to load or build for {_span(one)}.")
         if one.status == "queued":
             console.print(
                 f"Run {one.id} audits from {show_time(one.due_at)}, once Adobe has settled."
@@ -124,10 +126,10 @@ def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -
 def print_runs(found: Sequence[RunInfo]) -> None:
     rows: list[Sequence[object]] = []
     for one in found:
-        days = " to ".join(dict.fromkeys(map(str, one.days[:1] + one.days[-1:])))
+        status = "no data" if one.found_nothing else one.status
         started = show_time(one.started_at)
         version = "dev" if one.dev else f"v{one.version}" if one.version else ""
-        rows.append((one.id, f"{one.job} {version}", one.status, days, started, None, None))
+        rows.append((one.id, f"{one.job} {version}", status, _span(one), started, None, None))
         rows += [
             (
                 None,
@@ -145,6 +147,10 @@ def print_runs(found: Sequence[RunInfo]) -> None:
         if one.error:
             again = f" (next try {show_time(one.due_at)})" if one.due_at else ""
             console.print(plain(f"\nRun {one.id}{again}: {one.error}"))
+
+
+def _span(run: RunInfo) -> str:
+    return " to ".join(dict.fromkeys(map(str, run.days[:1] + run.days[-1:])))
 
 
 def _shown_status(step: StepInfo) -> str:

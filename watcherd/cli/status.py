@@ -2,10 +2,10 @@
 
 import typer
 
-from watcherd.cli.context import AsJson, console, plain, print_json, workspace_of
+from watcherd.cli.context import AsJson, console, found_workspace_of, plain, print_json
 from watcherd.clock import show_time
 from watcherd.config.watchers import WatcherConfig
-from watcherd.feeds.wording import counted
+from watcherd.feeds.wording import counted, given_up
 from watcherd.notify.periods import hours_text
 from watcherd.operations import status as operation
 from watcherd.operations.status import OpenDay
@@ -16,7 +16,7 @@ commands = typer.Typer()
 @commands.command()
 def status(context: typer.Context, as_json: AsJson = False) -> None:
     """Say what needs attention, and what each watcher is waiting for."""
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     now = operation.status(workspace)
     if as_json:
         print_json(now)
@@ -42,6 +42,12 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
             lines.append(f"List calls per day: {per_day}")
         settings = workspace.config.watchers[watcher.name]
         lines += [_explain(day, settings) for day in now.open_days if day.watcher == watcher.name]
+        lines += [
+            f"{day.date} has {given_up(len(day.periods), settings.frequency)}:"
+            f" {hours_text(day.periods)}."
+            for day in now.skipped_days
+            if day.watcher == watcher.name
+        ]
         for line in lines:
             console.print(plain(f"  {line}"))
 

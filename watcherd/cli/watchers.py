@@ -7,10 +7,13 @@ import typer
 from watcherd.cli.context import (
     AsJson,
     Yes,
+    config_of,
     confirm,
     console,
+    found_workspace_of,
     print_json,
     print_table,
+    used_workspace,
     workspace_of,
 )
 from watcherd.cli.exits import run_until_stopped
@@ -29,7 +32,8 @@ def list_watchers(
     as_json: AsJson = False,
 ) -> None:
     """List the watchers."""
-    found = [w for w in watchers.list_watchers(workspace_of(context)) if not tag or tag in w.tags]
+    every = watchers.list_watchers(found_workspace_of(context))
+    found = [w for w in every if not tag or tag in w.tags]
     if as_json:
         print_json(found)
         return
@@ -53,14 +57,19 @@ def list_watchers(
 @commands.command()
 def pause(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Stop polling a watcher, across restarts too."""
-    changed = watchers.pause(workspace_of(context), name)
+    config = config_of(context)
+    config.watcher(name)
+    advice = "To start a daemon with the watcher paused, give it `active: false`."
+    changed = watchers.pause(used_workspace(config, advice), name)
     console.print(f"{name} is paused." if changed else f"{name} was already paused.")
 
 
 @commands.command()
 def resume(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Poll a paused watcher again. It catches up on what came meanwhile."""
-    changed = watchers.resume(workspace_of(context), name)
+    config = config_of(context)
+    config.watcher(name)
+    changed = watchers.resume(used_workspace(config), name)
     console.print(f"{name} is active." if changed else f"{name} was already active.")
 
 
@@ -91,8 +100,8 @@ def reset(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Forget a watcher's ledger. Then its suite, frequency or zone can change."""
     from watcherd.operations import polls
 
-    workspace = workspace_of(context)
-    workspace.config.watcher(name)
+    config = config_of(context)
+    config.watcher(name)
     confirm(f"Forget the deliveries and verdicts of '{name}'? Its tables stay as they are.", yes)
-    polls.reset(workspace, name)
+    polls.reset(used_workspace(config), name)
     console.print(f"The next poll of {name} starts afresh.")

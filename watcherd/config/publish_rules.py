@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from watcherd.config.connections import S3Config
 from watcherd.config.faults import Fault, missing_name
+from watcherd.config.locations import resolved_location
 from watcherd.config.model import Config
 from watcherd.config.publish import TargetConfig, spellings
 from watcherd.feeds.wording import listed
@@ -75,6 +76,8 @@ def _places(config: Config, app: str, name: str) -> Iterator[tuple[object, ...]]
     for table in target.chosen(settings.table_names, settings.prefix):
         if "schema_name" in _SETTINGS[kind]:
             yield connection, target.schema_name or "public", table
-        if "path" in _SETTINGS[kind]:
-            holder = connection if kind == "hdfs" else config.stores[target.store or settings.store]
-            yield holder, target.folder(name), table
+        if kind == "hdfs":
+            yield connection, target.folder(name), table
+        elif "path" in _SETTINGS[kind]:
+            store = target.store or settings.store
+            yield resolved_location(config, store, target.folder(name)), table

@@ -7,6 +7,7 @@ from watcherd.config.connections import SourceConfig
 from watcherd.config.connector_rules import connector_faults
 from watcherd.config.faults import Fault, missing_name
 from watcherd.config.job_rules import job_faults
+from watcherd.config.locations import Location, resolved_location
 from watcherd.config.model import Config
 from watcherd.config.publish_rules import publish_faults
 from watcherd.contract.publish import LOADS
@@ -56,15 +57,17 @@ def _names_in_apps(config: Config) -> Iterator[Fault]:
 
 
 def _colliding_tables(config: Config) -> Iterator[Fault]:
-    writers: dict[tuple[object, str], str] = {}
+    locations = {name: resolved_location(config, name) for name in config.stores}
+    writers: dict[tuple[Location, str], tuple[str, str]] = {}
     for name, app in config.apps.items():
         for process, table in [*app.tables(), ("loader", f"{app.prefix}_{LOADS}")]:
             writer = f"the {process} process of app '{name}'"
-            first = writers.setdefault((config.stores[app.store], table), writer)
+            first, store = writers.setdefault((locations[app.store], table), (writer, app.store))
             if first != writer:
+                alias = f": '{store}' and '{app.store}' are one place" if store != app.store else ""
                 yield (
                     ("apps", name, "prefix" if process == "loader" else process),
-                    f"{first} already writes the table {table} in this store."
+                    f"{first} already writes the table {table} in this store{alias}."
                     " Choose another prefix or table name.",
                 )
                 break

@@ -12,6 +12,7 @@ from watcherd.feeds.candidates import (
     uploads,
     without_manifest,
 )
+from watcherd.feeds.catalogue import path_below
 from watcherd.feeds.delivery import Delivery, ListedFile
 from watcherd.feeds.fingerprints import files_fingerprint, identity
 from watcherd.feeds.names import base_name
@@ -49,10 +50,10 @@ def sight(view: PeriodFiles, old: Sighting, patience: Patience, now: datetime) -
             problems += _left_over(candidate, old)
     candidates += [c for c in unlisted if not _is_what_remains(c, old)]
     candidates = [_dated(c, old.delivery) for c in candidates]
-    for candidate in candidates:
+    current = [c for c in candidates if not _is_superseded(view, c, old.delivery)]
+    for candidate in current:
         problems += _archived(candidate, old)
 
-    current = [c for c in candidates if not old.delivery or _sent(c) >= old.delivery.sent_at]
     winner = max((c for c in current if not c.lacks), key=lambda c: _rank(c, old), default=None)
     sighting = _with_winner(old, winner) if winner else old
     return replace(
@@ -63,6 +64,7 @@ def sight(view: PeriodFiles, old: Sighting, patience: Patience, now: datetime) -
         files=files,
         unchanged_since=steady_since or now,
         awaits_marker=any(NO_MARKER in candidate.lacks for candidate in unlisted),
+        resend_skip_reason=old.resend_skip_reason if files == old.files else None,
     )
 
 
@@ -79,8 +81,15 @@ def _data_files(candidate: Candidate) -> list[ListedFile]:
     return [named.file for named in candidate.data]
 
 
-def _sent(candidate: Candidate) -> datetime:
-    return candidate.delivery.sent_at
+def _is_superseded(view: PeriodFiles, candidate: Candidate, standing: Delivery | None) -> bool:
+    """Whether the standing delivery is newer, and in the folder that is watched.
+
+    Once `path` has changed, the new folder's files count however old they are. The loader then
+    holds those that are older than the rows that they would replace.
+    """
+    if standing is None or path_below(view.folder, anchor(standing)) is None:
+        return False
+    return candidate.delivery.sent_at < standing.sent_at
 
 
 def _is_standing(candidate: Candidate, old: Sighting) -> bool:
@@ -161,7 +170,7 @@ def _left_over(candidate: Candidate, old: Sighting) -> list[Problem]:
 def _archived(candidate: Candidate, old: Sighting) -> list[Problem]:
     """Archiving a delivery that has arrived is housekeeping, not a fault."""
     cold = [file for file in candidate.files if file.archived]
-    if _is_standing(candidate, old) or (old.delivery and _sent(candidate) < old.delivery.sent_at):
+    if _is_standing(candidate, old):
         return []
     candidate.lacks += [f"{base_name(file.path)} is archived" for file in cold]
     return [Problem(file.path, ARCHIVED, old.period) for file in cold]
@@ -197,8 +206,7 @@ def _waiting_for(
 
 
 def _is_resend(candidate: Candidate, standing: Delivery) -> bool:
-    delivery = candidate.delivery
-    if delivery.fingerprint != standing.fingerprint:
-        return delivery.sent_at >= standing.sent_at
+    if candidate.delivery.fingerprint != standing.fingerprint:
+        return True
     sizes = {file.path: file.size for file in (*standing.data_files, *standing.lookup_files)}
     return any(sizes.get(file.path, file.size) != file.size for file in candidate.files)

@@ -32,6 +32,7 @@ class PeriodFiles:
     borrowed: list[ListedFile]
     readings: tuple[Reading, ...]
     first_hour_has_come: bool
+    folder: str  # the watcher's
 
     def finished(self, role: Role) -> list[NamedFile]:
         return [n for n in self.own if n.name.role == role and not n.name.is_uploading]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from watcherd.feeds.delivery import Delivery, ListedFile
+from watcherd.feeds.fingerprints import files_fingerprint
 from watcherd.feeds.manifests import Manifest
 from watcherd.feeds.period import Period
 
@@ -40,3 +41,12 @@ class Sighting:
     unchanged_since: datetime | None = None  # when they were first listed like that
     settled: tuple[ListedFile, ...] = ()  # the data files of a delivery with no manifest
     awaits_marker: bool = False
+    resend_skip_reason: str | None = None  # why `waiting_for` was given up, until a file changes
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether the delivery's files are all still there, as they were when it arrived."""
+        if self.delivery is None:
+            return False
+        paths = {file.path for file in (*self.delivery.data_files, *self.delivery.lookup_files)}
+        return files_fingerprint(f for f in self.files if f.path in paths) == self.files_version

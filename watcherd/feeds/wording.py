@@ -15,6 +15,11 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def given_up(number: int, frequency: str) -> str:
+    """Says how many periods were skipped, as every summary does."""
+    return f"{counted(number, 'hour' if frequency == 'hourly' else 'day')} given up"
+
+
 def listed(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest

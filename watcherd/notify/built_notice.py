@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
+from watcherd.config.watchers import WatcherConfig
 from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, RowCounts
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import counted, listed
+from watcherd.feeds.wording import counted, given_up, listed
 from watcherd.notify.notice import Block, Notice, Paragraph, Table
-from watcherd.notify.periods import hours_text
+from watcherd.notify.periods import hours_text, periods_text
 
 MOST_DAYS_SHOWN = 31  # Gmail cuts off an email of over 100 KB
 _METRICS = ("Hits", "Page views", "Visits", "Visitors", "Orders", "Units", "Revenue")
@@ -19,7 +20,8 @@ _METRICS = ("Hits", "Page views", "Visits", "Visitors", "Orders", "Units", "Reve
 @dataclass(frozen=True)
 class BuiltDay:
     day: date
-    absent: list[str]  # periods that have not come, or were set aside
+    absent: list[str]  # periods that have no rows: they have not come, or were set aside
+    skipped: list[str]  # periods that were given up. An earlier delivery's rows may stand
     totals: dict[str, DayTotals]  # by process
     deliveries: list[DeliveryOutcome]
     fresh: set[str]  # periods loaded since the day was last reported
@@ -27,11 +29,12 @@ class BuiltDay:
 
 
 def built_notice(
-    app: str, days: Sequence[BuiltDay], figures: Sequence[EnrichFigures], encoding: str
+    app: str, days: Sequence[BuiltDay], figures: Sequence[EnrichFigures], watcher: WatcherConfig
 ) -> Notice:
+    encoding, skipped = watcher.encoding, sum(len(day.skipped) for day in days)
     fresh = [one for day in days for one in day.deliveries if one.period in day.fresh]
     short = [day for day in days if day.absent]
-    remarks = [*_short_days(short), *remarks_on(fresh, figures, encoding)]
+    remarks = [*_short_days(days), *remarks_on(fresh, figures, encoding)]
     blocks: list[Block] = [Paragraph(text=text) for text in remarks]
     if len(days) == 1:
         title = f"{app}: {days[0].day} is built"
@@ -41,8 +44,9 @@ def built_notice(
     else:
         title = f"{app}: {len(days):,} days are built, {days[0].day} to {days[-1].day}"
         blocks += _totals_by_day(days)
+    title += f" ({given_up(skipped, watcher.frequency)})" if skipped else ""
     blocks.append(_accounting(days))
-    is_flawed = short or any(_losses(fresh, encoding)) or any(_unconverted(figures))
+    is_flawed = short or skipped or any(_losses(fresh, encoding)) or any(_unconverted(figures))
     return Notice(
         event="built",
         tone="warning" if is_flawed else "good",
@@ -108,9 +112,21 @@ def _accounting(days: Sequence[BuiltDay]) -> Table:
 
 
 def _short_days(days: Sequence[BuiltDay]) -> Iterator[str]:
-    if days:
-        gaps = listed([f"{day.day} lacks {hours_text(day.absent)}" for day in days])
-        yield f"{gaps}. The tables are built again when more arrives."
+    gaps, lost, kept = [], [], []
+    for day in days:
+        absent, skipped = set(day.absent), set(day.skipped)
+        if keys := absent - skipped:
+            gaps.append(f"{day.day} lacks {hours_text(keys)}")
+        if keys := absent & skipped:
+            lost.append(periods_text([Period.from_key(key) for key in sorted(keys)]))
+        if keys := skipped - absent:
+            kept.append(periods_text([Period.from_key(key) for key in sorted(keys)]))
+    if gaps:
+        yield f"{listed(gaps)}. The tables are built again when more arrives."
+    if lost:
+        yield f"Given up, and so not in the totals: {listed(lost)}."
+    if kept:
+        yield f"A resend was given up, so the earlier rows stand: {listed(kept)}."
 
 
 def _losses(deliveries: Sequence[DeliveryOutcome], encoding: str) -> Iterator[str]:

@@ -3,21 +3,24 @@
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time
 from watcherd.config.watchers import WatcherConfig
+from watcherd.feeds.completeness import latest_day
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import listed
+from watcherd.feeds.wording import given_up, listed
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.faults import Fault
-from watcherd.notify.late_notices import late_key, newly_late
+from watcherd.notify.late_notices import late_key, late_resends, newly_late, unfinished_resends
 from watcherd.notify.notice import MOST_ROWS_SHOWN, Block, Notice, Paragraph, Table, Verbatim
 from watcherd.notify.periods import hours_text, periods_text
 from watcherd.state.tables import DayRow, DeliveryRow
 
 _OVERDUE = ("timed_out", "partial")
+# The resends of older days are looked at by sweeps, so that history makes no poll dearer.
+_RECENT = timedelta(days=7)
 
 
 def days_judged(
@@ -29,7 +32,10 @@ def days_judged(
     changes: Sequence[tuple[DayRow, str | None]],
     listed_at: datetime,
 ) -> None:
-    """After a good listing."""
+    """Opens and ends the faults of those days, after a good listing."""
+    since = min([latest_day(watcher.policy, listed_at) - _RECENT, *days])
+    resends = unfinished_resends(session, name, since)
+    late_resends(news, name, watcher, resends, listed_at)
     if not days:
         return
     in_span = select(DayRow).where(DayRow.watcher == name, DayRow.day.between(min(days), max(days)))
@@ -45,7 +51,7 @@ def days_judged(
             follows=None if first.received else _key(name, first.day - timedelta(days=1)),
         )
     newly_late(session, news, name, watcher, list(rows.values()), listed_at)
-    _recover(news, name, rows)
+    _recover(session, news, name, watcher, rows, resends)
 
 
 def periods_skipped(news: Bulletin, name: str, row: DayRow, periods: Sequence[Period]) -> None:
@@ -68,24 +74,40 @@ def days_forgotten(
         news.dismiss(Notice(event=event, tone="good", title=title, path="/"), *keys)
 
 
-def _recover(news: Bulletin, name: str, rows: dict[date, DayRow]) -> None:
+def _recover(
+    session: Session,
+    news: Bulletin,
+    name: str,
+    watcher: WatcherConfig,
+    rows: dict[date, DayRow],
+    resends: Collection[Period],
+) -> None:
     def open_periods(event: str) -> list[Period]:
         keys = news.open_keys(*(f"{event}/{name}/{day}" for day in (min(rows), max(rows))))
         return sorted((p for p in map(_period, keys) if p.day in rows), key=str)
 
     ended = [p.day for p in open_periods("timed_out") if rows[p.day].status not in _OVERDUE]
-    whole = [day for day in ended if rows[day].status == "complete"]
+    complete = [day for day in ended if rows[day].status == "complete"]
     if ended:
-        days = whole or ended
-        how = "whole at last" if whole else "waiting again"
+        days = complete or ended
+        how = "whole at last" if complete else "waiting again"
+        if skipped := _count_skipped(session, name, complete):
+            how = f"no longer waiting, with {given_up(skipped, watcher.frequency)}"
         title = f"{name}: {listed(days, 3)} {'is' if len(days) == 1 else 'are'} {how}"
         notice = Notice(event="timed_out", tone="good", title=title, path=_path(name, days[-1]))
-        (news.all_clear if whole else news.dismiss)(notice, *(_key(name, day) for day in ended))
-    if come := [p for p in open_periods("late") if p.key not in rows[p.day].missing]:
+        end = news.all_clear if complete else news.dismiss
+        end(notice, *(_key(name, day) for day in ended))
+    late = [period for period in open_periods("late") if period not in resends]
+    if come := [period for period in late if period.key not in rows[period.day].missing]:
         title = f"{name}: {periods_text(come)} {'has' if len(come) == 1 else 'have'} arrived"
         notice = Notice(event="late", tone="good", title=title, path=_path(name, come[-1].day))
         # A feed that lags has a late hour arrive every hour.
         news.all_clear(notice, *(late_key(name, period.key) for period in come), only_at_end=True)
+
+
+def _count_skipped(session: Session, name: str, days: Collection[date]) -> int:
+    query = select(func.count(DeliveryRow.skip_reason)).filter_by(watcher=name)
+    return session.scalar(query.where(DeliveryRow.day.in_(days))) or 0
 
 
 def _key(name: str, day: date) -> str:

@@ -1,9 +1,9 @@
-"""Periods that are late, while their day can still become whole in time."""
+"""Late periods of days that can still become whole in time, and resends that have stalled."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time
@@ -11,11 +11,13 @@ from watcherd.config.values import format_duration
 from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.lateness import late_periods, stretches
 from watcherd.feeds.period import Period
+from watcherd.feeds.sighting import Sighting
 from watcherd.feeds.wording import listed
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.faults import Fault
-from watcherd.notify.notice import MOST_ROWS_SHOWN, Notice, Paragraph, Table
+from watcherd.notify.notice import MOST_ROWS_SHOWN, Notice, Paragraph, Table, Verbatim
 from watcherd.notify.periods import periods_text
+from watcherd.state.sightings import decode
 from watcherd.state.tables import DayRow, DeliveryRow
 
 
@@ -68,6 +70,57 @@ def newly_late(
         path=f"/watchers/{name}/days/{first.day}",
     )
     news.alarm(notice, *(_fault(name, one) for one in fresh))
+
+
+def unfinished_resends(session: Session, name: str, since: date) -> dict[Period, Sighting]:
+    """Finds the periods from that day on that have a delivery, and part of another."""
+    query = select(DeliveryRow.sighting).where(
+        DeliveryRow.watcher == name,
+        DeliveryRow.day >= since,
+        DeliveryRow.fingerprint.is_not(None),
+        DeliveryRow.skip_reason.is_(None),
+        func.json_array_length(DeliveryRow.waiting_for) > 0,
+    )
+    found = (decode(text) for text in session.scalars(query.order_by(DeliveryRow.day)) if text)
+    return {sighting.period: sighting for sighting in found}
+
+
+def late_resends(
+    news: Bulletin,
+    name: str,
+    watcher: WatcherConfig,
+    resends: dict[Period, Sighting],
+    listed_at: datetime,
+) -> None:
+    """Tells of resends whose files have stopped coming. They keep their days from being ready."""
+    # No day's deadline covers a resend, so it is late at some time even with `late_after: null`.
+    patience = watcher.timeout if watcher.late_after is None else watcher.late_after
+    stalled = {
+        Fault(late_key(name, period.key), "resend", f"{name}: the resend of {period} is late"): one
+        for period, one in resends.items()
+        if one.unchanged_since and one.unchanged_since + patience <= listed_at
+    }
+    fresh = news.unreported(list(stalled))
+    if not fresh:
+        return
+    periods = sorted((stalled[fault].period for fault in fresh), key=str)
+    rows = [(str(one), listed(resends[one].waiting_for)) for one in periods[:MOST_ROWS_SHOWN]]
+    notice = Notice(
+        event="late",
+        tone="warning",
+        title=f"{name}: the resend of {periods_text(periods)} is late",
+        blocks=(
+            Paragraph(text=f"It began, but no file has come for {format_duration(patience)}:"),
+            Table(headings=("Period", "So far"), rows=tuple(rows)),
+            Paragraph(
+                text="Rows loaded earlier stay, but the day is not ready meanwhile. Ask Adobe to"
+                " send it again, or give the resend up:"
+            ),
+            Verbatim(text=f"watcherctl skip {name} {periods[0].key} --reason '...'"),
+        ),
+        path=f"/watchers/{name}/days/{periods[0].day}",
+    )
+    news.alarm(notice, *fresh)
 
 
 def _fault(name: str, period: Period) -> Fault:

@@ -53,17 +53,32 @@ def deliveries_skipped(news: Bulletin, app: str, periods: Sequence[Period]) -> N
     news.dismiss(notice, *(_delivery_key(app, period.key) for period in periods))
 
 
+def deliveries_unskipped(
+    news: Bulletin, app: str, watcher: str, outcomes: Sequence[DeliveryOutcome]
+) -> None:
+    """Opens again the faults of the deliveries that a skip had ended."""
+    if not outcomes:
+        return
+    periods = [Period.from_key(one.period) for one in outcomes]
+    rows = tuple((_when(one), one.cause or "") for one in outcomes)
+    notice = Notice(
+        event="delivery",
+        tone="warning",
+        title=f"{app}: {periods_text(periods)} set aside again, as a skip was undone",
+        blocks=(Table(headings=("Period", "Cause"), rows=rows),),
+        path=f"/watchers/{watcher}/days/{periods[0].day}",
+    )
+    news.alarm(notice, *(_set_aside(app, one) for one in outcomes))
+
+
 def deliveries_settled(
     news: Bulletin, run: RunRow, watcher: str, outcomes: Sequence[DeliveryOutcome], log_end: str
 ) -> None:
     def having(*statuses: str) -> dict[str, DeliveryOutcome]:
         return {_delivery_key(run.app, o.period): o for o in outcomes if o.status in statuses}
 
-    def unreported(status: str, state: str) -> dict[Fault, DeliveryOutcome]:
-        found = {}
-        for key, one in having(status).items():
-            title = f"{run.app}: the delivery for {_when(one)} is {state}"
-            found[Fault(key, one.cause or state, title)] = one
+    def unreported(status: str) -> dict[Fault, DeliveryOutcome]:
+        found = {_set_aside(run.app, one): one for one in having(status).values()}
         return {fault: found[fault] for fault in news.unreported(list(found))}
 
     loaded = having("loaded", "unchanged")
@@ -71,10 +86,10 @@ def deliveries_settled(
         title = f"{run.app}: loaded at last: {listed([_when(loaded[key]) for key in keys], 3)}"
         notice = Notice(event="delivery", tone="good", title=title, path=f"/runs/{run.id}")
         news.all_clear(notice, *keys)
-    if damaged := unreported("damaged", "damaged"):
+    if damaged := unreported("damaged"):
         held = list(having("held_back").values())
         news.alarm(_damaged(run, watcher, list(damaged.values()), held, log_end), *damaged)
-    if shrunk := unreported("shrunk", "held until it is accepted"):
+    if shrunk := unreported("shrunk"):
         news.alarm(_shrunk(run, watcher, list(shrunk.values())), *shrunk)
 
 
@@ -84,6 +99,12 @@ def _step_key(run: RunRow, step: StepRow) -> str:
 
 def _delivery_key(app: str | None, period: str) -> str:
     return f"delivery/{app}/{period}"
+
+
+def _set_aside(app: str | None, outcome: DeliveryOutcome) -> Fault:
+    state = "held until it is accepted" if outcome.status == "shrunk" else "damaged"
+    title = f"{app}: the delivery for {_when(outcome)} is {state}"
+    return Fault(_delivery_key(app, outcome.period), outcome.cause or state, title)
 
 
 def _when(outcome: DeliveryOutcome) -> str:

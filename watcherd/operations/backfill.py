@@ -55,6 +55,7 @@ class Plan:
     days: list[date]
     batches: int
     deliveries: int
+    undelivered: list[date]  # days of which its loader has nothing to take
     records: int  # as far as manifests say
     estimated_seconds: float | None
     dropped: dict[str, int]  # by table: the dates that it would lose
@@ -91,6 +92,9 @@ async def plan_runs(workspace: Workspace, request: Request, *, dry: bool = False
         days=days,
         batches=-(-len(days) // batch_size(config, order, len(days))),
         deliveries=len(taken),
+        undelivered=sorted(set(days) - {row.day for row in taken})
+        if "loader" in order.processes
+        else [],
         records=sum(row.records or 0 for row in taken),
         estimated_seconds=seconds and seconds * len(days),
         dropped=dropped,

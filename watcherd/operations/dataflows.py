@@ -1,4 +1,4 @@
-"""What each connector has ingested. A batch is the connector's step in one run."""
+"""What each connector has ingested. A batch is a run's connector step that had records."""
 
 import asyncio
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, case, func, select
 from sqlalchemy.orm import Session
 
 from watcherd.connections.stores import credentials_for, store_place
@@ -87,11 +87,13 @@ async def preview(workspace: Workspace, app: str, limit: int = 5) -> list[dict[s
 
 def _steps_of(app: str) -> Select[StepRow, Any]:
     """A step that waits to be tried again has failed, until it succeeds."""
+    received = StepRow.figures["counts"]["rows_in"].as_integer()
+    has_failed = StepRow.error.is_not(None)
     return (
         select(StepRow, _ENDED_AT)
         .join(RunRow)
         .where(RunRow.app == app, ~RunRow.dev, StepRow.name == "connector")
-        .where((StepRow.status == "succeeded") | StepRow.error.is_not(None))
+        .where(case((StepRow.status == "succeeded", received > 0), else_=has_failed))
         .order_by(_ENDED_AT.desc(), RunRow.id.desc())
     )
 

@@ -37,6 +37,7 @@ class DeliveryInfo:
     arrived_at: datetime | None
     resent_at: datetime | None
     skip_reason: str | None
+    is_arriving: bool  # it, or a resend of it, still lacks files
     remarks: list[str]  # what it waits for, and what is wrong with it
     files: list[FileInfo]
     loads: dict[str, LoadInfo]  # by app
@@ -44,7 +45,7 @@ class DeliveryInfo:
 
 @dataclass(frozen=True)
 class Account:
-    """delivered = not_loaded + rejects + erased + raw, and
+    """delivered + kept = not_loaded + rejects + erased + raw, and
     raw + multiplied = not_built + filtered + events.
     """
 
@@ -52,6 +53,7 @@ class Account:
     not_loaded: int
     rejects: int
     erased: int
+    kept: int  # raw rows of earlier deliveries, whose resends are not loaded
     raw: int
     not_built: int
     filtered: dict[str, int]  # by reason, the largest first
@@ -106,6 +108,7 @@ def _delivery(row: DeliveryRow, loads: dict[str, dict[str, LoadRow]]) -> Deliver
         arrived_at=row.arrived_at,
         resent_at=row.resent_at,
         skip_reason=row.skip_reason,
+        is_arriving=bool(row.waiting_for),
         remarks=remarks,
         files=files,
         loads={
@@ -116,18 +119,35 @@ def _delivery(row: DeliveryRow, loads: dict[str, dict[str, LoadRow]]) -> Deliver
     )
 
 
+def _event_counts(load: LoadRow) -> RowCounts | None:
+    is_current = load.event_counts and "event" not in load.unbuilt
+    return RowCounts.model_validate(load.event_counts) if is_current else None
+
+
+def _stored_rows(load: LoadRow) -> int:
+    """Counts the raw rows of a period whose last outcome may be that of a resend set aside."""
+    if events := _event_counts(load):
+        return events.rows_in
+    outcome = DeliveryOutcome.model_validate(load.outcome)
+    is_of_stored_rows = outcome.status in ("loaded", "unchanged")
+    return outcome.raw_rows if is_of_stored_rows else outcome.previous_rows or 0
+
+
 def _account(
     deliveries: list[DeliveryRow], loads: dict[str, LoadRow], totals: dict[str, DayTotals]
 ) -> Account:
-    not_loaded, outcomes, counts = 0, [], []
+    not_loaded, kept, outcomes, counts = 0, 0, [], []
     for delivery in deliveries:
         load = loads.get(delivery.period)
-        if not (load and load.status == "loaded" and load.fingerprint == delivery.fingerprint):
+        if load and load.status == "loaded" and load.fingerprint == delivery.fingerprint:
+            outcomes.append(DeliveryOutcome.model_validate(load.outcome))
+        else:
             not_loaded += delivery.records or 0
-            continue
-        outcomes.append(DeliveryOutcome.model_validate(load.outcome))
-        if load.event_counts and "event" not in load.unbuilt:
-            counts.append(RowCounts.model_validate(load.event_counts))
+            if not (load and load.stored):
+                continue
+            kept += _stored_rows(load)
+        if events := _event_counts(load):
+            counts.append(events)
     raw, rejects = sum(one.raw_rows for one in outcomes), sum(one.rejects for one in outcomes)
     filtered = sum((Counter(one.filtered) for one in counts), Counter[str]())
     erased = sum(one.erased for one in outcomes)
@@ -136,8 +156,9 @@ def _account(
         not_loaded=not_loaded,
         rejects=rejects,
         erased=erased,
-        raw=raw,
-        not_built=raw - sum(one.rows_in for one in counts),
+        kept=kept,
+        raw=raw + kept,
+        not_built=raw + kept - sum(one.rows_in for one in counts),
         filtered=dict(filtered.most_common()),
         multiplied=sum(one.multiplied for one in counts),
         events=sum(one.rows_out for one in counts),

@@ -1,16 +1,19 @@
 """Each day's verdict, hour by hour."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.period import Period
 from watcherd.operations.workspace import Workspace
+from watcherd.state.conditions import ON_ITS_DAY
 from watcherd.state.tables import DayRow, DeliveryRow
 
 PeriodState = Literal["arrived", "empty", "late", "resent", "arriving", "skipped", "missing"]
@@ -28,6 +31,14 @@ class DayInfo:
     periods: dict[str, PeriodState]
     waiting_for: list[str]
     skipped: dict[str, str]  # period: reason
+    skipped_resends: dict[str, str]  # the same, where a delivery stands and its resend stalled
+
+
+@dataclass(frozen=True)
+class SkippedDay:
+    watcher: str
+    date: date
+    periods: list[str]
 
 
 def list_days(
@@ -40,14 +51,34 @@ def list_days(
             select(DayRow).filter_by(watcher=name).where(DayRow.day.between(*span)).order_by("day")
         ).all()
         deliveries = defaultdict(list)
-        for row in session.scalars(
-            select(DeliveryRow).filter_by(watcher=name).where(DeliveryRow.day.between(*span))
+        resends: dict[date, dict[str, str]] = defaultdict(dict)
+        query = select(DeliveryRow, func.json_extract(DeliveryRow.sighting, "$.resend_skip_reason"))
+        for row, reason in session.execute(
+            query.where(DeliveryRow.watcher == name, DeliveryRow.day.between(*span))
         ):
             deliveries[row.day].append(row)
-    return [_day_info(watcher, day, deliveries[day.day]) for day in days]
+            if reason and not row.skip_reason:
+                resends[row.day][row.period] = reason
+    return [_day_info(watcher, day, deliveries[day.day], resends[day.day]) for day in days]
 
 
-def _day_info(watcher: WatcherConfig, day: DayRow, deliveries: list[DeliveryRow]) -> DayInfo:
+def skipped_days(session: Session, watchers: Collection[str], since: date) -> list[SkippedDay]:
+    """Finds the days from `since` on that have periods which were given up, oldest first."""
+    query = (
+        select(DayRow.watcher, DayRow.day, DeliveryRow.period)
+        .join(DeliveryRow, ON_ITS_DAY)
+        .where(DayRow.watcher.in_(watchers), DayRow.day >= since, DayRow.received < DayRow.expected)
+        .where(DeliveryRow.skip_reason.is_not(None))
+    )
+    found = defaultdict(list)
+    for name, day, period in session.execute(query):
+        found[name, day].append(period)
+    return [SkippedDay(name, day, sorted(keys)) for (name, day), keys in sorted(found.items())]
+
+
+def _day_info(
+    watcher: WatcherConfig, day: DayRow, deliveries: list[DeliveryRow], resends: dict[str, str]
+) -> DayInfo:
     periods: dict[str, PeriodState] = {
         period.key: "missing" if period.key in day.missing else "empty"
         for period in expected_periods(day.day, watcher.frequency, watcher.zone)
@@ -61,8 +92,9 @@ def _day_info(watcher: WatcherConfig, day: DayRow, deliveries: list[DeliveryRow]
         fired=day.fired,
         deadline=day.deadline,
         periods=periods | {row.period: _state(row, day.deadline) for row in deliveries},
-        waiting_for=[phrase for row in deliveries for phrase in row.waiting_for],
+        waiting_for=[one for row in deliveries if not row.skip_reason for one in row.waiting_for],
         skipped={row.period: row.skip_reason for row in deliveries if row.skip_reason},
+        skipped_resends=resends,
     )
 
 

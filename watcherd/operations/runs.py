@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.contract.result import FIGURES
+from watcherd.contract.result import FIGURES, EnrichFigures, LoaderFigures
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
@@ -49,6 +49,7 @@ class RunInfo:
     due_at: datetime | None
     error: str | None
     steps: list[StepInfo]
+    found_nothing: bool  # it succeeded, but had no delivery to load and no row to build
 
 
 def list_runs(
@@ -168,7 +169,18 @@ def _run_info(run: RunRow) -> RunInfo:
         due_at=run.due_at,
         error=run.error,
         steps=[_step_info(step) for step in run.steps],
+        found_nothing=_found_nothing(run),
     )
+
+
+def _found_nothing(run: RunRow) -> bool:
+    """The ledger alone cannot say: the store may hold late hits, or files that have long gone."""
+    if run.status != "succeeded" or run.periods or not run.dates or run.mode != "replace_range":
+        return False
+    figures = [FIGURES.validate_python(step.figures) for step in run.steps if step.figures]
+    builds = [one for one in figures if isinstance(one, EnrichFigures | LoaderFigures)]
+    has_read = any(isinstance(one, EnrichFigures) and one.counts.rows_in for one in builds)
+    return bool(builds) and not has_read and not any(one.rows_written for one in builds)
 
 
 def _step_info(step: StepRow) -> StepInfo:

@@ -1,6 +1,6 @@
 """Whether a watcher's days are in, built and right. The cost follows the days asked for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Literal
@@ -14,7 +14,7 @@ from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.completeness import latest_day
 from watcherd.feeds.lateness import due_at
 from watcherd.feeds.period import Period
-from watcherd.operations.days import DayInfo, PeriodState, list_days
+from watcherd.operations.days import DayInfo, PeriodState, list_days, skipped_days
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.loads import SET_ASIDE
 from watcherd.state.conditions import IS_LOADABLE
@@ -42,6 +42,7 @@ class Standing:
 class Yesterday:
     date: date
     status: str | None  # None if the day is not tracked
+    skipped: int  # periods that were given up
     tables: dict[str, Tables]
     audits: dict[str, str]
 
@@ -83,9 +84,13 @@ def yesterdays(workspace: Workspace, config: Config) -> dict[str, Yesterday]:
         query = select(DayRow.watcher, DayRow.day, DayRow.status)
         rows = session.execute(query.where(DayRow.watcher.in_(days), DayRow.day.in_(span)))
         statuses = {(name, day): status for name, day, status in rows}
+        found = skipped_days(session, days, min(span, default=date.max))
+        skipped = Counter({(one.watcher, one.date): len(one.periods) for one in found})
         tables, audits = _tables(session, config, list(days), span), _audits(session, config, span)
     return {
-        name: Yesterday(day, statuses.get((name, day)), tables[name, day], audits[name, day])
+        name: Yesterday(
+            day, statuses.get((name, day)), skipped[name, day], tables[name, day], audits[name, day]
+        )
         for name, day in days.items()
     }
 

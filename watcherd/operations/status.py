@@ -7,8 +7,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
+from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.calendar import period_end
 from watcherd.feeds.period import Period
+from watcherd.operations.days import SkippedDay, skipped_days
 from watcherd.operations.watchers import WatcherInfo, list_watchers
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import undeployed_apps
@@ -40,6 +42,7 @@ class Status:
     daemon_is_up: bool
     watchers: list[WatcherInfo]
     open_days: list[OpenDay]  # waiting, or left short in the last week
+    skipped_days: list[SkippedDay]  # of the last week
     incidents: list[Incident]
     undeployed_apps: list[str]
     runs: dict[str, int]  # queued and running
@@ -50,6 +53,9 @@ class Status:
 
 def status(workspace: Workspace) -> Status:
     now, watchers = utc_now(), list_watchers(workspace)
+    since = min(
+        (_recent_since(one, now) for one in workspace.config.watchers.values()), default=now.date()
+    )
     with workspace.state.reading() as session:
         incidents = session.scalars(select(IncidentRow).order_by(IncidentRow.opened_at))
         count = select(func.count()).select_from(RunRow)
@@ -57,6 +63,7 @@ def status(workspace: Workspace) -> Status:
             daemon_is_up=workspace.daemon_is_up,
             watchers=watchers,
             open_days=_open_days(session, workspace, now),
+            skipped_days=skipped_days(session, workspace.config.watchers, since),
             incidents=[Incident(row.key, row.title, row.opened_at) for row in incidents],
             undeployed_apps=undeployed_apps(session, workspace.config),
             runs={s: session.scalar(count.filter_by(status=s)) or 0 for s in ("queued", "running")},
@@ -66,10 +73,14 @@ def status(workspace: Workspace) -> Status:
         )
 
 
+def _recent_since(watcher: WatcherConfig, now: datetime) -> date:
+    return (now - RECENT - watcher.timeout).date() - timedelta(days=watcher.date_offset)
+
+
 def _open_days(session: Session, workspace: Workspace, now: datetime) -> list[OpenDay]:
     days = []
     for name, watcher in workspace.config.watchers.items():
-        since = (now - RECENT - watcher.timeout).date() - timedelta(days=watcher.date_offset)
+        since = _recent_since(watcher, now)
         rows = session.scalars(
             select(DayRow)
             .where(DayRow.watcher == name, DayRow.day >= since, DayRow.status != "complete")

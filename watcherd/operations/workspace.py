@@ -1,12 +1,19 @@
 """A config with its state: what most operations work on."""
 
+import weakref
 from dataclasses import dataclass
+from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 from typing import Self
+
+from sqlalchemy import select
 
 from watcherd.config.model import Config
 from watcherd.runs.deployments import production
 from watcherd.state.database import State
 from watcherd.state.locks import Lock
+from watcherd.state.tables import HeartbeatRow, RunRow, WatcherRow
 
 
 @dataclass
@@ -17,6 +24,23 @@ class Workspace:
     @classmethod
     def open(cls, config: Config) -> Self:
         return cls(config, State(config.state_dir))
+
+    @classmethod
+    def find(cls, config: Config) -> Self:
+        """Opens the state without making one. If there is none, an empty one stands in for it."""
+        if (config.state_dir / "watcherd.db").exists():
+            return cls.open(config)
+        blank = State(Path(mkdtemp(prefix="watcherd-")))
+        weakref.finalize(blank, rmtree, blank.folder, ignore_errors=True)
+        return cls(config, blank)
+
+    @property
+    def is_used(self) -> bool:
+        """Whether a daemon has worked on this state, or a `poll` or `run` in its place."""
+        signs = (HeartbeatRow.at, WatcherRow.polled_at, RunRow.id)
+        with self.state.reading() as session:
+            found = (session.scalar(select(one).where(one.is_not(None)).limit(1)) for one in signs)
+            return any(found) or self.daemon_is_up
 
     def production(self) -> Config:
         """The config with each app as it is deployed."""

@@ -11,7 +11,7 @@ from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, 
 from watcherd.notify.built_notice import BuiltDay, built_notice
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.lifecycle import ACTIVE
-from watcherd.state.tables import DayRow, LoadRow, RunRow, StepRow, TableDayRow
+from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow, TableDayRow
 
 
 def report_built_days(session: Session, config: Config, news: Bulletin, app: str) -> None:
@@ -43,7 +43,7 @@ def report_built_days(session: Session, config: Config, news: Bulletin, app: str
             )
         )
         figures = [EnrichFigures.model_validate(one) for one in steps if one]
-        news.tell(built_notice(app, days, figures, config.watchers[settings.watcher].encoding))
+        news.tell(built_notice(app, days, figures, config.watchers[settings.watcher]))
 
 
 def day_totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
@@ -76,9 +76,13 @@ def _runs_of_a_backlog(session: Session, app: str, run_ids: set[int | None]) -> 
 def _built_day(session: Session, app: str, verdict: DayRow, fresh: list[LoadRow]) -> BuiltDay:
     loads = session.scalars(select(LoadRow).filter_by(app=app, day=verdict.day)).all()
     loaded = [load for load in loads if load.status == "loaded"]
+    of_day = select(DeliveryRow.period).filter_by(watcher=verdict.watcher, day=verdict.day)
+    skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
+    stored = {load.period for load in loads if load.stored}
     return BuiltDay(
         day=verdict.day,
-        absent=sorted({*verdict.missing, *(load.period for load in loads if not load.stored)}),
+        absent=sorted({*verdict.missing, *skipped, *(load.period for load in loads)} - stored),
+        skipped=skipped,
         totals=day_totals(session, app, verdict.day),
         deliveries=[DeliveryOutcome.model_validate(load.outcome) for load in loaded],
         fresh={load.period for load in fresh},

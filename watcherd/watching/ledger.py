@@ -72,8 +72,14 @@ def record_sightings(
     return days
 
 
+def keep_sighting(row: DeliveryRow, sighting: Sighting) -> None:
+    """Saves a sighting in its row. Nothing waits for a resend that was given up."""
+    row.sighting = sightings.encode(sighting)
+    row.waiting_for = [] if sighting.resend_skip_reason else list(sighting.waiting_for)
+
+
 def _record(row: DeliveryRow, sighting: Sighting, now: datetime) -> None:
-    row.sighting, row.waiting_for = sightings.encode(sighting), list(sighting.waiting_for)
+    keep_sighting(row, sighting)
     if delivery := sighting.delivery:
         if (row.fingerprint, row.files_version) != (delivery.fingerprint, sighting.files_version):
             row.skip_reason = None

@@ -209,7 +209,8 @@ class _Look:
             return replace(old, waiting_for=(_SPLIT_HOUR,), readings=readings, files=listed)
         first_hour = Period(period.day, 0)
         has_first_hour = any(n.name.is_marker for n in catalogue.by_period.get(first_hour, ()))
-        view = PeriodFiles(period, catalogue.naming, files, own, borrowed, readings, has_first_hour)
+        naming, folder = catalogue.naming, self._watcher.path
+        view = PeriodFiles(period, naming, files, own, borrowed, readings, has_first_hour, folder)
         is_hasty = self._are_first_parts(view) and old.unchanged_since in (None, now)
         settling = self._watcher.settling if is_hasty else self._settling
         return sight(view, old, Patience(self._marked_shapes(old, view, habit), settling), now)

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from watcherd.clock import show_time, utc_now
-from watcherd.feeds.wording import counted, listed
+from watcherd.feeds.wording import counted, given_up, listed
 from watcherd.notify.periods import hours_text
 from watcherd.web.context import HEALTH
 
@@ -57,6 +57,7 @@ def _templates() -> "Environment":
         "size": _size,
         "words": lambda name: name.replace("_", " "),
         "counted": counted,
+        "given_up": given_up,
         "listed": listed,
         "hours": hours_text,
     }

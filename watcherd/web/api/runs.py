@@ -7,7 +7,7 @@ from pydantic import Field
 from watcherd.config.values import Day
 from watcherd.contract.spec import Mode
 from watcherd.errors import UsageError, WatcherdError
-from watcherd.feeds.wording import counted
+from watcherd.feeds.wording import counted, listed
 from watcherd.operations import backfill, runs
 from watcherd.operations.workspace import Workspace
 from watcherd.state.database import StateError
@@ -70,7 +70,10 @@ async def run(workspace: Workspace, given: Order) -> Done:
         losses = "".join(f" {t} would drop {counted(n, 'date')}." for t, n in plan.dropped.items())
         raise WatcherdError(f"This replaces whole tables.{losses} Send `confirm` to agree.")
     run_ids = await workspace.state.write(backfill.queue_plan, plan)
-    return Done(f"Queued {counted(len(plan.days), 'day')} of {given.name}.", tuple(run_ids))
+    message = f"Queued {counted(len(plan.days), 'day')} of {given.name}."
+    if plan.undelivered:
+        message += f" There is no delivery to load for {listed(plan.undelivered)}."
+    return Done(message, tuple(run_ids))
 
 
 @api.get("/runs/{id}")

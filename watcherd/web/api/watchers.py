@@ -90,9 +90,17 @@ def get_day(workspace: Workspace, given: OfDay) -> day_details.DayDetails:
 
 @api.post("/watchers/{watcher}/days/{date}/skip")
 def skip(workspace: Workspace, given: Skipping) -> Done:
-    """Declare an hour lost for good, or all that the day lacks."""
-    lost = periods.skip(workspace, given.watcher, Period(given.date, given.hour), given.reason)
-    return Done(f"Skipped {periods_text(lost)}.")
+    """Declare an hour lost for good, or all that the day lacks and that has ended."""
+    period = Period(given.date, given.hour)
+    lost = periods.skip(workspace, given.watcher, period, given.reason)
+    return Done(f"Skipped {periods_text(lost)}." if lost else f"Nothing more of {period} to skip.")
+
+
+@api.post("/watchers/{watcher}/days/{date}/unskip")
+def unskip(workspace: Workspace, given: OfPeriod) -> Done:
+    """Undo the skip of an hour, or all the day's skips. Rows that were loaded stay."""
+    undone = periods.undo_skip(workspace, given.watcher, Period(given.date, given.hour))
+    return Done(f"No longer skipped: {periods_text(undone)}.")
 
 
 @api.post("/watchers/{watcher}/days/{date}/accept")

@@ -13,7 +13,7 @@ from watcherd.config.values import Day
 from watcherd.operations.attention import concerns
 from watcherd.operations.day_details import day_details
 from watcherd.operations.runs import list_runs
-from watcherd.operations.standings import Yesterday, standings, today_of, yesterdays
+from watcherd.operations.standings import standings, today_of, yesterdays
 from watcherd.operations.status import status
 from watcherd.operations.watchers import WatcherInfo, list_watchers
 from watcherd.operations.workspace import Workspace
@@ -86,15 +86,20 @@ def _overview(workspace: Workspace, given: Search) -> dict[str, Any]:
 
 
 def _tally(workspace: Workspace, config: Config, watchers: list[WatcherInfo]) -> dict[str, Any]:
-    """Of the active watchers and their apps."""
-    active = {watcher.name for watcher in watchers if watcher.state == "active"}
-    days: dict[str | None, Yesterday] = {
-        name: day for name, day in yesterdays(workspace, config).items() if name in active
-    }
-    own = {app: day for app in config.apps if (day := days.get(config.audited_watcher(app)))}
+    """Counts yesterday's results. A paused watcher counts too, as its data is no less missing."""
+    days = yesterdays(workspace, config)
+    own = {app: days[name] for app in config.apps if (name := config.audited_watcher(app))}
+    skipped = Counter[str]()
+    for name, day in days.items():
+        skipped[config.watchers[name].frequency] += day.skipped
     return {
         "dates": sorted({day.date for day in days.values()}),
-        "days": Counter(day.status for day in days.values()),
+        "days": Counter(
+            "given_up" if day.status == "complete" and day.skipped else day.status
+            for day in days.values()
+        ),
+        "skipped": +skipped,
+        "paused": sum(watcher.state == "paused" for watcher in watchers),
         "tables": Counter(d.tables.get(app) for app, d in own.items() if config.apps[app].watcher),
         "audits": Counter(d.audits.get(app) for app, d in own.items() if config.apps[app].audit),
     }
