@@ -198,15 +198,15 @@ def _waiting_for(
 ) -> tuple[str, ...]:
     lacks = [f"{base_name(r.path)} cannot be read" for r in view.readings if r.fault]
     for candidate in candidates:
-        if standing is None or _is_resend(candidate, standing):
+        if standing is None or _is_resend(view, candidate, standing):
             lacks += candidate.lacks
     if not lacks and standing is None:
         lacks = uploads(view) or ["its data files have not come"]
     return tuple(dict.fromkeys(lacks))
 
 
-def _is_resend(candidate: Candidate, standing: Delivery) -> bool:
+def _is_resend(view: PeriodFiles, candidate: Candidate, standing: Delivery) -> bool:
     if candidate.delivery.fingerprint != standing.fingerprint:
-        return True
+        return not _is_superseded(view, candidate, standing)
     sizes = {file.path: file.size for file in (*standing.data_files, *standing.lookup_files)}
     return any(sizes.get(file.path, file.size) != file.size for file in candidate.files)

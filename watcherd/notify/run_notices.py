@@ -65,7 +65,10 @@ def deliveries_unskipped(
         event="delivery",
         tone="warning",
         title=f"{app}: {periods_text(periods)} set aside again, as a skip was undone",
-        blocks=(Table(headings=("Period", "Cause"), rows=rows),),
+        blocks=(
+            Table(headings=("Period", "Cause"), rows=rows),
+            Paragraph(text="Accept a held resend, ask Adobe for a new one, or skip it again."),
+        ),
         path=f"/watchers/{watcher}/days/{periods[0].day}",
     )
     news.alarm(notice, *(_set_aside(app, one) for one in outcomes))
