@@ -16,7 +16,7 @@ from watcherd.contract.base import Place
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.runs.specs import stored_as
 from watcherd_jobs.lake import Lake, TableInfo
-from watcherd_jobs.publish import process
+from watcherd_jobs.publish import digests, process
 
 BUCKET = Place(uri="s3://exports/adobe", connection="aws")
 AWS = access.S3Access(region="us-east-1")
@@ -87,6 +87,16 @@ def test_a_targets_record_has_the_released_digests(tmp_path, kind, known):
         "shape": "6ae290a85e8dddeb",
         "dates": {"2026-03-01": "2400624b94a8bf5e"},
     }
+
+
+def names_in(fields):
+    inner = (names_in(value) for value in fields.values() if isinstance(value, dict))
+    return set(fields).union(*inner)
+
+
+def test_every_field_of_a_target_counts_in_its_digest():
+    names = set().union(*(names_in(target.model_dump()) for target, _ in TARGETS.values()))
+    assert names == set(digests.TARGET_FIELDS)
 
 
 OTHER_SETTINGS = {

@@ -28,7 +28,6 @@ class FilesTarget(Message):
 
 
 class _Warehouse(Message):
-    type: str  # first, since a target's record has a digest of its fields in their order
     connection: str
     schema_name: str
 

@@ -1,6 +1,5 @@
 """A publish step: sends one target the dates whose files are not those that it last got."""
 
-import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.store import own_folder
+from watcherd_jobs.publish.digests import files_digest, shape_digest, target_digest
 from watcherd_jobs.publish.tables import Publisher, Rows, files_by_day
 from watcherd_jobs.tasks import Progress
 
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 DATES_PER_TRANSACTION = 31  # so that a long catch-up keeps what it has done
 _UNKNOWN = ""
 _EXTRAS = ("redshift", "bigquery", "glue")
-_ADDRESS = {"host", "port", "database", "project", "cluster", "workgroup"}
 
 
 class Sent(Message):
@@ -55,10 +54,9 @@ def _send(
     publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, path: str
 ) -> PublishedTable | None:
     rows, files = Rows.of(lake, table), files_by_day(table)
-    current = {day: _digest([file.path for file in own]) for day, own in files.items()}
+    current = {day: files_digest(own) for day, own in files.items()}
     access = lake.credentials.targets.get(getattr(publish.target, "connection", ""))
-    target = _digest([publish.target.model_dump(), access and access.model_dump(include=_ADDRESS)])
-    shape = _digest([rows.types, table.info])
+    target, shape = target_digest(publish.target, access), shape_digest(rows, table.info)
 
     sent = Sent.model_validate_json(lake.read_bytes(path) or b"{}")
     if not publisher.holds(rows) or sent.target != target:
@@ -80,10 +78,6 @@ def _send(
         lake.write_bytes(path, done.model_dump_json().encode())
     count = sum(file.rows for day in due for file in files.get(day, []))
     return PublishedTable(dates=tuple(sorted(due)), rows=count)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 @contextmanager

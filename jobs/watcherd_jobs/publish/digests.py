@@ -1,0 +1,44 @@
+"""The digests in a target's record. Stores hold them, so a change would publish everything again.
+
+The fields that count, and their order, are fixed here rather than by the classes.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from watcherd.contract.access import TargetAccess
+from watcherd.contract.publish import Target
+from watcherd_jobs.lake import DataFile, TableInfo
+from watcherd_jobs.publish.tables import Rows
+
+TARGET_FIELDS = (
+    *("type", "uri", "place", "connection", "schema_name", "staging", "files", "layout"),
+    *("format", "compression", "delimiter", "partition_scheme"),
+)
+_ADDRESS_FIELDS = ("host", "port", "database", "cluster", "workgroup", "project")
+_INFO_FIELDS = ("app", "report_suite", "process", "view", "display_name", "labels", "details")
+
+
+def target_digest(target: Target, access: TargetAccess | None) -> str:
+    address = _in_order(access.model_dump(), _ADDRESS_FIELDS) if access else None
+    return _digest(repr([_in_order(target.model_dump(), TARGET_FIELDS), address]))
+
+
+def shape_digest(rows: Rows, info: TableInfo | None) -> str:
+    values = ", ".join(f"{name}={getattr(info, name)!r}" for name in _INFO_FIELDS) if info else ""
+    return _digest(f"[{rows.types!r}, {f'TableInfo({values})' if info else None}]")
+
+
+def files_digest(files: Sequence[DataFile]) -> str:
+    return _digest(repr([file.path for file in files]))
+
+
+def _in_order(value: Any, names: Sequence[str]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _in_order(value[name], names) for name in names if name in value}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
