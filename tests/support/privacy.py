@@ -86,7 +86,6 @@ class PrivateApp(App):
             prefix="aa",
             tables=tuple(f"aa_tb_{name}" for name in ("raw", "rejects", *self.app.enrich)),
             event_table="aa_tb_event",
-            published={},
             other_apps=frozenset({"neighbour"}),
             other_tables=frozenset(),
             adopts=True,

@@ -89,9 +89,10 @@ def _describe(plan: "Plan") -> None:
         notes.insert(0, f"In no table now, but kept out of later loads: {listed(plan.unmatched)}.")
     if rows and targets:
         notes.append(f"Those dates are published again to {', '.join(dict.fromkeys(targets))}.")
+    notes += plan.unreached
     notes.append(
-        "Not reached: the delivered files, joined files, backups, a bucket's old versions and a"
-        " warehouse's time travel."
+        "Not reached: the delivered files, joined files, backups, a bucket's old versions, a"
+        " warehouse's time travel, and errors quoted in sent alerts or the daemon's own log."
     )
     for note in dict.fromkeys(notes):
         console.print(plain(note))

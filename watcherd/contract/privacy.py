@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from watcherd.contract.base import Message, Place
+from watcherd.contract.copies import Copy
 
 ERASURES = "_watcherd/_erased"  # one list for all the apps of a store
 VISITOR_ID = "visitor_id"
@@ -66,7 +67,7 @@ class Share(Message):
     prefix: str
     tables: tuple[str, ...]  # those that it writes now
     event_table: str | None
-    published: dict[str, tuple[str, ...]]  # by target: the tables that it is sent
+    published: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # only in 0.1.0's specs
     other_apps: frozenset[str]
     other_tables: frozenset[str]
     adopts: bool  # it takes the tables of apps that the config no longer has
@@ -94,6 +95,7 @@ class SearchReply(Message):
     columns: frozenset[str]  # that any table has
     loaded_apps: frozenset[str]
     out_of_reach: tuple[str, ...]  # sentences
+    copies: tuple[Copy, ...]  # all that the store has published
 
 
 class PeriodCounts(Message):
@@ -108,6 +110,7 @@ class PrivacyFigures(Message):
     periods: dict[str, PeriodCounts] = Field(default_factory=dict)  # as they are now
     dates: frozenset[date] = frozenset()  # that the run's later steps are to build again
     files_removed: int = 0
+    is_purge: bool = False  # it changed no row
 
     @property
     def rows_written(self) -> int | None:

@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 from uuid import uuid4
 
@@ -21,6 +19,7 @@ from watcherd.contract.base import Message
 from watcherd.contract.tools import REFUSED
 from watcherd.errors import WatcherdError
 from watcherd.runs.processes import TOKEN_VARIABLE, end_processes
+from watcherd.runs.scratch import scratch_environment, scratch_folder
 
 Reply = TypeVar("Reply", bound=Message)
 Output = Callable[[bytes], object]
@@ -95,8 +94,8 @@ async def _run(
     environment: Mapping[str, str],
     on_output: Output | None,
 ) -> bytes:
-    with TemporaryDirectory(prefix="watcherd-") as folder:
-        request_file, reply, log = (Path(folder, file) for file in ("request", "reply", "log"))
+    with scratch_folder() as folder:
+        request_file, reply, log = (folder / file for file in ("request", "reply", "log"))
         request_file.write_bytes(request.model_dump_json().encode())
         with request_file.open("rb") as stdin, log.open("wb") as stderr:
             # -P keeps a user's own duckdb.py or csv.py in the working folder from being imported.
@@ -105,11 +104,7 @@ async def _run(
                 stdin=stdin,
                 stdout=asyncio.subprocess.PIPE if on_output else stderr,
                 stderr=stderr,
-                env={
-                    **os.environ,
-                    **environment,
-                    "TMPDIR": folder,  # so that a tool that is killed leaves nothing behind
-                },
+                env={**os.environ, **environment, **scratch_environment(folder)},
             )
         await _finish(process, name, time_limit, on_output)
         if process.returncode == REFUSED and reply.exists():

@@ -26,6 +26,7 @@ from watcherd.contract.privacy import (
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.wording import did_you_mean
 from watcherd.operations.data_plane import call_tool
+from watcherd.operations.erasing_copies import unreached_copies
 from watcherd.operations.erasing_input import Given, checked_value, visitor_id
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import production
@@ -48,6 +49,7 @@ class StorePlan:
 class Plan:
     config: Config  # with the deployed apps
     stores: list[StorePlan]
+    unreached: list[str]  # sentences that name copies outside those stores
 
     @property
     def unmatched(self) -> list[str]:
@@ -79,7 +81,8 @@ async def plan_erasure(
     known = {name for store in stores for name in store.found.columns}
     if column != VISITOR_ID and known and known.isdisjoint(with_twin(column)):
         raise UsageError(f"No table has a column '{column}'.{did_you_mean(column, known)}")
-    return Plan(config, stores)
+    noted = [copy for store in stores for copy in store.found.copies]
+    return Plan(config, stores, await unreached_copies(workspace.state, config, by_store, noted))
 
 
 async def queue_erasure(workspace: Workspace, plan: Plan) -> list[int]:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from watcherd.config.model import Config
 from watcherd.config.watchers import WatcherConfig
@@ -18,6 +17,7 @@ from watcherd.feeds.delivery import DeliveredFile, Delivery
 from watcherd.operations.data_plane import call_tool
 from watcherd.operations.syntax import syntax_problems
 from watcherd.operations.vocabulary import syntax_problem
+from watcherd.runs.scratch import scratch_folder
 from watcherd.runs.spark import find_java, spark_environment
 from watcherd.runs.specs import app_credentials, app_spec
 from watcherd.watching.survey import survey
@@ -72,9 +72,9 @@ async def _ask(config: Config, request: ExpressionRequest) -> ExpressionCheck:
     if check.knows_feed:
         return check
     watcher = config.watchers[config.app(request.app.name).watcher]
-    with TemporaryDirectory(prefix="watcherd-") as folder:
+    with scratch_folder() as folder:
         try:
-            files = await _fetch_header_files(config, watcher, Path(folder))
+            files = await _fetch_header_files(config, watcher, folder)
         except SourceError as error:
             return check.model_copy(update={"unchecked": (*check.unchecked, str(error))})
         if not files:

@@ -1,14 +1,25 @@
-"""The queue's part in erasing: an app's share of its store, its run, and its new counts."""
+"""The queue's part in erasing: an app's share of its store, its runs, and the stores used."""
 
+import hashlib
+import json
+from contextlib import suppress
 from datetime import datetime
+from uuid import uuid4
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures, Share
+from watcherd.contract.spec import AppSpec
+from watcherd.errors import WatcherdError
 from watcherd.runs.batches import order_for_app, rebuilding_processes
-from watcherd.state.tables import LoadRow, RunRow
+from watcherd.runs.forgetting import forget_quotes
+from watcherd.state.database import State
+from watcherd.state.tables import LoadRow, RunRow, StepRow
+
+_STORES = "stores"  # in the state's folder: a file for each store and prefix that was used
 
 
 def share_of(config: Config, name: str) -> Share:
@@ -24,9 +35,6 @@ def share_of(config: Config, name: str) -> Share:
         prefix=app.prefix,
         tables=app.table_names,
         event_table=app.event.table_name("event", app.prefix) if app.enrich else None,
-        published={
-            key: one.chosen(app.table_names, app.prefix) for key, one in app.publish.items()
-        },
         other_apps=frozenset(others),
         other_tables=frozenset(t for one in others.values() for t in one.table_names)
         - set(app.table_names),
@@ -45,7 +53,47 @@ def queue_rewrite(
     return run.id
 
 
+def queue_due_erasures(session: Session, config: Config, run: RunRow, now: datetime) -> None:
+    """Queues an erasure for each app of the store, after a run has added a visitor to its list."""
+    if run.app not in config.apps:
+        return
+    apps = {run.app}
+    with suppress(WatcherdError):  # the others then ask for their own, at their next load
+        apps |= share_of(config, run.app).other_apps
+    # One that waits, even after a failure, will read the whole list.
+    is_to_come = (StepRow.name == "erase") & StepRow.due_at.is_not(None)
+    waiting = session.scalars(select(RunRow.app).join(StepRow).where(is_to_come))
+    for app in sorted(apps.difference(waiting)):
+        if config.apps[app].watcher:
+            stored = select(LoadRow.period).where(LoadRow.app == app, LoadRow.stored.is_not(None))
+            is_loaded = app == run.app or session.scalar(stored.limit(1)) is not None
+            queue_rewrite(session, config, app, "erase", now, is_loaded=is_loaded)
+
+
+def note_store(state: State, app: AppSpec) -> None:
+    """Notes where an app writes hits, so that an erasure can name the store once it has moved."""
+    store = app.development.production if app.development else app.store
+    content = json.dumps([store.uri, app.prefix]).encode()
+    path = state.folder / _STORES / f"{hashlib.sha256(content).hexdigest()[:16]}.json"
+    if not (path.exists() and path.read_bytes() == content):
+        path.parent.mkdir(exist_ok=True)
+        (draft := path.with_name(uuid4().hex)).write_bytes(content)
+        draft.replace(path)
+
+
+def stores_used(state: State) -> set[tuple[str, str]]:
+    """Returns the URI and the prefix of each that `note_store` has seen."""
+    used = set()
+    for path in (state.folder / _STORES).glob("*.json"):
+        with suppress(ValueError):  # cut short by a power cut; the app's next run writes it again
+            uri, prefix = json.loads(path.read_bytes())
+            used.add((uri, prefix))
+    return used
+
+
 def record_erased(session: Session, run: RunRow, figures: PrivacyFigures) -> None:
+    if not figures.is_purge:
+        forget_quotes(session, run)
     for period, counts in figures.periods.items():
         load = session.get(LoadRow, (run.app, period))
         if load and load.outcome and load.status == "loaded":

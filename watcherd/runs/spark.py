@@ -5,12 +5,14 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from watcherd.config.runtimes import RuntimeConfig
 from watcherd.contract.java import quick_java
 from watcherd.errors import ConfigError, WatcherdError
+from watcherd.runs.scratch import SPARKS_FOLDERS
 
 DEFAULT_CONF = {
     "spark.ui.enabled": "false",
@@ -33,6 +35,7 @@ _UNCHECKED_ARROW = "-Darrow.enable_unsafe_memory_access=true"  # it reads only o
 SUBMIT_OPTIONS = "SPARK_SUBMIT_OPTS"
 _REDACTION = "spark.redaction.regex"
 _SPARKS_OWN_REDACTION = "(?i)secret|password|token|access[.]?key"
+_LOCAL_DIR = "spark.local.dir"
 _UNPACKED = "environment"
 _GB_PER_TASK = 2  # three times the largest measured, as real rows may be fuller
 _CONTAINER_CORES = 2
@@ -62,6 +65,20 @@ def spark_environment(runtime: RuntimeConfig | None = None) -> dict[str, str]:
     if runtime.is_on_this_machine:
         environment |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     return environment
+
+
+def chosen_local_folders(runtime: RuntimeConfig) -> list[Path]:
+    """Returns the folders that the user gave Spark for its scratch files, if any."""
+    chosen = os.environ.get(SPARKS_FOLDERS, "")
+    if not chosen and _LOCAL_DIR in runtime.conf:
+        chosen = runtime.conf[_LOCAL_DIR].reveal()
+    home = spark_submit(runtime).resolve().parent.parent
+    if not chosen and (runtime.spark_submit or "SPARK_CONF_DIR" in os.environ):
+        defaults = Path(os.environ.get("SPARK_CONF_DIR") or home / "conf", "spark-defaults.conf")
+        with suppress(OSError):
+            text = defaults.read_text("utf-8", "replace")
+            chosen = "".join(re.findall(r"(?m)^\s*spark\.local\.dir[ \t=:]+(\S+)", text)[-1:])
+    return [Path(one.strip()) for one in chosen.split(",") if one.strip()]
 
 
 def spark_submit(runtime: RuntimeConfig) -> Path:

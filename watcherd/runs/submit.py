@@ -1,11 +1,13 @@
 """One spark-submit: its files, its process, and the result that comes back through the store."""
 
 import asyncio
+import json
 import shutil
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import gettempdir
 
 import structlog
 from pydantic import ValidationError
@@ -24,6 +26,7 @@ from watcherd.runs.landing import clear_landing
 from watcherd.runs.log_file import log_path, shorten_log
 from watcherd.runs.processes import end_processes, spawn
 from watcherd.runs.reach import write_parcel
+from watcherd.runs.scratch import clear_abandoned, held_folder, scratch_environment
 from watcherd.runs.specs import work_folder
 
 log = structlog.get_logger(__name__)
@@ -60,17 +63,18 @@ class Submit:
         name = f"watcherd {spec.app.name} run {spec.run_id}"
         java = spark.java_options(runtime, has_sql=spec.has_expressions)
         if runtime.has_remote_driver:
-            self._scratch.mkdir(mode=0o700, exist_ok=True)
-            file, key = await asyncio.to_thread(write_parcel, spec, credentials, self._scratch)
+            self._private.mkdir(mode=0o700, exist_ok=True)
+            file, key = await asyncio.to_thread(write_parcel, spec, credentials, self._private)
             script = [str(spark.job_script("remote"))]
-            process = await self._start(name, script, runtime, files=[file], conf=java | key)
-            return await self._follow(process, spec, store, on_progress)
+            async with self._started(name, script, runtime, files=[file], conf=java | key) as job:
+                return await self._follow(job, spec, store, on_progress)
         script, code = [str(spark.job_script("main")), str(self.spec_file)], None
         classes = await asyncio.to_thread(class_archive, runtime, has_sql=spec.has_expressions)
         try:
             environment = credentials.to_environment() | classes.environment
-            process = await self._start(name, script, runtime, conf=java, environment=environment)
-            code = await self._follow(process, spec, store, on_progress)
+            starting = self._started(name, script, runtime, conf=java, environment=environment)
+            async with starting as job:
+                code = await self._follow(job, spec, store, on_progress)
         finally:
             await asyncio.to_thread(classes.finish, code)
         return code
@@ -94,13 +98,15 @@ class Submit:
         self, name: str, script: Path, arguments: Sequence[str], runtime: RuntimeConfig
     ) -> int:
         """Returns the script's exit code."""
-        code = await (await self._start(name, [str(script), *arguments], runtime)).wait()
+        async with self._started(name, [str(script), *arguments], runtime) as job:
+            code = await job.wait()
         application = self._application()
         return await application.exit_code(code) if application else code
 
     async def end(self) -> str | None:
         """Ends its processes, then its application. Returns why that may still be running."""
         await asyncio.to_thread(end_processes, self.token)
+        await asyncio.to_thread(self._clear_scratch)
         shorten_log(self.folder)
         try:
             await self._end_application()
@@ -108,7 +114,7 @@ class Submit:
             log.error("application not ended", cause=str(error))
             self.note(str(error))
             return str(error)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self._private, ignore_errors=True)
         return None
 
     async def result(self, store: Storage, app: AppSpec) -> Result | None:
@@ -125,7 +131,8 @@ class Submit:
         with log_path(self.folder).open("a", encoding="utf-8") as file:
             file.write(f"{utc_now():%Y-%m-%d %H:%M:%S} UTC watcherd: {text}\n")
 
-    async def _start(
+    @asynccontextmanager
+    async def _started(
         self,
         name: str,
         script_and_arguments: Sequence[str],
@@ -134,12 +141,12 @@ class Submit:
         environment: Mapping[str, str] | None = None,
         files: Sequence[Path] = (),
         conf: Mapping[str, str] | None = None,
-    ) -> asyncio.subprocess.Process:
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
         if runtime.spark_submit is None:
             spark.find_java()
-        self._scratch.mkdir(mode=0o700, exist_ok=True)
+        self._private.mkdir(mode=0o700, exist_ok=True)
         await self._end_application()
-        properties = self._scratch / "spark.properties"
+        properties = self._private / "spark.properties"
         command = [*spark.submit_command(runtime, name, properties, files), *script_and_arguments]
         conf = {**spark.properties_of(runtime), **(conf or {})}
         if runtime.has_remote_driver:
@@ -151,11 +158,34 @@ class Submit:
             self.note(f"the driver's log is on the cluster: {application.where_its_log_is}")
         spark.write_properties(conf, properties)
         environment = {**spark.spark_environment(runtime), **(environment or {})}
-        try:
-            return await spawn(command, environment, self.token, log_path(self.folder))
-        except OSError as error:
-            self._application_file.unlink(missing_ok=True)
-            raise WatcherdError(f"Cannot start {command[0]}: {error.strerror}.") from None
+        with self._scratch_folders(runtime) as scratch:
+            try:
+                job = await spawn(command, environment | scratch, self.token, log_path(self.folder))
+            except OSError as error:
+                self._application_file.unlink(missing_ok=True)
+                raise WatcherdError(f"Cannot start {command[0]}: {error.strerror}.") from None
+            yield job
+
+    @contextmanager
+    def _scratch_folders(self, runtime: RuntimeConfig) -> Iterator[dict[str, str]]:
+        """Yields the environment that sends shuffles, spills and temporary files to our folders."""
+        chosen = [] if runtime.has_remote_driver else spark.chosen_local_folders(runtime)
+        parents = [Path(gettempdir()), *(self.folder / one for one in chosen)]
+        # Whoever recovers this submit may have another config, or another TMPDIR.
+        self._parents_file.write_text(json.dumps(list(map(str, parents))), encoding="utf-8")
+        with ExitStack() as held:
+            folders = [held.enter_context(held_folder(parents[0]))]
+            for parent in parents[1:]:
+                with suppress(OSError):  # as Spark does: it may be only the executors' disk
+                    folders.append(held.enter_context(held_folder(parent)))
+            yield scratch_environment(*folders)
+
+    def _clear_scratch(self) -> None:
+        parents = {gettempdir()}
+        with suppress(OSError, ValueError):
+            parents.update(json.loads(self._parents_file.read_bytes()))
+        for parent in parents:
+            clear_abandoned(Path(parent))
 
     async def _end_application(self) -> None:
         if application := self._application():
@@ -169,10 +199,14 @@ class Submit:
 
     @property
     def _application_file(self) -> Path:
-        return self._scratch / "application.json"
+        return self._private / "application.json"
 
     @property
-    def _scratch(self) -> Path:
+    def _parents_file(self) -> Path:
+        return self._private / "scratch.json"
+
+    @property
+    def _private(self) -> Path:
         return self.folder / "private"
 
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import IntFlag, auto
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
 
 from watcherd.contract.audit import DISTINCT_METRICS, Values
+from watcherd_jobs.scratch import task_folder
 
 _MEMORY = "512MB"  # beyond it DuckDB spills to the task's disk
 _ORDER_METRICS = ("orders", "units", "revenue")
@@ -110,7 +110,7 @@ class Tally:
 def open_tally(metrics: Sequence[str]) -> Iterator[Tally]:
     settings = {"threads": "1", "memory_limit": _MEMORY, "autoinstall_known_extensions": "false"}
     with (
-        TemporaryDirectory(prefix="watcherd-audit-") as folder,
+        task_folder() as folder,
         duckdb.connect(Path(folder) / "tally.duckdb", config=dict(settings)) as database,
     ):
         database.execute("pragma disable_checkpoint_on_shutdown")

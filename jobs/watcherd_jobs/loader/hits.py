@@ -16,6 +16,7 @@ from watcherd_jobs.loader.chunks import ChunkWriter
 from watcherd_jobs.loader.clock import DATE_TIME, EPOCH_COLUMNS, read_date_time, wall_clock
 from watcherd_jobs.loader.header import Header
 from watcherd_jobs.loader.rows import Positions, Reject, RowParser, Rows
+from watcherd_jobs.privacy.erased import ecids_of, visitors_of
 from watcherd_jobs.privacy.screen import Screen
 
 
@@ -24,6 +25,9 @@ class Counts:
     rows: int = 0
     rejects: int = 0
     erased: int = 0
+    # Of the erased hits. Plain ids stay in memory.
+    erased_visitors: set[str] = field(default_factory=set, repr=False)
+    erased_ecids: set[str] = field(default_factory=set, repr=False)
     undecodable_values: int = 0
     hours: set[datetime] = field(default_factory=set)  # those with hits, on the wall clock
     first_reject: str | None = None  # `row 7: ...`
@@ -64,6 +68,9 @@ class HitSorter:
             undated = np.setdiff1d(undated, rows.sound[is_erased])
             is_kept = pc.and_(is_kept, pa.array(~is_erased))
             self.counts.erased += int(is_erased.sum())
+            if is_erased.any():
+                self.counts.erased_visitors |= visitors_of(columns, is_erased)
+                self.counts.erased_ecids |= ecids_of(columns, is_erased)
         if is_kept.false_count:
             columns = {name: array.filter(is_kept) for name, array in columns.items()}
             times = times.filter(is_kept)

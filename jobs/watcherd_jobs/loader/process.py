@@ -21,6 +21,7 @@ from watcherd_jobs.loader.saving import save
 from watcherd_jobs.loader.sources import Sources
 from watcherd_jobs.loader.stored import PERIOD, Reading, Stored, rejects_by_period
 from watcherd_jobs.privacy.dropped import Dropped, with_events
+from watcherd_jobs.privacy.returning import list_visitors_met
 from watcherd_jobs.privacy.screen import Screen, warn_of_absent
 from watcherd_jobs.tasks import Progress, run_tasks
 
@@ -54,7 +55,10 @@ def run(
             load.status = "unchanged"
     due = [load for load in loads if load.status != "unchanged"]
 
-    _read(spark, lake, spec, due, progress)
+    screen, unread = Screen.of(lake, spec.app), due
+    while unread:  # again where an erased hit's visitor has others
+        _read(spark, lake, spec, screen, unread, progress)
+        unread = list_visitors_met(spark, lake, screen.erased, due)
     if passing := [x.fault.cause for x in due if x.fault and x.fault.kind == "passing"]:
         lake.discard(file for load in due for file in load.files)
         raise PassingError(passing[0])
@@ -96,9 +100,14 @@ def _refuse_doubled_days(spec: Spec, held: Sequence[str]) -> None:
 
 
 def _read(
-    spark: "SparkSession", lake: Lake, spec: Spec, loads: Sequence[Load], progress: Progress
+    spark: "SparkSession",
+    lake: Lake,
+    spec: Spec,
+    screen: Screen,
+    loads: Sequence[Load],
+    progress: Progress,
 ) -> None:
-    app, screen = spec.app, Screen.of(lake, spec.app)
+    app = spec.app
     parts: list[PartJob] = []
     lookups = {}  # by file, as a day's hours may share one
     for load in loads:

@@ -121,6 +121,24 @@ def joined(feed: Columns, halves: tuple[str, str]) -> pa.Array:
     return pc.binary_join_element_wise(*(feed[half] for half in halves), "-")
 
 
+def is_id(text: str | None) -> bool:
+    """Adobe sends zeros where it has none."""
+    return bool(text and text.strip("0-"))
+
+
+def ids_of(values: pa.Array, chosen: Mask) -> frozenset[str]:
+    return frozenset(filter(is_id, values.filter(chosen).to_pylist()))
+
+
+def visitors_of(feed: Columns, chosen: Mask) -> frozenset[str]:
+    has_ids = feed.keys() >= set(VISITOR_HALVES)
+    return ids_of(joined(feed, VISITOR_HALVES), chosen) if has_ids else frozenset()
+
+
+def ecids_of(feed: Columns, chosen: Mask) -> frozenset[str]:
+    return frozenset(filter(is_ecid, ids_of(feed[ECID], chosen) if ECID in feed else ()))
+
+
 def is_in(values: pa.Array, wanted: Iterable[str]) -> Mask:
     found = pc.is_in(values, pa.array(list(wanted), pa.string()))
     return np.asarray(found.to_numpy(zero_copy_only=False))

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from watcherd.contract.privacy import ECID, VISITOR_ID, from_hexadecimal, is_ecid, with_twin
+from watcherd.contract.privacy import VISITOR_ID, from_hexadecimal, with_twin
 from watcherd.contract.xdm import IDENTITY_MAP
 from watcherd_jobs.connector.parsing import matching, part
 from watcherd_jobs.connector.shapes import items_at
@@ -16,7 +16,17 @@ from watcherd_jobs.enrich.builtin.values import TEXT, numbers, whole
 from watcherd_jobs.enrich.sources import EVENT_DATE, RAW_ROW
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.files import HIT_DATE
-from watcherd_jobs.privacy.erased import VISITOR_HALVES, Columns, Erased, Mask, is_in, joined
+from watcherd_jobs.privacy.erased import (
+    Columns,
+    Erased,
+    Mask,
+    ecids_of,
+    ids_of,
+    is_id,
+    is_in,
+    joined,
+    visitors_of,
+)
 
 Positions = NDArray[np.int64]
 Lead = tuple[str, str, str]  # a date, a column that is the key of some table, and its value
@@ -70,8 +80,8 @@ class Search:
         found[list(self.raw_rows)] = True
         return Finding(
             np.flatnonzero(found),
-            visitors=_ids(joined(feed, VISITOR_HALVES), found),
-            ecids=frozenset(one for one in _ids(feed[ECID], found) if is_ecid(one)),
+            visitors=visitors_of(feed, found),
+            ecids=ecids_of(feed, found),
             leads=_leads(feed[HIT_DATE], {_HIT_ID: joined(feed, _HIT_HALVES)}, found),
         )
 
@@ -93,7 +103,7 @@ class Search:
         led_to = {key: rows[key] for key in keys} if self.kind == "event" else {}
         return Finding(
             np.flatnonzero(found),
-            visitors=_ids(rows[VISITOR_ID], listed),
+            visitors=ids_of(rows[VISITOR_ID], listed),
             leads=_leads(rows[EVENT_DATE], led_to, found & needs_lead),
             raw_rows=frozenset(map(int, rows[RAW_ROW].filter(listed).drop_null().to_pylist())),
         )
@@ -128,22 +138,13 @@ class Search:
         }
 
 
-def _is_id(text: str | None) -> bool:
-    """Adobe sends zeros where it has none."""
-    return bool(text and text.strip("0-"))
-
-
-def _ids(values: pa.Array, chosen: Mask) -> frozenset[str]:
-    return frozenset(filter(_is_id, values.filter(chosen).to_pylist()))
-
-
 def _leads(dates: pa.Array, keys: Columns, chosen: Mask) -> frozenset[Lead]:
     days = dates.filter(chosen).to_pylist()
     return frozenset(
         (day, column, value)
         for column, values in keys.items()
         for day, value in zip(days, values.filter(chosen).to_pylist(), strict=True)
-        if _is_id(value)
+        if is_id(value)
     )
 
 

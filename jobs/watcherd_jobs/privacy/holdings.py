@@ -1,6 +1,6 @@
 """The tables that an app answers for: its own, its development's, and those that it has left."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from watcherd.contract.privacy import Share
@@ -53,15 +53,30 @@ def holdings(production: Lake, share: Share) -> list[Holding]:
 
 
 def out_of_reach(production: Lake, share: Share) -> Iterator[str]:
-    """Copies that the store knows of, and that no run will change."""
+    """Names the store's tables that no run will change."""
     for name in production.table_names() if share.adopts else ():
         if (table := production.table(name)) and table.info is None:
             yield f"Table {name} was not made by watcherd, so it is not searched."
-    for info in production.listing(f"{own_folder(share.prefix)}/published", recursive=True):
-        *_, target, file = info.path.split("/")
-        name = file.removesuffix(".json")
-        if info.extension == "json" and name not in share.published.get(target, ()):
-            yield f"{share.app} no longer publishes {name} to '{target}'. Delete that copy."
+
+
+def left_by_failed_loads(production: Lake, shares: Sequence[Share]) -> Iterator[str]:
+    """Names what the first load of an app left, where it made no table and the app has gone."""
+    for lake in both_lakes(production):
+        tables = set(lake.table_names())
+        prefixes = {one.base_name for one in lake.listing("_watcherd") if not one.is_file}
+        prefixes |= {
+            one.base_name.removesuffix(f"_{RAW}")
+            for one in lake.listing("")
+            if one.base_name.endswith(f"_{RAW}")
+        }
+        for prefix in sorted(prefixes - {share.prefix for share in shares}):
+            folders = (f"{own_folder(prefix)}/landing", f"{prefix}_{RAW}", f"{prefix}_{REJECTS}")
+            for folder in folders if f"{prefix}_{RAW}" not in tables else ():
+                if any(one.is_file for one in lake.listing(folder, recursive=True)):
+                    yield (
+                        f"Not erased: {(lake.place / folder).uri}, which a load wrote for an app"
+                        " that this config lacks. Delete it, unless that load is under way."
+                    )
 
 
 def _is_in(share: Share, table: Table) -> bool:

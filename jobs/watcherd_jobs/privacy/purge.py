@@ -20,7 +20,7 @@ _WORK_FOLDERS = ("landing", "staging", "results")
 
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
-    return PrivacyFigures(files_removed=purge(lake, spec))
+    return PrivacyFigures(files_removed=purge(lake, spec), is_purge=True)
 
 
 def purge(production: Lake, spec: Spec) -> int:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import date
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -23,6 +22,7 @@ from watcherd_jobs.publish import formats
 from watcherd_jobs.publish.folders import Folder, open_folder
 from watcherd_jobs.publish.sql import SPARK, own_views, relation, sql_type
 from watcherd_jobs.publish.tables import Days, Rows, size_of
+from watcherd_jobs.scratch import task_folder
 from watcherd_jobs.tasks import run_tasks
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Files:
             for view in own_views(table)
         ]
         description = json.dumps({"partitioned_by": keys, "columns": columns}, indent=1)
-        with TemporaryDirectory(prefix="watcherd-") as scratch:
+        with task_folder() as scratch:
             for name, text in ((VIEWS_FILE, "".join(views)), (COLUMNS_FILE, description)):
                 if text:
                     Path(scratch, name).write_text(text, encoding="utf-8")
@@ -110,7 +110,7 @@ def _replace_day(
     day, files = item
     keys, written = partition_keys(rows, layout), []
     schema = pa.schema(column for column in rows.schema if column.name not in keys)
-    with TemporaryDirectory(prefix="watcherd-") as scratch:
+    with task_folder() as scratch:
         spool = Path(scratch, "spool")
         for inner, parts in _contents(Path(scratch), keys, rows, day, files):
             formats.write_file(spool, schema, layout, (part.drop_columns(keys) for part in parts))

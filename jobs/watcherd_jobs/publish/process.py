@@ -8,11 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from watcherd.contract.base import Message
+from watcherd.contract.copies import Destination
 from watcherd.contract.publish import PublishedTable, PublishFigures, PublishSpec
 from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.store import own_folder
+from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import files_digest, shape_digest, target_digest
 from watcherd_jobs.publish.tables import Publisher, Rows, files_by_day
 from watcherd_jobs.tasks import Progress
@@ -42,32 +44,38 @@ def run(
     with open_publisher(spark, lake, publish) as publisher:
         for done, name in enumerate(publish.tables):
             progress(done / len(publish.tables))
-            path = f"{own_folder(spec.app.prefix)}/published/{publish.name}/{name}.json"
             table = lake.table(name)
-            if table and (sent := _send(publisher, lake, table, publish, path)):
+            if table and (sent := _send(publisher, lake, table, publish, spec.app.prefix)):
                 log.info("%s: dates sent: %s; rows: %s", name, len(sent.dates), sent.rows)
                 published[name] = sent
     return PublishFigures(tables=published)
 
 
 def _send(
-    publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, path: str
+    publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, prefix: str
 ) -> PublishedTable | None:
     rows, files = Rows.of(lake, table), files_by_day(table)
     current = {day: files_digest(own) for day, own in files.items()}
     access = lake.credentials.targets.get(getattr(publish.target, "connection", ""))
     target, shape = target_digest(publish.target, access), shape_digest(rows, table.info)
 
+    path = f"{own_folder(prefix)}/published/{publish.name}/{table.name}.json"
+    where = Destination.of(publish.target, lake.credentials.targets)
+    note = CopyNote(lake, prefix, publish.name, table.name, where)
+
     sent = Sent.model_validate_json(lake.read_bytes(path) or b"{}")
     if not publisher.holds(rows) or sent.target != target:
         sent = Sent(target=target, dates=dict.fromkeys(sent.dates, _UNKNOWN))
-    changed = {day for day in {*current, *sent.dates} if current.get(day) != sent.dates.get(day)}
+    # A date that was sent here under another name, or before a move away, may have to be emptied.
+    there = dict.fromkeys(note.dates, _UNKNOWN) | sent.dates
+    note.save({*current, *there})
+    changed = {day for day in {*current, *there} if current.get(day) != there.get(day)}
     due = sorted(changed | current.keys() & set(publish.again), reverse=True)
     if not due and sent.shape == shape:
         return None
 
     # Saved first: a crash may leave a date in the target that the table then loses.
-    dates = sent.dates | dict.fromkeys(due, _UNKNOWN)
+    dates = there | dict.fromkeys(due, _UNKNOWN)
     lake.write_bytes(path, Sent(target=target, dates=dates).model_dump_json().encode())
     for start in range(0, max(len(due), 1), DATES_PER_TRANSACTION):
         batch = sorted(due[start : start + DATES_PER_TRANSACTION])
@@ -76,6 +84,7 @@ def _send(
         dates |= {day: current[day] for day in batch if day in current}
         done = Sent(target=target, shape=shape, dates=dates)
         lake.write_bytes(path, done.model_dump_json().encode())
+    note.save(current)
     count = sum(file.rows for day in due for file in files.get(day, []))
     return PublishedTable(dates=tuple(sorted(due)), rows=count)
 

@@ -9,8 +9,9 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader.stored import RAW
 from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Search
-from watcherd_jobs.privacy.holdings import holdings, out_of_reach
+from watcherd_jobs.privacy.holdings import holdings, left_by_failed_loads, out_of_reach
 from watcherd_jobs.privacy.searching import search
+from watcherd_jobs.publish.copies import copies_of
 from watcherd_jobs.publish.tables import day_of
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.tools.serving import serve
@@ -42,7 +43,11 @@ def answer(request: SearchRequest, credentials: Credentials) -> SearchReply:
         matched=frozenset(erased.matched),
         columns=frozenset(name for _, one in held for name in one.table.schema.names),
         loaded_apps=frozenset(s.app for s in request.shares if f"{s.prefix}_{RAW}" in names),
-        out_of_reach=tuple(text for s in request.shares for text in out_of_reach(lake, s)),
+        out_of_reach=(
+            *(text for share in request.shares for text in out_of_reach(lake, share)),
+            *left_by_failed_loads(lake, request.shares),
+        ),
+        copies=tuple(copies_of(lake)),
     )
 
 

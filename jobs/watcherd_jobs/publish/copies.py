@@ -1,0 +1,49 @@
+"""The store's notes of where its tables were published. They outlast the config and the state."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from datetime import date
+
+from watcherd.contract.copies import Copy, Destination
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.store import own_folder
+
+
+class CopyNote:
+    """Keeps the note of one table at one destination, with the dates that may be there."""
+
+    def __init__(self, lake: Lake, prefix: str, name: str, table: str, where: Destination) -> None:
+        key = hashlib.sha256(where.identity.encode()).hexdigest()[:16]
+        self._lake, self._path = lake, f"{own_folder(prefix)}/copies/{key}/{table}.json"
+        self._copy = Copy(prefix=prefix, target=name, table=table, destination=where)
+        text = lake.read_bytes(self._path)
+        self._saved = Copy.model_validate_json(text) if text else None
+
+    @property
+    def dates(self) -> tuple[date, ...]:
+        return self._saved.dates if self._saved else ()
+
+    def save(self, dates: Iterable[date]) -> None:
+        copy = self._copy.model_copy(update={"dates": tuple(sorted(dates))})
+        if copy != self._saved:
+            self._lake.write_bytes(self._path, copy.model_dump_json().encode())
+            self._saved = copy
+
+
+def copies_of(lake: Lake) -> Iterator[Copy]:
+    """Yields those of every prefix. Release 0.1.0 noted a target's name, but no destination."""
+    for prefix in (one.base_name for one in lake.listing("_watcherd") if not one.is_file):
+        noted = [
+            Copy.model_validate_json(lake.read_bytes(path) or b"")
+            for path in _records(lake, f"{own_folder(prefix)}/copies")
+        ]
+        yield from (copy for copy in noted if copy.dates)
+        for path in _records(lake, f"{own_folder(prefix)}/published"):
+            *_, target, table = path.removesuffix(".json").split("/")
+            if not any((copy.target, copy.table) == (target, table) for copy in noted):
+                yield Copy(prefix=prefix, target=target, table=table, destination=None)
+
+
+def _records(lake: Lake, folder: str) -> list[str]:
+    root, files = f"{lake.full_path('')}/", lake.listing(folder, recursive=True)
+    return [one.path.removeprefix(root) for one in files if one.extension == "json"]
