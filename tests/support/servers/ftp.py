@@ -7,8 +7,9 @@ from functools import partial
 
 from tests.support.servers import WRONG_SECRET, Server, put_on_disk
 from tests.support.servers.running import (
-    IS_ROOT,
+    UNPRIVILEGED,
     free_port,
+    hand_over,
     listening,
     open_folder,
     program,
@@ -44,17 +45,14 @@ def start(tls=True, **settings):
             options |= _tls_options(home)
         entry |= {"ca_file": str(home / "cert.pem")} if tls else {"tls": False}
         (home / "config").write_text("".join(f"{key}={value}\n" for key, value in options.items()))
-        account = {"user": "nobody", "extra_groups": []} if IS_ROOT else {}
-        if IS_ROOT:
-            shutil.chown(home / "config", "nobody")
-        with listening([vsftpd, home / "config"], port, **account):
+        hand_over(*home.iterdir())
+        with listening([vsftpd, home / "config"], port, **UNPRIVILEGED):
             put = partial(put_on_disk, folder)
             yield Server(entry, put, [port, *data_ports], {"password": WRONG_SECRET}, folder=folder)
 
 
 def _tls_options(home):
     certificate, key = self_signed(home)
-    key.chmod(0o644)
     required = ("ssl_enable", "allow_anon_ssl", "require_ssl_reuse")
     return dict.fromkeys((*required, "force_anon_logins_ssl", "force_anon_data_ssl"), "YES") | {
         "rsa_cert_file": certificate,

@@ -11,8 +11,9 @@ import psycopg
 from tests.support.servers import WRONG_SECRET, Server
 from tests.support.servers.running import (
     FETCHED,
-    IS_ROOT,
+    UNPRIVILEGED,
     free_port,
+    hand_over,
     listening,
     open_folder,
     program,
@@ -45,7 +46,7 @@ def _programs(folder):
 
 @contextmanager
 def start():
-    port, account = free_port(), {"user": "nobody"} if IS_ROOT else {}
+    port = free_port()
     entry = {
         "type": "postgres",
         "host": "127.0.0.1",
@@ -58,29 +59,28 @@ def start():
     with open_folder() as folder:
         programs, data = _programs(folder), folder / "data"
         data.mkdir()
-        if IS_ROOT:
-            shutil.chown(data, "nobody")
         (folder / "password").write_text(PASSWORD)
+        hand_over(data, folder / "password")
         create = [programs / "initdb", "-D", data, "-U", "watcherd", "-E", "UTF8", "--no-locale"]
         create += ["-N", "-A", "scram-sha-256", "--pwfile", folder / "password"]
-        subprocess.run(create, check=True, capture_output=True, cwd=folder, **account)
+        subprocess.run(create, check=True, capture_output=True, cwd=folder, **UNPRIVILEGED)
         serve = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", port, "-k", data, "-F"]
-        serve += _tls(data, account)
-        with listening(serve, port, **account):
+        serve += _tls(data)
+        with listening(serve, port, **UNPRIVILEGED):
             try:
                 _await_start(entry)
                 yield Server(entry, None, [port], {"password": WRONG_SECRET}, folder=data)
             finally:  # a kill would leave its shared memory behind
                 stop = [programs / "pg_ctl", "stop", "-D", data, "-m", "immediate"]
-                subprocess.run(stop, check=False, capture_output=True, cwd=folder, **account)
+                subprocess.run(stop, check=False, capture_output=True, cwd=folder, **UNPRIVILEGED)
 
 
-def _tls(data, account):
+def _tls(data):
     """A certificate of its own making, in `server.crt`."""
     command = [program("openssl"), "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-days", "2"]
     command += ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     command += ["-keyout", "server.key", "-out", "server.crt"]
-    subprocess.run(command, check=True, capture_output=True, cwd=data, **account)
+    subprocess.run(command, check=True, capture_output=True, cwd=data, **UNPRIVILEGED)
     return ["-c", "ssl=on"]
 
 

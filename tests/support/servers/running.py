@@ -1,6 +1,7 @@
 """Starting and stopping servers."""
 
 import asyncio
+import getpass
 import os
 import shutil
 import signal
@@ -17,6 +18,9 @@ from aiohttp import web
 
 FETCHED = Path(__file__).parents[3] / ".test-servers"
 IS_ROOT = os.geteuid() == 0
+# No server runs as root. `nobody` would not do: systemd calls it locked, so sshd refuses it.
+ACCOUNT = "daemon" if IS_ROOT else getpass.getuser()
+UNPRIVILEGED = {"user": ACCOUNT, "group": ACCOUNT, "extra_groups": []} if IS_ROOT else {}
 
 
 def program(name):
@@ -39,6 +43,13 @@ def open_folder():
     with tempfile.TemporaryDirectory(prefix="watcherd-test-") as name:
         Path(name).chmod(0o755)
         yield Path(name)
+
+
+def hand_over(*paths):
+    """Makes the account that runs the servers the owner of these paths."""
+    if IS_ROOT:
+        for path in paths:
+            shutil.chown(path, ACCOUNT)
 
 
 def self_signed(folder):

@@ -1,23 +1,30 @@
 """OpenSSH."""
 
-import getpass
+import shutil
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import asyncssh
 
 from tests.support.servers import Server, put_on_disk
-from tests.support.servers.running import IS_ROOT, free_port, listening, open_folder, program
+from tests.support.servers.running import (
+    ACCOUNT,
+    UNPRIVILEGED,
+    free_port,
+    hand_over,
+    listening,
+    open_folder,
+    program,
+)
 
 
 @contextmanager
 def start():
-    sshd, port = program("sshd"), free_port()
+    """Runs sshd without privileges. As root it would need an account and a folder of its own."""
+    port = free_port()
     host, user, stranger = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(3))
-    if IS_ROOT:
-        Path("/run/sshd").mkdir(exist_ok=True)  # where it drops its privileges
     with open_folder() as keys, open_folder() as folder:
+        sshd = shutil.copy(program("sshd"), keys)  # within reach of the account that runs it
         (keys / "host").touch(0o600)
         host.write_private_key(keys / "host")
         user.write_public_key(keys / "user.pub")
@@ -37,10 +44,12 @@ def start():
             "host": "127.0.0.1",
             "port": port,
             "root": str(folder),
-            "username": "nobody" if IS_ROOT else getpass.getuser(),
+            "username": ACCOUNT,
             "private_key": user.export_private_key().decode(),
             "host_key": host.get_fingerprint(),
         }
         wrong = {"private_key": stranger.export_private_key().decode()}
-        with listening([sshd, "-D", "-e", "-f", keys / "config", "-h", keys / "host"], port):
+        hand_over(*keys.iterdir())
+        command = [sshd, "-D", "-e", "-f", keys / "config", "-h", keys / "host"]
+        with listening(command, port, **UNPRIVILEGED):
             yield Server(entry, partial(put_on_disk, folder), [port], wrong, folder=folder)
