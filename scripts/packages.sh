@@ -24,5 +24,5 @@ apt_update() {
 apt_install() {
     apt_update && echo "Installing $*" >&2 &&
         as_root env DEBIAN_FRONTEND=noninteractive \
-            apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
+            apt-get install -qq --yes --no-install-recommends --no-upgrade "$@" >/dev/null
 }

@@ -15,19 +15,27 @@ missing() { echo "test-servers: no $1. $2" >&2; }
 # An unpacked program can outlast its libraries, as when the checkout moves to a new machine.
 can_run() { have "$1" && ! ldd "$(command -v "$1")" 2>/dev/null | grep -q 'not found'; }
 
+# Takes a package, and then the command that says whether its server can run.
 # Installing a server's package would start it on every interface, so it is only unpacked.
 unpack() {
-    apt_update || return 1
+    package=$1
+    shift
+    apt_update && apt-get download -qq "$package" 2>/dev/null &&
+        dpkg -x "$package"_*.deb debs && rm "$package"_*.deb || return 1
     # shellcheck disable=SC2046
-    apt_install $(apt-cache depends "$1" | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
-    apt-get download -qq "$1" 2>/dev/null && dpkg -x "$1"_*.deb debs && rm "$1"_*.deb
+    "$@" || apt_install $(apt-cache depends "$package" | sed -n 's/^ *Depends: \(lib.*\)/\1/p')
+    "$@"
+}
+
+# Removes what was unpacked in vain, so that the tests find no server rather than a broken one.
+give_up() {
+    rm -rf "debs/usr/$2"
+    missing "$1" "Install your system's package."
 }
 
 have openssl || apt_install openssl || missing openssl "Install your system's package."
-can_run sshd || { unpack openssh-server && can_run sshd; } ||
-    missing "OpenSSH server" "Install your system's package."
-can_run vsftpd || { unpack vsftpd && can_run vsftpd; } ||
-    missing vsftpd "Install your system's package."
+can_run sshd || unpack openssh-server can_run sshd || give_up "OpenSSH server" sbin/sshd
+can_run vsftpd || unpack vsftpd can_run vsftpd || give_up vsftpd sbin/vsftpd
 
 fetch_azurite() {
     have node && have npm || apt_install nodejs npm || return 1
@@ -37,18 +45,17 @@ fetch_azurite() {
 fetch_azurite || missing Azurite "Install Node.js and npm, and run this again."
 
 has_postgres() {
-    for program in postgres /usr/lib/postgresql/*/bin/postgres debs/usr/lib/postgresql/*/bin/postgres
-    do
-        can_run "$program" && return
+    for bin in "" /usr/lib/postgresql/*/bin/ debs/usr/lib/postgresql/*/bin/; do
+        can_run "${bin}initdb" && can_run "${bin}postgres" && return
     done
 }
 unpack_postgres() {
     [ -d /usr/share/zoneinfo ] || apt_install tzdata
-    apt_update &&
-        unpack "$(apt-cache depends postgresql | sed -n 's/.*Depends: \(postgresql-[0-9]*\)$/\1/p')"
+    apt_update || return 1
+    server=$(apt-cache depends postgresql | sed -n 's/.*Depends: \(postgresql-[0-9]*\)$/\1/p')
+    unpack "$server" has_postgres
 }
-has_postgres || { unpack_postgres && has_postgres; } ||
-    missing PostgreSQL "Install your system's package."
+has_postgres || unpack_postgres || give_up PostgreSQL lib/postgresql
 
 # dbt has a venv of its own, since its pins would hold ours back.
 if [ ! -x dbt/bin/dbt ]; then

@@ -9,6 +9,7 @@ import asyncssh
 from tests.support.servers import Server, put_on_disk
 from tests.support.servers.running import (
     ACCOUNT,
+    FETCHED,
     UNPRIVILEGED,
     free_port,
     hand_over,
@@ -37,7 +38,7 @@ def start():
             "PidFile": "none",
             "Subsystem": "sftp internal-sftp",
             "ForceCommand": "internal-sftp",
-        }
+        } | _helpers(keys)
         (keys / "config").write_text("".join(f"{key} {value}\n" for key, value in options.items()))
         entry = {
             "type": "sftp",
@@ -53,3 +54,10 @@ def start():
         command = [sshd, "-D", "-e", "-f", keys / "config", "-h", keys / "host"]
         with listening(command, port, **UNPRIVILEGED):
             yield Server(entry, partial(put_on_disk, folder), [port], wrong, folder=folder)
+
+
+def _helpers(folder):
+    """Copies the programs that an unpacked OpenSSH 9.8 or later calls, and says where they are."""
+    names = {"SshdSessionPath": "sshd-session", "SshdAuthPath": "sshd-auth"}
+    paths = {option: FETCHED / "debs/usr/lib/openssh" / name for option, name in names.items()}
+    return {option: shutil.copy(path, folder) for option, path in paths.items() if path.exists()}
