@@ -34,8 +34,15 @@ give_up() {
 }
 
 have openssl || apt_install openssl || missing openssl "Install your system's package."
-can_run sshd || unpack openssh-server can_run sshd || give_up "OpenSSH server" sbin/sshd
 can_run vsftpd || unpack vsftpd can_run vsftpd || give_up vsftpd sbin/vsftpd
+
+has_sshd() {
+    for helper in debs/usr/lib/openssh/sshd-*; do
+        [ ! -e "$helper" ] || can_run "$helper" || return 1
+    done
+    can_run sshd
+}
+has_sshd || unpack openssh-server has_sshd || give_up "OpenSSH server" sbin/sshd
 
 fetch_azurite() {
     have node && have npm || apt_install nodejs npm || return 1
