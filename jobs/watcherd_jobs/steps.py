@@ -23,6 +23,7 @@ from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.first_format import upgrade
 from watcherd_jobs.lineage.inventory import take_inventory
 from watcherd_jobs.loader.stored import RAW
+from watcherd_jobs.privacy.returning import is_erasure_due
 from watcherd_jobs.publish.loads import record_after
 from watcherd_jobs.tasks import Progress
 
@@ -71,6 +72,7 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
                 is_upgraded = True
             figures = _run_process(name, spark, _guarded(store, spec), spec, report.progress)
             record_after(name, figures, _guarded(store, spec), spec)
+            is_due = is_erasure_due(name, cast("SparkSession", _OnFirstUse(spark)), store, spec)
         except Exception as error:
             with suppress(Exception):  # the commits before it; else the next run finds them
                 record_after(name, None, _guarded(store, spec), spec)
@@ -82,7 +84,7 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
             report.end(status="failed", error=text, can_pass=can_pass)
             unbuilt.add(name)
         else:
-            report.end(status="succeeded", figures=figures, progress=1.0)
+            report.end(status="succeeded", figures=figures, progress=1.0, erasure_due=is_due)
     return report.save(finished=True, inventory=_inventory(store, spec))
 
 

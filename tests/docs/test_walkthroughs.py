@@ -15,7 +15,7 @@ from watcherd.cli.app import app
 from watcherd.contract.access import Credentials
 from watcherd.demo import keeper
 from watcherd.feeds.period import Period
-from watcherd.operations import data_plane
+from watcherd.runs import data_plane
 
 
 class Terminal:

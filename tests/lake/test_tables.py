@@ -12,7 +12,7 @@ import pytest
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.lake import Lake, StaleList, TableInfo, table
+from watcherd_jobs.lake import Lake, TableInfo, table
 
 INFO = TableInfo(app="web", report_suite="shop", process="event")
 KEYS = [("day", pa.date32()), ("period", pa.string())]
@@ -179,8 +179,7 @@ def test_the_log_holds_dates_but_no_ids(lake, root):
 
     assert "secret" not in log
     assert json.loads(added["stats"])["maxValues"] == {"hit_date": "2026-03-03"}
-    assert len(lake.table("t").files_with_hits_on([date(2026, 3, 3)])) == 1
-    assert lake.table("t").files_with_hits_on([date(2026, 2, 28), date(2026, 3, 4)]) == []
+    assert [file.hit_dates for file in lake.table("t").files()] == [tuple(days)]
 
 
 def test_the_log_is_checkpointed(lake, root):
@@ -188,19 +187,7 @@ def test_the_log_is_checkpointed(lake, root):
         commit(lake, {(FIRST, "a"): {"n": [number], "hit_date": [date(2026, 3, 1)]}})
     commit(lake, {(SECOND, "a"): {"n": [0]}})
     assert list(root.glob("t/_delta_log/*.checkpoint.parquet"))
-    assert len(lake.table("t").files_with_hits_on([date(2026, 3, 1)])) == 1
-
-
-def test_the_stale_list_adds_up_until_it_is_cleared(lake):
-    stale = StaleList(lake, "aa")
-    stale.mark("event", periods=["a"], dates=[date(2026, 3, 1)])
-    stale.mark("event", periods=["b"])
-    assert stale.get("event").periods == {"a", "b"}
-    assert stale.get("event").dates == {date(2026, 3, 1)}
-    assert not stale.get("session").periods
-
-    stale.clear("event")
-    assert not stale.get("event").periods
+    assert lake.table("t").files(day=[FIRST])[0].hit_dates == (date(2026, 3, 1),) * 2
 
 
 def test_a_path_that_deltalake_would_misread_is_refused(tmp_path):

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 import sqlglot
 from aiohttp import web
+from watcherd.operations.lost_tables import lost_tables
 
 from tests.support.publishing import AWKWARD, FIRST, LABEL, SCHEMA, SECOND, hits
 from tests.support.servers.running import serving
 from tests.support.servers.s3 import client
-from watcherd.operations.lost_tables import lost_tables
 from watcherd_jobs.errors import JobError, PassingError
 
 WIDER = SCHEMA.insert(2, pa.field("items", pa.list_(pa.struct({"sku": pa.string()}))))

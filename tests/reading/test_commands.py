@@ -14,8 +14,8 @@ import pytest
 from watcherd.config.loading import parse_config
 from watcherd.contract.reading import QueryReply, QueryRequest
 from watcherd.errors import WatcherdError
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.query import query, store_at, stores_of
+from watcherd.runs.data_plane import call_tool
 from watcherd_jobs.lake import Lake
 
 FIRST, SECOND = date(2026, 3, 1), date(2026, 3, 2)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.site import eventually
-from watcherd.operations import data_plane
+from watcherd.runs import data_plane
 from watcherd_jobs.tools.vocabulary import spark_functions
 
 TABLE = "/api/apps/web/tables/aa_tb_event"

@@ -125,7 +125,13 @@ def jobs(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _offer(
-    workspace: Workspace, change: "Change", *, rebuild: bool, dry_run: bool, yes: bool, weaken_privacy: bool
+    workspace: Workspace,
+    change: "Change",
+    *,
+    rebuild: bool,
+    dry_run: bool,
+    yes: bool,
+    weaken_privacy: bool,
 ) -> None:
     from watcherd.operations.deploying import apply, refuse_unsafe
 
@@ -143,7 +149,9 @@ def _offer(
     weakening = ", and weaken its privacy" if change.exposes else ""
     confirm(f"Change production's '{change.app}'{weakening}?", yes)
     with workspace.state.writing() as session:
-        version, run_ids = apply(session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy)
+        version, run_ids = apply(
+            session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy
+        )
     console.print(f"Production runs version {version} of '{change.app}'.")
     if run_ids:
         follow(workspace, run_ids)

@@ -18,6 +18,11 @@ _ECID_DIGITS = 38
 _HASH_BYTES = 16
 
 
+def applied_path(prefix: str) -> str:
+    """Names the file that lists which of the list's files a prefix's tables have been through."""
+    return f"_watcherd/{prefix}/erased.json"
+
+
 def keyed_hash(key: str, value: str) -> str:
     """Letter case and padding make no difference, as in Adobe's reports."""
     digest = hmac.digest(key.encode(), value.strip().casefold().encode(), "sha256")
@@ -50,6 +55,8 @@ class Erasure(Message):
 
     key: str = Field(repr=False)
     hashes: dict[str, tuple[str, ...]]  # by column
+    # Every prefix but these owes an erase step for it. With None, none does.
+    spares: tuple[str, ...] | None = None
 
     @property
     def content(self) -> bytes:
@@ -67,9 +74,9 @@ class Share(Message):
     prefix: str
     tables: tuple[str, ...]  # those that it writes now
     event_table: str | None
-    published: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # only in 0.1.0's specs
     other_apps: frozenset[str]
     other_tables: frozenset[str]
+    foreign_prefixes: frozenset[str] = frozenset()  # another daemon's, which erases them itself
     adopts: bool  # it takes the tables of apps that the config no longer has
 
 

@@ -113,6 +113,7 @@ class StepResult(Message):
     error: str | None = None
     can_pass: bool = False  # whether the same step may succeed if it is tried again
     figures: Figures | None = None
+    erasure_due: bool = False  # a load has listed a visitor whose earlier rows may be stored
 
 
 class Result(Message):

@@ -22,6 +22,7 @@ class BuiltDay:
     day: date
     absent: list[str]  # periods that have no rows: they have not come, or were set aside
     skipped: list[str]  # periods that were given up. An earlier delivery's rows may stand
+    unready: tuple[str, ...]  # why `wait` says no, though every period has come
     totals: dict[str, DayTotals]  # by process
     deliveries: list[DeliveryOutcome]
     fresh: set[str]  # periods loaded since the day was last reported
@@ -34,7 +35,12 @@ def built_notice(
     encoding, skipped = watcher.encoding, sum(len(day.skipped) for day in days)
     fresh = [one for day in days for one in day.deliveries if one.period in day.fresh]
     short = [day for day in days if day.absent]
-    remarks = [*_short_days(days), *remarks_on(fresh, figures, encoding)]
+    unready = [f"{day.day} is not ready. {' '.join(day.unready)}" for day in days if day.unready]
+    remarks = [
+        *_short_days(days),
+        *unready[:MOST_DAYS_SHOWN],
+        *remarks_on(fresh, figures, encoding),
+    ]
     blocks: list[Block] = [Paragraph(text=text) for text in remarks]
     if len(days) == 1:
         title = f"{app}: {days[0].day} is built"
@@ -45,8 +51,11 @@ def built_notice(
         title = f"{app}: {len(days):,} days are built, {days[0].day} to {days[-1].day}"
         blocks += _totals_by_day(days)
     title += f" ({given_up(skipped, watcher.frequency)})" if skipped else ""
+    if unready and not short:
+        title += ", but not ready" if len(days) == 1 else f", but {len(unready):,} not ready"
     blocks.append(_accounting(days))
-    is_flawed = short or skipped or any(_losses(fresh, encoding)) or any(_unconverted(figures))
+    is_short = short or skipped or unready
+    is_flawed = is_short or any(_losses(fresh, encoding)) or any(_unconverted(figures))
     return Notice(
         event="built",
         tone="warning" if is_flawed else "good",

@@ -44,7 +44,9 @@ def reconciled(news: Bulletin, app: str, store: str, changes: Changes) -> None:
     title = f"{app}: store '{store}' is not as watcherd left it"
     if changes.is_state_older and not changes.gone:
         title = f"{app}: the state is older than store '{store}'"
-    news.tell(Notice(event="store", tone="warning", title=title, blocks=blocks, path=f"/apps/{app}"))
+    news.tell(
+        Notice(event="store", tone="warning", title=title, blocks=blocks, path=f"/apps/{app}")
+    )
 
 
 def _findings(changes: Changes) -> Iterator[str]:
@@ -57,7 +59,7 @@ def _findings(changes: Changes) -> Iterator[str]:
         )
     if changes.gone:
         state = "Gone" if changes.is_empty else "Gone, or replaced by another version"
-        yield f"{state}: {listed(changes.gone, 8)}. No day is ready until it is whole in them again."
+        yield f"{state}: {listed(changes.gone, 8)}. No day is ready until it is whole in them."
     if changes.lost and (changes.gone or not changes.is_state_older):
         days = sorted({Period.from_key(period).day for period in changes.lost})
         yield (
@@ -101,7 +103,9 @@ def unbuilt_judged(
             Verbatim(text=f"watcherctl run {app} --from {days[0]} --to {days[-1]}"),
         ),
     )
-    faults = (Fault(f"store/{app}/{day}", "unbuilt", f"{app}: {day} is left unbuilt") for day in days)
+    faults = (
+        Fault(f"store/{app}/{day}", "unbuilt", f"{app}: {day} is left unbuilt") for day in days
+    )
     news.alarm(notice, *faults)
 
 

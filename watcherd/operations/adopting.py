@@ -32,11 +32,16 @@ async def adopt(workspace: Workspace, app: str) -> None:
     if running := (await state.read(Expected.read, config, app)).running:
         raise WatcherdError(f"Run {running} is running. Wait for it, or cancel it.")
     async with open_store(config, config.apps[app].store) as store:
-        owner, listed = await read_owner(store, config.apps[app].prefix), await listed_erasures(store)
+        owner, listed = (
+            await read_owner(store, config.apps[app].prefix),
+            await listed_erasures(store),
+        )
 
         def accept(session: Session) -> None:
             row = follow_target(session, config, app, utc_now())
-            row.erasures = {name: one for name, one in (row.erasures or {}).items() if name in listed}
+            row.erasures = {
+                name: one for name, one in (row.erasures or {}).items() if name in listed
+            }
             if owner and owner.submits > row.submits:
                 cancel_destructive(session, app, owner.written_at or utc_now())
                 row.submits = owner.submits

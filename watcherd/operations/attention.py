@@ -16,7 +16,7 @@ from watcherd.notify.audit_blocks import verdict_text
 from watcherd.notify.periods import hours_text
 from watcherd.operations.status import RECENT, Incident, OpenDay, Status
 from watcherd.operations.workspace import Workspace
-from watcherd.state.tables import AuditRow, RunRow
+from watcherd.state.tables import AppRow, AuditRow, RunRow
 
 _WARNINGS = ("late", "volume", "file", "audit")
 
@@ -107,7 +107,9 @@ def _incident(workspace: Workspace, config: Config, incident: Incident) -> Conce
         watcher, path = owner, f"/watchers/{owner}/days/{what[:10]}"
     elif event in ("connection", "file"):
         watcher, path = owner, f"/watchers/{owner}"
-    elif event == "delivery" and watcher:
+    elif event == "store" and what == "stopped":
+        detail = _store_fault(workspace, owner)
+    elif event in ("delivery", "store") and watcher:
         path = f"/watchers/{watcher}/days/{what[:10]}"
     elif event == "audit":
         path = f"/apps/{owner}/audit"
@@ -115,6 +117,11 @@ def _incident(workspace: Workspace, config: Config, incident: Incident) -> Conce
         detail, path = run.error or "", f"/runs/{run.id}"
     tone: Literal["bad", "warning"] = "warning" if event in _WARNINGS else "bad"
     return Concern(tone, incident.title, detail, path, watcher, incident.since)
+
+
+def _store_fault(workspace: Workspace, app: str) -> str:
+    with workspace.state.reading() as session:
+        return session.scalar(select(AppRow.store_fault).filter_by(name=app)) or ""
 
 
 def _last_failure(workspace: Workspace, owner: str) -> RunRow | None:

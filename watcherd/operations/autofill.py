@@ -13,8 +13,8 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultsReply, DefaultsRequest
 from watcherd.contract.spec import Weekday
 from watcherd.errors import UsageError
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.mapping import Change, Proposal, propose
+from watcherd.runs.data_plane import call_tool
 
 # What Adobe calls a variable that no one has named.
 _UNNAMED = re.compile(r"((custom (conversion|insight|traffic|event)|evar|prop|event) ?\d+)?", re.I)

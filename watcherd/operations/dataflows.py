@@ -14,8 +14,8 @@ from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.connector import XDM, Preview, PreviewRequest
 from watcherd.contract.result import EnrichFigures
 from watcherd.errors import UsageError
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.data_plane import call_tool
 from watcherd.state.tables import RunRow, StepRow
 
 _TIME_LIMIT = timedelta(minutes=2)

@@ -120,8 +120,7 @@ def _delivery(row: DeliveryRow, loads: dict[str, dict[str, LoadRow]]) -> Deliver
 
 
 def _event_counts(load: LoadRow) -> RowCounts | None:
-    is_current = load.event_counts and "event" not in load.unbuilt
-    return RowCounts.model_validate(load.event_counts) if is_current else None
+    return RowCounts.model_validate(load.event_counts) if load.event_counts else None
 
 
 def _stored_rows(load: LoadRow) -> int:

@@ -3,7 +3,7 @@
 from watcherd.config.model import Config
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.publish import DdlReply, DdlRequest, Engine
-from watcherd.operations.data_plane import call_tool
+from watcherd.runs.data_plane import call_tool
 
 
 async def registration(config: Config, app: str, engine: Engine, schema: str | None) -> str:

@@ -163,7 +163,7 @@ def apply(
 
 
 def _still_exposed(config: Config, change: Change, before: DeploymentRow | None) -> list[str]:
-    """Carries a user's agreement on, since several versions may pass before one writes the store."""
+    """Carries a user's agreement on, since versions may pass before one writes the store."""
     now = protection_of(with_definition(config, change.app, change.definition), change.app)
     again = {*now.dropped, *now.hashed}
     return sorted({*change.exposes, *(set(before.exposed if before else ()) - again)})

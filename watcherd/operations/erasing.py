@@ -3,15 +3,16 @@
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import ValidationError
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.connections.base import NotFoundError
+from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for, open_store, store_place
 from watcherd.contract.privacy import (
     ECID,
@@ -25,12 +26,15 @@ from watcherd.contract.privacy import (
 )
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.wording import did_you_mean
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.erasing_copies import unreached_copies
 from watcherd.operations.erasing_input import Given, checked_value, visitor_id
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.deployments import production
-from watcherd.runs.erasures import queue_rewrite, share_of
+from watcherd.runs.erasures import queue_rewrite, share_in, share_of
+from watcherd.runs.loads import follow_target
+from watcherd.runs.ownership import listed_erasures, read_file, write_file
+from watcherd.state.database import State
 
 _ID_COLUMNS = (VISITOR_ID, "ecid", ECID)
 _EVARS, _PROPS = 250, 75
@@ -77,7 +81,9 @@ async def plan_erasure(
             by_store[store_place(config, config.apps[name].store).uri].append(name)
     if not by_store:
         raise UsageError("There is no app here that loads a feed.")
-    stores = [await _plan_store(config, own, given, column) for own in by_store.values()]
+    stores = [
+        await _plan_store(workspace.state, config, own, given, column) for own in by_store.values()
+    ]
     known = {name for store in stores for name in store.found.columns}
     if column != VISITOR_ID and known and known.isdisjoint(with_twin(column)):
         raise UsageError(f"No table has a column '{column}'.{did_you_mean(column, known)}")
@@ -89,8 +95,12 @@ async def queue_erasure(workspace: Workspace, plan: Plan) -> list[int]:
     """The list comes first: a run erases whatever it names, and so does every later load."""
     for store in plan.stores:
         async with open_store(plan.config, store.store) as storage:
-            await storage.write(store.erasure.path, _chunks(store.erasure.content))
+            await write_file(storage, store.erasure.path, store.erasure.content)
     with workspace.state.writing() as session:
+        for store in plan.stores:
+            for app in store.apps:  # so that a store which now goes missing is known to lack it
+                row = follow_target(session, plan.config, app, utc_now())
+                row.erasures = (row.erasures or {}) | {Path(store.erasure.path).name: True}
         return [
             queue_rewrite(
                 session, plan.config, app, "erase", utc_now(), is_loaded=app in s.found.loaded_apps
@@ -119,11 +129,13 @@ def queue_scrub(workspace: Workspace, app: str) -> int:
 
 
 async def _plan_store(
-    config: Config, apps: list[str], given: Sequence[Given], column: str
+    state: State, config: Config, apps: list[str], given: Sequence[Given], column: str
 ) -> StorePlan:
     store, share = config.apps[apps[0]].store, share_of(config, apps[0])
     every = [name for name in sorted({share.app, *share.other_apps}) if config.apps[name].watcher]
-    key, place = await _key_of(config, store), store_place(config, store)
+    async with open_store(config, store) as storage:
+        key, place = await _key_of(storage), store_place(config, store)
+        shares = [await share_in(state, config, name, storage) for name in every]
     source = _source_of(config, every, column)
     hashes = {
         text: {keyed_hash(key, spelling) for spelling in spellings}
@@ -132,7 +144,7 @@ async def _plan_store(
     asked = {digest for own in hashes.values() for digest in own}
     request = SearchRequest(
         store=place,
-        shares=tuple(share_of(config, name) for name in every),
+        shares=tuple(shares),
         erasure=Erasure(key=key, hashes=dict.fromkeys((column, source), tuple(asked))),
     )
     credentials = await credentials_for(config, [place.connection])
@@ -140,7 +152,11 @@ async def _plan_store(
     listed = {VISITOR_ID: set(found.visitors)}
     for name in request.erasure.hashes:
         listed.setdefault(name, set()).update(asked)
-    erasure = Erasure(key=key, hashes={c: tuple(sorted(own)) for c, own in listed.items() if own})
+    erasure = Erasure(
+        key=key,
+        hashes={name: tuple(sorted(own)) for name, own in listed.items() if own},
+        spares=tuple(one.prefix for one in shares if one.app not in apps),
+    )
     unmatched = {text for text, own in hashes.items() if own.isdisjoint(found.matched)}
     return StorePlan(store, apps, erasure, found, unmatched)
 
@@ -175,16 +191,10 @@ def _spellings(
     }
 
 
-async def _key_of(config: Config, store: str) -> str:
+async def _key_of(store: Storage) -> str:
     """The list's own, so that a load hashes each value once. Each file names its key."""
-    async with open_store(config, store) as storage:
-        with suppress(NotFoundError, ValidationError):
-            paths = [file.path async for file in storage.list(ERASURES)]
-            if paths := [path for path in paths if path.endswith(".json")]:
-                content = b"".join([chunk async for chunk in storage.read(min(paths))])
-                return Erasure.model_validate_json(content).key
+    if names := await listed_erasures(store):
+        with suppress(ValidationError):
+            content = await read_file(store, f"{ERASURES}/{min(names)}")
+            return Erasure.model_validate_json(content or b"").key
     return secrets.token_hex(32)
-
-
-async def _chunks(content: bytes) -> AsyncIterator[bytes]:
-    yield content

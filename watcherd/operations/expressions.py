@@ -14,9 +14,9 @@ from watcherd.contract.expressions import ExpressionCheck, ExpressionRequest, Tr
 from watcherd.contract.spec import AppSpec
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.delivery import DeliveredFile, Delivery
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.syntax import syntax_problems
 from watcherd.operations.vocabulary import syntax_problem
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.scratch import scratch_folder
 from watcherd.runs.spark import find_java, spark_environment
 from watcherd.runs.specs import app_credentials, app_spec

@@ -5,8 +5,8 @@ from datetime import timedelta
 from watcherd.config.model import Config
 from watcherd.config.publish_rules import target_kind
 from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.expressions import check_expressions
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.specs import app_credentials, app_spec
 
 _TIME_LIMIT = timedelta(minutes=10)

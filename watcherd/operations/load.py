@@ -1,6 +1,5 @@
 """Building tables from files on this machine, with no config and no state."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +7,20 @@ from uuid import uuid4
 
 from pydantic import ValidationError
 
+from watcherd.clock import utc_now
 from watcherd.config.model import Config
+from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
+from watcherd.contract.inventory import Owner
 from watcherd.contract.result import Result
-from watcherd.contract.spec import Spec
+from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.sighting import Problem
 from watcherd.feeds.wording import listed
 from watcherd.runs.execution import wind_up
+from watcherd.runs.inventories import ask_inventory, find_drift
+from watcherd.runs.ownership import read_owner, write_owner
+from watcherd.runs.scratch import scratch_folder
 from watcherd.runs.settling import Ending
 from watcherd.runs.specs import app_credentials, app_spec
 from watcherd.runs.submit import Submit
@@ -54,18 +59,20 @@ async def load(
             done = len(result.steps) - 1 + result.steps[-1].progress
             on_progress(result.steps[-1].name, done / len(steps))
 
-    with tempfile.TemporaryDirectory(prefix="watcherd-load-") as folder:
-        submit = Submit(Path(folder), uuid4().hex)
+    with scratch_folder() as folder:
+        submit = Submit(folder, uuid4().hex)
         spec = Spec(
             run_id=0,
             app=app,
             steps=steps,
             result=app.store / submit.result_path(app),
+            submit=submit.token,
             deliveries=tuple(feed.deliveries),
             accepted=frozenset(one.period.key for one in feed.deliveries if options.accept),
         )
         try:
             async with open_store(config, "store") as store:
+                await _take_tables(config, app, store, submit.token)
                 credentials = await app_credentials(config, app)
                 await submit.run(spec, config.runtimes["default"], credentials, store, report)
         finally:
@@ -73,6 +80,20 @@ async def load(
     if not (ending.result and ending.result.finished):
         raise WatcherdError(f"Spark ended without a result. Its last words:\n{ending.log_end}")
     return Loaded(ending.result, found.problems)
+
+
+async def _take_tables(config: Config, app: AppSpec, store: Storage, submit: str) -> None:
+    """Refuses an app's tables, since its privacy, filters and mappings would be undone."""
+    owner = await read_owner(store, app.prefix)
+    if owner is None and not (await find_drift(store, config.apps[app.name], None)).is_empty:
+        owner = (await ask_inventory(config, app, {})).writer
+    if owner and owner.app:
+        raise WatcherdError(
+            f"The {app.prefix}_ tables of this store belong to app '{owner.app}', whose settings"
+            " `load` would undo. Give another --prefix or --store, or put the files in its"
+            " watcher's folder."
+        )
+    await write_owner(store, app.prefix, Owner(app=None, submit=submit, written_at=utc_now()))
 
 
 def _choose_feed(found: FoundAtPath, suite: str | None) -> FeedAtPath:

@@ -15,9 +15,9 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultColumn, DefaultsReply, DefaultsRequest
 from watcherd.errors import WatcherdError
 from watcherd.feeds.wording import did_you_mean
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.expressions import check_expressions
 from watcherd.operations.mapping_files import FIELDS, Row, read_rows, write_csv
+from watcherd.runs.data_plane import call_tool
 
 _EVENT_COLUMN = re.compile(r"cust_metric[1-9]\d*")  # those past the defaults come when used
 _known_defaults: dict[str, dict[str, DefaultColumn]] = {}  # by process; asking takes a second

@@ -4,7 +4,7 @@ from watcherd.config.model import Config
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.connector import PROFILE, Profile, ProfileRequest
 from watcherd.errors import UsageError
-from watcherd.operations.data_plane import call_tool
+from watcherd.runs.data_plane import call_tool
 
 
 async def look_up(config: Config, namespace: str, id_: str, limit: int = 10) -> Profile:

@@ -14,7 +14,7 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd.contract.reading import QueryReply, QueryRequest
 from watcherd.errors import UsageError
-from watcherd.operations.data_plane import Output, call_tool
+from watcherd.runs.data_plane import Output, call_tool
 
 _BUCKET_SCHEMES = ("s3://", "gs://", "az://")
 

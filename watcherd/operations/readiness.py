@@ -20,7 +20,7 @@ from watcherd.feeds.wording import listed
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle, reconciling
 from watcherd.runs.deployments import production
-from watcherd.runs.inventories import is_touched
+from watcherd.runs.inventories import Drift, is_touched
 from watcherd.runs.readiness import UNASKED, Key, judge_days, owed_rewrites
 from watcherd.runs.reconciling import Expected, cannot_ask, look, look_closely, went_back
 from watcherd.state.tables import AuditRow, LoadRow, RunRow
@@ -52,6 +52,14 @@ async def daemons_readiness(workspace: Workspace, app: str, day: date, until: St
     return (await _answer(workspace, app, day, until, is_daemon=True))[0]
 
 
+async def refresh_stores(workspace: Workspace, watcher: str) -> None:
+    """Has the daemon compare the watcher's apps with their stores now, and waits a little."""
+    config = await workspace.state.read(production, workspace.config)
+    looks = [reconciling.in_background(workspace.state, config, a) for a in config.apps_of(watcher)]
+    if looks:
+        await asyncio.wait(looks, timeout=PATIENCE_SECONDS)
+
+
 def wait_until(
     workspace: Workspace, app: str, day: date, until: Stage, timeout: timedelta | None
 ) -> Readiness:
@@ -69,7 +77,7 @@ def wait_until(
 async def _answer(
     workspace: Workspace, app: str, day: date, until: Stage, *, is_daemon: bool
 ) -> tuple[Readiness, bool]:
-    """Also says whether the store itself said no. It is asked only where the state has no reason."""
+    """Also says whether the store itself said no. It is asked unless the state says no."""
     state = workspace.state
     config = await state.read(production, workspace.config)
     config.app(app)
@@ -84,9 +92,9 @@ async def _answer(
     except (WatcherdError, TimeoutError) as error:
         doubts, found = [cannot_ask(config, builder, error)], {}
     # The daemon may hold keys, or see a volume, that this process does not.
-    if doubts and not is_daemon and workspace.daemon_is_up:
-        if theirs := await _ask_daemon(config, app, day, until):
-            return theirs, not theirs.ready
+    asks_daemon = doubts and not is_daemon and workspace.daemon_is_up
+    if asks_daemon and (theirs := await _ask_daemon(config, app, day, until)):
+        return theirs, not theirs.ready
     if doubts:
         return Readiness(app, day, until, False, tuple(doubts), None), True
     return await state.read(_judged, config, app, day, until, found), bool(found)
@@ -106,12 +114,14 @@ async def _ask_store(
     async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
         found = await look(store, config, app, expected)
         drift = found.drift
-        if expected.running and drift.ahead and not (drift.replaced or drift.unmarked or found.stop):
+        if expected.running and not (drift.replaced or drift.unmarked):
             if await is_touched(store, drift.ahead, expected.marks or {}, day):
                 return [f"Run {expected.running} is changing this day."], {}
-            drift = None
+            drift = Drift()
     if is_daemon and (drift or found.stop or expected.fault):
-        await asyncio.wait([reconciling.in_background(state, config, app)], timeout=PATIENCE_SECONDS)
+        await asyncio.wait(
+            [reconciling.in_background(state, config, app)], timeout=PATIENCE_SECONDS
+        )
         has_followed = (await state.read(Expected.read, config, app)).marks != expected.marks
         return [] if has_followed or not (drift or found.stop) else [found.stop or UNASKED], None
     is_undone = bool(drift and expected.is_rewritten and went_back(expected, drift))
@@ -149,7 +159,7 @@ def _judged(
 ) -> Readiness:
     audit, builder = session.get(AuditRow, (app, day)), config.audited_app(app)
     judged = judge_days(session, config, [builder], [day], found)[builder, day] if builder else None
-    reasons = list(judged.short or judged.reasons) if judged else []
+    reasons = list(judged.reasons) if judged else []
     if until == "audited" or not builder:
         reasons = reasons or list(_unaudited(session, app, day, audit))
     if until == "published":

@@ -16,9 +16,9 @@ from watcherd.feeds.lateness import due_at
 from watcherd.feeds.period import Period
 from watcherd.operations.days import DayInfo, PeriodState, list_days, skipped_days
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.loads import SET_ASIDE
-from watcherd.state.conditions import IS_LOADABLE
-from watcherd.state.tables import AuditRow, DayRow, DeliveryRow, LoadRow
+from watcherd.runs.deployments import usable_production
+from watcherd.runs.readiness import Judged, Key, judge_days
+from watcherd.state.tables import AuditRow, DayRow
 
 # A period that has not come is `upcoming` until it ends, then `awaited` until it is late.
 Cell = PeriodState | Literal["upcoming", "awaited"]
@@ -31,6 +31,7 @@ class Standing:
     cells: dict[str, Cell]  # by period
     tables: dict[str, Tables]  # by app, once it has taken any of the day
     audits: dict[str, str]  # by app
+    reasons: dict[str, tuple[str, ...]]  # by app: why its tables are not built
 
     @property
     def lacking(self) -> list[str]:
@@ -64,13 +65,15 @@ def standings(
     days, now = list_days(workspace, name, first, last), utc_now()
     with workspace.state.reading() as session:
         span = [day.date for day in days]
-        tables, audits = _tables(session, config, [name], span), _audits(session, config, span)
+        judged = judge_days(session, config, config.apps_of(name), span)
+        tables, audits = _tables(config, judged), _audits(session, config, span, judged)
     return [
         Standing(
             day,
             _cells(day, config.watchers[name], now),
             tables[name, day.date],
             audits[name, day.date],
+            {app: judged[app, day.date].lacks for app in tables[name, day.date]},
         )
         for day in reversed(days)
     ]
@@ -86,13 +89,28 @@ def yesterdays(workspace: Workspace, config: Config) -> dict[str, Yesterday]:
         statuses = {(name, day): status for name, day, status in rows}
         found = skipped_days(session, days, min(span, default=date.max))
         skipped = Counter({(one.watcher, one.date): len(one.periods) for one in found})
-        tables, audits = _tables(session, config, list(days), span), _audits(session, config, span)
+        apps = [name for name, app in config.apps.items() if app.watcher]
+        judged = judge_days(session, config, apps, span)
+        tables, audits = _tables(config, judged), _audits(session, config, span, judged)
     return {
         name: Yesterday(
             day, statuses.get((name, day)), skipped[name, day], tables[name, day], audits[name, day]
         )
         for name, day in days.items()
     }
+
+
+def yesterday_is_ready(workspace: Workspace) -> dict[str, bool]:
+    """Says for each app that loads a feed whether the day before today, in its zone, is ready."""
+    with workspace.state.reading() as session:
+        config = usable_production(session, workspace.config)
+        days = {
+            name: today_of(config.watchers[app.watcher]) - timedelta(days=1)
+            for name, app in config.apps.items()
+            if app.watcher
+        }
+        judged = judge_days(session, config, days, set(days.values()))
+    return {app: not judged[app, day].reasons for app, day in days.items()}
 
 
 def _cells(day: DayInfo, watcher: WatcherConfig, now: datetime) -> dict[str, Cell]:
@@ -107,48 +125,26 @@ def _cells(day: DayInfo, watcher: WatcherConfig, now: datetime) -> dict[str, Cel
     return cells
 
 
-def _tables(
-    session: Session, config: Config, watchers: list[str], days: list[date]
-) -> dict[tuple[str, date], dict[str, Tables]]:
-    apps = {name: app.watcher for name, app in config.apps.items() if app.watcher in watchers}
-    building = {app: config.building_processes(app) for app in apps}
-    arrived = defaultdict(set)
-    for watcher, day, period, fingerprint in session.execute(
-        select(
-            DeliveryRow.watcher, DeliveryRow.day, DeliveryRow.period, DeliveryRow.fingerprint
-        ).where(DeliveryRow.watcher.in_(watchers), DeliveryRow.day.in_(days), IS_LOADABLE)
-    ):
-        arrived[watcher, day].add((period, fingerprint))
-    built: dict[tuple[str, date], set[tuple[str, str]]] = {}
-    set_aside = set()
-    columns = (LoadRow.period, LoadRow.fingerprint, LoadRow.status, LoadRow.unbuilt)
-    for app, day, period, fingerprint, status, unbuilt in session.execute(
-        select(LoadRow.app, LoadRow.day, *columns).where(
-            LoadRow.app.in_(apps), LoadRow.day.in_(days)
-        )
-    ):
-        own = built.setdefault((app, day), set())
-        if status == "loaded" and building[app].isdisjoint(unbuilt):
-            own.add((period, fingerprint))
-        elif status in SET_ASIDE and (period, fingerprint) in arrived[apps[app], day]:
-            set_aside.add((app, day))
-    found: dict[tuple[str, date], dict[str, Tables]] = defaultdict(dict)
-    for (app, day), own in built.items():
-        state: Tables = "built" if own >= arrived[apps[app], day] else "unbuilt"
-        found[apps[app], day][app] = "set_aside" if (app, day) in set_aside else state
+def _tables(config: Config, judged: dict[Key, Judged]) -> dict[Key, dict[str, Tables]]:
+    found: dict[Key, dict[str, Tables]] = defaultdict(dict)
+    for (app, day), one in judged.items():
+        if one.is_taken:
+            state: Tables = "built" if one.is_built else "set_aside" if one.set_aside else "unbuilt"
+            found[config.apps[app].watcher, day][app] = state
     return found
 
 
 def _audits(
-    session: Session, config: Config, days: list[date]
+    session: Session, config: Config, days: list[date], judged: dict[Key, Judged]
 ) -> dict[tuple[str | None, date], dict[str, str]]:
-    """A pass of some hours is no pass of the day yet."""
+    """A pass of some hours is no pass of the day yet, nor is one of rows that are changing."""
     apps = [name for name, app in config.apps.items() if app.audit]
     query = select(AuditRow.app, AuditRow.day, AuditRow.status, AuditRow.is_whole)
     found: dict[tuple[str | None, date], dict[str, str]] = defaultdict(dict)
     for app, day, status, is_whole in session.execute(
         query.where(AuditRow.app.in_(apps), AuditRow.day.in_(days))
     ):
-        is_early = status == "passed" and not is_whole
+        tables = judged.get((config.audited_app(app) or "", day))
+        is_early = status == "passed" and (not is_whole or bool(tables and not tables.is_built))
         found[config.audited_watcher(app), day][app] = "waiting" if is_early else status
     return found

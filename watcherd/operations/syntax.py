@@ -6,7 +6,7 @@ from datetime import timedelta
 from watcherd.config.apps import AppConfig
 from watcherd.contract.access import Credentials
 from watcherd.contract.syntax import SyntaxReply, SyntaxRequest
-from watcherd.operations.data_plane import call_tool
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.spark import spark_environment
 
 _TIME_LIMIT = timedelta(minutes=10)

@@ -7,8 +7,8 @@ from watcherd.contract.reading import (
     TablesRequest,
     TableSummary,
 )
-from watcherd.operations.data_plane import call_tool
 from watcherd.operations.query import Stores
+from watcherd.runs.data_plane import call_tool
 
 
 async def list_tables(stores: Stores) -> tuple[TableSummary, ...]:

@@ -6,7 +6,7 @@ from watcherd.config.model import Config
 from watcherd.connections.stores import store_place
 from watcherd.contract.publish import TargetReply, TargetRequest
 from watcherd.feeds.wording import counted
-from watcherd.operations.data_plane import call_tool
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.publishing import publish_spec, target_credentials
 
 _TIME_LIMIT = timedelta(minutes=2)

@@ -4,7 +4,7 @@ from watcherd.config.model import Config
 from watcherd.contract.access import Credentials
 from watcherd.contract.syntax import SyntaxReply, SyntaxRequest
 from watcherd.contract.vocabulary import Vocabulary, VocabularyRequest
-from watcherd.operations.data_plane import call_tool
+from watcherd.runs.data_plane import call_tool
 from watcherd.runs.spark import find_java, spark_environment
 from watcherd.runs.specs import app_credentials, app_spec
 

@@ -11,6 +11,7 @@ from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, 
 from watcherd.notify.built_notice import BuiltDay, built_notice
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.lifecycle import ACTIVE
+from watcherd.runs.readiness import Judged, judge_days
 from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow, TableDayRow
 
 
@@ -24,15 +25,14 @@ def report_built_days(session: Session, config: Config, news: Bulletin, app: str
     backlog = _runs_of_a_backlog(
         session, app, {load.run_id for day in unreported.values() for load in day}
     )
-    days, run_ids = [], set()
+    days, run_ids, judged = [], set(), judge_days(session, config, [app], unreported)
     for day, fresh in sorted(unreported.items()):
         verdict = session.get(DayRow, (settings.watcher, day))
-        is_built = all(
-            building.isdisjoint(one.unbuilt) and one.run_id not in backlog for one in fresh
-        )
+        own = judged[app, day]
+        is_built = not (own.store or own.unbuilt or any(one.run_id in backlog for one in fresh))
         if verdict and verdict.status != "waiting" and is_built:
             if "event" not in building or _is_news(session, app, day, fresh):
-                days.append(_built_day(session, app, verdict, fresh))
+                days.append(_built_day(session, app, verdict, fresh, own))
             for load in fresh:
                 load.reported = True
                 run_ids.add(load.run_id)
@@ -73,7 +73,9 @@ def _runs_of_a_backlog(session: Session, app: str, run_ids: set[int | None]) -> 
     return set(session.scalars(same))
 
 
-def _built_day(session: Session, app: str, verdict: DayRow, fresh: list[LoadRow]) -> BuiltDay:
+def _built_day(
+    session: Session, app: str, verdict: DayRow, fresh: list[LoadRow], judged: Judged
+) -> BuiltDay:
     loads = session.scalars(select(LoadRow).filter_by(app=app, day=verdict.day)).all()
     loaded = [load for load in loads if load.status == "loaded"]
     of_day = select(DeliveryRow.period).filter_by(watcher=verdict.watcher, day=verdict.day)
@@ -83,6 +85,7 @@ def _built_day(session: Session, app: str, verdict: DayRow, fresh: list[LoadRow]
         day=verdict.day,
         absent=sorted({*verdict.missing, *skipped, *(load.period for load in loads)} - stored),
         skipped=skipped,
+        unready=() if judged.short else judged.set_aside,
         totals=day_totals(session, app, verdict.day),
         deliveries=[DeliveryOutcome.model_validate(load.outcome) for load in loaded],
         fresh={load.period for load in fresh},

@@ -9,13 +9,16 @@ from uuid import uuid4
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.clock import utc_now
 from watcherd.config.model import Config
+from watcherd.connections.base import Storage
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures, Share
 from watcherd.contract.spec import AppSpec
 from watcherd.errors import WatcherdError
 from watcherd.runs.batches import order_for_app, rebuilding_processes
 from watcherd.runs.forgetting import forget_quotes
+from watcherd.runs.ownership import home_of, is_another_daemon, read_owners
 from watcherd.state.database import State
 from watcherd.state.tables import LoadRow, RunRow, StepRow
 
@@ -40,6 +43,14 @@ def share_of(config: Config, name: str) -> Share:
         - set(app.table_names),
         adopts=name == min((other for other, one in neighbours.items() if one.watcher), default=""),
     )
+
+
+async def share_in(state: State, config: Config, name: str, store: Storage) -> Share:
+    """Gives the app's share, without the tables that the store names another daemon for."""
+    home, now = await state.read(home_of, config, config.apps[name].store), utc_now()
+    owners = await read_owners(store)
+    foreign = {prefix for prefix, one in owners.items() if is_another_daemon(one, home, now)}
+    return share_of(config, name).model_copy(update={"foreign_prefixes": frozenset(foreign)})
 
 
 def queue_rewrite(

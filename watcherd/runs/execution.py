@@ -16,16 +16,16 @@ from watcherd.connections.stores import open_store
 from watcherd.contract.result import Result, StepResult
 from watcherd.errors import ConfigError, WatcherdError, crash_text
 from watcherd.runs import reconciling
-from watcherd.runs.inventories import ask_inventory
-from watcherd.runs.ownership import StoppedError, refuse_lost_erasures, take_tables
-from watcherd.runs.repairs import may_go_on
 from watcherd.runs.claiming import Claim
+from watcherd.runs.inventories import ask_inventory
 from watcherd.runs.landing import clear_landing
 from watcherd.runs.leftovers import end_leftovers
 from watcherd.runs.lifecycle import days_of
 from watcherd.runs.log_file import log_end
+from watcherd.runs.ownership import StoppedError, refuse_lost_erasures, take_tables
 from watcherd.runs.preparation import prepare_spec
 from watcherd.runs.publishing import target_credentials
+from watcherd.runs.repairs import may_go_on
 from watcherd.runs.settling import Ending, note_progress
 from watcherd.runs.specs import app_credentials, work_folder
 from watcherd.runs.submit import Submit

@@ -153,7 +153,9 @@ def _outdate_figures(
     now: datetime,
 ) -> None:
     """Takes back the verdicts of dates whose deliveries have changed, and totals that have gone."""
-    changed = [d for d, old in before.items() if old.deliveries != days.get(d, StoredDay()).deliveries]
+    changed = [
+        d for d, old in before.items() if old.deliveries != days.get(d, StoredDay()).deliveries
+    ]
     if not changed:
         return
     auditors = [n for n, one in config.apps.items() if one.audit and config.audited_app(n) == app]

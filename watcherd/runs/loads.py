@@ -158,6 +158,8 @@ def record_deliveries(
             rows = before.raw_rows if before.status != "shrunk" else before.previous_rows
             outcome = outcome.model_copy(update={"previous_rows": rows})
         if status in ("loaded", "unchanged"):
+            if status == "loaded" or not (load.stored or "").startswith(outcome.fingerprint):
+                load.event_counts = None  # until the event process has read these rows
             status = "loaded"
             load.stored = stored_as(outcome.fingerprint, spec.app)
             load.reported = False

@@ -8,7 +8,7 @@ from watcherd.connections.stores import store_place
 from watcherd.contract.spec import UPKEEP, AppSpec, Mode, Spec
 from watcherd.runs.audit.fetching import audited_connection, prepare_audit
 from watcherd.runs.claiming import Claim
-from watcherd.runs.erasures import share_of
+from watcherd.runs.erasures import note_store, share_in
 from watcherd.runs.publishing import prepare_targets, short_days, unloaded_resends
 from watcherd.runs.queueing import holds_whole_days
 from watcherd.runs.repairs import REDONE, as_scrubbed_before
@@ -33,6 +33,8 @@ async def prepare_spec(
     for step in claim.steps:
         if step not in (*settings.processes, *UPKEEP):  # turned off since the run was queued
             ending.decide(step)
+    if settings.watcher:
+        note_store(state, app)
     sources = await _sources(claim, app, store)
     ending.not_landed = sources.not_landed
     is_audited = "audit" in claim.steps and settings.audit
@@ -61,7 +63,7 @@ async def prepare_spec(
         audit=audit,
         audited_app=app_spec(config, audited_app) if audited_app else None,
         publish=publish,
-        share=share_of(config, run.app) if run.trigger == "privacy" else None,
+        share=await share_in(state, config, run.app, store) if run.trigger == "privacy" else None,
     )
 
 

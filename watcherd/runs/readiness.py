@@ -38,16 +38,16 @@ class Judged:
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return (*self.short, *self.store, *self.set_aside, *self.unbuilt)
+        return self.short or self.lacks
 
     @property
-    def is_ready(self) -> bool:
-        return not self.reasons
+    def lacks(self) -> tuple[str, ...]:
+        return self.store or (*self.set_aside, *self.unbuilt)
 
     @property
     def is_built(self) -> bool:
         """Whether the tables hold all that has come, though more may be to come."""
-        return not (self.store or self.set_aside or self.unbuilt)
+        return not self.lacks
 
 
 @dataclass
@@ -83,7 +83,9 @@ def judge_days(
             ]
             is_loaded = all(held.holds(*one) for one in wanted.items())
             judged[app, day] = Judged(
-                short=short.get((watcher, day), (f"Watcher '{watcher}' has seen nothing of this day.",)),
+                short=short.get(
+                    (watcher, day), (f"Watcher '{watcher}' has seen nothing of this day.",)
+                ),
                 set_aside=tuple(f"{why}: {listed(sorted(own))}." for why, own in aside.items()),
                 unbuilt=tuple(held.lacks(wanted, building)) or tuple(waits),
                 store=doubts,
@@ -107,17 +109,16 @@ def pending_steps(
     return dict(pending)
 
 
-def owed_rewrites(steps: Collection[str]) -> Iterator[str]:
+def owed_rewrites(steps: list[str]) -> Iterator[str]:
     if steps:
         yield f"The tables may hold private values until they have had their {listed(steps)} step."
 
 
 def _doubts(config: Config, app: str, row: AppRow | None) -> Iterator[str]:
+    is_there = row and known_target(config, app) in ("", row.target)
     if row and row.store_fault:
         yield row.store_fault
-    elif row is None or known_target(config, app) not in ("", row.target):
-        yield UNASKED
-    elif not (row.marks or {}).keys() >= set(marked_tables(config.apps[app])):
+    elif not (row and is_there and {*(row.marks or ())} >= {*marked_tables(config.apps[app])}):
         yield UNASKED
     else:
         yield from owed_rewrites(row.rewrites)
@@ -147,7 +148,9 @@ def _short(
     rows = session.execute(query.where(DayRow.watcher.in_(watchers), DayRow.day.in_(days)))
     text = "The day is not whole ({}): it lacks {}."
     return {
-        (name, day): () if status == "complete" else (text.format(status.replace("_", " "), listed(missing)),)
+        (name, day): ()
+        if status == "complete"
+        else (text.format(status.replace("_", " "), listed(missing)),)
         for name, day, status, missing in rows
     }
 

@@ -79,7 +79,7 @@ class Found:
 
     owner: Owner | None
     drift: Drift
-    erasures: dict[str, bool]  # by file of the list: whether it names the app's prefix
+    erasures: dict[str, bool]  # by file of the list: whether it asks for an erase step here
     owes_erasure: bool
     lost_erasures: str | None
     objections: list[str] = field(default_factory=list)
@@ -105,7 +105,7 @@ async def look(store: Storage, config: Config, app: str, expected: Expected) -> 
     drift = await find_drift(store, settings, expected.marks)
     erasures = {name: expected.erasures[name] for name in names & expected.erasures.keys()}
     for name in names - erasures.keys():
-        erasures[name] = settings.prefix in await _prefixes_of(store, name)
+        erasures[name] = await _is_owed(store, name, settings.prefix)
     asked = {name for name, is_named in erasures.items() if is_named and not drift.is_empty}
     applied = await read_file(store, applied_path(settings.prefix)) if asked else None
     return Found(
@@ -135,7 +135,8 @@ async def reconcile(
 
     Before a run, it raises whatever keeps that run from the store.
     """
-    run, expected = before[0] if before else None, None
+    run = before[0] if before else None
+    run_id = run.id if run else None
     try:
         expected = await state.read(Expected.read, config, app)
         if before:
@@ -147,7 +148,7 @@ async def reconcile(
         # An erasure may go on where only the list is short: it is how a lost list is made again.
         is_erasure = bool(run and run.trigger == "privacy")
         is_stopped = bool(found.objections or (found.lost_erasures and not is_erasure))
-        is_idle = expected.running in (None, run and run.id)
+        is_idle = expected.running in (None, run_id)
         if found.drift and is_idle and not is_stopped:
             await look_closely(config, app, expected, found)
     except (WatcherdError, TimeoutError) as error:
@@ -158,7 +159,7 @@ async def reconcile(
             raise
         return
     if _is_news(expected, found):
-        await state.write(_record, config, app, expected, found, run and run.id)
+        await state.write(_record, config, app, expected, found, run_id)
     if before and (found.objections or is_stopped):
         raise StoppedError(found.stop)
 
@@ -183,7 +184,9 @@ async def _reconcile_and_mend(state: State, config: Config, app: str) -> None:
 
 
 def cannot_ask(config: Config, app: str, error: Exception) -> str:
-    return f"Store '{config.apps[app].store}' cannot be asked. {error or 'It did not answer in time.'}"
+    return (
+        f"Store '{config.apps[app].store}' cannot be asked. {error or 'It did not answer in time.'}"
+    )
 
 
 def store_faults(session: Session, apps: list[str]) -> list[str]:
@@ -191,11 +194,13 @@ def store_faults(session: Session, apps: list[str]) -> list[str]:
     return list(filter(None, session.scalars(faults)))
 
 
-async def _prefixes_of(store: Storage, name: str) -> tuple[str, ...]:
+async def _is_owed(store: Storage, name: str, prefix: str) -> bool:
+    """Says whether a file of the list asks that prefix for an erase step."""
     try:
-        return Erasure.model_validate_json(await read_file(store, f"{ERASURES}/{name}") or b"").prefixes
+        erasure = Erasure.model_validate_json(await read_file(store, f"{ERASURES}/{name}") or b"")
     except ValidationError:  # every load refuses it, and says so
-        return ()
+        return False
+    return erasure.spares is not None and prefix not in erasure.spares
 
 
 def _is_news(expected: Expected, found: Found) -> bool:
@@ -252,7 +257,9 @@ def _follow_store(
     owed = {"erase"} if found.owes_erasure else set()
     if found.inventory:
         is_back = went_back(expected, found.drift)
-        changes.lost = record_inventory(session, config, row, found.inventory, now, went_back=is_back)
+        changes.lost = record_inventory(
+            session, config, row, found.inventory, now, went_back=is_back
+        )
         changes.is_empty = found.drift.is_empty
         row.needs_repair |= is_back or not repairs.was_given_up(session, row.name)
         if is_back and expected.is_rewritten:

@@ -47,6 +47,13 @@ def after_run(
     row.needs_repair = run.trigger != "repair" and not was_given_up(session, app)
 
 
+def after_cancel(session: Session, config: Config, news: Bulletin, app: str) -> None:
+    """Leaves what a person has cancelled undone, and tells of the days that this leaves unbuilt."""
+    if row := session.get(AppRow, app):
+        row.needs_repair &= not was_given_up(session, app)
+    tell_unbuilt(session, config, news, app)
+
+
 def was_given_up(session: Session, app: str) -> bool:
     """Says whether the app's last run was cancelled, or failed while it built."""
     ended = select(RunRow).filter_by(app=app, dev=False).where(RunRow.ended_at.is_not(None))

@@ -18,7 +18,7 @@ from watcherd.runs import catching_up, lifecycle, loads, repairs
 from watcherd.runs.audit.verdicts import record_audit, with_failed_columns
 from watcherd.runs.built_days import report_built_days
 from watcherd.runs.deployments import usable_production
-from watcherd.runs.erasures import record_erased
+from watcherd.runs.erasures import queue_due_erasures, record_erased
 from watcherd.runs.publish_retries import follow_publishing
 from watcherd.runs.queueing import queue_upkeep
 from watcherd.runs.triggers import after_success
@@ -147,6 +147,8 @@ def _record_success(
     lifecycle.succeed(step, _damage(figures))
     if run.dev:
         return
+    if outcome.erasure_due:
+        queue_due_erasures(session, config, run, utc_now())
     if isinstance(figures, LoaderFigures) and ending.spec and run.app:
         outcomes = loads.record_deliveries(session, run, ending.spec, figures, ending.not_landed)
         watcher = config.apps[run.app].watcher if run.app in config.apps else "WATCHER"

@@ -146,6 +146,7 @@ def _revision(connection: Connection) -> str | None:
 
 def _enable_foreign_keys(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA secure_delete = ON")  # a deleted error may quote a hit
 
 
 def _begin(connection: Connection) -> None:

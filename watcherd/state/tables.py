@@ -99,7 +99,7 @@ class AppRow(Row):
     needs_repair: Mapped[bool] = mapped_column(default=False, server_default=false())
     submits: Mapped[int] = mapped_column(default=0, server_default="0")
     # What no store may undo:
-    erasures: Mapped[dict[str, Any] | None]  # by file of the list: whether it names this app
+    erasures: Mapped[dict[str, Any] | None]  # by file of the list: whether it asks for a run
     scrubbed: Mapped[dict[str, Any] | None]  # the columns
     rewrites: Mapped[list[str]] = mapped_column(default=list, server_default="[]")  # steps owed
 

@@ -85,6 +85,7 @@ def _record(row: DeliveryRow, sighting: Sighting, now: datetime) -> None:
             row.skip_reason = None
         if row.fingerprint not in (None, delivery.fingerprint):
             row.resent_at = now
+            row.earlier_records = max(row.earlier_records or 0, row.records or 0)
         row.arrived_at = row.arrived_at or min(now, delivery.sent_at)
         row.fingerprint, row.files_version = delivery.fingerprint, sighting.files_version
         row.records = delivery.records

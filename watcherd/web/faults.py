@@ -4,7 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from watcherd.errors import UsageError, WatcherdError
-from watcherd.operations.data_plane import BusyError
+from watcherd.runs.data_plane import BusyError
 from watcherd.state.database import StateError
 from watcherd.web import access
 from watcherd.web.context import NotFoundError, json_response

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from watcherd.operations.activity import activity
+from watcherd.operations.standings import yesterday_is_ready
 from watcherd.operations.status import status
 from watcherd.operations.workspace import Workspace
 
@@ -61,6 +62,12 @@ class _StateCollector(Collector):
             "Days that wait, or were left short in the last week.",
             ["watcher", "status"],
             dict(Counter((day.watcher, day.status) for day in now.open_days)),
+        )
+        yield _gauge(
+            "yesterday_ready",
+            "Whether the app's last ended day is ready, as of the last poll or run.",
+            ["app"],
+            {(app,): is_ready for app, is_ready in yesterday_is_ready(self._workspace).items()},
         )
         yield _gauge("runs", "Runs in the state.", ["app", "status"], dict(past.runs))
         yield _gauge(

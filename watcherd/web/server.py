@@ -10,9 +10,9 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from watcherd.errors import WatcherdError
-from watcherd.operations.data_plane import LIMITS, Limits
 from watcherd.operations.status import status
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.data_plane import LIMITS, Limits
 from watcherd.web import access, api, faults, pages, ready, server_log
 from watcherd.web.context import HEALTH, WORKSPACE, HealthCheck, json_response
 from watcherd.web.metrics import render_metrics

@@ -11,10 +11,11 @@ from watcherd_jobs.connector.process import sources_of
 from watcherd_jobs.connector.shapes import leaves_of
 from watcherd_jobs.connector.validation import refuse_unusable_limits
 from watcherd_jobs.enrich.samples import first_rows
-from watcherd_jobs.enrich.sources import EVENT_DATE, Reader
+from watcherd_jobs.enrich.sources import Reader
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions.checking import AppCheck
 from watcherd_jobs.expressions.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.nesting import as_stored
 from watcherd_jobs.lineage import Lineage
 

@@ -29,12 +29,13 @@ from watcherd_jobs.enrich.output import (
     unbalanced,
 )
 from watcherd_jobs.enrich.scopes import scope_of
-from watcherd_jobs.enrich.sources import EVENT_DATE, EventFile, Reader, event_files, event_table
+from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, event_table
 from watcherd_jobs.enrich.zipping import build
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.commit import refuse_changed_types
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage.comparing import Lineage, Periods
 from watcherd_jobs.loader.stored import PERIOD, REJECTS
 from watcherd_jobs.tasks import Progress, run_tasks

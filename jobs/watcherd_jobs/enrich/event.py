@@ -33,17 +33,11 @@ from watcherd_jobs.enrich.output import (
     with_mapped,
 )
 from watcherd_jobs.enrich.scopes import plan_of
-from watcherd_jobs.enrich.sources import (
-    EVENT_DATE,
-    RawFile,
-    Reader,
-    feed_columns,
-    feed_inputs,
-    raw_files,
-)
+from watcherd_jobs.enrich.sources import RawFile, Reader, feed_columns, feed_inputs, raw_files
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
 from watcherd_jobs.loader.stored import PERIOD, Stored
 from watcherd_jobs.tasks import Progress, run_tasks

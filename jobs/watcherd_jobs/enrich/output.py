@@ -15,10 +15,10 @@ from watcherd.contract.result import DayTotals, EnrichFigures, RowCounts
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd_jobs.enrich.catalog import COLUMNS
 from watcherd_jobs.enrich.extent import drops_other_dates, sample_details
-from watcherd_jobs.enrich.sources import EVENT_DATE
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table, TableInfo
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.loader.stored import PERIOD
 

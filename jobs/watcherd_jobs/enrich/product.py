@@ -17,7 +17,6 @@ from watcherd_jobs.enrich.extent import drops_other_dates
 from watcherd_jobs.enrich.output import Output, Written, with_mapped
 from watcherd_jobs.enrich.scopes import plan_of
 from watcherd_jobs.enrich.sources import (
-    EVENT_DATE,
     EventFile,
     Reader,
     dates_to_rebuild,
@@ -28,6 +27,7 @@ from watcherd_jobs.enrich.sources import (
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.tasks import Progress
 

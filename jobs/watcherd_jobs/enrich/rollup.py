@@ -14,10 +14,8 @@ from watcherd_jobs.enrich.extent import drops_other_dates
 from watcherd_jobs.enrich.groups import OWN, Batch, Day, Grouped, Grouper
 from watcherd_jobs.enrich.output import (
     NO_COLUMNS,
-    WHOLE_TABLE,
     Output,
     Written,
-    date_partitions,
     unbalanced,
 )
 from watcherd_jobs.enrich.rollup_planning import Planner

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from watcherd_jobs.enrich import zipping
 from watcherd_jobs.enrich.groups import GROUP_IDS, HIT_ORDER, ID, Batch, Grouped, Grouper
 from watcherd_jobs.enrich.output import Output, Written, with_mapped
-from watcherd_jobs.enrich.sources import EVENT_DATE
 from watcherd_jobs.enrich.zipping import PART, ROW, Mapped
 from watcherd_jobs.expressions import Inputs
+from watcherd_jobs.lake.files import EVENT_DATE
 
 if TYPE_CHECKING:
     from pyspark import RDD

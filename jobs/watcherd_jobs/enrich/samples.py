@@ -12,17 +12,11 @@ from watcherd_jobs.enrich.output import date_of
 from watcherd_jobs.enrich.product import ProductPart
 from watcherd_jobs.enrich.rollup_writing import narrow_grouped
 from watcherd_jobs.enrich.shuffling import gathered
-from watcherd_jobs.enrich.sources import (
-    EVENT_DATE,
-    EventFile,
-    Reader,
-    event_files,
-    in_batches,
-    raw_files,
-)
+from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, in_batches, raw_files
 from watcherd_jobs.enrich.zipping import PART, Part, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage import Lineage
 
 _PERIODS = 24

@@ -9,9 +9,10 @@ import pyarrow as pa
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.enrich.builtin.columns import schema_of
 from watcherd_jobs.enrich.catalog import COLUMNS
-from watcherd_jobs.enrich.sources import EVENT_DATE, RAW_ROW
+from watcherd_jobs.enrich.sources import RAW_ROW
 from watcherd_jobs.expressions import Scope
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.loader.stored import PERIOD, Stored, read_lookup
 
 if TYPE_CHECKING:

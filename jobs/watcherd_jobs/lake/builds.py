@@ -69,7 +69,7 @@ def save_builds(
     added: Collection[DataFile],
     built: Mapping[date, Built],
 ) -> None:
-    """Saves the entries for a commit that is about to be made. A date not in `built` keeps its own."""
+    """Saves the entries for a commit that is to follow. A date not in `built` keeps its own."""
     if table and table.partition_by[0] != EVENT_DATE:
         return
     gone, new = {file.path for file in removed}, defaultdict(list)

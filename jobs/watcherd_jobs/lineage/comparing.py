@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import date
 from functools import cached_property
+from typing import Self
 
+from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.inventory import short_digest
-from watcherd.contract.spec import AppSpec
+from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.feeds.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -40,13 +42,26 @@ class Lineage:
         self._tables: dict[str, Table | None] = {}
         self._builds: dict[str, Builds] = {}
 
+    @classmethod
+    def of_events(cls, table: Table, prefix: str) -> Self:
+        """Covers just an event table and its tb_raw, for a caller that has no app's spec."""
+        assert table.info
+        app = AppSpec(
+            name=table.info.app,
+            prefix=prefix,
+            store=table.lake.place,
+            feed=FeedSpec(report_suite=table.info.report_suite, frequency="daily", timezone=None),
+            enrich={"event": EnrichSpec(table=table.name, view=table.info.view or "")},
+        )
+        return cls(table.lake, app)
+
     @cached_property
     def stored(self) -> Stored:
         return Stored(self.lake, self.app.prefix)
 
     @cached_property
     def loads(self) -> dict[date, dict[str, str]]:
-        """Gives the load ids in tb_raw by date and period. A delivery counts for its own day too."""
+        """Gives tb_raw's load ids by date and period. A delivery counts for its own day too."""
         loads: dict[date, dict[str, str]] = defaultdict(dict)
         for period, held in self.stored.index.items():
             for day in {date.fromisoformat(period[:10]), *held.dates}:
@@ -115,7 +130,7 @@ class Lineage:
     @cached_property
     def winners(self) -> dict[str, set[str]]:
         """Gives, by period, those that took duplicate hits from it when its events were built."""
-        winners = defaultdict(set)
+        winners: dict[str, set[str]] = defaultdict(set)
         for built in self.builds(self.event_table).values():
             for period, piece in built.pieces.items():
                 if piece.beaten_by:

@@ -33,7 +33,9 @@ def take_inventory(lineage: Lineage, known_months: Mapping[str, str]) -> Invento
     for day, stored in sorted(stored_days(lineage).items()):
         by_month[day.isoformat()[:7]][day] = stored
     months = {
-        month: short_digest("".join(f"{d}{one.model_dump_json()}" for d, one in own.items()).encode())
+        month: short_digest(
+            "".join(f"{d}{one.model_dump_json()}" for d, one in own.items()).encode()
+        )
         for month, own in by_month.items()
     }
     changed = (own for month, own in by_month.items() if known_months.get(month) != months[month])
@@ -49,7 +51,9 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
     index, lags = lineage.stored.index, _lags(lineage)
     whole = index.keys() - _without_their_rejects(lineage)
     expired = defaultdict(list)
-    for period in sorted(Expired.read(lineage.lake, lineage.app.prefix).raw_rows.keys() - index.keys()):
+    for period in sorted(
+        Expired.read(lineage.lake, lineage.app.prefix).raw_rows.keys() - index.keys()
+    ):
         expired[date.fromisoformat(period[:10])].append(period)
     days = {}
     for day in {*lineage.loads, *expired, *lags}:

@@ -153,7 +153,9 @@ class Stored:
         paths = self.table.first_paths(PERIOD) if self.table else {}
         load_ids = {key: load_id_in(tag_in(one.rpartition("/")[2])) for key, one in paths.items()}
         months = self.lake.each(self._saved_index, {period[:7] for period in paths})
-        index = {p: one for own in months for p, one in own.items() if one.load_id == load_ids.get(p)}
+        index = {
+            p: one for own in months for p, one in own.items() if one.load_id == load_ids.get(p)
+        }
         lacking = load_ids.keys() - index.keys()
         for one in self.lake.each(lambda period: self._read(period, load_ids[period]), lacking):
             dates = tuple(one.hours)
@@ -172,7 +174,9 @@ class Stored:
 
     def periods_with_hits_on(self, dates: Collection[date]) -> list[str]:
         wanted = set(dates)
-        return sorted(period for period, one in self.index.items() if wanted.intersection(one.dates))
+        return sorted(
+            period for period, one in self.index.items() if wanted.intersection(one.dates)
+        )
 
     def files(self, periods: Collection[str]) -> list[DataFile]:
         """Those that have rows. Within a period, path order is the order of delivery."""
@@ -210,7 +214,9 @@ class Stored:
     def _saved_index(self, month: str) -> dict[str, Held]:
         path = self._index_path(month)
         try:
-            return _INDEX.validate_json((self.lake.production or self.lake).read_bytes(path) or b"{}")
+            return _INDEX.validate_json(
+                (self.lake.production or self.lake).read_bytes(path) or b"{}"
+            )
         except ValidationError:  # it is only a copy
             return {}
 

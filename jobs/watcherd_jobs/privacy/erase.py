@@ -25,6 +25,7 @@ from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search
 from watcherd_jobs.privacy.holdings import Holding, holdings
 from watcherd_jobs.privacy.purge import purge
+from watcherd_jobs.privacy.returning import files_of_list, note_applied
 from watcherd_jobs.privacy.rewriting import (
     Changes,
     records_of,
@@ -44,6 +45,7 @@ log = logging.getLogger(__name__)
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
     assert spec.share
     held = holdings(lake, spec.share)
+    listed = files_of_list(lake)
     found = search(Erased.read(lake), held, [spec.share], partial(_in_tasks, spark))
     for erasure in found.additions:
         lake.write_bytes(erasure.path, erasure.content)
@@ -64,6 +66,8 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> Pr
         rewrite_files(spark, holding, _removals(holding, found))
     for holding in (one for one in held if one.is_raw):
         _erase_raw(spark, holding, found)
+
+    note_applied(lake, spec.app.prefix, listed)
 
     removed = {name: sum(map(len, files.values())) for name, files in found.rows.items()}
     for name, rows in removed.items():
@@ -104,7 +108,9 @@ def _note_edited(lineage: Lineage, built: Sequence[Holding], found: Found) -> No
     }
     for name in lineage.processes.keys() - {lineage.event_table} if dates else ():
         builds = lineage.builds(name)
-        edited = {d: builds[d].model_copy(update={"is_edited": True}) for d in dates & builds.keys()}
+        edited = {
+            d: builds[d].model_copy(update={"is_edited": True}) for d in dates & builds.keys()
+        }
         save_builds(lineage.lake, name, lineage.table(name), (), (), edited)
 
 

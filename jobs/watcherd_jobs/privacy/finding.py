@@ -13,9 +13,9 @@ from watcherd_jobs.connector.parsing import matching, part
 from watcherd_jobs.connector.shapes import items_at
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.values import TEXT, numbers, whole
-from watcherd_jobs.enrich.sources import EVENT_DATE, RAW_ROW
+from watcherd_jobs.enrich.sources import RAW_ROW
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE
 from watcherd_jobs.privacy.erased import (
     Columns,
     Erased,

@@ -54,6 +54,8 @@ def holdings(production: Lake, share: Share) -> list[Holding]:
 
 def out_of_reach(production: Lake, share: Share) -> Iterator[str]:
     """Names the store's tables that no run will change."""
+    for prefix in sorted(share.foreign_prefixes):
+        yield f"The {prefix}_ tables belong to another daemon, which erases them at its next poll."
     for name in production.table_names() if share.adopts else ():
         if (table := production.table(name)) and table.info is None:
             yield f"Table {name} was not made by watcherd, so it is not searched."
@@ -80,7 +82,10 @@ def left_by_failed_loads(production: Lake, shares: Sequence[Share]) -> Iterator[
 
 
 def _is_in(share: Share, table: Table) -> bool:
-    if table.info is None:
+    prefixes = (
+        one for one in (share.prefix, *share.foreign_prefixes) if table.name.startswith(f"{one}_")
+    )
+    if table.info is None or max(prefixes, key=len, default=None) in share.foreign_prefixes:
         return False
     is_abandoned = table.info.app not in share.other_apps
     return (

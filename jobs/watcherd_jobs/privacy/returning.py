@@ -10,10 +10,9 @@ import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from watcherd.contract.privacy import ERASURES, VISITOR_ID, Erasure
+from watcherd.contract.privacy import ERASURES, VISITOR_ID, Erasure, applied_path
 from watcherd.contract.spec import Spec
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.loader.judging import Load
 from watcherd_jobs.loader.stored import REJECTS
 from watcherd_jobs.privacy.erased import IN_REJECTS, Erased
@@ -56,18 +55,16 @@ def is_erasure_due(step: str, spark: "SparkSession", lake: Lake, spec: Spec) -> 
         return False
     if step == "event" and spec.app.enrich[step].has_expressions:
         _list_mapped_visitors(spark, lake, spec)
-    additions = additions_on_list(lake)
+    additions = {name for name in files_of_list(lake) if name.startswith(_ADDITION)}
     return bool(additions and additions - _applied(lake, spec.app.prefix))
 
 
-def additions_on_list(lake: Lake) -> set[str]:
-    files = (one for one in lake.listing(ERASURES) if one.extension == "json")
-    return {one.base_name for one in files if one.base_name.startswith(_ADDITION)}
+def files_of_list(lake: Lake) -> set[str]:
+    return {one.base_name for one in lake.listing(ERASURES) if one.extension == "json"}
 
 
-def note_applied(lake: Lake, prefix: str, additions: set[str]) -> None:
-    if additions:
-        lake.write_bytes(_applied_path(prefix), json.dumps(sorted(additions)).encode())
+def note_applied(lake: Lake, prefix: str, files: set[str]) -> None:
+    lake.write_bytes(applied_path(prefix), json.dumps(sorted(files)).encode())
 
 
 def _list_mapped_visitors(spark: "SparkSession", lake: Lake, spec: Spec) -> None:
@@ -93,12 +90,9 @@ def _search(
 
 
 def _add(lake: Lake, erasure: Erasure) -> None:
-    lake.write_bytes(f"{ERASURES}/{_ADDITION}{secrets.token_hex(16)}.json", erasure.content)
+    content = erasure.model_copy(update={"spares": ()}).content
+    lake.write_bytes(f"{ERASURES}/{_ADDITION}{secrets.token_hex(16)}.json", content)
 
 
 def _applied(lake: Lake, prefix: str) -> set[str]:
-    return set(json.loads(lake.read_bytes(_applied_path(prefix)) or b"[]"))
-
-
-def _applied_path(prefix: str) -> str:
-    return f"{own_folder(prefix)}/erased.json"
+    return set(json.loads(lake.read_bytes(applied_path(prefix)) or b"[]"))

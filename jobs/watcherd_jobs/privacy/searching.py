@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from watcherd.contract.privacy import VISITOR_ID, Erasure, Share
-from watcherd_jobs.enrich.sources import EVENT_DATE
-from watcherd_jobs.lake import DataFile, StaleList
+from watcherd_jobs.lake import DataFile
+from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, RAW
 from watcherd_jobs.privacy.erased import IN_REJECTS, Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search, key_of
@@ -68,7 +69,10 @@ class _Leads:
         self._raw_rows: dict[tuple[str, str], set[int]] = defaultdict(set)  # by table and period
         # Only a live event table points at the right rows, and only where it is not stale.
         self._pointers = {
-            one.name: (f"{share.prefix}_{RAW}", StaleList(one.lake, share.prefix).get("event"))
+            one.name: (
+                f"{share.prefix}_{RAW}",
+                Lineage.of_events(one.table, share.prefix).points_at_raw,
+            )
             for one in held
             for share in shares
             if one.name == share.event_table
@@ -78,8 +82,8 @@ class _Leads:
         for day, column, value in finding.leads:
             self._keys[day, column].add(value)
         if holding.name in self._pointers:
-            raw, stale = self._pointers[holding.name]
-            if file.partition[PERIOD] not in stale.periods:
+            raw, points_at_raw = self._pointers[holding.name]
+            if finding.raw_rows and points_at_raw(file):
                 self._raw_rows[raw, file.partition[PERIOD]] |= finding.raw_rows
 
     def searches(self, holding: Holding) -> Iterator[Search]:

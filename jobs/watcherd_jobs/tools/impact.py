@@ -13,8 +13,8 @@ from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd_jobs.connector.layout import without_excluded
 from watcherd_jobs.connector.tables import custom_leaves_in, retyped
 from watcherd_jobs.enrich.catalog import COLUMNS
-from watcherd_jobs.enrich.sources import EVENT_DATE
 from watcherd_jobs.lake import Lake, Table
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reading.views import functions_of
 from watcherd_jobs.tools.serving import serve

@@ -33,6 +33,7 @@ class AppSpan(OfApp, Span):
 
 class Agreement(OfApp):
     rebuild: bool = Field(False, description="Then build every stored date again.")
+    weaken_privacy: bool = Field(False, description="Agree that a rollback drops or hashes less.")
     key: str | None = Field(None, description="A plan's key: refuse if the plan has changed.")
 
 
@@ -56,6 +57,7 @@ class Plan:
     to_version: int | None  # None for a new one
     difference: list[str]  # a unified diff
     impact: Impact
+    exposes: list[str]  # the columns that it would no longer drop or hash
 
 
 @api.get("/apps/{app}/versions")
@@ -150,13 +152,15 @@ async def config_with(workspace: Workspace, given: OfProcess) -> Config:
 
 def _plan(change: deploying.Change) -> Plan:
     key = sha256(f"{change.from_version} {change.definition}".encode()).hexdigest()[:16]
-    return Plan(key, change.from_version, change.to_version, change.difference, change.impact)
+    versions = change.from_version, change.to_version
+    return Plan(key, *versions, change.difference, change.impact, change.exposes)
 
 
 async def _apply(workspace: Workspace, change: deploying.Change, given: Agreement) -> Done:
     if given.key not in (None, _plan(change).key):
         raise WatcherdError("The app has changed since you saw the difference. Look again.")
+    agreed = given.weaken_privacy or change.to_version is None  # a deploy is of the user's own edit
     version, run_ids = await workspace.state.write(
-        deploying.apply, workspace.config, change, rebuild=given.rebuild
+        deploying.apply, workspace.config, change, rebuild=given.rebuild, weaken_privacy=agreed
     )
     return Done(f"Production runs version {version} of {given.app}.", tuple(run_ids))

@@ -12,6 +12,7 @@ from watcherd.config.model import Config
 from watcherd.config.values import Day
 from watcherd.operations.attention import concerns
 from watcherd.operations.day_details import day_details
+from watcherd.operations.readiness import refresh_stores
 from watcherd.operations.runs import list_runs
 from watcherd.operations.standings import standings, today_of, yesterdays
 from watcherd.operations.status import status
@@ -53,7 +54,9 @@ async def history(request: web.Request) -> web.Response:
 
 @routes.get("/watchers/{watcher}/days/{date}")
 async def day(request: web.Request) -> web.Response:
-    values = await asyncio.to_thread(_day, request.app[WORKSPACE], parse(OfDay, request))
+    workspace, given = request.app[WORKSPACE], parse(OfDay, request)
+    await refresh_stores(workspace, given.watcher)
+    values = await asyncio.to_thread(_day, workspace, given)
     return await page(request, "day", **values)
 
 

@@ -36,6 +36,9 @@ def upgrade() -> None:
         "deployments", sa.Column("exposed", sa.JSON(), nullable=False, server_default="[]")
     )
     op.execute("UPDATE deployments SET live_since = created_at")
-    op.execute("UPDATE steps SET figures = json_remove(figures, '$.is_first') WHERE name = 'loader'")
+    op.execute(
+        "UPDATE steps SET figures = json_remove(figures, '$.is_first') WHERE name = 'loader'"
+    )
+    op.execute("""UPDATE loads SET event_counts = NULL WHERE unbuilt LIKE '%"event"%'""")
     with op.batch_alter_table("loads") as loads:
         loads.drop_column("unbuilt")
