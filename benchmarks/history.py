@@ -9,10 +9,12 @@ from sqlalchemy import Connection, insert
 
 from watcherd.clock import utc_now
 from watcherd.config.loading import load_config
+from watcherd.contract.inventory import Mark, commit_path
 from watcherd.contract.result import DeliveryOutcome, RowCounts
 from watcherd.feeds.calendar import days_between
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import deploy_first_versions
+from watcherd.runs.inventories import marked_tables
 from watcherd.runs.loads import target_of
 from watcherd.state import tables
 from watcherd.watching.ledger import identity_of
@@ -24,6 +26,7 @@ _COPIES = {
     "days": {"watcher": ":name"},
     "list_calls": {"watcher": ":name"},
     "loads": {"app": ":name", "run_id": "run_id + :shift"},
+    "stored_days": {"app": ":name"},
     "runs": {"app": ":name", "job": ":name", "lane": ":name", "id": "id + :shift"},
     "steps": {"run_id": "run_id + :shift"},
 }
@@ -46,9 +49,19 @@ def build_history(folder: Path, watchers: int, days: int, port: int = 8480) -> W
                 _copy(connection, names[0], name, number * days, days)
             identity = identity_of(name, config.watchers[name])
             session.add(tables.WatcherRow(name=name, identity=identity, polled_at=now))
-            session.add(tables.AppRow(name=name, target=target_of(config, name), maintained_at=now))
+            app = tables.AppRow(name=name, target=target_of(config, name), maintained_at=now)
+            app.marks = {one: _stub(folder, one) for one in marked_tables(config.apps[name])}
+            session.add(app)
         deploy_first_versions(session, config, now)
     return workspace
+
+
+def _stub(folder: Path, table: str) -> dict[str, Any]:
+    """Writes the one file of a table that a poll reads, and gives its mark."""
+    path = folder / "lake" / commit_path(table, 0)
+    path.parent.mkdir(parents=True)
+    path.write_bytes(b"{}")
+    return Mark.of(0, b"{}").model_dump()
 
 
 def _write_config(folder: Path, names: list[str], port: int) -> Path:
@@ -67,7 +80,7 @@ def _write_config(folder: Path, names: list[str], port: int) -> Path:
 
 
 def _rows(name: str, dates: list[date], processes: tuple[str, ...]) -> dict[Any, list[Any]]:
-    runs, steps, deliveries, loads, verdicts = [], [], [], [], []
+    runs, steps, deliveries, loads, verdicts, stored = [], [], [], [], [], []
     counts = RowCounts(rows_in=HITS, rows_out=HITS).model_dump(mode="json")
     for run_id, day in enumerate(dates, 1):
         end = datetime.fromisoformat(f"{day}T00:00Z") + timedelta(days=1)
@@ -86,6 +99,8 @@ def _rows(name: str, dates: list[date], processes: tuple[str, ...]) -> dict[Any,
             {"watcher": name, "day": day, "status": "complete", "expected": 24, "received": 24}
             | {"missing": [], "fired": True, "deadline": end + timedelta(hours=12)}
         )
+        held = {"fingerprints": dict(zip(keys, keys, strict=True))}
+        stored.append({"app": name, "day": day, "stored": held, "is_behind": False})
         for key in keys:
             same = {"period": key, "day": day, "fingerprint": key}
             outcome = DeliveryOutcome(period=key, fingerprint=key, status="loaded", raw_rows=HITS)
@@ -103,6 +118,7 @@ def _rows(name: str, dates: list[date], processes: tuple[str, ...]) -> dict[Any,
         tables.DeliveryRow: deliveries,
         tables.LoadRow: loads,
         tables.DayRow: verdicts,
+        tables.StoredDayRow: stored,
         tables.ListCallsRow: [{"watcher": name, "day": day, "calls": 48} for day in dates],
     }
 

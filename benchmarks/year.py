@@ -19,6 +19,7 @@ from benchmarks.sites import EACH_HOUR, once
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lake.builds import Built
 from watcherd_jobs.loader.stored import Stored, record_path
 
 MODEL = DAY - timedelta(days=1)
@@ -46,6 +47,8 @@ def _build(feed: Path, folder: Path) -> Command:
     for table in filter(None, map(lake.table, lake.table_names())):
         _copy_partitions(lake, table)
     _count_as_recorded(lake)
+    Stored(lake, "aa").save_index()
+    subprocess.run(command, check=True, capture_output=True)  # the state follows the store
     shutil.rmtree(SAVED, ignore_errors=True)
     _clone(folder, SAVED)
     return command
@@ -89,6 +92,10 @@ def _copy_partitions(lake: Lake, table: Table) -> None:
 
     of_model = [f for f in table.files() if all(str(MODEL) in v for v in f.partition.values())]
     files = [copy(file, day) for day in COPIES for file in of_model]
+    built = None
+    if model := table.builds.get(MODEL):
+        own = {period: one for period, one in model.pieces.items() if str(MODEL) in period}
+        built = {day: Built(pieces={_moved(p, day): own[p] for p in own}) for day in COPIES}
     if files and table.info:
         lake.replace(
             table.name,
@@ -97,6 +104,7 @@ def _copy_partitions(lake: Lake, table: Table) -> None:
             partition_by=table.partition_by,
             partitions=[file.partition for file in files],
             files=files,
+            built=built,
         )
         if grown := lake.table(table.name):
             grown.delta.create_checkpoint()  # as one of the last 20 commits would have

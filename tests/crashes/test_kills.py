@@ -58,14 +58,14 @@ def test_a_seeded_kill(act, victim):
 def test_an_erasure_ends_with_its_own_totals_though_the_steps_that_counted_them_died(rehearsed):
     points = (
         "after erase: commit aa_tb_raw",
-        "after event: delete stale/event.json",
+        "after event: commit aa_tb_event",
         "after connector: commit aa_tb_loads",
     )
     assert rehearsed("erase").play(dict.fromkeys(points, "job")).faults == []
 
 
 def test_the_email_has_the_new_totals_though_the_steps_that_counted_them_died(act):
-    armed = {"after loader: commit aa_tb_raw": "job", "after event: delete stale/event.json": "job"}
+    armed = {"after loader: commit aa_tb_raw": "job", "after event: commit aa_tb_event": "job"}
     assert act.play(armed).faults == []
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.loading import DAY, hits, load, pages, send, statuses
 from tests.support.steps import App
-from watcherd_jobs.lake import Lake, StaleList
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import Stored
 
 DAY_BEFORE = date(2026, 3, 1)
@@ -38,19 +39,20 @@ def test_new_settings_read_it_again_unless_it_is_gone(spark, tmp_path, feed):
     assert pages(as_utf8) == ["café0"]
 
 
-def test_a_resend_replaces_its_period_and_marks_old_and_new_dates(app, feed):
+def test_a_resend_replaces_its_period_and_leaves_old_and_new_dates_stale(app, feed):
     late = hits(1, "late", 23, DAY_BEFORE)
     load(app, send(feed, 9, hits(1, "old") + late), send(feed, 10, hits(1, "other", 10)))
-    stored, stale = Stored(app.lake, "aa"), StaleList(app.lake, "aa")
+    stored = Stored(app.lake, "aa")
     assert stored.record("2026-03-02T09").hours == {DAY_BEFORE: (23,), DAY: (9,)}
     assert stored.periods_with_hits_on([DAY_BEFORE]) == ["2026-03-02T09"]
-    stale.clear("event")
+    app.run(steps=("event",))
+    assert Lineage(app.lake, app.app).stale("aa_tb_event") == {}
 
     (outcome,) = load(app, send(feed, 9, hits(1, "new")))
     assert (outcome.status, outcome.previous_rows) == ("loaded", 2)
     assert pages(app) == ["new0", "other0"]
-    assert stale.get("event").periods == {"2026-03-02T09"}
-    assert stale.get("event").dates == {DAY_BEFORE, DAY}
+    stale = Lineage(app.lake, app.app).stale("aa_tb_event")
+    assert stale == {DAY_BEFORE: {"2026-03-02T09"}, DAY: {"2026-03-02T09"}}
     assert Stored(app.lake, "aa").periods_with_hits_on([DAY_BEFORE]) == []
 
 

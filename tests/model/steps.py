@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from tests.model.checks import Checker, expect
-from tests.model.in_process import cancelling_before
 from tests.model.installation import Installation, visitor_id
 from tests.model.model import Delivery, Hit, Model, Settings, Store
+from tests.support.in_process import cancelling_before
 from watcherd.operations import runs
 
 # With how often each is drawn.

@@ -14,8 +14,8 @@ import pytest
 from tests.crashes.figures import IS_FULL
 from tests.crashes.stand_in import StandIn
 from tests.model.checks import BrokenPromise
-from tests.model.in_process import in_process
 from tests.model.steps import MISHAPS, ORDINARY, SETTINGS, SQL_SETTINGS, STEPS, Player
+from tests.support.in_process import in_process
 
 LENGTH = 10  # besides the first delivery, and whatever a step needs done first
 FEW = range(9)

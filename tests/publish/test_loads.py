@@ -3,10 +3,14 @@
 import pyarrow as pa
 import pytest
 
+from tests.crashes.stand_in import StandIn
+from tests.support import loading
+from tests.support.loading import send
 from tests.support.publishing import FIRST, SECOND, hits
+from tests.support.steps import App
 from watcherd.contract.spec import Spec
 from watcherd.runs.specs import app_spec
-from watcherd_jobs.lake import Lake, TableInfo
+from watcherd_jobs.lake import Lake
 from watcherd_jobs.publish.loads import SCHEMA, record_loads
 
 
@@ -20,18 +24,6 @@ def rows(shelf, *names):
     found = [shelf.lake.read(file, SCHEMA) for file in shelf.lake.table("aa_tb_loads").files()]
     own = [row for row in pa.concat_tables(found).to_pylist() if row["table_name"] == "aa_tb_event"]
     return [tuple(row[name] for name in names) for row in own]
-
-
-def load_raw(shelf, periods):
-    one = pa.table({"date_time": ["x"]})
-    shelf.lake.replace(
-        "aa_tb_raw",
-        schema=pa.schema({"period": pa.string(), "date_time": pa.string()}),
-        info=TableInfo("web", "shop", "loader"),
-        partition_by=["period"],
-        partitions=[{"period": period} for period in periods],
-        files=[shelf.lake.write("aa_tb_raw", {"period": period}, one) for period in periods],
-    )
 
 
 def test_each_commit_is_recorded_once_whatever_a_crash_skips(shelf, monkeypatch):
@@ -52,15 +44,21 @@ def test_each_commit_is_recorded_once_whatever_a_crash_skips(shelf, monkeypatch)
     assert shelf.lake.table("aa_tb_loads").file_count == 2
 
 
-def test_coverage_follows_the_loaded_periods(shelf):
-    def coverage_after(periods, **fields):
-        load_raw(shelf, periods)
-        shelf.commit({FIRST: hits(FIRST, "a")})
-        record(shelf, **fields)
-        return rows(shelf, "coverage")[-1][0]
+def test_coverage_follows_the_rule_for_a_ready_day(tmp_path):
+    app, feed = App(StandIn(), tmp_path / "lake"), tmp_path / "feed"
+    app.app = app.app.model_copy(update={"tables": ("aa_tb_raw", "aa_tb_event")})
+    feed.mkdir()
 
-    assert coverage_after([f"{SECOND}T00"]) == "late_hits_only"
-    assert coverage_after([f"{FIRST}T{hour:02}" for hour in range(22)]) == "partial"
-    assert coverage_after([f"{FIRST}T21"], short_days={FIRST: 22}) == "whole"
-    assert coverage_after([f"{FIRST}T22"]) == "partial"
-    assert coverage_after([f"{FIRST}T23"]) == "whole"
+    def coverage_after(hours, day=FIRST, **fields):
+        sent = [send(feed, hour, loading.hits(1, hour=hour, day=FIRST), day) for hour in hours]
+        app.run(sent, ("loader", "event"), dates=[FIRST], **fields)
+        found = app.table("tb_loads").to_pylist()
+        own = [r for r in found if (r["table_name"], r["event_date"]) == ("aa_tb_event", FIRST)]
+        return own[-1]["coverage"]
+
+    assert coverage_after([0], SECOND) == "late_hits_only"
+    assert coverage_after(range(22)) == "partial"
+    assert coverage_after([], short_days={FIRST: 22}) == "whole"
+    assert coverage_after([22]) == "partial"
+    assert coverage_after([23]) == "whole"
+    assert coverage_after([], resends={f"{FIRST}T05": "set aside"}) == "partial"

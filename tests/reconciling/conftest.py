@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from tests.crashes.stand_in import StandIn
-from tests.model.in_process import in_process
+from tests.support.in_process import in_process
 from tests.support.privacy import her_hit, hit
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period

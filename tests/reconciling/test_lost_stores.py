@@ -161,7 +161,7 @@ def test_an_hour_that_is_resent_empty_before_it_first_loads_is_held(shop, mailbo
     assert "Set aside (shrunk): 2026-03-02T00" in shop.why_not(1)
     assert mailbox.saying("losing over half the rows")
     shop.do("accept", "web", first.key, "--yes")
-    assert (shop.why_not(1), shop.counts(1)) == ("", {23})
+    assert (shop.why_not(1), shop.counts(1, TABLES[:2])) == ("", {23})
 
 
 @pytest.mark.parametrize("mishap", ["unmounted", "moved", "restored", "new app"])

@@ -8,7 +8,7 @@ from watcherd.clock import utc_now
 from watcherd.operations.console import read_token
 from watcherd.operations.day_details import day_details
 from watcherd.operations.standings import yesterdays
-from watcherd.state.tables import DeliveryRow, LoadRow
+from watcherd.state.tables import DeliveryRow, LoadRow, StoredDayRow
 from watcherd.web.server import build_app
 
 
@@ -40,7 +40,9 @@ def test_a_day_is_built_only_while_every_delivery_is_in_every_table(tmp_path):
     period = f"{day}T05"
     with workspace.state.writing() as session:
         session.get(DeliveryRow, ("suite001", period)).fingerprint = "resent"
-        session.get(LoadRow, ("suite002", period)).unbuilt = ["event"]
+        session.get(LoadRow, ("suite002", period)).event_counts = None
+        copy = session.get(StoredDayRow, ("suite002", day))
+        copy.stored = copy.stored | {"behind": ["event"]}
         session.get(LoadRow, ("suite003", period)).status = "damaged"
 
     found = yesterdays(workspace, workspace.config)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from watcherd.cli.context import console, workspace_of
+from watcherd.cli.context import config_of, console, used_workspace
 
 commands = typer.Typer()
 
@@ -14,6 +14,6 @@ def backup(context: typer.Context, file: Path) -> None:
     """Copy the state database to a new file. The daemon may be up."""
     from watcherd.operations.backup import back_up
 
-    workspace = workspace_of(context)
+    workspace = used_workspace(config_of(context))
     back_up(workspace, file)
     console.print(f"To restore it, stop the daemon and copy {file} to {workspace.state.path}.")

@@ -10,6 +10,7 @@ from watcherd.cli.context import (
     config_of,
     confirm,
     console,
+    found_workspace_of,
     plain,
     print_json,
     print_table,
@@ -62,7 +63,7 @@ def rollback(
     """Put production back to the app's version before. The config file stays as it is."""
     from watcherd.operations.deploying import plan_rollback
 
-    workspace = workspace_of(context)
+    workspace = found_workspace_of(context)
     change = run_until_stopped(plan_rollback(workspace, app))
     # Who types the answer has just read the warning. A script's --yes has not.
     agreed = weaken_privacy or not yes
@@ -90,7 +91,7 @@ def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
     """List an app's deployed versions."""
     from watcherd.operations import deploying
 
-    found = deploying.versions(workspace_of(context), app)
+    found = deploying.versions(found_workspace_of(context), app)
     if as_json:
         print_json(found)
         return

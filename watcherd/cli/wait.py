@@ -8,6 +8,7 @@ import typer
 from watcherd.cli.arguments import date_argument, duration_argument
 from watcherd.cli.context import AsJson, console, print_json, workspace_of
 from watcherd.errors import WatcherdError
+from watcherd.feeds.wording import listed
 
 commands = typer.Typer()
 
@@ -29,7 +30,7 @@ def wait(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Wait until a day is whole and built. It exits 1 at the timeout."""
+    """Wait until a day has all come, and is built. It exits 1 at the timeout."""
     from watcherd.operations.readiness import wait_until
 
     workspace = workspace_of(context)
@@ -38,7 +39,8 @@ def wait(
         print_json(answer)
     elif answer.ready:
         verdict = f" The audit's verdict: {answer.audit}." if until == "audited" else ""
-        console.print(f"{app}: {day} is {until}.{verdict}")
+        skipped = f" Given up: {listed(answer.skipped)}." if answer.skipped else ""
+        console.print(f"{app}: {day} is {until}.{skipped}{verdict}")
     if not answer.ready:
         hint = [] if workspace.daemon_is_up else ["The daemon is not running."]
         raise WatcherdError(" ".join([f"{app}: {day} is not {until}.", *answer.reasons, *hint]))

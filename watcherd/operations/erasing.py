@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from watcherd.clock import utc_now
+from watcherd.config.locations import resolved_location
 from watcherd.config.model import Config
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for, open_store, store_place
@@ -78,7 +79,7 @@ async def plan_erasure(
     by_store = defaultdict(list)
     for name in apps or config.apps:
         if config.app(name).watcher:
-            by_store[store_place(config, config.apps[name].store).uri].append(name)
+            by_store[resolved_location(config, config.apps[name].store)].append(name)
     if not by_store:
         raise UsageError("There is no app here that loads a feed.")
     stores = [
@@ -87,8 +88,10 @@ async def plan_erasure(
     known = {name for store in stores for name in store.found.columns}
     if column != VISITOR_ID and known and known.isdisjoint(with_twin(column)):
         raise UsageError(f"No table has a column '{column}'.{did_you_mean(column, known)}")
+    names = [config.apps[name].store for own in by_store.values() for name in own]
+    searched = {store_place(config, name).uri for name in names}
     noted = [copy for store in stores for copy in store.found.copies]
-    return Plan(config, stores, await unreached_copies(workspace.state, config, by_store, noted))
+    return Plan(config, stores, await unreached_copies(workspace.state, config, searched, noted))
 
 
 async def queue_erasure(workspace: Workspace, plan: Plan) -> list[int]:

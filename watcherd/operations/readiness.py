@@ -23,7 +23,7 @@ from watcherd.runs.deployments import production
 from watcherd.runs.inventories import Drift, is_touched
 from watcherd.runs.readiness import UNASKED, Key, judge_days, owed_rewrites
 from watcherd.runs.reconciling import Expected, cannot_ask, look, look_closely, went_back
-from watcherd.state.tables import AuditRow, LoadRow, RunRow
+from watcherd.state.tables import AuditRow, DeliveryRow, LoadRow, RunRow
 
 Stage = Literal["built", "audited", "published"]
 CHECK_SECONDS = 0.5
@@ -40,6 +40,7 @@ class Readiness:
     ready: bool
     reasons: tuple[str, ...]
     audit: str | None  # the verdict so far
+    skipped: tuple[str, ...] = ()  # the periods that it is ready without
 
 
 def readiness(workspace: Workspace, app: str, day: date, until: Stage = "built") -> Readiness:
@@ -167,7 +168,9 @@ def _judged(
     verdict = audit.status if audit else None
     if verdict and judged and not judged.is_built:  # it was of other rows
         verdict = "waiting"
-    return Readiness(app, day, until, not reasons, tuple(reasons), verdict)
+    of_day = select(DeliveryRow.period).filter_by(watcher=config.audited_watcher(app), day=day)
+    skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
+    return Readiness(app, day, until, not reasons, tuple(reasons), verdict, tuple(skipped))
 
 
 def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) -> Iterator[str]:

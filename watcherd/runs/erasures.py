@@ -10,12 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
+from watcherd.config.locations import resolved_location
 from watcherd.config.model import Config
 from watcherd.connections.base import Storage
-from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures, Share
 from watcherd.contract.spec import AppSpec
-from watcherd.errors import WatcherdError
 from watcherd.runs.batches import order_for_app, rebuilding_processes
 from watcherd.runs.forgetting import forget_quotes
 from watcherd.runs.ownership import home_of, is_another_daemon, read_owners
@@ -30,7 +29,7 @@ def share_of(config: Config, name: str) -> Share:
     neighbours = {
         other: one
         for other, one in config.apps.items()
-        if store_place(config, one.store).uri == store_place(config, app.store).uri
+        if resolved_location(config, one.store) == resolved_location(config, app.store)
     }
     others = {other: one for other, one in neighbours.items() if other != name}
     return Share(
@@ -68,9 +67,7 @@ def queue_due_erasures(session: Session, config: Config, run: RunRow, now: datet
     """Queues an erasure for each app of the store, after a run has added a visitor to its list."""
     if run.app not in config.apps:
         return
-    apps = {run.app}
-    with suppress(WatcherdError):  # the others then ask for their own, at their next load
-        apps |= share_of(config, run.app).other_apps
+    apps = {run.app, *share_of(config, run.app).other_apps}
     # One that waits, even after a failure, will read the whole list.
     is_to_come = (StepRow.name == "erase") & StepRow.due_at.is_not(None)
     waiting = session.scalars(select(RunRow.app).join(StepRow).where(is_to_come))

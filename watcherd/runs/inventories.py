@@ -17,6 +17,7 @@ from watcherd.connections.stores import credentials_for
 from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay, commit_path
 from watcherd.contract.spec import AppSpec, InventoryRequest
 from watcherd.runs.data_plane import call_tool
+from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.ownership import read_file
 from watcherd.state.tables import AppRow, AuditRow, DeliveryRow, LoadRow, StoredDayRow, TableDayRow
 from watcherd.state.watchers import watcher_row
@@ -181,10 +182,15 @@ def _lost_loads(
     """Marks them to load again. Where a load in `before` was undone, its settings may have been."""
     query = select(LoadRow).filter_by(app=app).where(LoadRow.day.between(*_span(month)))
     lost = []
-    for load in session.scalars(query.where(LoadRow.stored.is_not(None))):
+    for load in session.scalars(query):
         stored, period = days.get(load.day, StoredDay()), load.period
+        if load.stored is None:
+            # Its files were missed while the store was away. The loader will find it unchanged.
+            if load.status in SET_ASIDE and stored.holds(period, load.fingerprint):
+                load.status = "replaced"
+            continue
         earlier = before.get(load.day, stored).loads.get(period)
-        fingerprints = (load.fingerprint, (load.stored or "").rpartition(" ")[0])
+        fingerprints = (load.fingerprint, load.stored.rpartition(" ")[0])
         is_held = any(stored.holds(period, one) for one in fingerprints)
         if period in stored.expired or (is_held and earlier in (None, stored.loads[period])):
             continue

@@ -14,9 +14,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time, utc_now
+from watcherd.config.locations import resolved_location
 from watcherd.config.model import Config
 from watcherd.connections.base import NotFoundError, Storage
-from watcherd.connections.stores import store_place
 from watcherd.contract.inventory import OWNERS, Home, Owner, Protection, owner_path, short_digest
 from watcherd.contract.privacy import ERASURES
 from watcherd.errors import WatcherdError
@@ -120,12 +120,11 @@ def protection_of(config: Config, app: str) -> Protection:
 
 
 def home_of(session: Session, config: Config, store: str) -> Home:
-    uri = store_place(config, store).uri
     return Home(
         state=session.scalars(select(IdentityRow.id)).one(),
         host=socket.gethostname(),
         folder=realpath(config.state_dir),
-        store=realpath(uri.removeprefix("file://")) if uri.startswith("file://") else uri,
+        store=" ".join(map(str, resolved_location(config, store))),
     )
 
 

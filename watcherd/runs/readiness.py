@@ -134,7 +134,7 @@ def _sort_out(
         status = status if loaded == fingerprint else ""
         if period in came.arriving:
             aside["A resend is still arriving"].append(period)
-        elif status in SET_ASIDE and not held.holds(period, fingerprint):
+        elif status in SET_ASIDE:
             aside[f"Set aside ({status.replace('_', ' ')})"].append(period)
         elif not (status == "loaded" and period in held.expired):
             wanted[period] = fingerprint

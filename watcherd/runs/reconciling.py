@@ -31,7 +31,14 @@ from watcherd.runs.inventories import (
     record_inventory,
 )
 from watcherd.runs.loads import follow_target, target_of
-from watcherd.runs.ownership import Claimant, StoppedError, listed_erasures, read_file, read_owner
+from watcherd.runs.ownership import (
+    Claimant,
+    StoppedError,
+    listed_erasures,
+    read_file,
+    read_owner,
+    write_file,
+)
 from watcherd.runs.specs import app_spec
 from watcherd.state.database import State, StateError
 from watcherd.state.tables import AppRow, RunRow
@@ -162,6 +169,9 @@ async def reconcile(
         await state.write(_record, config, app, expected, found, run_id)
     if before and (found.objections or is_stopped):
         raise StoppedError(found.stop)
+    if before and found.drift.is_empty and found.erasures:  # loads apply the list themselves
+        applied = json.dumps(sorted(found.erasures)).encode()
+        await write_file(before[1], applied_path(config.apps[app].prefix), applied)
 
 
 def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:

@@ -69,7 +69,8 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
     successes = dict.fromkeys(() if run.trigger == "repair" else keys, days)
     if run.app in config.apps and config.building_processes(run.app).intersection(done):
         judged = judge_days(session, config, [run.app], days)
-        successes[success_key("app", run.app)] = {d for d in days if judged[run.app, d].is_built}
+        built = {day for (_, day), one in judged.items() if one.is_taken and one.is_built}
+        successes[success_key("app", run.app)] = built
     return successes
 
 

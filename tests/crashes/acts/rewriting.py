@@ -48,7 +48,7 @@ class Private(Act):
 
 class Erase(Private):
     kills: ClassVar = {
-        "job": "^after .*: (commit|put .parquet|delete stale/(event|session))"
+        "job": "^after .*: (commit|put .parquet|write aa_tb_(event|session)/_builds)"
         "|^after (erase|purge): .*(_raw|event|erase|deliveries|its end)",
         "daemon": "^after (erase: commit aa_tb_raw|(erase|purge): .*its end|transaction settle)",
         "power": "^after (erase: (commit|result of its end)|purge: result of its end)",
