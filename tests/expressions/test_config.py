@@ -100,6 +100,7 @@ def test_the_manual_lists_the_default_filters_in_their_order():
 
 def test_structured_filters_mean_what_they_say(spark):
     values = ["10", "9.5", "it's \\' OR true --", None, "2026-03-02"]
+    codes = ["2000", "2_000", "2000.00", "2026001", "2026_001"]
     kept_by = {
         "{left: v, operator: '>', right: '9'}": [0, 1],
         "{left: v, right: \"it's \\\\' OR true --\"}": [2],
@@ -110,6 +111,13 @@ def test_structured_filters_mean_what_they_say(spark):
         "{left: amount, operator: not in, right: [05, 2000]}": [1, 3, 4],
         "{left: amount, operator: between, right: [6., 1_999.5]}": [1, 4],
         "{left: v, operator: between, right: [2026-03-01, 2026-03-02]}": [4],
+        "{left: amount, right: 2_000}": [2],
+        "{left: amount, operator: '!=', right: 1_000.0}": [0, 1, 2, 3],
+        "{left: amount, operator: in, right: [5, 1_000, 2_000]}": [0, 2, 4],
+        "{left: code, right: 2_000}": [0, 1, 2],
+        "{left: code, right: 2026_001}": [4],
+        "{left: code, operator: not in, right: [2_000]}": [3, 4],
+        "{and: [{left: code, right: 2_000}, {left: amount, right: 9.9}]}": [1],
         "{left: v, operator: is empty}": [3],
         "{left: v, operator: '>=', right: '.1e2'}": [0],
         "{left: 'upper(v) -- why', operator: starts_with, right: IT}": [2],
@@ -119,7 +127,9 @@ def test_structured_filters_mean_what_they_say(spark):
     entries = [{"name": f"c{n}", "function": sql} for n, sql in enumerate(conditions)]
     amounts = pa.array([5, Decimal("9.9"), 2000, None, 1000], pa.decimal128(28, 8))
 
-    outcome = map_events(spark, {"mapping": entries}, {"v": values}, {"amount": amounts})
+    outcome = map_events(
+        spark, {"mapping": entries}, {"v": values, "code": codes}, {"amount": amounts}
+    )
 
     for number, (text, rows) in enumerate(kept_by.items()):
         assert [row for row, kept in enumerate(outcome[f"c{number}"]) if kept] == rows, text

@@ -14,6 +14,7 @@ from watcherd.feeds.wording import did_you_mean
 MAX_NESTING = 10
 
 _NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]{3})*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_IN_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(_[0-9]{3})+(\.[0-9]+)?")
 _ORDERINGS = ("<", "<=", ">", ">=")
 _SPELLINGS = {"==": "=", "<>": "!=", "regexp": "rlike", "is null": "is empty"}
 _SPELLINGS |= {"is not null": "is not empty", "does not contain": "not contains"}
@@ -161,13 +162,21 @@ def _comparison(left: str, operator: str, values: tuple[Value, ...]) -> str:
     if operator == "between":
         return f"{_comparison(left, '>=', values[:1])} AND {_comparison(left, '<=', values[1:])}"
     if operator == "in":
-        return f"{left} IN ({', '.join(map(_literal, values))})"
+        plain = [_literal(value) for value in values if not _is_in_thousands(value)]
+        tests = [_comparison(left, "=", (value,)) for value in values if _is_in_thousands(value)]
+        return " OR ".join([f"{left} IN ({', '.join(plain)})", *tests] if plain else tests)
     if len(values) > 1:
         return " OR ".join(_comparison(left, operator, (value,)) for value in values)
     (value,) = values
+    number = str(value).replace("_", "")
+    if operator == "=" and _is_in_thousands(value):  # 100_200 may be a code as well as a number
+        return f"cast({left} AS string) = {_literal(value)} OR {left} = {number}"
     is_number = operator in _ORDERINGS and _NUMBER.fullmatch(str(value))
-    right = str(value).replace("_", "") if is_number else _literal(value)
-    return COMPARISONS[operator].format(left, right)
+    return COMPARISONS[operator].format(left, number if is_number else _literal(value))
+
+
+def _is_in_thousands(value: Value) -> bool:
+    return bool(_IN_THOUSANDS.fullmatch(str(value)))
 
 
 def _literal(value: Value) -> str:
