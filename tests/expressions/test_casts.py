@@ -13,6 +13,7 @@ N = None
 VALUES = ["7", "5.5", "n/a", N, " ", "3000000000"]
 DATES = ["2026-03-01", "01/03/2026", "2026-02-30", N, "", "2026-03-02"]
 MARCH = [date(2026, 3, 1), N, N, N, N, date(2026, 3, 2)]
+OVER = [2_100_000_000, N, N, N, 2_100_000_000, N]  # an int ends at 2,147,483,647
 
 # An expression, its values, and how many rows lose a value to a cast.
 CASES = [
@@ -42,6 +43,13 @@ CASES = [
     ("transform(array(v), x -> cast(x AS int))[0]", [7, 5, N, N, N, N], 2),
     ("aggregate(array(v), 0D, (total, x) -> total + x)", [7, 5.5, N, N, N, 3e9], 1),
     ("aggregate(array(v), 0, (total, x) -> total + cast(x AS int))", [7, 5, N, N, N, N], 2),
+    ("aggregate(array(1), v, (total, x) -> string(int(total) + x))", ["8", "6", N, N, N, N], 2),
+    ("aggregate(array(v), '', (total, x) -> x, total -> total * 2)", [14, 11, N, N, N, 6e9], 1),
+    ("aggregate(array(2000000000, length(v) * 100000000), 0, (total, x) -> total + x)", OVER, 3),
+    ("size(array_sort(array(v, '6'), (a, b) -> if(a * 1 < b * 1, -1, 1)))", [2] * 6, 1),
+    ("size(array_sort(array(v), (a, b) -> if(a * 1 < b * 1, -1, 1)))", [1] * 6, 0),
+    ("exists(array('9', v), x -> x > 6)", [True] * 6, 0),
+    ("transform(array(v), x -> transform(array(2), y -> x * y))[0][0]", [14, 11, N, N, N, 6e9], 1),
     ("size(filter(array(v, '6'), (x, place) -> x > place + 5))", [1, 1, 0, 0, 0, 1], 1),
     ("zip_with(array(v), array(2), (x, y) -> x * y)[0]", [14, 11, N, N, N, 6e9], 1),
     ("transform_values(map('a', v), (k, x) -> x * 2)['a']", [14, 11, N, N, N, 6e9], 1),
@@ -94,6 +102,20 @@ def test_entries_and_filters_see_earlier_entries_and_each_filter_counts_its_rows
     assert outcome.rows.schema.field("blank").type == pa.string()
     assert outcome.tally.filtered == {"big": 2, "page_name != 'A'": 1}
     assert outcome.tally.failed_casts == {"revenue": 1, "big": 1}
+
+
+def test_where_errors_are_survived_each_gives_null_and_is_counted(spark):
+    item = "element_at(array('a'), int(v))"  # place 0 is an error
+    functions = mapping(
+        item=item, never_null=f"coalesce({item}, '-')", cast="transform(array(w), x -> int(x))"
+    )
+    feed = {"v": ["1", "0", "2"], "w": ["1", "x", N]}
+
+    outcome = map_events(spark, {"mapping": functions}, feed, survives_errors=True)
+
+    assert (outcome["item"], outcome["never_null"]) == (["a", N, N], ["a", N, "-"])
+    assert outcome["cast"] == [[1], [N], [N]]
+    assert outcome.tally.failed_casts == {"item": 1, "never_null": 1, "cast": 1}
 
 
 def test_a_mapped_column_may_be_a_time(spark):

@@ -31,6 +31,8 @@ SETTINGS = {
     "spark.sql.runSQLOnFiles": "false",
     "spark.sql.alwaysInlineCommonExpr": "true",  # so that any part of a tree can stand alone
 }
+# Spark would work out a part that two expressions share beforehand, where no error is caught.
+_WHERE_ERRORS_ARE_CAUGHT = {"spark.sql.subexpressionElimination.enabled": "false"}
 _SPARK_ERRORS = (PySparkException, Py4JJavaError)
 
 # It would log each failed try in the search for a wrong entry, with a Java trace.
@@ -48,7 +50,8 @@ class Evaluated:
 class Analyser:
     def __init__(self, spark: SparkSession, survives_errors: bool = False) -> None:
         self.spark, self._survives_errors = spark, survives_errors
-        for setting, value in SETTINGS.items():
+        settings = SETTINGS | (_WHERE_ERRORS_ARE_CAUGHT if survives_errors else {})
+        for setting, value in settings.items():
             if spark.conf.get(setting) != value:  # setting a deprecated one logs a warning
                 spark.conf.set(setting, value)
         self._trees = Catalyst(spark)

@@ -26,16 +26,6 @@ _GIVE_NULL = {
 }
 _RAISE = {"ToNumber", "ToBinary", "ToTime", "UrlDecode", "UnBase64", "ParseJson", "StringDecode"}
 _WRAP_AROUND = {"Add": "TryAdd", "Subtract": "TrySubtract", "Multiply": "TryMultiply"}
-# Each function that takes a lambda, and the one that gives that lambda's result for every item.
-_OVER_ITEMS = {
-    **dict.fromkeys(
-        ("ArrayTransform", "ArrayFilter", "ArrayExists", "ArrayForAll", "ArrayAggregate"),
-        "ArrayTransform",
-    ),
-    **dict.fromkeys(("TransformKeys", "TransformValues", "MapFilter"), "TransformValues"),
-    "ZipWith": "ZipWith",
-    "MapZipWith": "MapZipWith",
-}
 
 
 @dataclass(frozen=True)
@@ -67,7 +57,7 @@ class CastGuard:
     def catching_errors(self, guarded: Guarded) -> Guarded:
         """Null, and failed, where the value raises any error at all."""
         new = self.trees.new
-        raised = new("IsNull", new("TryEval", new("IsNull", guarded.value)))
+        raised = self._raises(guarded.value)
         if guarded.failed:
             lost = self._where(new("TryEval", guarded.failed), self.trees.literal(True))
             raised = new("Or", raised, lost)
@@ -154,7 +144,7 @@ class CastGuard:
             self.failed_in_aggregates += filter(None, [counted, *failed[1:]])
             return None
         if any(child.kind == "LambdaFunction" for child in node.children):
-            return self._failure_over_items(node, parts)
+            return self._failure_in_lambdas(node, parts)
         return self.any(failed)
 
     def _failure_in_branches(self, node: Node, parts: Sequence[Guarded]) -> Node:
@@ -179,28 +169,25 @@ class CastGuard:
             later = self.any([part.failed, later])
         return later
 
-    def _failure_over_items(self, node: Node, parts: Sequence[Guarded]) -> Node | None:
-        functions = [part for part in parts if part.value.kind == "LambdaFunction"]
-        outside = [part.failed for part in parts if part not in functions]
-        failed, (_, *variables) = functions[0].failed, functions[0].value.children
-        collections = node.children[: len(outside)]
-        if node.kind == "ArrayAggregate":  # no other function can give its running total
-            failed = self._not_about(variables.pop(0), failed)
-            collections = collections[:1]
-        if failed is None or node.kind not in _OVER_ITEMS:
-            return self.any(outside)
-        test = self.trees.function(failed, variables)
-        tests = self.trees.new(_OVER_ITEMS[node.kind], *collections, test)
-        if tests.type.startswith("map"):
-            tests = self.trees.new("MapValues", tests)
-        found = self.trees.new("ArrayContains", tests, self.trees.literal(True))
-        return self.any([*outside, self._where(found, self.trees.literal(True))])
+    def _failure_in_lambdas(self, node: Node, parts: Sequence[Guarded]) -> Node | None:
+        """Runs the function again, with lambdas that raise an error where a cast fails in them.
 
-    def _not_about(self, variable: Node, test: Node | None) -> Node | None:
-        if test is None or not test.variables & variable.variables:
-            return test
-        alternatives = test.children if test.kind == "Or" else ()
-        return self.any([self._not_about(variable, one) for one in alternatives])
+        Nothing else can see a running total, or the pairs that a sort compares.
+        """
+        outside = [part.failed for part in parts if part.value.kind != "LambdaFunction"]
+        strict = self.trees.with_children(node, list(map(self._raising_on_failure, parts)))
+        return self.any([*outside, None if strict is node else self._raises(strict)])
+
+    def _raising_on_failure(self, part: Guarded) -> Node:
+        if part.value.kind != "LambdaFunction" or part.failed is None:
+            return part.value
+        body, *variables = part.value.children
+        strict = self.trees.new("If", part.failed, self.trees.error_in_place_of(body), body)
+        return self.trees.with_children(part.value, [strict, *variables])
+
+    def _raises(self, node: Node) -> Node:
+        """An array is never null, and unlike `IS NULL` Spark cannot answer it without its item."""
+        return self.trees.new("IsNull", self.trees.new("TryEval", self.trees.array_of(node)))
 
     def _where(self, condition: Node, test: Node | None) -> Node:
         return self.trees.new("If", condition, self._or_false(test), self.trees.literal(False))

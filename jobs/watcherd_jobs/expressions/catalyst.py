@@ -24,15 +24,6 @@ class Node:
     def type(self) -> str:
         return str(self.java.dataType().catalogString())
 
-    @cached_property
-    def variables(self) -> frozenset[int]:
-        """The lambda variables that it needs from outside."""
-        if self.kind == "NamedLambdaVariable":
-            return frozenset([self.java.exprId().id()])
-        every = frozenset[int]().union(*(child.variables for child in self.children))
-        own = self.children[1:] if self.kind == "LambdaFunction" else ()
-        return every.difference(*(variable.variables for variable in own))
-
 
 class Catalyst:
     def __init__(self, spark: SparkSession) -> None:
@@ -72,9 +63,14 @@ class Catalyst:
         java = self.load("Cast")(child.java, self.parser.parseDataType(to), self.utc, evaluation)
         return Node("Cast", java, [child])
 
-    def function(self, body: Node, variables: Sequence[Node]) -> Node:
-        java = self.load("LambdaFunction")(body.java, self._sequence(variables), False)
-        return Node("LambdaFunction", java, [body, *variables])
+    def array_of(self, item: Node) -> Node:
+        return Node("CreateArray", self.load("CreateArray")(self._sequence([item])), [item])
+
+    def error_in_place_of(self, node: Node) -> Node:
+        """Raises an error when it is evaluated, and has the node's type."""
+        error = self.load("RaiseError")(self.literal("a cast failed").java)
+        typed = error.copy(error.errorClass(), error.errorParms(), node.java.dataType())
+        return Node("RaiseError", typed)
 
     def column(self, node: Node) -> Column:
         return Column(self.load("org.apache.spark.sql.classic.ExpressionUtils").column(node.java))
