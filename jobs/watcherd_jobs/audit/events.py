@@ -20,7 +20,13 @@ from watcherd_jobs.audit.tally import Group, Tally
 from watcherd_jobs.enrich.builtin.columns import filled
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, unavailable_metrics
 from watcherd_jobs.enrich.builtin.filters import FILTER_COLUMNS, counted_rows
-from watcherd_jobs.enrich.builtin.hits import HIT_ID_COLUMNS, TIME_COLUMNS, VISITOR_COLUMNS, Hits
+from watcherd_jobs.enrich.builtin.hits import (
+    CONVERSION_SOURCES,
+    HIT_ID_COLUMNS,
+    TIME_COLUMNS,
+    VISITOR_COLUMNS,
+    Hits,
+)
 from watcherd_jobs.enrich.builtin.values import Numbers, is_among, numbers
 from watcherd_jobs.enrich.sources import RAW_ROW, RawFile, Reader, event_table, raw_files
 from watcherd_jobs.errors import PassingError
@@ -103,7 +109,7 @@ class EventDay:
         mapped = self.reader.app.enrich["event"].computed
         lacking: dict[int, dict[str, str]] = defaultdict(dict)
         for raw in self.raw:
-            unavailable = unavailable_metrics(raw.columns)
+            unavailable = unavailable_metrics(raw.columns, mapped)
             for metric in self.metrics:
                 column = unavailable.get("events" if metric.startswith("event") else metric)
                 if column and _ROLES.get(metric, _column_of(metric)) not in mapped:
@@ -181,6 +187,7 @@ class EventDay:
             if any(column not in raw.columns for raw in self.raw):
                 yield f"The feed lacks {column}, by which Adobe's reports leave some hits out."
         compared = {_ROLES.get(metric, _column_of(metric)) for metric in self.metrics}
+        compared |= CONVERSION_SOURCES.keys()
         if mapped := sorted(compared & self.reader.app.enrich["event"].computed):
             yield f"The app maps {', '.join(mapped)}, which Adobe counts in its own way."
         if self.erased:

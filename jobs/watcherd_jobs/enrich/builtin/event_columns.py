@@ -9,6 +9,7 @@ from watcherd_jobs.enrich.builtin.columns import CUSTOM_COLUMNS, DATE, Column, c
 from watcherd_jobs.enrich.builtin.event_ids import EVARS, EVENTS, PROPS, SHOPPING_EVENTS
 from watcherd_jobs.enrich.builtin.hits import (
     CONVERSION_COLUMNS,
+    CONVERSION_SOURCES,
     HIT_ID_COLUMNS,
     TIME_COLUMNS,
     VISIT_COLUMNS,
@@ -25,8 +26,12 @@ _VISIT_START = "visit_start_time_gmt"
 _PURCHASE_COLUMNS = ("post_event_list", "post_product_list")
 
 
-def unavailable_metrics(columns: Collection[str]) -> dict[str, str]:
-    """Each metric that a delivery with these columns cannot give, and a column that it lacks."""
+def unavailable_metrics(columns: Collection[str], mapped: Collection[str] = ()) -> dict[str, str]:
+    """Each metric that a delivery with these columns cannot give, and a column that it lacks.
+
+    A list that is among the `mapped` columns of tb_event stands in for the feed's.
+    """
+    columns = {*columns, *(source for name, source in CONVERSION_SOURCES.items() if name in mapped)}
     visit = (*VISITOR_COLUMNS, "visit_num")
     has_own_id = {"hitid_high", "hitid_low"}.issubset(columns)
     needs = {

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -30,7 +30,13 @@ VISITOR_COLUMNS = ("post_visid_high", "post_visid_low")
 VISIT_COLUMNS = (*VISITOR_COLUMNS, "visit_num", "visit_start_time_gmt", "hit_source")
 HIT_ID_COLUMNS = ("hitid_high", "hitid_low", *VISIT_COLUMNS, "visit_page_num")
 TIME_COLUMNS = ("date_time", "post_cust_hit_time_gmt", "cust_hit_time_gmt", "hit_time_gmt")
-CONVERSION_COLUMNS = ("post_event_list", "post_product_list", "duplicate_purchase")
+# The columns of tb_event that a hit's conversions are read from, and their sources in the feed.
+CONVERSION_SOURCES = {
+    "event_list": "post_event_list",
+    "product_list": "post_product_list",
+    "is_duplicate_purchase": "duplicate_purchase",
+}
+CONVERSION_COLUMNS = tuple(CONVERSION_SOURCES.values())
 
 _SECONDS = pa.timestamp("s")
 _EPOCH_DIGITS = 10
@@ -62,6 +68,22 @@ class Hits:
 
     def take(self, rows: Numbers) -> "Hits":
         return Hits(rows_at(self._raw, rows), self.raw_rows[rows], self.origin)
+
+    def as_mapped(self, mapped: pa.Table) -> "Hits":
+        """Reads the lists and the duplicate flag that a mapping replaces in place of the feed's.
+
+        tb_product is built from the replaced ones, so the hit's own metrics must be too.
+        """
+        own = {
+            source: _as_in_a_feed(mapped[name])
+            for name, source in CONVERSION_SOURCES.items()
+            if name in mapped.column_names
+        }
+        if not own:
+            return self
+        raw = pa.table(dict(zip(self._raw.column_names, self._raw.columns, strict=True)) | own)
+        origin = replace(self.origin, columns=self.origin.columns.union(own))
+        return Hits(raw, self.raw_rows, origin)
 
     @property
     def malformed(self) -> Counter[str]:
@@ -181,6 +203,10 @@ class Hits:
 
 def as_time(seconds: pa.Array) -> pa.Array:
     return seconds.cast(pa.timestamp("s", "UTC")).cast(TIME)
+
+
+def _as_in_a_feed(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return (values.cast(COUNT) if pa.types.is_boolean(values.type) else values).cast(TEXT)
 
 
 def _joined(*parts: pa.Array) -> pa.Array:

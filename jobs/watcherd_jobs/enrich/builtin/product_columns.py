@@ -64,7 +64,8 @@ class Products:
         if name in self._shared:
             return shares(self.of_hit(name), listed, self.hit_rows)
         # A feed with no event list cannot say what was bought.
-        return without(listed, self.of_hit("orders").is_null())
+        is_unknown = pc.and_(self.of_hit("orders").is_null(), self.of_hit(name).is_null())
+        return without(listed, is_unknown)
 
     @property
     def positions(self) -> Numbers:
@@ -84,7 +85,7 @@ def _bought(name: str, field: str, of: Callable[[Conversions], pa.Array]) -> Col
     def fill(products: Products) -> pa.Array:
         return products.amounts(name, of(products.conversions))
 
-    return Column(name, AMOUNT, f"on an order, the product's {field}; else 0", fill)
+    return Column(name, AMOUNT, f"on an order, the product's {field}; else 0", fill, (name,))
 
 
 def _merchandising_evar(number: int) -> Column[Products]:
