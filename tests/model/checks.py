@@ -34,6 +34,7 @@ class Checker:
         self._commits = set()
         # Removed values that may still be in a folder. Once gone from it, they may not return.
         self._lingering = set()
+        self._unscrubbed = set()  # tables that the app did not write when it was scrubbed
 
     def after_runs(self, rebuilt_days=()):
         """For a command that runs the queue. It has built the events of `rebuilt_days` anew."""
@@ -42,6 +43,7 @@ class Checker:
         has_written = self.site.commits(model.live) - self._commits
         expect(not (has_written and model.must_stop), "tables changed, though the app must stop")
         self._check_loads(before, was_private)
+        model.accepted.update(self.held.values())  # a restored store may get these again
         if has_written:
             model.take_over()
             model.note_write()
@@ -79,6 +81,7 @@ class Checker:
         expect(about_store or not model.must_stop, f"the app must stop, but has only {incidents}")
         if about_store and model.may_stop:
             return True
+        self._note_unscrubbed()
         expect(not any(status["runs"].values()), f"--once has left runs: {status['runs']}")
         expect(not self._left_to_remove(), f"removed values stay in {self._left_to_remove()}")
         for day, answer in self.answers.items():
@@ -228,9 +231,16 @@ class Checker:
             {
                 folder
                 for folder, visitor, column in self._lingering
-                if folder in tables and (visitor in model.erased or column in scrubbed)
+                if folder in tables
+                if visitor in model.erased
+                or (column in scrubbed and folder not in self._unscrubbed)
             }
         )
+
+    def _note_unscrubbed(self):
+        live = self.model.live
+        own = {f for f, *_ in self._lingering if f.startswith(f"{live.store}/{live.prefix}_")}
+        self._unscrubbed |= own - {f"{live.store}/{table}" for table in live.tables.values()}
 
     def after_erasure(self, visitor, said):
         """It reaches every copy, or names it. Within the store it reaches all."""
@@ -257,6 +267,7 @@ class Checker:
             for folder, visitor, column in self._leaks()
             if column in live.private and folder not in written and "state/" not in folder
         }
+        self._note_unscrubbed()
         self.after_runs()
 
 

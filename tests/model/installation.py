@@ -126,6 +126,9 @@ class Installation(Site):
                 rows.append(tuple((row | partitions).get(column) for column in columns))
         return rows
 
+    def erasure_list(self, store):
+        return self.folder / store / "_watcherd" / "_erased"
+
     def commits(self, settings):
         return set((self.folder / settings.store).glob(f"{settings.prefix}_*/_delta_log/*.json"))
 

@@ -266,9 +266,10 @@ class Model:
         self.state.deployments.append(deployment)
         self.state.is_as_found = False
 
-    def erase(self, visitor):
+    def erase(self, visitor, stores):
         self.state.erased.add(visitor)
-        self.store.erased.add(visitor)
+        for name in {self.live.store, *stores}:
+            self.stores[name].erased.add(visitor)
 
     def scrub(self):
         self.note_write()

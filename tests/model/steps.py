@@ -9,7 +9,7 @@ from datetime import date, timedelta
 
 from tests.model.checks import Checker, expect
 from tests.model.in_process import cancelling_before
-from tests.model.installation import Installation, visitor_id
+from tests.model.installation import STORES, Installation, visitor_id
 from tests.model.model import Delivery, Hit, Model, Settings, Store
 from watcherd.operations import runs
 
@@ -57,7 +57,7 @@ SETTINGS = {
     "hashes_email": _SWITCH,
     "drops_phone": _SWITCH,
     "prefix": ("aa", "bb"),
-    "store": ("lake_a", "lake_b"),
+    "store": STORES,
     "target": (None, "out_one", "out_two"),
 }
 SQL_SETTINGS = {"doubles_revenue": _SWITCH, "filters_large_orders": _SWITCH}
@@ -364,13 +364,16 @@ class Player:
 
     def erase(self):
         visitor = self.random.choice(_REGULARS)
-        folder = self.site.folder / self.model.live.store / "_watcherd" / "_erased"
-        before = set(folder.glob("*"))
+        before = self._listed()
         said = self._ctl("erase", visitor_id(visitor), "--yes").out
-        added = {file.name: file.read_bytes() for file in set(folder.glob("*")) - before}
-        self._lists.setdefault(visitor, {}).update(added)
-        self.model.erase(visitor)
+        added = self._listed() - before
+        files = {file.name: file.read_bytes() for _, file in added}
+        self._lists.setdefault(visitor, {}).update(files)
+        self.model.erase(visitor, {store for store, _ in added})
         self.check.after_erasure(visitor, said)
+
+    def _listed(self):
+        return {(s, file) for s in STORES for file in self.site.erasure_list(s).glob("*.json")}
 
     def scrub(self):
         if not self.model.live.private or self._chance(0.3):
@@ -462,7 +465,7 @@ class Player:
 
     def _put_list_back(self):
         self._tell("the list of erasures is put back")
-        folder = self.site.folder / self.model.live.store / "_watcherd" / "_erased"
+        folder = self.site.erasure_list(self.model.live.store)
         folder.mkdir(parents=True, exist_ok=True)
         for visitor in self.model.state.erased:
             for name, content in self._lists[visitor].items():
