@@ -78,6 +78,12 @@ groups:
         annotations:
           summary: "{{ $labels.owner }}: a delivery is damaged or held"
           runbook: docs/operating.md#delivery
+      - alert: WatcherdStoreNeedsAttention
+        expr: watcherd_incidents{event="store"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.owner }}: its store stops its runs, or a day is left unbuilt"
+          runbook: docs/operating.md#store
       - alert: WatcherdDeployRefused
         expr: watcherd_incidents{event="deploy"} > 0
         labels: {severity: warning}

@@ -8,6 +8,8 @@ from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 SUITE_ZONE = ZoneInfo("America/New_York")
+# Airflow's own `ds` is the date in UTC, which need not be the report suite's.
+DAY_BEFORE = "{{ (logical_date.astimezone(dag.timezone) - macros.timedelta(days=1)) | ds }}"
 
 with DAG(
     "web_daily",
@@ -18,7 +20,7 @@ with DAG(
     day_is_built = HttpSensor(
         task_id="day_is_built",
         http_conn_id="watcherd",  # such as http://127.0.0.1:8480
-        endpoint="ready/web/{{ macros.ds_add(ds, -1) }}",
+        endpoint=f"ready/web/{DAY_BEFORE}",
         response_error_codes_allowlist=["503"],  # not yet
         mode="reschedule",
         poke_interval=timedelta(minutes=5),

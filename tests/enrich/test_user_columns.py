@@ -144,6 +144,37 @@ def test_replaced_amounts_and_filters_of_the_event_process_reach_every_table(spa
     assert feed.app.run(steps=("product",), dates=[SECOND])["product"].days[SECOND].revenue == 160
 
 
+BASKET = ";pen;1;10,;mug;2;30"
+
+
+@pytest.mark.parametrize(
+    ("functions", "sent", "orders", "units", "revenue"),
+    [
+        ({"product_list": "replace(product_list, ',;mug;2;30', '')"}, {}, 1, 1, 10),
+        ({"event_list": "'12'"}, {}, 0, 0, 0),
+        ({"event_list": "'1'"}, {"post_event_list": 12}, 1, 3, 40),
+        ({"is_duplicate_purchase": "true"}, {}, 0, 0, 0),
+        ({"is_duplicate_purchase": "false"}, {"duplicate_purchase": 1}, 1, 3, 40),
+        ({"product_list": "raw.product_list"}, {"post_product_list": None}, 1, 3, 40),
+        ({"product_list": "';pen;5;1'", "revenue": "7"}, {}, 1, 5, 7),
+        ({"orders": "null"}, {}, None, 3, 40),
+    ],
+    ids=str,
+)
+def test_metrics_follow_replaced_lists_in_every_table(
+    spark, tmp_path, functions, sent, orders, units, revenue
+):
+    feed = Feed(spark, tmp_path, event={"mapping": mapping(**functions)})
+    order = {"post_event_list": 1, "post_product_list": BASKET, "product_list": BASKET}
+    figures = feed.deliver({"2026-03-02T10": [hit(**order | sent)]})
+
+    assert figures["event"].unavailable_metrics == {}
+    for process in ENRICH:
+        rows = feed.rows(process, "orders", "units", "revenue")
+        assert {row[0] for row in rows} == {orders}, process
+        assert [sum(row[n] for row in rows) for n in (1, 2)] == [units, revenue], process
+
+
 def test_columns_come_change_type_and_go(events):
     hits = {"2026-03-01T10": [hit("2026-03-01 10:00:00")], "2026-03-02T10": [hit(visit=2)]}
     events.deliver(hits)

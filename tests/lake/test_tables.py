@@ -11,8 +11,9 @@ import pytest
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.lake import Lake, TableInfo, table
+from watcherd_jobs.lake.guard import Guard
 
 INFO = TableInfo(app="web", report_suite="shop", process="event")
 KEYS = [("day", pa.date32()), ("period", pa.string())]
@@ -193,3 +194,24 @@ def test_the_log_is_checkpointed(lake, root):
 def test_a_path_that_deltalake_would_misread_is_refused(tmp_path):
     with pytest.raises(JobError, match="another location"):
         Lake(Place(uri=f"file://{tmp_path}/my%20lake"), Credentials()).table("t")
+
+
+@pytest.mark.parametrize("changed", ["t", "source"])
+def test_a_commit_fails_if_what_its_step_read_has_changed(lake, changed):
+    def touch(writer, name):
+        file = writer.write(name, {"period": "a"}, pa.table({"n": [1]}))
+        schema = pa.schema({"period": pa.string(), "n": pa.int64()})
+        writer.replace(
+            name, schema=schema, info=INFO, partition_by=["period"], partitions=[{}], files=[file]
+        )
+
+    step = replace(lake, guard=Guard(lake, "aa", frozenset({"source"}), None))
+    touch(lake, "source")
+    step.table("source")
+    touch(step, "t")
+    touch(step, "t")  # its own commits are no change
+    touch(lake, changed)
+    version = lake.table("t").version
+    with pytest.raises(PassingError, match=f"another writer changed {changed} "):
+        touch(step, "t")
+    assert lake.table("t").version == version

@@ -80,6 +80,7 @@ class StoredDay(Message):
     loads: dict[str, str] = Field(default_factory=dict)  # their load ids
     expired: tuple[str, ...] = ()  # its periods that retention has dropped from tb_raw
     deliveries: str = ""  # a digest of all those with hits on it
+    samples: tuple[str, ...] = ()  # the path of one of its data files in each table
     # The processes whose tables do not follow from tb_raw:
     behind: tuple[str, ...] = ()  # until they next run
     stuck: tuple[str, ...] = ()  # and cannot, since rows that they were built from have gone

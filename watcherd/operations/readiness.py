@@ -20,9 +20,9 @@ from watcherd.feeds.wording import listed
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle, reconciling
 from watcherd.runs.deployments import production
-from watcherd.runs.inventories import Drift, is_touched
+from watcherd.runs.inventories import Drift, is_touched, stored_day, without_files
 from watcherd.runs.readiness import UNASKED, Key, judge_days, owed_rewrites
-from watcherd.runs.reconciling import Expected, cannot_ask, look, look_closely, went_back
+from watcherd.runs.reconciling import Expected, Found, cannot_ask, look, look_closely, went_back
 from watcherd.state.tables import AuditRow, DeliveryRow, LoadRow, RunRow
 
 Stage = Literal["built", "audited", "published"]
@@ -109,33 +109,52 @@ def _may_be_ready(session: Session, config: Config, app: str, day: date) -> bool
 async def _ask_store(
     workspace: Workspace, config: Config, app: str, day: date, *, is_daemon: bool
 ) -> tuple[list[str], dict[Key, StoredDay] | None]:
-    """Gives the store's reasons against the day, and what it holds if the state's copy is old."""
+    """Gives the store's reasons against the day, and what it holds where the state's copy is old.
+
+    None in place of that leaves all to the state, which the daemon has just reconciled.
+    """
     state, name = workspace.state, config.apps[app].store
     expected = await state.read(Expected.read, config, app)
     async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
         found = await look(store, config, app, expected)
-        drift = found.drift
-        if expected.running and not (drift.replaced or drift.unmarked):
-            if await is_touched(store, drift.ahead, expected.marks or {}, day):
+        if expected.running and not (found.drift.replaced or found.drift.unmarked):
+            if await is_touched(store, found.drift.ahead, expected.marks or {}, day):
                 return [f"Run {expected.running} is changing this day."], {}
-            drift = Drift()
-    if is_daemon and (drift or found.stop or expected.fault):
+            found.drift = Drift()
+    is_followed = not (found.drift or found.stop)
+    if is_daemon and (expected.fault or not is_followed):
         await asyncio.wait(
             [reconciling.in_background(state, config, app)], timeout=PATIENCE_SECONDS
         )
-        has_followed = (await state.read(Expected.read, config, app)).marks != expected.marks
-        return [] if has_followed or not (drift or found.stop) else [found.stop or UNASKED], None
-    is_undone = bool(drift and expected.is_rewritten and went_back(expected, drift))
-    owed = expected.rewrites or ["erase"] * (found.owes_erasure or is_undone)
-    if doubts := [*filter(None, [found.stop]), *owed_rewrites(owed)]:
-        return doubts, {}
-    if not drift:
-        return [], {}
+        if (
+            not is_followed
+            and (await state.read(Expected.read, config, app)).marks == expected.marks
+        ):
+            return [found.stop or UNASKED], {}
+        held, doubts = None, []
+    else:
+        held, doubts = await _held_unseen(workspace, config, app, day, expected, found)
+    stored = (held or {}).get((app, day)) or await state.read(stored_day, app, day)
+    async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
+        if not doubts and (tables := await without_files(store, stored)):
+            doubts = [f"Its data files have gone from {listed(tables)}. Restore them, or `run` it."]
+    return doubts, held
+
+
+async def _held_unseen(
+    workspace: Workspace, config: Config, app: str, day: date, expected: Expected, found: Found
+) -> tuple[dict[Key, StoredDay], list[str]]:
+    """Finds what a store that has changed holds of the day, and records nothing of it."""
+    is_undone = bool(found.drift) and expected.is_rewritten and went_back(expected, found.drift)
+    owed = expected.rewrites or (["erase or scrub"] if found.owes_erasure or is_undone else [])
+    doubts = [*filter(None, [found.stop]), *owed_rewrites(owed)]
+    if doubts or not found.drift:
+        return {}, doubts
     if workspace.daemon_is_up:
-        return [f"Store '{name}' has changed since the daemon last looked."], {}
+        return {}, [f"Store '{config.apps[app].store}' has changed since the daemon last looked."]
     await look_closely(config, app, replace(expected, months={}), found)
     assert found.inventory
-    return found.objections, {(app, day): found.inventory.days.get(day, StoredDay())}
+    return {(app, day): found.inventory.days.get(day, StoredDay())}, found.objections
 
 
 async def _ask_daemon(config: Config, app: str, day: date, until: Stage) -> Readiness | None:

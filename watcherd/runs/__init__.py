@@ -11,6 +11,8 @@ It runs
     runner       the loop of whoever holds the queue's lock
     claiming     picks the next run, and marks it as running
     execution    takes it through one submit, once `leftovers` has ended earlier writers
+    reconciling  compares the store with the state, here and at each poll: by `ownership` (may the
+                 app write?) and `inventories` (what does it hold?), which asks `data_plane`
     preparation  writes its spec, from `specs`, `sources` (with `landing` and `reach`),
                  `publishing`, `erasures` and `audit/`
     submit       starts and follows spark-submit, with `spark` (the command), `class_archive`,
@@ -21,5 +23,7 @@ It is settled
     lifecycle    the states of runs and steps
     loads        what each app has made of each delivery
     catching_up  queues again what a fault left undone; `publish_retries` does so for targets
+    repairs      queues what the store lacks, and tells of days that are left unbuilt
+    readiness    says whether a day is ready, for everything that asks
     built_days   reports the days that are finished
 """

@@ -83,6 +83,18 @@ async def is_touched(
     return False
 
 
+async def without_files(store: Storage, stored: StoredDay) -> list[str]:
+    """Names the tables whose log is as it was, and whose file of that day has gone."""
+    found = await asyncio.gather(*(read_file(store, path, 1) for path in stored.samples))
+    samples = zip(stored.samples, found, strict=True)
+    return [path.partition("/")[0] for path, content in samples if content is None]
+
+
+def stored_day(session: Session, app: str, day: date) -> StoredDay:
+    row = session.get(StoredDayRow, (app, day))
+    return StoredDay.model_validate(row.stored if row else {})
+
+
 async def ask_inventory(
     config: Config, app: AppSpec, known_months: Mapping[str, str], limit: timedelta | None = None
 ) -> Inventory:

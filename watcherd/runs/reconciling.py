@@ -110,9 +110,11 @@ async def look(store: Storage, config: Config, app: str, expected: Expected) -> 
     settings, claimant = config.apps[app], expected.claimant
     owner, names = await read_owner(store, settings.prefix), await listed_erasures(store)
     drift = await find_drift(store, settings, expected.marks)
-    erasures = {name: expected.erasures[name] for name in names & expected.erasures.keys()}
-    for name in names - erasures.keys():
-        erasures[name] = await _is_owed(store, name, settings.prefix)
+    # What a file asks depends on the prefix, so an app that has moved reads them all again.
+    known, erasures = expected.erasures if expected.marks else {}, {}
+    for name in names:
+        is_known = name in known
+        erasures[name] = known[name] if is_known else await _is_owed(store, name, settings.prefix)
     asked = {name for name, is_named in erasures.items() if is_named and not drift.is_empty}
     applied = await read_file(store, applied_path(settings.prefix)) if asked else None
     return Found(
@@ -218,7 +220,7 @@ def _is_news(expected: Expected, found: Found) -> bool:
         found.drift
         or found.owes_erasure
         or found.stop != expected.fault
-        or not found.erasures.keys() <= expected.erasures.keys()
+        or not found.erasures.items() <= expected.erasures.items()
         or (found.owner and found.owner.submits > expected.submits)
     )
 

@@ -99,7 +99,9 @@ class EventPart:
         for reason, goes in self.extent.removes(hits).items():
             filtered += Counter({reason: int(goes[rows].sum())})
             rows = rows[~goes[rows]]
-        return hits.take(rows[mapped.rows] if mapped else rows), filtered
+        if mapped:
+            return hits.take(rows[mapped.rows]).as_mapped(mapped.columns), filtered
+        return hits.take(rows), filtered
 
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
@@ -137,7 +139,9 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     output.commit(written, mapped, partitions, lineage.replaced(name, built) if is_whole else built)
 
     replaced = set(mapped.names)
-    unavailable = {m: c for raw in files for m, c in unavailable_metrics(raw.columns).items()}
+    unavailable = {
+        m: c for raw in files for m, c in unavailable_metrics(raw.columns, replaced).items()
+    }
     return output.figures(written, dates, kept_files).model_copy(
         update={
             "periods": counts,

@@ -107,11 +107,12 @@ class Table:
         return file
 
     def first_paths(self, column: str) -> dict[str, str]:
-        """Gives one file's path for each value of a partition column."""
+        """Gives the first file's path for each value of a partition column."""
         if not self.file_count:
             return {}
         values = self._values(self._actions, column).to_pylist()
-        return dict(zip(values, self._actions["path"].to_pylist(), strict=True))
+        paths = zip(values, self._actions["path"].to_pylist(), strict=True)
+        return dict(sorted(paths, reverse=True))
 
     def files(self, **wanted: Collection[str]) -> list[DataFile]:
         """In path order. `files(period=keys)` gives only those partitions."""

@@ -17,6 +17,7 @@ from watcherd_jobs.lake.builds import DROPPED
 from watcherd_jobs.lineage.comparing import Lineage
 from watcherd_jobs.loader.stored import (
     ERASED_REJECTS,
+    PERIOD,
     RAW,
     REJECTS,
     Expired,
@@ -55,7 +56,7 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
         Expired.read(lineage.lake, lineage.app.prefix).raw_rows.keys() - index.keys()
     ):
         expired[date.fromisoformat(period[:10])].append(period)
-    days = {}
+    days, samples = {}, _samples(lineage)
     for day in {*lineage.loads, *expired, *lags}:
         periods = sorted(lineage.loads.get(day, ()))
         own = [period for period in periods if period in whole and period.startswith(str(day))]
@@ -65,12 +66,25 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
             loads={period: index[period].load_id for period in own},
             expired=tuple(expired.get(day, ())),
             deliveries=short_digest(" ".join(index[p].fingerprint for p in periods).encode()),
+            samples=tuple(samples.get(day, ())),
             **{
                 kind: tuple(process for process in lineage.app.builders if lag.get(process) == kind)
                 for kind in ("behind", "stuck", "dropped")
             },
         )
     return days
+
+
+def _samples(lineage: Lineage) -> dict[date, list[str]]:
+    samples = defaultdict(list)
+    if raw := lineage.stored.table:
+        by_day = {period[:10]: path for period, path in sorted(raw.first_paths(PERIOD).items())}
+        for key, path in by_day.items():
+            samples[date.fromisoformat(key)].append(f"{raw.name}/{path}")
+    for table in filter(None, map(lineage.table, lineage.processes)):
+        for day, paths in table.paths_by_date.items():
+            samples[day].append(f"{table.name}/{min(paths)}")
+    return samples
 
 
 def _lags(lineage: Lineage) -> dict[date, dict[str, str]]:
@@ -137,7 +151,7 @@ def _writer(lineage: Lineage) -> Owner | None:
     if not (table and table.info and table.file_count):
         return None
     newest = table.newest_file()
-    record = lineage.stored.record(newest.partition["period"])
+    record = lineage.stored.record(newest.partition[PERIOD])
     assert record
     reading = record.reading
     return Owner(

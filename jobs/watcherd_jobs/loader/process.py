@@ -44,12 +44,14 @@ def run(
 
     loads = [Load(d, secrets.token_hex(6), stored.record(d.period.key)) for d in spec.deliveries]
     rejects = rejects_by_period(lake, spec.app.prefix, [x.period for x in loads if x.previous])
+    held = stored.files([load.period for load in loads])
+    cut = {f.partition[PERIOD] for f in lake.missing([f for f in held if not f.in_production])}
     for load in loads:
         load.earlier_rows = expired.get(load.period, spec.earlier_records.get(load.period))
         is_held = load.previous and stored.was_read_as(load.previous, spec.app.feed)
         # A load that died between its two commits has left its own rejects.
         is_whole = load.previous and load.previous.rejects == rejects[load.period]
-        if is_held and is_whole and not load.is_resend:
+        if is_held and is_whole and not (load.is_resend or load.period in cut):
             load.status = "unchanged"
     due = [load for load in loads if load.status != "unchanged"]
 

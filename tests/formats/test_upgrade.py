@@ -1,0 +1,163 @@
+"""The first format's state and store upgrade with no source file, and a kill loses nothing."""
+
+import itertools
+import json
+import shutil
+import sqlite3
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from datetime import date
+from pathlib import Path
+from unittest import mock
+
+import polars as pl
+import pytest
+from deltalake import DeltaTable
+
+from tests.crashes.stand_in import StandIn
+from tests.formats.make import SHOP
+from tests.formats.test_stored import restore
+from tests.support.in_process import in_process
+from tests.support.privacy import files_holding
+from watcherd.contract.access import Credentials
+from watcherd.demo import shop
+from watcherd.runs.specs import app_spec
+from watcherd.state import database
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.lineage.first_format import upgrade
+from watcherd_jobs.lineage.inventory import stored_days
+
+ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
+FIRST, SECOND = date(2026, 3, 2), date(2026, 3, 3)
+TABLES = [f"aa_tb_{name}" for name in ("raw", "event", "product", "session", "visitor", "xdm")]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture
+def old(site):
+    restore(site, ARCHIVE)
+    return site
+
+
+def rows(site, table, column):
+    return pl.scan_delta(site.folder / "lake" / table).select(column).collect()[column].to_list()
+
+
+def data_files(site):
+    return {name: set(DeltaTable(site.folder / "lake" / name).file_uris()) for name in TABLES}
+
+
+def lineage(site):
+    app = app_spec(site.workspace.config, "web")
+    return Lineage(Lake(app.store, Credentials()), app)
+
+
+def is_ready(site, day):
+    return site.ctl("wait", "web", "--date", day, "--timeout", "0").code == 0
+
+
+def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasure(old, spark):
+    shutil.rmtree(old.feed)
+    old.feed.mkdir()
+    before = data_files(old)
+    with in_process(spark):
+        old.do("resume", "shop", "--yes")
+        assert old.once()
+        assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
+        assert (data_files(old), old.run_statuses()[0]) == (before, "succeeded")
+
+        # The same day again, without its last ten rows.
+        periods = Counter(rows(old, "aa_tb_raw", "period"))
+        resend_without_last(old, 10)
+        assert old.once()
+        periods[str(FIRST)] -= 10
+        assert Counter(rows(old, "aa_tb_raw", "period")) == periods
+        assert {one.format_version for one in map(lineage(old).table, TABLES)} == {2}
+        assert len(rows(old, "aa_tb_xdm", "event_date")) == len(rows(old, "aa_tb_event", "period"))
+
+        visitors = Counter(rows(old, "aa_tb_event", "visitor_id"))
+        [(her, _)] = visitors.most_common(1)
+        old.do("erase", her, "--yes")
+        del visitors[her]
+        assert Counter(rows(old, "aa_tb_event", "visitor_id")) == visitors
+        assert set(rows(old, "aa_tb_visitor", "visitor_id")) == set(visitors)
+        assert not files_holding(old.folder / "lake", her.split("-"))
+        assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
+
+
+def resend_without_last(site, count):
+    write = shop.write_delivery
+
+    def shorter(folder, suite, period, hits, **options):
+        return write(folder, suite, period, list(hits)[:-count], **options | {"sent_at": None})
+
+    with mock.patch.object(shop, "write_delivery", shorter):
+        SHOP.write(site.feed, SHOP.periods[:1])
+
+
+def test_a_kill_at_any_write_of_the_tables_upgrade_loses_nothing(old):
+    lake, stale = old.folder / "lake", old.folder / "lake/_watcherd/aa/stale/visitor.json"
+    stale.parent.mkdir(exist_ok=True)
+    stale.write_text(json.dumps({"periods": [], "dates": [str(SECOND)]}))
+    kept, files = shutil.copytree(lake, old.folder / "kept"), data_files(old)
+    expected = stored_days(lineage(old))
+    assert {day: one.behind for day, one in expected.items() if one.behind} == {
+        SECOND: ("visitor",)
+    }
+
+    for survived in itertools.count():
+        shutil.rmtree(lake)
+        shutil.copytree(kept, lake)
+        with dying_after(survived), suppress(Killed):
+            upgrade(lineage(old))
+            break
+        assert stored_days(lineage(old)) == expected, survived
+        upgrade(lineage(old))
+        assert (stored_days(lineage(old)), data_files(old)) == (expected, files), survived
+    assert survived > 2 * len(TABLES)
+    assert (stored_days(lineage(old)), data_files(old), stale.exists()) == (expected, files, False)
+
+
+def dying_after(count):
+    """Lets that many writes, commits and deletions through."""
+    stack, passed = ExitStack(), itertools.count()
+
+    def guarded(real):
+        def call(*arguments, **options):
+            if next(passed) >= count:
+                raise Killed
+            return real(*arguments, **options)
+
+        return call
+
+    writes = ((Lake, "write_bytes"), (Lake, "delete"), (DeltaTable, "create_write_transaction"))
+    for owner, name in writes:
+        stack.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
+    return stack
+
+
+def test_a_kill_during_the_states_upgrade_leaves_it_as_it_was(old):
+    def dump():
+        with closing(sqlite3.connect(old.folder / "state/watcherd.db")) as state:
+            return list(state.iterdump())
+
+    def upgrade_and_die(connection, upgrade=database.upgrade):
+        upgrade(connection)
+        raise Killed
+
+    before = dump()
+    with mock.patch.object(database, "upgrade", upgrade_and_die), pytest.raises(Killed):
+        database.State(old.folder / "state")
+    assert dump() == before
+    assert old.run_statuses() == ["succeeded"]
+
+
+def test_a_day_that_the_first_format_called_built_with_no_rows_is_not_ready(old):
+    for table in ("aa_tb_raw", "aa_tb_event"):
+        DeltaTable(old.folder / "lake" / table).delete(f"period = '{SECOND}'")
+    with in_process(StandIn()):
+        assert not is_ready(old, SECOND)
