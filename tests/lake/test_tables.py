@@ -146,7 +146,7 @@ def test_another_suite_cannot_write(lake):
 
 def test_a_newer_format_is_refused(lake, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(table, "FORMAT_VERSION", table.FORMAT_VERSION + 1)
+        newer.setattr("watcherd_jobs.lake.commit.FORMAT_VERSION", table.FORMAT_VERSION + 1)
         commit(lake, {(FIRST, "a"): {"n": [1]}})
     with pytest.raises(JobError, match="Upgrade watcherd"):
         lake.table("t")

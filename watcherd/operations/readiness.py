@@ -131,7 +131,7 @@ async def _ask_store(
             and (await state.read(Expected.read, config, app)).marks == expected.marks
         ):
             return [found.stop or UNASKED], {}
-        held, doubts = None, []
+        held, doubts = None, list[str]()
     else:
         held, doubts = await _held_unseen(workspace, config, app, day, expected, found)
     stored = (held or {}).get((app, day)) or await state.read(stored_day, app, day)
