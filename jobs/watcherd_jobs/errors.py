@@ -1,6 +1,7 @@
 """Faults, and how one becomes a sentence for the user."""
 
 import re
+from typing import NamedTuple
 
 
 class JobError(Exception):
@@ -11,14 +12,33 @@ class PassingError(Exception):
     """A fault that a retry may cure, such as a dropped connection. Its text is for users."""
 
 
+class _QuotingError(Exception):
+    """A fault whose text may quote a hit. Alerts, which no erasure can recall, get `redacted`."""
+
+    def __init__(self, text: str, redacted: str = "") -> None:
+        super().__init__(text)
+        self.redacted = redacted
+
+
+class QuotingJobError(_QuotingError, JobError):
+    """A JobError whose text may quote a hit."""
+
+
+class QuotingPassingError(_QuotingError, PassingError):
+    """A PassingError whose text may quote a hit."""
+
+
 _LONGEST_TEXT = 2000
+_LEFT_OUT = "The error's text is left out, since it may quote a hit."
 # Spark hands over a task's exception as text: the last lines of a Python traceback.
 _RAISED_IN_TASK = re.compile(
     r"^(?:\w+\.)*(\w+(?:Error|Exception)|Arrow\w+): (.*?)(?=\n\tat |\Z)",
     re.MULTILINE | re.DOTALL,
 )
-_PASSING_KINDS = {
-    "PassingError",
+_QUOTING_KINDS = {"QuotingJobError", "QuotingPassingError"}
+_OWN_KINDS = {"JobError", "PassingError", *_QUOTING_KINDS}
+# These speak of files, connections and memory, and never of rows.
+_SYSTEM_KINDS = {
     "OSError",
     "ConnectionError",
     "ConnectionResetError",
@@ -27,6 +47,11 @@ _PASSING_KINDS = {
     "TimeoutError",
     "MemoryError",
     "ArrowMemoryError",
+}
+_PASSING_KINDS = {
+    *_SYSTEM_KINDS,
+    "PassingError",
+    "QuotingPassingError",
     "DeltaError",  # deltalake reports a store that is down under its most general name
     "Py4JNetworkError",
 }
@@ -34,25 +59,45 @@ _SPARK_BROKE = re.compile(
     r"OutOfMemoryError|ExecutorLostFailure|worker exited unexpectedly|FetchFailed"
     r"|SparkContext was shut down|Python worker failed to connect"
 )
+_SPARK_CONDITION = re.compile(r"\[[A-Z_.0-9]+\]")
 
 
-def describe(error: BaseException) -> tuple[str, bool]:
-    """The error's text for users, and whether it can pass."""
+class Cause(NamedTuple):
+    text: str  # for users
+    can_pass: bool
+    redacted: str  # the same, without anything that may quote a hit
+
+
+def describe(error: BaseException) -> Cause:
+    """Puts an error into words. Of one that another program worded, `redacted` gives the kind."""
     kind, text = type(error).__name__, str(error).strip()
     kinds = {parent.__name__ for parent in type(error).__mro__}
+    condition = None
     if kinds & {"Py4JError", "PySparkException"}:
         if raised := _raised_in_task(text):
             kind, text = raised
             kinds = {kind}
         elif broke := _SPARK_BROKE.search(text):
-            return f"Spark lost a worker or ran out of memory ({broke[0]}). See the log.", True
+            text = f"Spark lost a worker or ran out of memory ({broke[0]}). See the log."
+            return Cause(text, True, text)
         else:
             text = _first_cause(text)
+            condition = _SPARK_CONDITION.match(text)
     can_pass = bool(kinds & _PASSING_KINDS)
-    if kinds & {"JobError", "PassingError"}:
-        return text[:_LONGEST_TEXT], can_pass
+    if kinds & _OWN_KINDS:
+        text = redacted = text[:_LONGEST_TEXT]
+        if kinds & _QUOTING_KINDS:  # one that a task raised has lost its attributes
+            redacted = getattr(error, "redacted", "") or f"A task failed. {_LEFT_OUT}"
+        return Cause(text, can_pass, redacted)
     first_line = text.partition("\n")[0].rstrip(".")[:_LONGEST_TEXT]
-    return f"{kind}: {first_line}. The log has the trace.", can_pass
+    text = f"{kind}: {first_line}. The log has the trace."
+    if kinds & _SYSTEM_KINDS:
+        return Cause(text, can_pass, text)
+    if kind == "DeltaError":
+        kind = "A table of the store could not be read or written (DeltaError)"
+    elif condition:
+        kind = f"{kind} {condition[0]}"
+    return Cause(text, can_pass, f"{kind}. {_LEFT_OUT}")
 
 
 def _raised_in_task(text: str) -> tuple[str, str] | None:

@@ -78,10 +78,11 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
                 record_after(name, None, _guarded(store, spec), spec)
             if disk.is_full(error):
                 store.discard_uncommitted(began)
-            text, can_pass = describe(error)
-            text, trace = map(credentials.blanked_in, (text, traceback.format_exc()))
+            text, can_pass, redacted = describe(error)
+            texts = (text, redacted, traceback.format_exc())
+            text, redacted, trace = map(credentials.blanked_in, texts)
             log.error("%s: failed. %s\n%s", name, text, trace)
-            report.end(status="failed", error=text, can_pass=can_pass)
+            report.end(status="failed", error=text, redacted_error=redacted, can_pass=can_pass)
             unbuilt.add(name)
         else:
             report.end(status="succeeded", figures=figures, progress=1.0, erasure_due=is_due)

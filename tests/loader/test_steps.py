@@ -89,7 +89,7 @@ def test_an_error_in_a_task_reads_as_on_the_driver(spark, error, text, can_pass)
         spark.range(1, numPartitions=1).mapInArrow(
             lambda rows: map(throw, rows), "id long"
         ).collect()
-    assert [describe(e) for e in (error, in_rdd.value, in_sql.value)] == [(text, can_pass)] * 3
+    assert {describe(e)[:2] for e in (error, in_rdd.value, in_sql.value)} == {(text, can_pass)}
 
 
 def test_tasks_give_their_results_in_the_items_order(spark):

@@ -240,7 +240,7 @@ def test_deliveries_set_aside_together_resolve_with_the_last_of_them(site, hook)
     damaged = [outcome(period, "damaged", cause="Its MD5 differs.") for period in (first, second)]
     for outcomes in (damaged, damaged, [outcome(first, "loaded")], [outcome(second, "loaded")]):
         with news_of(site) as news:
-            run_notices.deliveries_settled(news, run, "shop", outcomes, "")
+            run_notices.deliveries_settled(news, run, "shop", outcomes)
     send(site)
     assert hook.events == [
         ("delivery.trigger", f"delivery/web/{first}"),

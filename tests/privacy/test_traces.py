@@ -70,7 +70,8 @@ def test_a_joins_error_that_quotes_her_is_gone(warm_site, mailbox):
     assert site.json("runs")[-1]["error"] == REMOVED_CAUSE
     site.settings["email"] = mailbox.settings
     site.once()
-    assert any("An erasure removed the cause" in text for text in mailbox.texts)
+    assert any("several matches for a key" in text for text in mailbox.texts)
+    assert not any(EMAIL in text for text in mailbox.texts)
 
 
 def test_what_spark_printed_or_dumped_is_gone_and_the_progress_stays(shop):

@@ -30,7 +30,7 @@ def test_the_jvm_never_gets_a_secret_from_a_task(spark, through):
         else:
             spark.range(1, numPartitions=1).mapInArrow(fail, "id long").collect()
     assert "marker" not in str(failure.value)
-    assert describe(failure.value) == ("The server refused <secret>.", True)
+    assert describe(failure.value)[:2] == ("The server refused <secret>.", True)
 
 
 @only_in_full

@@ -71,7 +71,8 @@ def page(browser, tour):
     page.on("pageerror", errors.append)
     page.on("console", lambda said: "Security Policy" in said.text and errors.append(said.text))
     expect.set_options(timeout=20_000)
-    page.goto(sign_in_link(tour.workspace))
+    page.goto(sign_in_link(tour.workspace), wait_until="commit")
+    page.wait_for_url("/")
     yield page
     context.close()
     assert errors == []
@@ -89,6 +90,17 @@ def test_signing_in_hides_the_token_and_returns_to_the_page_asked_for(page, tour
     page.get_by_label("Link or token").fill(sign_in_link(tour.workspace))
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Runs")).to_be_visible()
+
+
+def test_the_links_token_is_in_no_address_that_is_asked_for(page, tour):
+    link, asked = sign_in_link(tour.workspace), []
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Link or token")).to_be_visible()
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(link, wait_until="commit")  # over the sign-in page, so that only the fragment changes
+    page.wait_for_url("/")
+    assert asked
+    assert not any(link.partition("token=")[2] in url for url in asked)
 
 
 def test_the_missing_hour_leads_to_its_day_and_the_audits_cause(page, tour):

@@ -91,8 +91,8 @@ def _describe(plan: "Plan") -> None:
         notes.append(f"Those dates are published again to {', '.join(dict.fromkeys(targets))}.")
     notes += plan.unreached
     notes.append(
-        "Not reached: the delivered files, joined files, backups, a bucket's old versions, a"
-        " warehouse's time travel, and errors quoted in sent alerts or the daemon's own log."
+        "Not reached: the delivered files, joined files, backups, a bucket's old versions, and"
+        " a warehouse's time travel."
     )
     for note in dict.fromkeys(notes):
         console.print(plain(note))

@@ -110,10 +110,16 @@ class StepResult(Message):
     started_at: datetime
     ended_at: datetime | None = None
     progress: float = 0.0  # from 0 to 1
-    error: str | None = None
+    error: str | None = None  # may quote a hit
+    redacted_error: str | None = None  # quotes none, and so may go where no erasure reaches
     can_pass: bool = False  # whether the same step may succeed if it is tried again
     figures: Figures | None = None
     erasure_due: bool = False  # a load has listed a visitor whose earlier rows may be stored
+
+    @property
+    def cause_to_tell(self) -> str:
+        """A failure's cause for alerts and the daemon's log. Release 0.1.0 redacted none."""
+        return self.redacted_error or "The step failed."
 
 
 class Result(Message):

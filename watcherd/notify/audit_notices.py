@@ -85,7 +85,9 @@ def tell_not_audited(
         return
     notice = audit_notice(run.app, reports, recipients, most_days=MOST_DAYS_SHOWN)
     notice = notice.model_copy(update={"blocks": (*notice.blocks, *how_to_retry(run, step))})
-    news.alarm(notice, Fault(failure_key(run.app), step.error or "", notice.title))
+    causes = dict.fromkeys(cause for report in reports for cause in report.failures)
+    cause = f"Not audited: {' '.join(causes)}"
+    news.alarm(notice, Fault(failure_key(run.app), cause, notice.title))
 
 
 def _fault(app: str, report: DayAudit) -> Fault:

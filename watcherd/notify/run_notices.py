@@ -13,10 +13,10 @@ from watcherd.notify.periods import periods_text
 from watcherd.state.tables import RunRow, StepRow
 
 
-def step_failed(news: Bulletin, run: RunRow, step: StepRow, log_end: str) -> None:
-    cause = step.error or ""
+def step_failed(news: Bulletin, run: RunRow, step: StepRow, cause: str) -> None:
+    """The cause must quote no hit, as the step's own error may: a message cannot be recalled."""
     title = f"{run.job}: run {run.id} failed at its {step.name} step"
-    blocks = (Paragraph(text=cause), *how_to_retry(run, step), *_log_block(run, log_end))
+    blocks = (Paragraph(text=cause), *how_to_retry(run, step))
     notice = Notice(event="step", tone="bad", title=title, blocks=blocks, path=f"/runs/{run.id}")
     news.alarm(notice, Fault(_step_key(run, step), cause, title))
 
@@ -24,6 +24,7 @@ def step_failed(news: Bulletin, run: RunRow, step: StepRow, log_end: str) -> Non
 def how_to_retry(run: RunRow, step: StepRow) -> list[Block]:
     next_try = f"It will be tried again from {show_time(step.due_at)}. To try it now:"
     return [
+        _how_to_read_log(run),
         Paragraph(text=next_try if step.due_at else "When the cause is fixed:"),
         Verbatim(text=f"watcherctl retry {run.id}"),
     ]
@@ -75,7 +76,7 @@ def deliveries_unskipped(
 
 
 def deliveries_settled(
-    news: Bulletin, run: RunRow, watcher: str, outcomes: Sequence[DeliveryOutcome], log_end: str
+    news: Bulletin, run: RunRow, watcher: str, outcomes: Sequence[DeliveryOutcome]
 ) -> None:
     def having(*statuses: str) -> dict[str, DeliveryOutcome]:
         return {_delivery_key(run.app, o.period): o for o in outcomes if o.status in statuses}
@@ -91,7 +92,7 @@ def deliveries_settled(
         news.all_clear(notice, *keys)
     if damaged := unreported("damaged"):
         held = list(having("held_back").values())
-        news.alarm(_damaged(run, watcher, list(damaged.values()), held, log_end), *damaged)
+        news.alarm(_damaged(run, watcher, list(damaged.values()), held), *damaged)
     if shrunk := unreported("shrunk"):
         news.alarm(_shrunk(run, watcher, list(shrunk.values())), *shrunk)
 
@@ -119,7 +120,6 @@ def _damaged(
     watcher: str,
     damaged: Sequence[DeliveryOutcome],
     held: Sequence[DeliveryOutcome],
-    log_end: str,
 ) -> Notice:
     what = counted(len(damaged), "damaged delivery", "damaged deliveries")
     rows = [(_when(one), one.cause or "") for one in damaged]
@@ -142,7 +142,7 @@ def _damaged(
                 text=f"watcherctl retry {run.id}\n"
                 f"watcherctl skip {watcher} {damaged[0].period} --reason '...'"
             ),
-            *_log_block(run, log_end),
+            _how_to_read_log(run),
         ),
     )
 
@@ -174,6 +174,5 @@ def _shrunk(run: RunRow, watcher: str, shrunk: Sequence[DeliveryOutcome]) -> Not
     )
 
 
-def _log_block(run: RunRow, log_end: str) -> list[Block]:
-    caption = f"The log's end (watcherctl logs {run.id})"
-    return [Verbatim(caption=caption, text=log_end)] if log_end else []
+def _how_to_read_log(run: RunRow) -> Verbatim:
+    return Verbatim(caption="For the whole error and the log", text=f"watcherctl logs {run.id}")

@@ -38,7 +38,8 @@ def rotate_token(workspace: Workspace) -> None:
 
 
 def sign_in_link(workspace: Workspace) -> str:
-    return f"{workspace.config.http.url}/sign-in?{urlencode({'token': read_token(workspace)})}"
+    """The token is in the fragment, which a browser does not send, so no proxy can log it."""
+    return f"{workspace.config.http.url}/sign-in#{urlencode({'token': read_token(workspace)})}"
 
 
 def _token_file(workspace: Workspace) -> Path:

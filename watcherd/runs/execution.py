@@ -104,12 +104,14 @@ class Execution:
         arguments = [*script.arguments, *map(str, days_of(self._run))]
         name = f"watcherd {self._run.job} run {self._run.id}"
         code = await self._submit.run_script(name, script.path, arguments, runtime)
+        error = f"{script.path.name} {_how(code)}. See the log." if code else None
         step = StepResult(
             name="script",
             status="failed" if code else "succeeded",
             started_at=started_at,
             ended_at=utc_now(),
-            error=f"{script.path.name} {_how(code)}. See the log." if code else None,
+            error=error,
+            redacted_error=error,
         )
         self._ending.result = Result(run_id=self._run.id, finished=True, steps=(step,))
 

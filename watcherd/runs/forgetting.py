@@ -53,7 +53,7 @@ def _forget_errors(session: Session) -> None:
 
 
 def _forget_audits_failures(session: Session) -> None:
-    """A report without comparisons has its step's error as its failure."""
+    """A report without comparisons has its step's error, which release 0.1.0 did not redact."""
     for row in session.scalars(select(AuditRow).filter_by(status="not_audited")):
         if row.report and not row.report["comparisons"]:
             row.report = row.report | {"failures": [REMOVED_CAUSE]}
@@ -66,14 +66,12 @@ def _forget_waiting_notices(session: Session) -> None:
 
 
 def _without_cause(notice: Notice) -> Notice:
-    """The notice of a failed run, which says how to retry it, has its error and its log's end."""
-    retries = [
-        block
-        for block in notice.blocks
-        if isinstance(block, Verbatim) and block.text.startswith("watcherctl retry")
-    ]
-    blocks = (Paragraph(text=REMOVED_CAUSE), *retries)
-    return notice.model_copy(update={"blocks": blocks}) if retries else notice
+    """Release 0.1.0 put a failed run's error and log in its notice, where we now name a command."""
+    commands = [block for block in notice.blocks if isinstance(block, Verbatim)]
+    retries = [one for one in commands if one.text.startswith("watcherctl retry")]
+    if not retries or any(one.text.startswith("watcherctl logs") for one in commands):
+        return notice
+    return notice.model_copy(update={"blocks": (Paragraph(text=REMOVED_CAUSE), *retries)})
 
 
 def _clear_run_folders(session: Session, runs: Path, erasing: RunRow) -> None:

@@ -140,7 +140,7 @@ class Runner:
     async def _settle(self, run_id: int, ending: Ending) -> None:
         self._unsettled[run_id] = ending
         run = await self._state.read(lambda session: session.get_one(RunRow, run_id))
-        run, has_failed = await self._state.write(
+        run, causes = await self._state.write(
             settle,
             self.config if run.dev else self._config_of(run),
             run_id,
@@ -149,12 +149,12 @@ class Runner:
             patient=self._patient,
         )
         del self._unsettled[run_id]
-        self.had_failure |= has_failed
-        if has_failed and not self._patient:
+        self.had_failure |= bool(causes)
+        if causes and not self._patient:
             self._failed.add(run_id)
-        if has_failed:
+        if causes:
             retry = {"retry_at": f"{run.due_at:%FT%TZ}"} if run.due_at else {}
-            log.error("run failed", run=run_id, job=run.job, cause=run.error, **retry)
+            log.error("run failed", run=run_id, job=run.job, cause="\n".join(causes), **retry)
         else:
             log.info(f"run {run.status}", run=run_id, job=run.job)
 

@@ -56,8 +56,8 @@ def note_progress(session: Session, run_id: int, result: Result) -> None:
 
 def settle(
     session: Session, config: Config, run_id: int, ending: Ending, now: datetime, *, patient: bool
-) -> tuple[RunRow, bool]:
-    """Returns the run, and whether anything in this submit failed."""
+) -> tuple[RunRow, list[str]]:
+    """Returns the run, and the cause of each failure in this submit. They quote no hit."""
     run = session.get_one(RunRow, run_id)
     run.left_running = ending.left_running
     submitted = [step for step in run.steps if step.status == "running"]
@@ -65,7 +65,7 @@ def settle(
     results = ending.result.steps if ending.result else ()
     reported = {step.name: with_failed_columns(step) for step in results} | ending.decided
     retry = config.runtimes.get(run.runtime) if run.app and not run.dev else None
-    failed = []
+    failed: list[tuple[StepRow, str]] = []
     with bulletin(session, config, now) as news:
         for step, outcome in _outcomes(submitted, reported, ending):
             if outcome is None:
@@ -77,7 +77,7 @@ def settle(
             else:
                 runtime = retry if outcome.can_pass else None
                 lifecycle.fail(step, outcome.error or "", runtime, now, patient=patient)
-                failed.append(step)
+                failed.append((step, outcome.cause_to_tell))
         follow_publishing(session, config, run, submitted, now)
         if run.cancel_requested:
             lifecycle.cancel(run, now)
@@ -89,16 +89,17 @@ def settle(
         if ending.spec and ending.result and (inventory := ending.result.inventory):
             repairs.after_run(session, config, news, run, ending.spec, inventory, now)
         is_told = record_audit(session, config, news, run, reported, ending.audited_days, now)
-        for step in () if ending.is_stopped else failed:
+        for step, cause in () if ending.is_stopped else failed:
             if step.status == "failed" and not run.dev and not (is_told and step.name == "audit"):
-                run_notices.step_failed(news, run, step, ending.log_end)
+                run_notices.step_failed(news, run, step, cause)
         after_success(session, config, run, now)
         if run.app and run.app in config.apps and not run.dev:
             report_built_days(session, config, news, run.app)
             repairs.tell_unbuilt(session, config, news, run.app)
             if lifecycle.is_done(run) and not config.apps[run.app].watcher:  # no poll does it
                 queue_upkeep(session, config, run.app, now)
-    return run, bool(failed) or any(step.status == "partial" for step in submitted)
+    damage = [step.error or "" for step in submitted if step.status == "partial"]
+    return run, [*damage, *(cause for _, cause in failed)]
 
 
 def _outcomes(
@@ -129,6 +130,7 @@ def _outcome(step: str, error: str | None, can_pass: bool) -> StepResult:
         started_at=utc_now(),
         ended_at=utc_now(),
         error=error,
+        redacted_error=error,  # the daemon reads no hits
         can_pass=can_pass,
     )
 
@@ -152,7 +154,7 @@ def _record_success(
     if isinstance(figures, LoaderFigures) and ending.spec and run.app:
         outcomes = loads.record_deliveries(session, run, ending.spec, figures, ending.not_landed)
         watcher = config.apps[run.app].watcher if run.app in config.apps else "WATCHER"
-        run_notices.deliveries_settled(news, run, watcher, outcomes, ending.log_end)
+        run_notices.deliveries_settled(news, run, watcher, outcomes)
     elif isinstance(figures, EnrichFigures):
         loads.record_table(session, run, step.name, figures)
     elif isinstance(figures, PrivacyFigures):

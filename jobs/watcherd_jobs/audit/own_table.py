@@ -15,7 +15,7 @@ from watcherd.contract.audit import AuditSpec, OwnTable
 from watcherd.feeds.wording import did_you_mean, listed
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import Group, Tally
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.errors import JobError, QuotingJobError
 from watcherd_jobs.lake.filesystems import delta_location, open_place
 
 _ROLES = {"visitors": "visitor_id", "visits": "session_id", "purchase": "purchase_id"}
@@ -162,7 +162,8 @@ def _reading(table: OwnTable) -> Iterator[None]:
         yield
     except (pa.ArrowInvalid, duckdb.DataError, duckdb.BinderException) as error:
         cause = str(error).partition("\n")[0][:300]
-        raise JobError(f"{_shown(table)} cannot be read as a table of hits: {cause}") from None
+        text = f"{_shown(table)} cannot be read as a table of hits"
+        raise QuotingJobError(f"{text}: {cause}", f"{text} ({type(error).__name__}).") from None
 
 
 def _is_text(kind: pa.DataType) -> bool:

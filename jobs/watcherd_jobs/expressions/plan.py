@@ -13,7 +13,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.feeds.wording import listed
-from watcherd_jobs.errors import JobError, describe
+from watcherd_jobs.errors import QuotingJobError, describe
 from watcherd_jobs.expressions.aggregates import HIT_ORDER
 from watcherd_jobs.expressions.analysis import Analyser, Evaluated
 from watcherd_jobs.expressions.binding import Expression
@@ -28,7 +28,7 @@ _UNSTORABLE = re.compile(
     r"(?:^|[<:,])(interval|variant|time\(|timestamp_ntz|void|geo(?:metry|graphy))(?![\w ]*:)"
 )
 # Spark starts the text of an error with its condition. Those of class 22 are about data.
-_ABOUT_A_VALUE = re.compile(r"\[[A-Z_.0-9]+\] ([^\n]*?) SQLSTATE: (?:22|P0)")
+_ABOUT_A_VALUE = re.compile(r"\[([A-Z_.0-9]+)\] ([^\n]*?) SQLSTATE: (?:22|P0)")
 
 
 class Plan:
@@ -78,9 +78,13 @@ class Plan:
             yield
         except (PySparkException, Py4JJavaError) as error:
             cause = _ABOUT_A_VALUE.search(str(error))
-            if cause is None or isinstance(error, PythonException) or describe(error)[1]:
+            if cause is None or isinstance(error, PythonException) or describe(error).can_pass:
                 raise
-            raise JobError(f"{self._suspects(cause[0])}: {shortened(cause[1], 500)}") from error
+            where = self._suspects(cause[0])
+            raise QuotingJobError(
+                f"{where}: {shortened(cause[2], 500)}",
+                f"{where}: it failed on a value, with Spark's error {cause[1]}.",
+            ) from error
 
     def _finish(self, analyser: Analyser, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
         compiled = self._compiled

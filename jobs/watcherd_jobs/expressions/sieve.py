@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.feeds.wording import listed
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.errors import QuotingJobError
 
 BOOKKEEPING = "_note_"
 _KEYS_SHOWN = 10
@@ -66,11 +66,16 @@ class Tally:
     def raise_if_multiplied(self) -> None:
         for where, keys in self.repeated.items():
             shown = listed([repr(key[:80]) for key in keys[:_KEYS_SHOWN]], _KEYS_SHOWN)
-            raise JobError(
-                f"{where}: it would multiply rows, because the dataset has several matches for"
-                f" {shown}{' and more' if len(keys) > _KEYS_SHOWN else ''}. Remove the repeats from"
-                " the dataset, or set may_multiply: true if each match should give a row."
-            )
+            shown += " and more" if len(keys) > _KEYS_SHOWN else ""
+            raise QuotingJobError(_multiplies(where, shown), _multiplies(where, "a key"))
+
+
+def _multiplies(where: str, keys: str) -> str:
+    return (
+        f"{where}: it would multiply rows, because the dataset has several matches for {keys}."
+        " Remove the repeats from the dataset, or set may_multiply: true if each match should give"
+        " a row."
+    )
 
 
 @dataclass(frozen=True)

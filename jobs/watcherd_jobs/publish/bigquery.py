@@ -1,7 +1,7 @@
 """BigQuery: one load job for each date, which replaces that date's partition atomically."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from functools import partial
@@ -19,7 +19,7 @@ from requests import RequestException
 
 from watcherd.contract.access import BigQueryAccess
 from watcherd.contract.publish import BigQueryTarget
-from watcherd_jobs.errors import JobError, PassingError
+from watcherd_jobs.errors import JobError, PassingError, QuotingJobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.publish.sql import BIGQUERY, own_views, relation
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped, refuse_too_wide, size_of
@@ -67,8 +67,13 @@ def _connected(access: BigQueryAccess) -> Iterator[bigquery.Client]:
         with closing(client):
             yield client
     except (exceptions.GoogleAPIError, GoogleAuthError, RequestException) as error:
-        kind = JobError if _is_lasting(error) else PassingError
-        raise kind(f"BigQuery ({access.project}): {error}") from None
+        service = f"BigQuery ({access.project})"
+        if not _is_lasting(error):
+            raise PassingError(f"{service}: {error}") from None
+        if isinstance(error, exceptions.BadRequest):  # as when a load job meets a wrong value
+            redacted = f"{service} refused a request as invalid."
+            raise QuotingJobError(f"{service}: {error}", redacted) from None
+        raise JobError(f"{service}: {error}") from None
 
 
 def _credentials(access: BigQueryAccess) -> Any:
@@ -97,15 +102,23 @@ class BigQuery:
         names = fitted(rows.types, BIGQUERY.longest_name, plain_name)
         here = {names[column]: _type_name(kind) for column, kind in rows.types.items()}
         schema = [field.to_api_repr() for field in self._add_columns(rows, here)]
-        for day in (day for day, files in days.items() if not files):
-            partition = self._dataset.table(f"{rows.table}${day:%Y%m%d}")
-            self._client.delete_table(partition, not_found_ok=True, **_CALL)
+        self._delete(rows, [day for day, files in days.items() if not files])
         load = partial(_load, self._access, self._dataset.dataset_id, rows, schema, names)
         filled = [(day, files) for day, files in days.items() if files]
         run_tasks(self._spark, load, filled, size=lambda item: size_of(item[1]))
         for view in own_views(table):
             source = relation(self._access.project, self._dataset.dataset_id, table.name)
             self._replace_view(view.name, BIGQUERY.query(view, source, names.__getitem__))
+
+    def clear(self, rows: Rows, days: Collection[date]) -> None:
+        if table := self._get(rows.table):
+            _require_partitions(table, rows)
+            self._delete(rows, days)
+
+    def _delete(self, rows: Rows, days: Collection[date]) -> None:
+        for day in days:
+            partition = self._dataset.table(f"{rows.table}${day:%Y%m%d}")
+            self._client.delete_table(partition, not_found_ok=True, **_CALL)
 
     def _add_columns(self, rows: Rows, here: dict[str, str]) -> list[bigquery.SchemaField]:
         table = self._get(rows.table)
@@ -119,11 +132,9 @@ class BigQuery:
             table = bigquery.Table(self._dataset.table(rows.table), new)
             table.time_partitioning = bigquery.TimePartitioning(field=rows.date_column)
             self._client.create_table(table, **_CALL)
-        elif not table.time_partitioning or table.time_partitioning.field != rows.date_column:
-            raise JobError(
-                f"BigQuery's {rows.table} is not partitioned by {rows.date_column}. Drop it."
-            )
-        elif new:
+            return new
+        _require_partitions(table, rows)
+        if new:
             table.schema = old + new
             self._client.update_table(table, ["schema"], **_CALL)
         return old + new
@@ -143,6 +154,13 @@ class BigQuery:
             return self._client.get_table(self._dataset.table(name), **_CALL)
         except exceptions.NotFound:
             return None
+
+
+def _require_partitions(table: bigquery.Table, rows: Rows) -> None:
+    if not table.time_partitioning or table.time_partitioning.field != rows.date_column:
+        raise JobError(
+            f"BigQuery's {rows.table} is not partitioned by {rows.date_column}. Drop it."
+        )
 
 
 def _type_name(kind: pa.DataType) -> str:

@@ -4,12 +4,15 @@ The fields that count, and their order, are fixed here rather than by the classe
 """
 
 import hashlib
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from watcherd.contract.access import TargetAccess
+from watcherd.contract.privacy import applied_path
 from watcherd.contract.publish import Target
-from watcherd_jobs.lake import DataFile, TableInfo
+from watcherd_jobs.lake import DataFile, Lake, TableInfo
+from watcherd_jobs.loader.stored import PERIOD, Stored
 from watcherd_jobs.publish.tables import Rows
 
 TARGET_FIELDS = (
@@ -32,6 +35,23 @@ def shape_digest(rows: Rows, info: TableInfo | None) -> str:
 
 def files_digest(files: Sequence[DataFile]) -> str:
     return _digest(repr([file.path for file in files]))
+
+
+def privacy_digest(lake: Lake, prefix: str) -> str:
+    """Changes when an erasure or a scrub is applied to the app's tables. It is empty before any.
+
+    A scrub rewrites every delivery in one commit, so the oldest one stands for all.
+    """
+    erasures, stored = (
+        json.loads(lake.read_bytes(applied_path(prefix)) or b"[]"),
+        Stored(lake, prefix),
+    )
+    periods = stored.table.partition_values(PERIOD) if stored.table else ()
+    oldest = stored.record(min(periods)) if periods else None
+    columns = (
+        (oldest.reading.dropped_columns, oldest.reading.hashed_columns) if oldest else ((), ())
+    )
+    return _digest(repr([erasures, *columns])) if erasures or any(columns) else ""
 
 
 def _in_order(value: Any, names: Sequence[str]) -> Any:

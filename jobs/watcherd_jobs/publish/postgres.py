@@ -3,8 +3,9 @@
 import hashlib
 import io
 import ssl
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from datetime import date
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from pyarrow import csv
 
 from watcherd.contract.access import PostgresAccess
 from watcherd.contract.publish import PostgresTarget
-from watcherd_jobs.errors import JobError, PassingError
+from watcherd_jobs.errors import JobError, PassingError, QuotingJobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.publish.postgres_layout import Layout, column_types, view_sql
 from watcherd_jobs.publish.sql import POSTGRES, own_views
@@ -27,24 +28,35 @@ _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+# Classes of SQLSTATE: a read-only server, a dependent object, a missing schema, names and rights.
+_NOT_ABOUT_ROWS = ("25", "2B", "3F", "42")
 
 
 @contextmanager
 def opened(spark: "SparkSession", lake: Lake, target: PostgresTarget) -> Iterator["Postgres"]:
     access = lake.credentials.targets[target.connection]
     assert isinstance(access, PostgresAccess)
+    with _explained(target), _connect(access) as connection:
+        # A change of columns that waits behind a long query blocks every later one.
+        connection.execute("SET lock_timeout = '60s'")
+        yield Postgres(connection, target)
+
+
+@contextmanager
+def _explained(target: PostgresTarget) -> Iterator[None]:
     try:
-        with _connect(access) as connection:
-            # A change of columns that waits behind a long query blocks every later one.
-            connection.execute("SET lock_timeout = '60s'")
-            yield Postgres(connection, target.schema_name)
+        yield
     except psycopg.Error as error:
         cause = error.diag.message_primary or " ".join(str(error).split())
-        text = f"PostgreSQL ('{target.connection}'): {cause.rstrip('.')}."
+        server = f"PostgreSQL ('{target.connection}')"
+        text = f"{server}: {cause.rstrip('.')}."
         if "SSL" in cause or "certificate" in cause:
             text += " See the connection's `ca_file` and `tls`."
-        kind = PassingError if isinstance(error, psycopg.OperationalError) else JobError
-        raise kind(text) from None
+        if isinstance(error, psycopg.OperationalError):
+            raise PassingError(text) from None
+        if (error.sqlstate or "").startswith(_NOT_ABOUT_ROWS):
+            raise JobError(text) from None
+        raise QuotingJobError(text, f"{server} refused rows: {type(error).__name__}.") from None
 
 
 def _connect(access: PostgresAccess) -> psycopg.Connection[Any]:
@@ -72,8 +84,8 @@ def _connect(access: PostgresAccess) -> psycopg.Connection[Any]:
 
 
 class Postgres:
-    def __init__(self, connection: psycopg.Connection[Any], schema: str) -> None:
-        self._db, self._schema = connection, schema
+    def __init__(self, connection: psycopg.Connection[Any], target: PostgresTarget) -> None:
+        self._db, self._target, self._schema = connection, target, target.schema_name
 
     def holds(self, rows: Rows) -> bool:
         return bool(self._columns(rows.table))
@@ -87,17 +99,25 @@ class Postgres:
         files = {file.path: file for own in days.values() for file in own}
         filled = {path: rows.filled(file) for path, file in files.items()}
         layout = Layout.planned(rows, there, set().union(*filled.values()))
-        with self._db.transaction():
+        with _explained(self._target), self._db.transaction():
             self._add_columns(rows, there, layout)
-            # Readers go on; a second writer would not see these rows to delete them.
-            self._run(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
-            if days:
-                dates = ", ".join(f"'{day}'" for day in days)
-                self._run(f"DELETE FROM {name} WHERE {rows.date_column} IN ({dates})")
+            self._delete(rows, days)
             for path, file in files.items():
                 self._copy(layout, file, [one for one in rows.types if one in filled[path]])
             for view in views:
                 self._replace_view(view.name, view_sql(view, self._schema, layout))
+
+    def clear(self, rows: Rows, days: Collection[date]) -> None:
+        with _explained(self._target), self._db.transaction():
+            self._delete(rows, days)
+
+    def _delete(self, rows: Rows, days: Collection[date]) -> None:
+        name = self._name(rows.table)
+        # Readers go on; a second writer would not see these rows to delete them.
+        self._run(f"LOCK TABLE {name} IN EXCLUSIVE MODE")
+        if days:
+            dates = ", ".join(f"'{day}'" for day in days)
+            self._run(f"DELETE FROM {name} WHERE {rows.date_column} IN ({dates})")
 
     def _add_columns(self, rows: Rows, there: dict[str, str], layout: Layout) -> None:
         name = self._name(rows.table)

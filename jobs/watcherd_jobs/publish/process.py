@@ -1,7 +1,7 @@
 """A publish step: sends one target the dates whose files are not those that it last got."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from importlib import import_module
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from watcherd.contract.base import Message
 from watcherd.contract.copies import Destination
-from watcherd.contract.publish import PublishedTable, PublishFigures, PublishSpec
+from watcherd.contract.publish import LOADS, PublishedTable, PublishFigures, PublishSpec
 from watcherd.contract.spec import Spec
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.errors import JobError, QuotingJobError, describe
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.publish.copies import CopyNote
-from watcherd_jobs.publish.digests import files_digest, shape_digest, target_digest
-from watcherd_jobs.publish.tables import Publisher, Rows, files_by_day
+from watcherd_jobs.publish.digests import files_digest, privacy_digest, shape_digest, target_digest
+from watcherd_jobs.publish.tables import Publisher, Rows, Warehouse, files_by_day
 from watcherd_jobs.tasks import Progress
 
 if TYPE_CHECKING:
@@ -35,58 +35,126 @@ class Sent(Message):
     target: str = _UNKNOWN
     shape: str = _UNKNOWN
     dates: dict[date, str] = {}  # noqa: RUF012
+    privacy: str = _UNKNOWN  # the store's erasures and scrubs that a warehouse's table has had
 
 
 def run(
     spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, publish: PublishSpec
 ) -> PublishFigures:
-    published = {}
+    """A table that the target refuses holds up only tb_loads, which would tell of its rows."""
+    published, refusals = {}, list[JobError]()
+    prefix, loads = spec.app.prefix, spec.app.table(LOADS)
     with open_publisher(spark, lake, publish) as publisher:
+        privacy = privacy_digest(lake, prefix) if isinstance(publisher, Warehouse) else _UNKNOWN
+
+        def copy_of(name: str) -> _Copy | None:
+            table = lake.table(name) if name in publish.tables else None
+            return _Copy(publisher, lake, table, publish, prefix) if table else None
+
         for done, name in enumerate(publish.tables):
             progress(done / len(publish.tables))
-            table = lake.table(name)
-            if table and (sent := _send(publisher, lake, table, publish, spec.app.prefix)):
-                log.info("%s: dates sent: %s; rows: %s", name, len(sent.dates), sent.rows)
-                published[name] = sent
+            if (name == loads and refusals) or not (copy := copy_of(name)):
+                continue
+            try:
+                if sent := copy.send(privacy):
+                    log.info("%s: dates sent: %s; rows: %s", name, len(sent.dates), sent.rows)
+                    published[name] = sent
+            except JobError as error:
+                refusals.append(error)
+                try:
+                    if days := copy.forbidden_dates(privacy, is_scrub="scrub" in spec.steps):
+                        if name != loads and (told := copy_of(loads)):
+                            told.clear(days, privacy)
+                        copy.clear(days, privacy)
+                        log.info("%s: dates deleted: %s", name, len(days))
+                except JobError as second:
+                    refusals.append(second)
+    if refusals:
+        raise _joined(refusals)
     return PublishFigures(tables=published)
 
 
-def _send(
-    publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, prefix: str
-) -> PublishedTable | None:
-    rows, files = Rows.of(lake, table), files_by_day(table)
-    current = {day: files_digest(own) for day, own in files.items()}
-    access = lake.credentials.targets.get(getattr(publish.target, "connection", ""))
-    target, shape = target_digest(publish.target, access), shape_digest(rows, table.info)
+def _joined(errors: Sequence[JobError]) -> JobError:
+    causes = dict.fromkeys(map(describe, errors))
+    return QuotingJobError(
+        "\n".join(cause.text for cause in causes), "\n".join(cause.redacted for cause in causes)
+    )
 
-    path = f"{own_folder(prefix)}/published/{publish.name}/{table.name}.json"
-    where = Destination.of(publish.target, lake.credentials.targets)
-    note = CopyNote(lake, prefix, publish.name, table.name, where)
 
-    sent = Sent.model_validate_json(lake.read_bytes(path) or b"{}")
-    if not publisher.holds(rows) or sent.target != target:
-        sent = Sent(target=target, dates=dict.fromkeys(sent.dates, _UNKNOWN))
-    # A date that was sent here under another name, or before a move away, may have to be emptied.
-    there = dict.fromkeys(note.dates, _UNKNOWN) | sent.dates
-    note.save({*current, *there})
-    changed = {day for day in {*current, *there} if current.get(day) != there.get(day)}
-    due = sorted(changed | current.keys() & set(publish.again), reverse=True)
-    if not due and sent.shape == shape:
-        return None
+class _Copy:
+    """One table in one target, and the store's record of what it has there."""
 
-    # Saved first: a crash may leave a date in the target that the table then loses.
-    dates = there | dict.fromkeys(due, _UNKNOWN)
-    lake.write_bytes(path, Sent(target=target, dates=dates).model_dump_json().encode())
-    for start in range(0, max(len(due), 1), DATES_PER_TRANSACTION):
-        batch = sorted(due[start : start + DATES_PER_TRANSACTION])
-        publisher.replace(table, rows, {day: files.get(day, []) for day in batch})
-        dates = {day: digest for day, digest in dates.items() if day not in batch}
-        dates |= {day: current[day] for day in batch if day in current}
-        done = Sent(target=target, shape=shape, dates=dates)
-        lake.write_bytes(path, done.model_dump_json().encode())
-    note.save(current)
-    count = sum(file.rows for day in due for file in files.get(day, []))
-    return PublishedTable(dates=tuple(sorted(due)), rows=count)
+    def __init__(
+        self, publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, prefix: str
+    ) -> None:
+        self._publisher, self._lake, self._table = publisher, lake, table
+        self._rows, self._files = Rows.of(lake, table), files_by_day(table)
+        self._current = {day: files_digest(own) for day, own in self._files.items()}
+        self._again = self._current.keys() & set(publish.again)
+        self._path = f"{own_folder(prefix)}/published/{publish.name}/{table.name}.json"
+        where = Destination.of(publish.target, lake.credentials.targets)
+        self._note = CopyNote(lake, prefix, publish.name, table.name, where)
+
+        access = lake.credentials.targets.get(getattr(publish.target, "connection", ""))
+        target = target_digest(publish.target, access)
+        sent = Sent.model_validate_json(lake.read_bytes(self._path) or b"{}")
+        self._is_held = publisher.holds(self._rows)
+        if not self._is_held or sent.target != target:
+            sent = Sent(target=target, dates=dict.fromkeys(sent.dates, _UNKNOWN))
+        # A date that was sent here under another name, or before a move, may have to be emptied.
+        there = dict.fromkeys(self._note.dates, _UNKNOWN) | sent.dates
+        self._sent = sent.model_copy(update={"dates": there})
+
+    def send(self, privacy: str) -> PublishedTable | None:
+        current, files = self._current, self._files
+        shape = shape_digest(self._rows, self._table.info)
+        self._note.save({*current, *self._sent.dates})
+        due = sorted(self._changed() | self._again, reverse=True)
+        is_due = bool(due) or self._sent.shape != shape
+        if is_due:
+            # Saved first: a crash may leave a date in the target that the table then loses.
+            self._save(shape=_UNKNOWN, dates=self._sent.dates | dict.fromkeys(due, _UNKNOWN))
+            for start in range(0, max(len(due), 1), DATES_PER_TRANSACTION):
+                batch = sorted(due[start : start + DATES_PER_TRANSACTION])
+                days = {day: files.get(day, []) for day in batch}
+                self._publisher.replace(self._table, self._rows, days)
+                dates = self._without(batch) | {d: current[d] for d in batch if d in current}
+                self._save(shape=shape, dates=dates)
+            self._note.save(current)
+        if self._sent.privacy != privacy:
+            self._save(privacy=privacy)
+        count = sum(file.rows for day in due for file in files.get(day, []))
+        return PublishedTable(dates=tuple(sorted(due)), rows=count) if is_due else None
+
+    def forbidden_dates(self, privacy: str, *, is_scrub: bool) -> set[date]:
+        """Returns the dates that may not stay in a warehouse's table while it takes no rows.
+
+        Those are the dates that the store has dropped and, after an erasure or a scrub, all that
+        have changed: the store no longer has their old rows, so nothing tells whom they hold.
+        """
+        if not (self._is_held and isinstance(self._publisher, Warehouse)):
+            return set()
+        is_erased = is_scrub or self._sent.privacy != privacy
+        return self._changed() if is_erased else self._changed() - self._current.keys()
+
+    def clear(self, days: Collection[date], privacy: str) -> None:
+        assert isinstance(self._publisher, Warehouse)
+        self._save(dates=self._sent.dates | dict.fromkeys(days, _UNKNOWN))
+        if self._is_held:
+            self._publisher.clear(self._rows, sorted(days))
+        self._save(dates=self._without(days), privacy=privacy)
+        self._note.save({*self._current, *self._sent.dates})
+
+    def _changed(self) -> set[date]:
+        current, there = self._current, self._sent.dates
+        return {day for day in {*current, *there} if current.get(day) != there.get(day)}
+
+    def _without(self, days: Collection[date]) -> dict[date, str]:
+        return {day: digest for day, digest in self._sent.dates.items() if day not in days}
+
+    def _save(self, **changes: object) -> None:
+        self._sent = self._sent.model_copy(update=changes)
+        self._lake.write_bytes(self._path, self._sent.model_dump_json().encode())
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 
 from watcherd.contract.access import RedshiftAccess
 from watcherd.contract.publish import RedshiftTarget
-from watcherd_jobs.errors import PassingError
+from watcherd_jobs.errors import PassingError, QuotingPassingError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.publish import aws
 from watcherd_jobs.publish.redshift_texts import LONGEST_TEXT, OVERFLOW, cut_long_texts
@@ -79,10 +80,7 @@ class Redshift:
         columns = there | here
         refuse_too_wide(rows.table, len(columns), "Redshift", MOST_COLUMNS)
         self._add_columns(rows, there, here)
-        dates = ", ".join(f"'{day}'" for day in days)
-        # A killed run's batch may still be going, and its rows must be seen to be deleted.
-        delete = [f"LOCK {name}", f"DELETE FROM {name} WHERE {rows.date_column} IN ({dates})"]
-        statements = delete if days else []
+        statements = self._delete(rows, days)
         # A folder of its own, since COPY takes every file under it.
         folder = replace(self._staging, place=self._staging.place / secrets.token_hex(8))
         try:
@@ -100,6 +98,16 @@ class Redshift:
         for view in own_views(table):
             if not view.sources[0].as_visits:  # which needs an aggregate that Redshift lacks
                 self._replace_view(view, names)
+
+    def clear(self, rows: Rows, days: Collection[date]) -> None:
+        self._run(self._delete(rows, days))
+
+    def _delete(self, rows: Rows, days: Collection[date]) -> list[str]:
+        name = REDSHIFT.quoted(self._schema, rows.table)
+        dates = ", ".join(f"'{day}'" for day in days)
+        # A killed run's batch may still be going, and its rows must be seen to be deleted.
+        delete = [f"LOCK {name}", f"DELETE FROM {name} WHERE {rows.date_column} IN ({dates})"]
+        return delete if days else []
 
     def _stage(
         self,
@@ -167,7 +175,8 @@ class Redshift:
             "Status"
         ] != "FINISHED":
             if state["Status"] in ("FAILED", "ABORTED"):
-                raise PassingError(f"Redshift undid a batch: {state.get('Error', 'aborted')}")
+                text = "Redshift undid a batch"
+                raise QuotingPassingError(f"{text}: {state.get('Error', 'aborted')}", f"{text}.")
             time.sleep(pause := min(pause * 2, _LONGEST_PAUSE))
 
     def _client(self) -> Any:

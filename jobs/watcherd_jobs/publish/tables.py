@@ -1,11 +1,11 @@
 """A table as targets see it: rows by date."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -68,6 +68,12 @@ class Publisher(Protocol):
         """Brings columns and views up to date, and makes the files all that those dates hold."""
 
 
+@runtime_checkable
+class Warehouse(Publisher, Protocol):
+    def clear(self, rows: Rows, days: Collection[date]) -> None:
+        """Deletes those dates, even from a table whose columns no longer fit the rows."""
+
+
 def day_of(file: DataFile) -> date:
     return date.fromisoformat(next(iter(file.partition.values()))[:10])
 
@@ -95,7 +101,7 @@ def refuse_retyped(
     ]
     if changes:
         raise JobError(
-            f"The target's {table} was left as it is, because a column's type has changed:"
+            f"The target's {table} gets no rows, because a column's type has changed:"
             f" {listed(changes)}. Run `{drop}` there, then `watcherctl retry` this run. The table"
             " is made anew from the store, so grant its readers their rights again."
         )

@@ -23,7 +23,8 @@ def with_failed_columns(step: StepResult) -> StepResult:
     """An audit that Adobe left a metric out of has written its tables, but must be tried again."""
     days = step.figures.days if isinstance(step.figures, AuditFigures) else ()
     causes = dict.fromkeys(cause for day in days if day.comparisons for cause in day.failures)
-    failure = {"status": "failed", "error": f"Not audited: {' '.join(causes)}", "can_pass": True}
+    error = f"Not audited: {' '.join(causes)}"
+    failure = {"status": "failed", "error": error, "redacted_error": error, "can_pass": True}
     return step.model_copy(update=failure) if causes else step
 
 
@@ -86,7 +87,7 @@ def _reports(outcome: StepResult, tried: Sequence[date]) -> Sequence[DayAudit]:
         return outcome.figures.days
     if outcome.error is None:
         return ()
-    cause = outcome.error.removeprefix("Not audited: ")
+    cause = outcome.cause_to_tell.removeprefix("Not audited: ")
     return [DayAudit(day=day, is_whole=True, failures=(cause,)) for day in tried]
 
 

@@ -15,7 +15,7 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 @routes.get("/sign-in")
 async def follow_link(request: web.Request) -> web.Response:
-    if "token" in request.query:
+    if "token" in request.query:  # for a client that runs no scripts, and older links
         return _exchange(request, request.query["token"], "/")
     has_failed, to = "failed" in request.query, request.query.get("next", "/")
     return await page(
