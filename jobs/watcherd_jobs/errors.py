@@ -59,6 +59,7 @@ _SPARK_BROKE = re.compile(
     r"OutOfMemoryError|ExecutorLostFailure|worker exited unexpectedly|FetchFailed"
     r"|SparkContext was shut down|Python worker failed to connect"
 )
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
 _SPARK_CONDITION = re.compile(r"\[[A-Z_.0-9]+\]")
 
 
@@ -93,7 +94,9 @@ def describe(error: BaseException) -> Cause:
     text = f"{kind}: {first_line}. The log has the trace."
     if kinds & _SYSTEM_KINDS:
         return Cause(text, can_pass, text)
-    if kind == "DeltaError":
+    if full := _DISK_FULL.search(text):
+        kind = f"{kind} ({full[0]})"
+    elif kind == "DeltaError":
         kind = "A table of the store could not be read or written (DeltaError)"
     elif condition:
         kind = f"{kind} {condition[0]}"

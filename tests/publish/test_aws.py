@@ -147,6 +147,27 @@ class DataApi:
                 return web.json_response(state)
 
 
+def test_a_retyped_redshift_table_loses_the_date_that_the_store_has_dropped(
+    shelf, aws, remote_path
+):
+    api = DataApi(aws)
+    with serving(api.answer) as port:
+        entry = {"type": "redshift", "endpoint": f"http://127.0.0.1:{port}", "database": "dev"}
+        shelf.target(aws | entry | {"cluster": "dwh", "username": "me"}, schema="web", store="s3")
+        shelf.commit({FIRST: hits(FIRST, "a"), SECOND: hits(SECOND, "b")})
+        shelf.publish()
+        api.batches.clear()
+        api.columns = [{"name": "cust_field2", "typeName": "int8"}]
+        shelf.commit({FIRST: []})
+        with pytest.raises(JobError, match="cust_field2 from int8 to varchar"):
+            shelf.publish()
+    [batch] = api.batches
+    assert batch["Sqls"] == [
+        'LOCK "web"."aa_tb_event"',
+        """DELETE FROM "web"."aa_tb_event" WHERE event_date IN ('2026-03-01')""",
+    ]
+
+
 def test_redshift_gets_exactly_these_requests(shelf, aws, remote_path):
     api, role = DataApi(aws), "arn:aws:iam::123456789012:role/copy"
     with serving(api.answer) as port:

@@ -128,6 +128,18 @@ def test_a_failed_job_fails_the_step_and_its_date_goes_again(shelf, service, rea
     assert shelf.publish() == {"aa_tb_event": [FIRST]}
 
 
+def test_a_retyped_table_loses_only_the_date_that_the_store_has_dropped(shelf, service):
+    shelf.commit({FIRST: hits(FIRST, "a"), SECOND: hits(SECOND, "b")})
+    shelf.publish()
+    service.changes.clear()
+    retyped = SCHEMA.set(5, pa.field("cust_field2", pa.int64()))
+    shelf.commit({FIRST: [], SECOND: hits(SECOND, [7])}, retyped)
+    for _ in range(2):
+        with pytest.raises(JobError, match="cust_field2 from STRING to INTEGER"):
+            shelf.publish()
+    assert service.changes == [("DELETE", f"{TABLES}/aa_tb_event$20260301", None)]
+
+
 def test_an_upload_that_gets_no_answer_ends(shelf, service, monkeypatch):
     monkeypatch.setattr("watcherd_jobs.publish.bigquery._SILENCE", 0.5)
     monkeypatch.setattr("google.resumable_media.common.RetryStrategy.retry_allowed", lambda *_: 0)

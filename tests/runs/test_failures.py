@@ -30,16 +30,16 @@ def is_alive(pid):
 
 
 def test_exit_code_0_without_a_result_is_a_failure_that_is_mailed_once(site, mailbox):
-    site.use_script_as_spark_submit("echo '<b>last words</b>'")
+    site.use_script_as_spark_submit("echo 'last words'")
     assert not site.once()
     assert not site.once()
     [run] = site.json("runs")
     assert run["status"] == "failed"
     assert "exited with code 0 and left no result" in run["error"]
     assert site.do("logs", 1).count("last words") == 2
-    [message] = mailbox.messages
-    assert "<b>last words</b>" in mailbox.texts[0]
-    assert "&lt;b&gt;last words" in message.get_body(["html"]).get_content()
+    [text] = mailbox.texts
+    assert "left no result" in text
+    assert "last words" not in text  # a log may quote a hit
 
 
 def test_a_fault_that_can_pass_is_retried_quietly_before_it_is_mailed(site, mailbox):
@@ -47,7 +47,7 @@ def test_a_fault_that_can_pass_is_retried_quietly_before_it_is_mailed(site, mail
     site.runtime |= {"retries": 2, "retry_delay": "0.5s"}
     site.start_daemon()
     eventually(lambda: mailbox.messages)
-    assert mailbox.texts[0].count("tried\n") + mailbox.texts[0].count("tried\r\n") == 3
+    assert site.do("logs", 1).splitlines().count("tried") >= 3
 
 
 def test_a_run_past_its_time_limit_is_ended_with_all_its_processes(site):

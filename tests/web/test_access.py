@@ -19,8 +19,10 @@ PAUSE = "/api/watchers/shop/pause"
 
 
 async def sign_in(client, site):
+    """Moves the link's token to the query, as a client that runs no scripts must."""
     link = urlsplit(await asyncio.to_thread(site.do, "console"))
-    return await client.get(f"{link.path}?{link.query}".strip(), allow_redirects=False)
+    assert link.query == ""
+    return await client.get(f"{link.path}?{link.fragment}".strip(), allow_redirects=False)
 
 
 @pytest.mark.parametrize(
