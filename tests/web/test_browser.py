@@ -80,7 +80,7 @@ def page(browser, tour):
 
 def test_signing_in_hides_the_token_and_returns_to_the_page_asked_for(page, tour):
     assert page.url == f"{tour.workspace.config.http.url}/"
-    assert page.evaluate("document.cookie + document.referrer") == ""
+    assert page.evaluate("[document.cookie, document.referrer]") == ["", f"{page.url}sign-in"]
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Link or token")).to_be_visible()
     page.goto("/runs")
