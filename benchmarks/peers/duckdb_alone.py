@@ -90,7 +90,7 @@ def product_total(field: int) -> str:
 def main(feed: Path, output: Path) -> None:
     lookups = output / "lookups"
     with tarfile.open(next(feed.glob("*-lookup_data.tar.gz"))) as archive:
-        archive.extractall(lookups, filter="data")
+        archive.extractall(lookups)
     duckdb.execute("SET preserve_insertion_order = false")
     load(feed, lookups, output / "raw")
     enrich(output / "raw", lookups, output / "event")

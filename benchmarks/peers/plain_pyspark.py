@@ -106,7 +106,7 @@ def main(feed: Path, output: Path) -> None:
     spark = SparkSession.builder.getOrCreate()
     lookups = output / "lookups"
     with tarfile.open(next(feed.glob("*-lookup_data.tar.gz"))) as archive:
-        archive.extractall(lookups, filter="data")
+        archive.extractall(lookups)
     load(spark, feed, lookups).write.parquet(str(output / "raw"), compression="zstd")
     events = enrich(spark, spark.read.parquet(str(output / "raw")), lookups)
     events.write.parquet(str(output / "event"), compression="zstd")

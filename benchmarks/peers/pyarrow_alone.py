@@ -47,7 +47,7 @@ def load(names: list[str], output: Path, part: Path) -> None:
 
 def main(feed: Path, output: Path) -> None:
     with tarfile.open(next(feed.glob("*-lookup_data.tar.gz"))) as archive:
-        archive.extract("column_headers.tsv", output, filter="data")
+        archive.extract("column_headers.tsv", output)
     names = (output / "column_headers.tsv").read_text().rstrip("\n").split("\t")
     (output / "raw").mkdir()
     with ProcessPoolExecutor() as pool:

@@ -1,4 +1,4 @@
-import tarfile
+import shutil
 from datetime import date
 
 import pytest
@@ -18,8 +18,7 @@ def periods(found):
 
 def unpack(tmp_path, folder):
     written = write_delivery(tmp_path / "packed", "shop", Period(DAY), HITS, shape="single-tar.gz")
-    with tarfile.open(written.data_files[0]) as archive:
-        archive.extractall(tmp_path / folder, filter="data")
+    shutil.unpack_archive(written.data_files[0], tmp_path / folder)
     return tmp_path / folder
 
 

@@ -57,7 +57,10 @@ class Service:
                     loops.create_task(_forever(self._run_queue), name="queue")
                     loops.create_task(_forever(self._send), name="outbox")
                     loops.create_task(_forever(self._tidy, TIDY_SECONDS), name="retention")
-            except* WatcherdError as refusals:
+            # Before Python 3.11.4, `except*` wraps what its block raises in a new group.
+            except ExceptionGroup as refusals:
+                if not all(isinstance(error, WatcherdError) for error in refusals.exceptions):
+                    raise
                 raise refusals.exceptions[0] from None
             finally:
                 notify_systemd("STOPPING=1")

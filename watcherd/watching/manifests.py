@@ -31,7 +31,10 @@ class Manifests:
             async with asyncio.TaskGroup() as readers:
                 for _ in range(_READERS):
                     readers.create_task(self._read_from(queue))
-        except* SourceError as failures:
+        # Before Python 3.11.4, `except*` wraps what its block raises in a new group.
+        except ExceptionGroup as failures:
+            if not all(isinstance(error, SourceError) for error in failures.exceptions):
+                raise
             raise failures.exceptions[0] from None
 
     async def _read_from(self, queue: Iterator[Wanted]) -> None:
