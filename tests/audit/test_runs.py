@@ -247,7 +247,7 @@ def test_maintenance_reaches_the_audit_and_a_dropped_date_keeps_its_comparisons(
 
     audit_again(site, "web", DAY)
     [day] = site.json("audit", "web", "--date", DAY)
-    assert day["report"]["failures"] == ["Retention has dropped rows of this day."]
+    assert day["report"]["failures"] == ["Rows of this day have been dropped or lost."]
     assert site.value("select list(distinct status) from aa_tb_audit_detail") == ["passed"]
 
 

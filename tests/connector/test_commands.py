@@ -22,8 +22,9 @@ def test_dataflows_shows_rejects_and_failed_batches(warm_site, mailbox):
     entry["source"] = "eVar2"
     assert "the feed has no column 'evar2'" in site.ctl("deploy", "web", "--yes").err
     assert site.ctl("run", "web", "--from", "2026-03-02", "--to", "2026-03-02", "--dev").code == 1
-    (site.folder / "lake" / "aa_tb_profile").rename(site.folder / "moved")
-    (site.folder / "lake" / "aa_tb_profile").touch()
+    day = site.folder / "lake/aa_tb_profile/event_date=2026-03-02"
+    day.rename(site.folder / "moved")
+    day.touch()
     assert site.ctl("run", "web", "--from", "2026-03-02", "--to", "2026-03-02").code == 1
 
     (flow,) = site.json("dataflows")
@@ -34,8 +35,8 @@ def test_dataflows_shows_rejects_and_failed_batches(warm_site, mailbox):
     assert [event["_acme"] for event in flow["preview"]] == [{"cabin": "coach"}]
     assert site.json("dataflows", "--to", "2020-01-01", "--preview", 0)[0]["batches"] == []
 
-    (site.folder / "lake" / "aa_tb_profile").unlink()
-    (site.folder / "moved").rename(site.folder / "lake" / "aa_tb_profile")
+    day.unlink()
+    (site.folder / "moved").rename(day)
     assert site.json("profile", "aaid", "0000000000000009-0000000000000001")["events_found"] == 1
     assert "Did you mean 'ECID'?" in site.ctl("profile", "ECIDs", "1").err
     assert "no event under ECID 1" in site.ctl("profile", "ECID", "1").err

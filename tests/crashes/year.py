@@ -20,6 +20,7 @@ from sqlalchemy.exc import OperationalError
 from tests.support.memory_bucket import MemoryBucket, files_of
 from watcherd import clock
 from watcherd.connections.base import SourceError
+from watcherd.contract.inventory import Inventory, StoredDay
 from watcherd.contract.result import (
     DayTotals,
     DeliveryOutcome,
@@ -34,11 +35,12 @@ from watcherd.notify import channels
 from watcherd.notify.message import SendError
 from watcherd.notify.outbox import send_outbox
 from watcherd.runs.claiming import claim, next_run
+from watcherd.runs.inventories import empty_inventory
 from watcherd.runs.settling import Ending, settle
 from watcherd.runs.specs import app_spec
 from watcherd.state.database import StateError
 from watcherd.state.retention import forget_before
-from watcherd.state.tables import OutboxRow, RunRow
+from watcherd.state.tables import AppRow, OutboxRow, RunRow
 from watcherd.watching import polling
 
 ZONE = ZoneInfo("America/New_York")
@@ -70,6 +72,7 @@ class Year:
         self.bucket, self.outages, self.skew = MemoryBucket(), {}, timedelta()
         self.uploads = []  # when, name, content
         self.versions = defaultdict(list)  # by period: when each was whole, and its digest
+        self.fingerprints, self.loads_by_month = {}, Counter()
         self.stored, self.loads_settled, self.scripts = {}, Counter(), Counter()
         self.queued_mail, self.mail, self.wrongs = set(), Counter(), []
         for day in self.days:
@@ -184,15 +187,31 @@ class Year:
     def _do(self, claimed, now):
         if "store down" in self.outages and claimed.run.app:
             return Ending(fault="The store is down.")
-        ending, steps = Ending(spec=SimpleNamespace(app=app_spec(self.config, "web"))), []
+        with self.state.reading() as session:
+            known = session.get(AppRow, "web").months or {}
+        spec = SimpleNamespace(app=app_spec(self.config, "web"), known_months=known)
+        ending, steps = Ending(spec=spec), []
         for name in claimed.steps:
             figures = self._figures(name, claimed)
             if claimed.run.app and self.befalls("a job dies after a commit", 0.03):
                 ending.fault = "spark-submit was killed."
                 break
             steps.append(StepResult(name=name, status="succeeded", started_at=now, figures=figures))
-        ending.result = Result(run_id=claimed.run.id, steps=tuple(steps))
+        inventory = self._inventory(known) if claimed.run.app else None
+        ending.result = Result(run_id=claimed.run.id, steps=tuple(steps), inventory=inventory)
         return ending
+
+    def _inventory(self, known):
+        """The simulated store has no tables to mark, and builds whatever it has loaded."""
+        months = {month: str(count) for month, count in self.loads_by_month.items()}
+        changed = tuple(month for month in months if known.get(month) != months[month])
+        days = {
+            day: StoredDay(fingerprints=own, loads=own)
+            for day, own in self.fingerprints.items()
+            if str(day).startswith(changed)
+        }
+        marks = empty_inventory(self.config.apps["web"]).marks
+        return Inventory(marks=marks, months=months, days=days)
 
     def _figures(self, step, claimed):
         if step == "loader":
@@ -209,6 +228,8 @@ class Year:
             self.wrongs.append(f"{period} was loaded before its day was whole")
         status = "unchanged" if self.stored.get(period) == digest else "loaded"
         self.stored[period] = digest
+        self.fingerprints.setdefault(period.day, {})[period.key] = delivery.fingerprint
+        self.loads_by_month[period.key[:7]] += 1
         return DeliveryOutcome(period=period.key, fingerprint=delivery.fingerprint, status=status)
 
 

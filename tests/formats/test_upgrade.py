@@ -16,13 +16,14 @@ from deltalake import DeltaTable
 
 from tests.crashes.stand_in import StandIn
 from tests.formats.make import SHOP
-from tests.formats.test_stored import restore
+from tests.formats.test_stored import change_state, restore
 from tests.support.in_process import in_process
 from tests.support.privacy import files_holding
 from watcherd.contract.access import Credentials
 from watcherd.demo import shop
 from watcherd.runs.specs import app_spec
 from watcherd.state import database
+from watcherd.state.tables import AppRow
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.first_format import upgrade
@@ -161,3 +162,24 @@ def test_a_day_that_the_first_format_called_built_with_no_rows_is_not_ready(old)
         DeltaTable(old.folder / "lake" / table).delete(f"period = '{SECOND}'")
     with in_process(StandIn()):
         assert not is_ready(old, SECOND)
+
+
+def test_a_scrub_under_the_first_format_is_remembered(old):
+    privacy = json.dumps({"hash": "IP", "drop": ["post_evar9"], "key": "${KEY}"})
+    change_state(
+        old,
+        f"UPDATE deployments SET definition = json_set(definition, '$.privacy', json('{privacy}'));"
+        "UPDATE steps SET name = 'scrub' WHERE name = 'loader'",
+    )
+    with old.workspace.state.reading() as session:
+        scrubbed = session.get(AppRow, "web").scrubbed
+    assert scrubbed == {"dropped": ["evar9", "post_evar9"], "hashed": ["ip", "post_ip"]}
+
+
+@pytest.mark.parametrize(("had_rows", "lag"), [(True, "dropped"), (False, "behind")])
+def test_an_empty_date_counts_as_dropped_only_if_it_once_had_rows(old, had_rows, lag):
+    DeltaTable(old.folder / "lake/aa_tb_event").delete(f"event_date = '{FIRST}'")
+    DeltaTable(old.folder / "lake/aa_tb_event").delete(f"period = '{FIRST}'")
+    if not had_rows:
+        DeltaTable(old.folder / "lake/aa_tb_loads").delete(f"event_date = '{FIRST}'")
+    assert "event" in getattr(stored_days(lineage(old))[FIRST], lag)

@@ -31,7 +31,7 @@ def test_events_outlast_their_raw_rows_and_can_still_be_erased(app):
     app.run(steps=BUILD[1:], dates=[OLD.day])
     assert app.values("tb_event", "page_name") == ["page0", "page1", "page2", "page3"]
     replaced = app.attempt(steps=("event",), dates=[OLD.day], mode="drop_and_replace")
-    assert "Retention has dropped" in replaced["event"].error
+    assert "drop_and_replace would lose rows" in replaced["event"].error
     [resent] = app.run(app.send(OLD, [hit(OLD, 0)]), ("loader",))["loader"].deliveries
     assert resent.status == "shrunk"
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pytest
 import sqlglot
 from aiohttp import web
-from watcherd.operations.lost_tables import lost_tables
 
 from tests.support.publishing import AWKWARD, FIRST, LABEL, SCHEMA, SECOND, hits
 from tests.support.servers.running import serving
@@ -102,14 +101,6 @@ def test_glue_leaves_a_table_that_is_not_ours(shelf, aws, remote_path):
     shelf.commit({FIRST: hits(FIRST, "a")})
     with pytest.raises(JobError, match="did not publish"):
         shelf.publish()
-
-
-async def test_a_bucket_is_asked_for_lost_tables_only_with_its_keys(shelf, aws, remote_path):
-    client(aws).put_object(Bucket="feeds", Key=f"{remote_path}/kept/_delta_log/7.json", Body=b"{}")
-    assert await lost_tables(shelf.site.workspace.config, "s3", ["kept", "lost"]) == ["lost"]
-    connections = shelf.site.settings["connections"]
-    connections["s3"] = connections["s3"] | {"secret_access_key": "${NO_SUCH_KEY}"}
-    assert await lost_tables(shelf.site.workspace.config, "s3", ["kept", "lost"]) == []
 
 
 class DataApi:

@@ -9,6 +9,7 @@ from tests.support.in_process import in_process
 from tests.support.privacy import her_hit, hit
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
+from watcherd.state.tables import AppRow
 
 TABLES = ("tb_raw", "tb_event", "tb_product", "tb_session", "tb_visitor")
 
@@ -78,6 +79,22 @@ class Shop:
     def put_back(self, name):
         shutil.rmtree(self.folder / name, ignore_errors=True)
         shutil.copytree(self.folder / f"{name}.kept", self.folder / name)
+
+    def export_when_built(self):
+        (self.folder / "export.py").touch()
+        self.use_script_as_spark_submit("exit 0")
+        self.settings["jobs"] = {
+            "web": {"app": "web", "triggers": {"watcher": "shop"}},
+            "export": {"script": {"path": "export.py"}, "triggers": {"app": "web"}},
+        }
+
+    def exports(self):
+        return len(self.json("runs", "--job", "export"))
+
+    def keep_up(self):
+        with self.workspace.state.writing() as session:
+            session.get(AppRow, "web").maintained_at -= timedelta(days=2)
+        assert self.once()
 
     def hash_addresses(self):
         self.app["privacy"] = {"hash": ["ip"], "key": "${PRIVACY_KEY}"}

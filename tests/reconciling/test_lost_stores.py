@@ -8,8 +8,10 @@ from deltalake import DeltaTable
 
 from tests.reconciling.conftest import TABLES
 from tests.support.privacy import HIGH, VISITOR, files_holding, hit
+from tests.support.servers.s3 import client
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
+from watcherd.operations.day_details import day_details
 
 BUILT = TABLES[1:]
 NOT_AS_LEFT = "is not as watcherd left it"
@@ -232,3 +234,78 @@ def test_a_restored_store_is_scrubbed_again_of_those_columns_only(shop):
     assert not files_holding(shop.lake, ["198.51.100."])
     assert all(shop.column("tb_raw", "post_page_url"))
     assert (shop.why_not(1), shop.counts(1)) == ("", {3})
+
+
+@pytest.mark.parametrize("is_paused", [True, False])
+def test_a_store_that_is_away_for_a_poll_comes_back_as_it_was(shop, is_paused):
+    shop.app["retention"] = {"tb_raw": "1d"}
+    shop.export_when_built()
+    shop.load(1, 5)
+    shop.keep_up()
+    shop.expire()
+    if is_paused:
+        shop.do("pause", "shop", "--yes")
+    shop.keep("lake")
+    shutil.rmtree(shop.lake)
+    shop.once()
+    shop.put_back("lake")
+    assert shop.once()
+    assert (shop.why_not(1), shop.why_not(5), shop.incidents(), shop.exports()) == ("", "", [], 1)
+    assert (shop.counts(1, ["tb_raw"]), shop.counts(1, BUILT)) == ({0}, {3})
+    assert (
+        day_details(shop.workspace, "shop", shop.date(1)).accounts["web"].totals["event"].rows == 3
+    )
+
+
+def test_a_day_whose_raw_rows_expired_is_not_ready_once_its_events_are_lost(shop):
+    shop.app["retention"] = {"tb_raw": "1d"}
+    shop.load(1, 5)
+    shop.keep_up()
+    assert not shop.why_not(1)
+    for table in BUILT:
+        shutil.rmtree(shop.lake / f"aa_{table}")
+    assert shop.once()
+    assert "Cannot be built by event" in shop.why_not(1)
+    assert shop.run(1).code == 0
+    assert (shop.why_not(1), shop.counts(1)) == ("", {3})
+
+
+def test_another_erasure_does_not_stand_for_the_one_that_a_store_lacks(shop):
+    shop.load(1, with_her=True)
+    shop.do("erase", VISITOR, "--yes")
+    shop.settings["stores"]["lake"]["location"] = "elsewhere"
+    shop.settings["apps"] = {"new": shop.app}
+    assert not shop.once()
+    shop.do("erase", "123456789-987654321", "--yes")
+    assert not shop.once()
+    assert not files_holding(shop.folder / "elsewhere")
+
+
+def test_cron_jobs_keep_their_times_but_lost_deliveries_load_at_once(shop):
+    yearly = {"app": "web", "triggers": {"cron": "0 3 1 6 *", "timezone": "UTC"}}
+    shop.settings["jobs"] = {"web": yearly | {"processes": ["loader", "event"]}}
+    shop.settings["jobs"]["night"] = yearly | {"processes": ["product", "session", "visitor"]}
+    shop.load(1, 2)
+    shop.run(1, "--process", "loader,event")
+    assert shop.once()
+    assert (shop.run_statuses(), shop.incidents()) == (["succeeded"], [])
+    shop.keep("lake")
+    shop.run(2)
+    shop.put_back("lake")
+    assert shop.once()
+    assert (shop.why_not(2), shop.counts(2)) == ("", {3})
+
+
+def test_a_table_that_a_bucket_has_lost_is_built_again(shop, servers, remote_path):
+    entry = servers("s3").entry
+    shop.settings["connections"]["s3"] = entry
+    shop.settings["stores"]["lake"] = {"connection": "s3", "location": remote_path}
+    shop.load(1)
+    assert not shop.why_not(1)
+    bucket = client(entry)
+    listed = bucket.list_objects_v2(Bucket="feeds", Prefix=f"{remote_path}/aa_tb_event/")
+    for one in listed["Contents"]:
+        bucket.delete_object(Bucket="feeds", Key=one["Key"])
+    assert "Gone from store 'lake': aa_tb_event." in shop.why_not(1)
+    assert shop.once()
+    assert (shop.why_not(1), shop.value("select count(*) from aa_tb_event")) == ("", 3)

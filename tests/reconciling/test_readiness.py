@@ -14,6 +14,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from tests.crashes.stand_in import StandIn, use_stand_in
 from tests.reconciling.conftest import Shop
 from tests.support.in_process import cancelling_before
+from tests.support.privacy import VISITOR
 from tests.support.site import eventually
 from tests.support.steps import App
 from watcherd.connections.local import LocalConnection
@@ -21,7 +22,9 @@ from watcherd.feeds.period import Period
 from watcherd.operations import runs, standings
 from watcherd.operations.console import read_token
 from watcherd.operations.readiness import readiness
-from watcherd.state.tables import AuditRow
+from watcherd.runs.reconciling import reconcile
+from watcherd.runs.submit import Submit
+from watcherd.state.tables import AuditRow, RunRow
 from watcherd.watching.polling import poll
 from watcherd.web.server import build_app
 from watcherd_jobs import steps
@@ -66,18 +69,13 @@ def test_every_asker_follows_the_store(shop):
 
 
 def test_a_cancelled_run_leaves_an_item_that_links_to_its_day(shop, mailbox):
-    (shop.folder / "export.py").touch()
-    shop.settings["jobs"] = {
-        "web": {"app": "web", "triggers": {"watcher": "shop"}},
-        "again": {"script": {"path": "export.py"}, "triggers": {"app": "web"}},
-    }
-    shop.use_script_as_spark_submit("exit 0")
+    shop.export_when_built()
     shop.load(1)
     with shop.workspace.state.writing() as session:
         session.add(AuditRow(app="web", day=shop.date(1), status="passed", is_whole=True))
 
     def counts():
-        return len(mailbox.saying("is built")), len(shop.json("runs", "--job", "again"))
+        return len(mailbox.saying("is built")), shop.exports()
 
     assert counts() == (1, 1)
     shop.send(1, count=5)
@@ -154,6 +152,43 @@ def test_a_store_that_cannot_be_asked_is_a_reason(shop, monkeypatch):
     shop.load(1)
     monkeypatch.delenv("LAKE")
     assert "Store 'lake' cannot be asked" in shop.why_not(1)
+    assert (shop.once(), shop.incidents()) == (False, [])
+    assert (shop.once(), shop.incidents()) == (False, ["store/web/stopped"])  # it lasts
+    monkeypatch.setenv("LAKE", str(shop.lake))
+    assert (shop.once(), shop.incidents(), shop.why_not(1)) == (True, [], "")
+
+
+def test_a_days_job_starts_once_though_another_run_held_the_day_up(shop):
+    shop.export_when_built()
+    shop.send(1)
+    assert asyncio.run(poll(shop.workspace.state, shop.workspace.config, "shop")) is None
+    shop.run(1, "--no-wait")
+    with shop.workspace.state.writing() as session:
+        second = session.get(RunRow, 2)
+        for row in (second, *second.steps):
+            row.due_at += timedelta(hours=1)
+    assert shop.once()
+    assert (shop.run_statuses(), shop.exports()) == (["succeeded", "queued"], 0)
+    shop.do("cancel", 2, "--yes")
+    assert shop.once()
+    assert (shop.why_not(1), shop.exports()) == ("", 1)
+
+
+def test_a_poll_that_meets_a_stop_during_a_run_tells_of_it(shop, mailbox):
+    shop.load(1, with_her=True)
+    shop.do("erase", VISITOR, "--yes")
+    submit = Submit.run
+
+    async def lose_the_list_meanwhile(*arguments):
+        code = await submit(*arguments)
+        shutil.rmtree(shop.lake / "_watcherd/_erased")
+        await reconcile(shop.workspace.state, shop.workspace.config, "web")
+        return code
+
+    shop.send(2)
+    with mock.patch.object(Submit, "run", lose_the_list_meanwhile):
+        assert not shop.once()
+    assert (shop.incidents(), len(mailbox.saying("stopped"))) == (["store/web/stopped"], 1)
 
 
 def test_a_routine_poll_reads_no_more_of_a_longer_history(shop):

@@ -25,7 +25,7 @@ def test_a_deleted_store_is_loaded_again_whole(daily, mailbox):
     daily.deliver(SECOND)
     assert daily.once()
     assert daily.value(EVENTS) == 6
-    assert len(mailbox.saying("It held 1 delivery")) == 1
+    assert len(mailbox.saying("To load again: 1 delivery")) == 1
 
 
 def test_runs_that_the_loader_failed_follow_its_recovery(daily):

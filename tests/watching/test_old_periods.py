@@ -24,7 +24,13 @@ def polled(site):
 def test_no_old_manifest_is_read_twice(site, monkeypatch):
     site.deliver(*DAYS)
     before = polled(site)
-    monkeypatch.setattr(local.LocalConnection, "read", None)
+    read = local.LocalConnection.read
+
+    def read_only_the_store(connection, path):
+        assert not path.endswith(".txt")
+        return read(connection, path)
+
+    monkeypatch.setattr(local.LocalConnection, "read", read_only_the_store)
     assert polled(site) == before
 
 

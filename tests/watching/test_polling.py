@@ -48,7 +48,7 @@ def test_a_day_fires_once_when_its_last_hour_comes(site, poll_at, mailbox):
     site.do("cancel", 1)
     poll_at(DEADLINE)
     assert queued_periods(site) == [[period.key for period in HOURS]]
-    assert mailbox.messages == []
+    assert [message["Subject"][-23:] for message in mailbox.messages] == ["web: 1 day left unbuilt"]
 
 
 def test_each_hour_fires_and_waiting_hours_share_a_run(site, poll_at):

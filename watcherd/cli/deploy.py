@@ -72,7 +72,7 @@ def rollback(
 
 @commands.command()
 def adopt(context: typer.Context, app: str, yes: Yes = False) -> None:
-    """Give an app the tables in its store as they are, where the store stops its runs."""
+    """Give an app the tables in its store, as they are."""
     from watcherd.operations import adopting
 
     workspace = workspace_of(context)

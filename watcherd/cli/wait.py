@@ -30,7 +30,7 @@ def wait(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Wait until a day has all come, and is built. It exits 1 at the timeout."""
+    """Wait until a day is ready. It exits 1 at the timeout."""
     from watcherd.operations.readiness import wait_until
 
     workspace = workspace_of(context)

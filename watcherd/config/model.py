@@ -127,13 +127,21 @@ class Config(Section):
 
     def building_processes(self, app: str) -> set[str]:
         """Those that a loaded day waits for before it counts as built."""
-        settings, jobs = self.apps[app], self.jobs_of(app).values()
-        prompt = [job for job in jobs if any(one.cron is None for one in job.triggers)] or jobs
+        settings, prompt = self.apps[app], self.prompt_jobs(app) or self.jobs_of(app).values()
         return {
             p
             for p in ("loader", *settings.builders)
             if settings.watcher and any(job.runs(p) for job in prompt)
         }
+
+    def prompt_jobs(self, app: str) -> list[JobConfig]:
+        """Lists the app's jobs that wait for neither a cron time nor a person."""
+        jobs = self.jobs_of(app).values()
+        return [job for job in jobs if any(one.cron is None for one in job.triggers)]
+
+    def prompt_processes(self, app: str) -> set[str]:
+        jobs = self.prompt_jobs(app)
+        return {name for name in self.apps[app].processes if any(job.runs(name) for job in jobs)}
 
     def apps_of(self, watcher: str) -> dict[str, AppConfig]:
         return {name: app for name, app in self.apps.items() if app.watcher == watcher}

@@ -33,9 +33,16 @@ def stop_judged(news: Bulletin, app: str, stop: str | None) -> bool:
         news.alarm(notice, Fault(key, stop, title))
         return False
     was_stopped = bool(news.open_keys(key))
-    title = f"{app}: its runs go on again"
+    title = f"{app}: its store can be used again"
     news.all_clear(Notice(event="store", tone="good", title=title, path=path), key)
     return was_stopped
+
+
+def unreachable(news: Bulletin, app: str, cause: str) -> None:
+    title = f"{app}: its store cannot be asked, so no day is ready"
+    blocks = (Paragraph(text=cause),)
+    notice = Notice(event="store", tone="bad", title=title, blocks=blocks, path=f"/apps/{app}")
+    news.alarm(notice, Fault(f"store/{app}/stopped", cause, title))
 
 
 def reconciled(news: Bulletin, app: str, store: str, changes: Changes) -> None:
@@ -70,6 +77,13 @@ def _findings(changes: Changes) -> Iterator[str]:
         yield f"Before anything else, it runs again: {listed(changes.rewrites)}."
     if changes.gone and changes.is_empty:
         yield "If the store was moved or is not mounted, pause the watcher and put it back."
+
+
+def found_again(news: Bulletin, app: str, periods: Collection[str]) -> None:
+    """Ends the incidents of deliveries whose files were missed while their rows were away."""
+    title = f"{app}: its store has {counted(len(periods), 'delivery', 'deliveries')} again"
+    notice = Notice(event="delivery", tone="good", title=title, path=f"/apps/{app}")
+    news.dismiss(notice, *(f"delivery/{app}/{period}" for period in periods))
 
 
 def unbuilt_days(news: Bulletin, app: str) -> set[date]:

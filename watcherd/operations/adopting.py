@@ -11,25 +11,25 @@ from watcherd.runs import reconciling
 from watcherd.runs.deployments import deploy_first_versions
 from watcherd.runs.loads import follow_target
 from watcherd.runs.ownership import listed_erasures, read_owner, take_tables
-from watcherd.runs.reconciling import Expected, look, look_closely
+from watcherd.runs.reconciling import Remembered, add_inventory, inspect_store
 from watcherd.runs.repairs import cancel_destructive
 from watcherd.state.tables import AppRow
 
 
 async def what_stops(workspace: Workspace, app: str) -> list[str]:
     config = await _deployed(workspace, app)
-    expected = await workspace.state.read(Expected.read, config, app)
+    remembered = await workspace.state.read(Remembered.read, config, app)
     async with open_store(config, config.apps[app].store) as store:
-        found = await look(store, config, app, expected)
+        found = await inspect_store(store, config, app, remembered)
     if found.owner is None:
-        await look_closely(config, app, expected, found)
+        await add_inventory(config, app, remembered, found)
     return (found.stop or "").splitlines()
 
 
 async def adopt(workspace: Workspace, app: str) -> None:
     """Names the app as the owner, and forgets the erasures that its store lacks."""
     state, config = workspace.state, await _deployed(workspace, app)
-    if running := (await state.read(Expected.read, config, app)).running:
+    if running := (await state.read(Remembered.read, config, app)).running:
         raise WatcherdError(f"Run {running} is running. Wait for it, or cancel it.")
     async with open_store(config, config.apps[app].store) as store:
         owner, listed = (

@@ -12,7 +12,7 @@ from watcherd.feeds.delivery import DeliveredFile
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.built_days import day_totals
 from watcherd.state.sightings import decode
-from watcherd.state.tables import DeliveryRow, LoadRow
+from watcherd.state.tables import DeliveryRow, LoadRow, StoredDayRow
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,15 @@ def day_details(workspace: Workspace, name: str, day: date) -> DayDetails:
         return DayDetails(
             [_delivery(row, loads) for row in rows],
             {
-                app: _account(list(rows), own, day_totals(session, app, day))
+                app: _account(list(rows), own, _totals(session, app, day))
                 for app, own in loads.items()
             },
         )
+
+
+def _totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
+    """Gives none for a date that the store has lost."""
+    return day_totals(session, app, day) if session.get(StoredDayRow, (app, day)) else {}
 
 
 def _loads(session: Session, app: str, day: date) -> dict[str, LoadRow]:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import Literal
 
@@ -22,7 +22,14 @@ from watcherd.runs import lifecycle, reconciling
 from watcherd.runs.deployments import production
 from watcherd.runs.inventories import Drift, is_touched, stored_day, without_files
 from watcherd.runs.readiness import UNASKED, Key, judge_days, owed_rewrites
-from watcherd.runs.reconciling import Expected, Found, cannot_ask, look, look_closely, went_back
+from watcherd.runs.reconciling import (
+    Inspection,
+    Remembered,
+    add_inventory,
+    cannot_ask,
+    inspect_store,
+    is_restored,
+)
 from watcherd.state.tables import AuditRow, DeliveryRow, LoadRow, RunRow
 
 Stage = Literal["built", "audited", "published"]
@@ -41,6 +48,16 @@ class Readiness:
     reasons: tuple[str, ...]
     audit: str | None  # the verdict so far
     skipped: tuple[str, ...] = ()  # the periods that it is ready without
+
+
+@dataclass
+class _StoreSays:
+    """What asking the store has added to what the state knows of a day."""
+
+    doubts: list[str] = field(default_factory=list)  # with any of these, the day is not ready
+    # Days that replace the state's copy. With None, the state has just been reconciled.
+    held: dict[Key, StoredDay] | None = field(default_factory=dict)
+    gone: tuple[str, ...] = ()  # tables
 
 
 def readiness(workspace: Workspace, app: str, day: date, until: Stage = "built") -> Readiness:
@@ -67,8 +84,8 @@ def wait_until(
     """Gives the first answer that is ready, or the last one."""
     give_up_at = time.monotonic() + (timeout or timedelta()).total_seconds()
     while True:
-        answer, is_dear = asyncio.run(_answer(workspace, app, day, until, is_daemon=False))
-        pause = CHECK_SECONDS * (10 if is_dear else 1)
+        answer, was_asked = asyncio.run(_answer(workspace, app, day, until, is_daemon=False))
+        pause = CHECK_SECONDS * (10 if was_asked else 1)
         left = pause if timeout is None else give_up_at - time.monotonic()
         if answer.ready or left <= 0:
             return answer
@@ -78,7 +95,7 @@ def wait_until(
 async def _answer(
     workspace: Workspace, app: str, day: date, until: Stage, *, is_daemon: bool
 ) -> tuple[Readiness, bool]:
-    """Also says whether the store itself said no. It is asked unless the state says no."""
+    """Judges a day, and asks the store unless the state already says no. Says if it has asked."""
     state = workspace.state
     config = await state.read(production, workspace.config)
     config.app(app)
@@ -89,16 +106,21 @@ async def _answer(
     if builder is None or not await state.read(_may_be_ready, config, builder, day):
         return answer, False
     try:
-        doubts, found = await _ask_store(workspace, config, builder, day, is_daemon=is_daemon)
+        store = await _ask_store(workspace, config, builder, day, is_daemon=is_daemon)
     except (WatcherdError, TimeoutError) as error:
-        doubts, found = [cannot_ask(config, builder, error)], {}
+        store = _StoreSays([cannot_ask(config, builder, error)])
     # The daemon may hold keys, or see a volume, that this process does not.
-    asks_daemon = doubts and not is_daemon and workspace.daemon_is_up
+    asks_daemon = store.doubts and not is_daemon and workspace.daemon_is_up
     if asks_daemon and (theirs := await _ask_daemon(config, app, day, until)):
-        return theirs, not theirs.ready
-    if doubts:
-        return Readiness(app, day, until, False, tuple(doubts), None), True
-    return await state.read(_judged, config, app, day, until, found), bool(found)
+        return theirs, True
+    if store.doubts:
+        answer = Readiness(app, day, until, False, tuple(store.doubts), None)
+    else:
+        answer = await state.read(_judged, config, app, day, until, store.held)
+    if store.gone and not answer.ready:
+        gone = f"Gone from store '{config.apps[builder].store}': {listed(store.gone)}."
+        answer = replace(answer, reasons=(gone, *answer.reasons))
+    return answer, True
 
 
 def _may_be_ready(session: Session, config: Config, app: str, day: date) -> bool:
@@ -108,51 +130,55 @@ def _may_be_ready(session: Session, config: Config, app: str, day: date) -> bool
 
 async def _ask_store(
     workspace: Workspace, config: Config, app: str, day: date, *, is_daemon: bool
-) -> tuple[list[str], dict[Key, StoredDay] | None]:
-    """Gives the store's reasons against the day, and what it holds where the state's copy is old.
-
-    None in place of that leaves all to the state, which the daemon has just reconciled.
-    """
+) -> _StoreSays:
+    """Checks the store's owner, erasures and marks, and that the day's data files are there."""
     state, name = workspace.state, config.apps[app].store
-    expected = await state.read(Expected.read, config, app)
+    remembered = await state.read(Remembered.read, config, app)
     async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
-        found = await look(store, config, app, expected)
-        if expected.running and not (found.drift.replaced or found.drift.unmarked):
-            if await is_touched(store, found.drift.ahead, expected.marks or {}, day):
-                return [f"Run {expected.running} is changing this day."], {}
+        found = await inspect_store(store, config, app, remembered)
+        if remembered.running and not (found.drift.replaced or found.drift.unmarked):
+            if await is_touched(store, found.drift.ahead, remembered.marks or {}, day):
+                return _StoreSays([f"Run {remembered.running} is changing this day."])
             found.drift = Drift()
     is_followed = not (found.drift or found.stop)
-    if is_daemon and (expected.fault or not is_followed):
+    if is_daemon and (remembered.fault or not is_followed):
         await asyncio.wait(
             [reconciling.in_background(state, config, app)], timeout=PATIENCE_SECONDS
         )
         if (
             not is_followed
-            and (await state.read(Expected.read, config, app)).marks == expected.marks
+            and (await state.read(Remembered.read, config, app)).marks == remembered.marks
         ):
-            return [found.stop or UNASKED], {}
+            return _StoreSays([found.stop or UNASKED])
         held, doubts = None, list[str]()
     else:
-        held, doubts = await _held_unseen(workspace, config, app, day, expected, found)
+        held, doubts = await _unrecorded_inventory(workspace, config, app, day, remembered, found)
     stored = (held or {}).get((app, day)) or await state.read(stored_day, app, day)
     async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
         if not doubts and (tables := await without_files(store, stored)):
             doubts = [f"Its data files have gone from {listed(tables)}. Restore them, or `run` it."]
-    return doubts, held
+    return _StoreSays(doubts, held, found.drift.gone)
 
 
-async def _held_unseen(
-    workspace: Workspace, config: Config, app: str, day: date, expected: Expected, found: Found
+async def _unrecorded_inventory(
+    workspace: Workspace,
+    config: Config,
+    app: str,
+    day: date,
+    remembered: Remembered,
+    found: Inspection,
 ) -> tuple[dict[Key, StoredDay], list[str]]:
     """Finds what a store that has changed holds of the day, and records nothing of it."""
-    is_undone = bool(found.drift) and expected.is_rewritten and went_back(expected, found.drift)
-    owed = expected.rewrites or (["erase or scrub"] if found.owes_erasure or is_undone else [])
+    is_undone = (
+        bool(found.drift) and remembered.is_rewritten and is_restored(remembered, found.drift)
+    )
+    owed = remembered.rewrites or (["erase or scrub"] if found.owes_erasure or is_undone else [])
     doubts = [*filter(None, [found.stop]), *owed_rewrites(owed)]
     if doubts or not found.drift:
         return {}, doubts
     if workspace.daemon_is_up:
         return {}, [f"Store '{config.apps[app].store}' has changed since the daemon last looked."]
-    await look_closely(config, app, replace(expected, months={}), found)
+    await add_inventory(config, app, replace(remembered, months={}), found)
     assert found.inventory
     return {(app, day): found.inventory.days.get(day, StoredDay())}, found.objections
 

@@ -94,7 +94,7 @@ class Execution:
         if run.dev:
             await refuse_lost_erasures(state, config, app, store)
             return True
-        await reconciling.reconcile(state, config, app, before=(run, store))
+        await reconciling.reconcile(state, config, app, run)
         return await state.read(may_go_on, run.id, utc_now())
 
     async def _submit_script(self, runtime: RuntimeConfig) -> None:

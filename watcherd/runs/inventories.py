@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.apps import AppConfig
@@ -16,13 +16,22 @@ from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for
 from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay, commit_path
 from watcherd.contract.spec import AppSpec, InventoryRequest
+from watcherd.notify import store_notices
+from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.data_plane import call_tool
-from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.ownership import read_file
-from watcherd.state.tables import AppRow, AuditRow, DeliveryRow, LoadRow, StoredDayRow, TableDayRow
+from watcherd.state.tables import (
+    AppRow,
+    AuditRow,
+    DeliveryRow,
+    LoadRow,
+    RunRow,
+    StoredDayRow,
+)
 from watcherd.state.watchers import watcher_row
 
 _DATE = re.compile(rb"\d{4}-\d\d-\d\d")
+_AS_IT_WAS = ("fingerprint", "status", "stored", "outcome", "run_id", "reported")
 _MOST_COMMITS = 20  # that one submit adds to a table
 
 
@@ -33,6 +42,7 @@ class Drift:
     ahead: tuple[str, ...] = ()  # with commits after the marked one
     replaced: tuple[str, ...] = ()  # without the marked commit
     unmarked: tuple[str, ...] = ()  # that the state has never asked about
+    gone: tuple[str, ...] = ()  # those of the replaced ones that are not there at all
     is_empty: bool = False  # none of them is there
 
     def __bool__(self) -> bool:
@@ -64,7 +74,10 @@ async def find_drift(store: Storage, app: AppConfig, marks: Mapping[str, Any] | 
         tuple(table for table, (kind, _) in found.items() if kind == wanted)
         for wanted in ("ahead", "replaced", "unmarked")
     )
-    return Drift(ahead, replaced, unmarked, not any(is_there for _, is_there in found.values()))
+    gone = tuple(table for table in replaced if not found[table][1])
+    return Drift(
+        ahead, replaced, unmarked, gone, not any(is_there for _, is_there in found.values())
+    )
 
 
 async def is_touched(
@@ -110,25 +123,37 @@ def empty_inventory(app: AppConfig) -> Inventory:
 def record_inventory(
     session: Session,
     config: Config,
+    news: Bulletin,
     row: AppRow,
     inventory: Inventory,
     now: datetime,
     *,
-    went_back: bool = False,
+    is_restored: bool = False,
 ) -> list[str]:
     """Copies the changed months. Gives the periods that the store has lost, which load again."""
-    known, lost = row.months or {}, []
+    app, known, lost, found = row.name, row.months or {}, [], []
     months = {m for m in {*known, *inventory.months} if known.get(m) != inventory.months.get(m)}
     if row.marks is None:  # what it has loaded may be in no month of the store
-        loaded = select(LoadRow.day).filter_by(app=row.name).distinct()
+        loaded = select(LoadRow.day).filter_by(app=app).distinct()
         months |= {day.isoformat()[:7] for day in session.scalars(loaded)}
     for month in sorted(months):
         days = {day: one for day, one in inventory.days.items() if str(day).startswith(month)}
-        before = _replace_month(session, row.name, month, days)
-        _outdate_figures(session, config, row.name, before, days, now)
-        lost += _lost_loads(session, row.name, month, before if went_back else {}, days)
-    if lost:
-        _undo_skips(session, config.apps[row.name].watcher, lost)
+        before = _replace_month(session, config, app, month, days)
+        _outdate_audits(session, config, app, before, days, now)
+        loads = select(LoadRow).filter_by(app=app).where(LoadRow.day.between(*_span(month)))
+        for load in session.scalars(loads).all():
+            stored = days.get(load.day, StoredDay())
+            load_id = before.get(load.day, stored).loads.get(load.period)
+            if load.lost and _holds(stored, load.period, load.lost["stored"], load.lost["load_id"]):
+                _mark_found(session, config, load)
+                found.append(load.period)
+            # A restore may have undone a second reading of the same files, under other settings.
+            elif load.stored and not _is_held(stored, load, load_id if is_restored else None):
+                _mark_lost(session, config, load, load_id)
+                lost.append(load.period)
+    if found:
+        _unqueue(session, app, found)
+        store_notices.found_again(news, app, found)
     row.marks = {table: mark and mark.model_dump() for table, mark in inventory.marks.items()}
     row.months = dict(inventory.months)
     return lost
@@ -140,9 +165,10 @@ def _span(month: str) -> tuple[date, date]:
 
 
 def _replace_month(
-    session: Session, app: str, month: str, days: Mapping[date, StoredDay]
+    session: Session, config: Config, app: str, month: str, days: Mapping[date, StoredDay]
 ) -> dict[date, StoredDay]:
-    """Gives what the copy had."""
+    """Makes those days the state's copy of a month, and gives the days that it had before."""
+    prompt = config.prompt_processes(app)
     query = select(StoredDayRow).filter_by(app=app).where(StoredDayRow.day.between(*_span(month)))
     rows = {row.day: row for row in session.scalars(query)}
     before = {day: StoredDay.model_validate(row.stored) for day, row in rows.items()}
@@ -152,12 +178,12 @@ def _replace_month(
         if stored != before.get(day):
             row = rows.get(day) or StoredDayRow(app=app, day=day)
             row.stored = stored.model_dump(mode="json", exclude_defaults=True)
-            row.is_behind = bool(stored.behind)
+            row.is_behind = not prompt.isdisjoint(stored.behind)
             session.add(row)
     return before
 
 
-def _outdate_figures(
+def _outdate_audits(
     session: Session,
     config: Config,
     app: str,
@@ -165,64 +191,74 @@ def _outdate_figures(
     days: Mapping[date, StoredDay],
     now: datetime,
 ) -> None:
-    """Takes back the verdicts of dates whose deliveries have changed, and totals that have gone."""
-    changed = [
-        d for d, old in before.items() if old.deliveries != days.get(d, StoredDay()).deliveries
-    ]
+    """Takes back the verdicts of the dates that now have other deliveries."""
+    changed = [d for d in days.keys() & before if before[d].deliveries != days[d].deliveries]
     if not changed:
         return
     auditors = [n for n, one in config.apps.items() if one.audit and config.audited_app(n) == app]
     audits = select(AuditRow).where(AuditRow.app.in_(auditors), AuditRow.day.in_(changed))
     for audit in session.scalars(audits):
-        stored = days.get(audit.day)
-        if stored and stored.expired:  # retention has changed no event
-            continue
-        # The event process asks for a new audit once it has built the date.
-        audit.status = "waiting"
-        audit.due_at = now if stored and "event" not in stored.behind else None
-    gone = TableDayRow.day.in_(before.keys() - days.keys())
-    session.execute(delete(TableDayRow).where(TableDayRow.app == app, gone))
+        stored = days[audit.day]
+        if not stored.expired:  # retention changes no event
+            audit.status = "waiting"
+            # The event process asks for a new audit itself, once it has built the date.
+            audit.due_at = None if "event" in stored.behind else now
 
 
-def _lost_loads(
-    session: Session,
-    app: str,
-    month: str,
-    before: Mapping[date, StoredDay],
-    days: Mapping[date, StoredDay],
-) -> list[str]:
-    """Marks them to load again. Where a load in `before` was undone, its settings may have been."""
-    query = select(LoadRow).filter_by(app=app).where(LoadRow.day.between(*_span(month)))
-    lost = []
-    for load in session.scalars(query):
-        stored, period = days.get(load.day, StoredDay()), load.period
-        if load.stored is None:
-            # Its files were missed while the store was away. The loader will find it unchanged.
-            if load.status in SET_ASIDE and stored.holds(period, load.fingerprint):
-                load.status = "replaced"
-            continue
-        earlier = before.get(load.day, stored).loads.get(period)
-        fingerprints = (load.fingerprint, load.stored.rpartition(" ")[0])
-        is_held = any(stored.holds(period, one) for one in fingerprints)
-        if period in stored.expired or (is_held and earlier in (None, stored.loads[period])):
-            continue
-        lost.append(period)
-        load.stored, load.reported = None, True
-        if load.status != "queued":
-            load.status = "replaced"
-    return lost
+def _holds(stored: StoredDay, period: str, stored_as: str, load_id: str | None) -> bool:
+    """Says whether the store has that version of a period, or has let it expire."""
+    is_there = stored.holds(period, stored_as.rpartition(" ")[0])
+    return period in stored.expired or (is_there and load_id in (None, stored.loads[period]))
 
 
-def _undo_skips(session: Session, watcher: str, periods: Collection[str]) -> None:
-    """A resend was given up for rows that have now gone, so it needs a new decision."""
-    skipped = select(DeliveryRow).filter_by(watcher=watcher)
-    for delivery in session.scalars(skipped.where(DeliveryRow.skip_reason.is_not(None))):
-        if delivery.period in periods:
-            delivery.skip_reason = None
-            watcher_row(session, watcher).swept_at = None
+def _is_held(stored: StoredDay, load: LoadRow, load_id: str | None) -> bool:
+    # A submit that died may have loaded the resend that is still queued.
+    is_ahead = load.status != "loaded" and stored.holds(load.period, load.fingerprint)
+    return is_ahead or _holds(stored, load.period, load.stored or "", load_id)
+
+
+def _mark_lost(session: Session, config: Config, load: LoadRow, load_id: str | None) -> None:
+    """Has a period loaded again, and keeps what is needed to undo that if the store comes back.
+
+    A resend that was skipped in favour of the lost rows needs a new decision.
+    """
+    watcher = config.apps[load.app].watcher
+    delivery = session.get(DeliveryRow, (watcher, load.period))
+    skip_reason = delivery.skip_reason if delivery else None
+    load.lost = {name: getattr(load, name) for name in _AS_IT_WAS}
+    load.lost |= {"load_id": load_id, "skip_reason": skip_reason}
+    load.stored, load.reported = None, True
+    if load.status != "queued":
+        load.status = "replaced"
+    if delivery and skip_reason:
+        delivery.skip_reason = watcher_row(session, watcher).swept_at = None
+
+
+def _mark_found(session: Session, config: Config, load: LoadRow) -> None:
+    """Undoes `_mark_lost`. A resend that has come meanwhile stays on its way."""
+    was, load.lost = load.lost or {}, None
+    load.stored = was["stored"]
+    if load.fingerprint != was["fingerprint"] or was["status"] == "queued":
+        return
+    for name in _AS_IT_WAS:
+        setattr(load, name, was[name])
+    watcher = config.apps[load.app].watcher
+    delivery = session.get(DeliveryRow, (watcher, load.period))
+    if delivery and was["skip_reason"] and delivery.fingerprint == load.fingerprint:
+        delivery.skip_reason = was["skip_reason"]
+        watcher_row(session, watcher).swept_at = None
+
+
+def _unqueue(session: Session, app: str, periods: Collection[str]) -> None:
+    """Takes periods out of the waiting runs that were to load them again."""
+    queued = session.scalars(select(LoadRow.period).filter_by(status="queued", app=app))
+    spared = set(periods).difference(queued)
+    waiting = select(RunRow).filter_by(lane=app).where(RunRow.due_at.is_not(None))
+    for run in session.scalars(waiting.where(RunRow.trigger.in_(("watcher", "repair")))):
+        run.periods = [period for period in run.periods if period not in spared]
 
 
 async def _has_log(store: Storage, table: str) -> bool:
-    """An old table has lost its first commit, and has a checkpoint."""
+    """Says whether a table exists. An old one has lost its first commit, and has a checkpoint."""
     paths = (commit_path(table, 0), f"{table}/_delta_log/_last_checkpoint")
     return any([await read_file(store, path, 1) is not None for path in paths])

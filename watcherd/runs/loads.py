@@ -162,7 +162,7 @@ def record_deliveries(
                 load.event_counts = None  # until the event process has read these rows
             status = "loaded"
             load.stored = stored_as(outcome.fingerprint, spec.app)
-            load.reported = False
+            load.reported, load.lost = False, None
         elif status == "damaged" and outcome.period in not_landed:
             # The store has lost these rows, so their files are needed after all.
             status, load.stored = "replaced", None

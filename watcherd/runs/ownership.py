@@ -96,11 +96,13 @@ class Claimant:
             )
         return found
 
-    def lost_erasures(self, listed_now: Collection[str], *, is_new: bool) -> str | None:
-        """Says so if a load could bring an erased visitor back. A new prefix has no tables."""
+    def lost_erasures(self, listed_now: Collection[str], *, is_new: bool) -> set[str]:
+        """Finds the files that the store's list lacks. A new prefix has no tables and no owner."""
         known = self.erasures or (self.erasures_elsewhere if is_new and not listed_now else ())
-        if not (lost := set(known).difference(listed_now)):
-            return None
+        return set(known).difference(listed_now)
+
+    def without_erasures(self, lost: Collection[str]) -> str:
+        """Says why a store that lacks those files stops the app, and how to go on."""
         return (
             f"Store '{self.store}' lacks {counted(len(lost), 'file')} of the list of erased"
             " visitors, so a load could bring them back. If it is not mounted, or its location has"
@@ -161,8 +163,8 @@ async def refuse_lost_erasures(state: State, config: Config, app: str, store: St
     """Stops a development run, which writes no owner's tables but loads like any other."""
     claimant = await state.read(Claimant.read, config, app)
     is_new = await read_owner(store, config.apps[app].prefix) is None
-    if cause := claimant.lost_erasures(await listed_erasures(store), is_new=is_new):
-        raise StoppedError(cause)
+    if lost := claimant.lost_erasures(await listed_erasures(store), is_new=is_new):
+        raise StoppedError(claimant.without_erasures(lost))
 
 
 async def read_owner(store: Storage, prefix: str) -> Owner | None:

@@ -42,7 +42,6 @@ async def prepare_spec(
     audited_app = None if settings.watcher else config.audited_app(run.app)
     publish = await prepare_targets(claim, ending)
     every_period = frozenset(delivery.period.key for delivery in claim.deliveries)
-    asked = () if run.trigger == "repair" else run.dates  # a repair builds only what is stale
     return Spec(
         run_id=run.id,
         app=app,
@@ -57,7 +56,7 @@ async def prepare_spec(
         whole_days=bool(claim.deliveries) and holds_whole_days(config, run.app) and not run.dev,
         short_days=await state.read(short_days, settings.watcher),
         resends=await state.read(unloaded_resends, run.app, settings.watcher),
-        dates=tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, asked)))),
+        dates=tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, run.dates)))),
         mode=cast(Mode, run.mode),
         every_stored_date=run.trigger == "deploy",
         audit=audit,

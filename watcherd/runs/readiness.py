@@ -7,7 +7,7 @@ days that are asked for.
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -22,6 +22,7 @@ from watcherd.state.conditions import IS_LOADABLE
 from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow, RunRow, StoredDayRow
 
 Key = tuple[str, date]  # an app, or a watcher, and a day
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 UNASKED = "The store has not been asked about these tables yet."
 
 
@@ -75,7 +76,7 @@ def judge_days(
         doubts = () if found is not None else tuple(_doubts(config, app, rows.get(app)))
         for day in span:
             came, held = delivered[watcher, day], stored.get((app, day), StoredDay())
-            aside, wanted = _sort_out(came, loads[app, day], held)
+            aside, wanted = _split_off_set_aside(came, loads[app, day], held)
             waits = [
                 f"Run {run_id} has yet to finish {listed(steps)}."
                 for run_id, steps, own in pending.get(app, ())
@@ -99,9 +100,11 @@ def pending_steps(
     session: Session, config: Config, apps: Collection[str]
 ) -> dict[str, list[tuple[int, list[str], set[date]]]]:
     """Gives by app each run that is still to build: its id, those steps, and its days."""
-    is_unfinished = RunRow.due_at.is_not(None) | (RunRow.status == "running")
+    # Each by its own index, where one query would read every run.
+    waiting = session.scalars(select(RunRow).where(RunRow.due_at > _LONG_AGO)).all()
+    running = session.scalars(select(RunRow).filter_by(status="running")).all()
     pending = defaultdict(list)
-    for run in session.scalars(select(RunRow).where(is_unfinished, RunRow.lane.in_(apps))):
+    for run in (one for one in (*running, *waiting) if one.lane in apps):
         building = config.building_processes(run.lane)
         to_come = (step for step in run.steps if step.due_at or step.status == "running")
         if steps := [step.name for step in to_come if step.name in building]:
@@ -124,7 +127,7 @@ def _doubts(config: Config, app: str, row: AppRow | None) -> Iterator[str]:
         yield from owed_rewrites(row.rewrites)
 
 
-def _sort_out(
+def _split_off_set_aside(
     came: _Delivered, loads: Mapping[str, tuple[str, str]], held: StoredDay
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Gives the periods that are set aside, by reason, and the fingerprints that tb_raw needs."""

@@ -39,6 +39,7 @@ from watcherd.runs.ownership import (
     read_owner,
     write_file,
 )
+from watcherd.runs.readiness import pending_steps
 from watcherd.runs.specs import app_spec
 from watcherd.state.database import State, StateError
 from watcherd.state.tables import AppRow, RunRow
@@ -50,7 +51,7 @@ _under_way: dict[tuple[Path, str], asyncio.Task[None]] = {}
 
 
 @dataclass(frozen=True)
-class Expected:
+class Remembered:
     """What the state says of an app's store."""
 
     claimant: Claimant
@@ -81,12 +82,12 @@ class Expected:
 
 
 @dataclass
-class Found:
+class Inspection:
     """What the store says."""
 
     owner: Owner | None
     drift: Drift
-    erasures: dict[str, bool]  # by file of the list: whether it asks for an erase step here
+    erasures: dict[str, bool]  # as AppRow has them
     owes_erasure: bool
     lost_erasures: str | None
     objections: list[str] = field(default_factory=list)
@@ -98,82 +99,82 @@ class Found:
         return "\n".join(filter(None, [*self.objections, self.lost_erasures])) or None
 
 
-def went_back(expected: Expected, drift: Drift) -> bool:
+def is_restored(remembered: Remembered, drift: Drift) -> bool:
     """Says whether there are tables that do not follow from those that the state last saw."""
-    marks = expected.marks or {}
+    marks = remembered.marks or {}
     has_appeared = any(table in marks and not marks[table] for table in drift.ahead)
     return not drift.is_empty and bool(drift.replaced or has_appeared or not marks)
 
 
-async def look(store: Storage, config: Config, app: str, expected: Expected) -> Found:
+async def inspect_store(
+    store: Storage, config: Config, app: str, remembered: Remembered
+) -> Inspection:
     """Asks the store a few small questions, whose number does not grow with its history."""
-    settings, claimant = config.apps[app], expected.claimant
+    settings, claimant = config.apps[app], remembered.claimant
     owner, names = await read_owner(store, settings.prefix), await listed_erasures(store)
-    drift = await find_drift(store, settings, expected.marks)
+    drift = await find_drift(store, settings, remembered.marks)
     # What a file asks depends on the prefix, so an app that has moved reads them all again.
-    known, erasures = expected.erasures if expected.marks else {}, {}
+    known, erasures = remembered.erasures if remembered.marks else {}, {}
     for name in names:
         is_known = name in known
         erasures[name] = known[name] if is_known else await _is_owed(store, name, settings.prefix)
     asked = {name for name, is_named in erasures.items() if is_named and not drift.is_empty}
     applied = await read_file(store, applied_path(settings.prefix)) if asked else None
-    return Found(
+    lost = claimant.lost_erasures(names, is_new=drift.is_empty and not owner)
+    return Inspection(
         owner=owner,
         drift=drift,
-        erasures=erasures,
+        erasures=dict.fromkeys(lost, True) | erasures,
         owes_erasure=bool(asked.difference(json.loads(applied or b"[]"))),
-        lost_erasures=claimant.lost_erasures(names, is_new=drift.is_empty and not owner),
+        lost_erasures=claimant.without_erasures(lost) if lost else None,
         objections=claimant.objections(owner, utc_now()),
     )
 
 
-async def look_closely(config: Config, app: str, expected: Expected, found: Found) -> None:
+async def add_inventory(
+    config: Config, app: str, remembered: Remembered, found: Inspection
+) -> None:
     """Takes an inventory. It also tells whose the tables are, if the store does not."""
     if found.drift.is_empty:
         found.inventory = empty_inventory(config.apps[app])
         return
-    found.inventory = await ask_inventory(config, app_spec(config, app), expected.months)
+    found.inventory = await ask_inventory(config, app_spec(config, app), remembered.months)
     if found.owner is None:
-        found.objections = expected.claimant.objections(found.inventory.writer, utc_now())
+        found.objections = remembered.claimant.objections(found.inventory.writer, utc_now())
 
 
-async def reconcile(
-    state: State, config: Config, app: str, *, before: tuple[RunRow, Storage] | None = None
-) -> None:
+async def reconcile(state: State, config: Config, app: str, run: RunRow | None = None) -> None:
     """Brings the state in line with the store, and tells of what that takes. `config` is deployed.
 
-    Before a run, it raises whatever keeps that run from the store.
+    Given a run that is about to start, it raises whatever keeps that run from the store.
     """
-    run = before[0] if before else None
-    run_id = run.id if run else None
+    run_id, name = run.id if run else None, config.apps[app].store
     try:
-        expected = await state.read(Expected.read, config, app)
-        if before:
-            found = await look(before[1], config, app, expected)
-        else:
-            name = config.apps[app].store
-            async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
-                found = await look(store, config, app, expected)
+        remembered = await state.read(Remembered.read, config, app)
+        patience = None if run else PATIENCE_SECONDS  # a run has its own time limit
+        async with asyncio.timeout(patience), open_store(config, name) as store:
+            found = await inspect_store(store, config, app, remembered)
         # An erasure may go on where only the list is short: it is how a lost list is made again.
         is_erasure = bool(run and run.trigger == "privacy")
         is_stopped = bool(found.objections or (found.lost_erasures and not is_erasure))
-        is_idle = expected.running in (None, run_id)
+        is_idle = remembered.running in (None, run_id)
         if found.drift and is_idle and not is_stopped:
-            await look_closely(config, app, expected, found)
+            await add_inventory(config, app, remembered, found)
     except (WatcherdError, TimeoutError) as error:
         if isinstance(error, StateError):
             raise
         await state.write(_record_fault, config, app, cannot_ask(config, app, error))
-        if before:
+        if run:
             raise
         return
-    if _is_news(expected, found):
-        await state.write(_record, config, app, expected, found, run_id)
-    if before and (found.objections or is_stopped):
+    if _is_news(remembered, found):
+        await state.write(_record, config, app, remembered, found, run_id)
+    if run and (found.objections or is_stopped):
         raise StoppedError(found.stop)
-    if before and found.drift.is_empty and found.erasures:  # loads apply the list themselves
+    if run and found.drift.is_empty and found.erasures:  # loads apply the list themselves
         applied = json.dumps(sorted(found.erasures)).encode()
-        await write_file(before[1], applied_path(config.apps[app].prefix), applied)
+        async with open_store(config, name) as store:
+            await write_file(store, applied_path(config.apps[app].prefix), applied)
 
 
 def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:
@@ -196,9 +197,8 @@ async def _reconcile_and_mend(state: State, config: Config, app: str) -> None:
 
 
 def cannot_ask(config: Config, app: str, error: Exception) -> str:
-    return (
-        f"Store '{config.apps[app].store}' cannot be asked. {error or 'It did not answer in time.'}"
-    )
+    cause = str(error) or "It did not answer in time."
+    return f"Store '{config.apps[app].store}' cannot be asked. {cause}"
 
 
 def store_faults(session: Session, apps: list[str]) -> list[str]:
@@ -215,41 +215,51 @@ async def _is_owed(store: Storage, name: str, prefix: str) -> bool:
     return erasure.spares is not None and prefix not in erasure.spares
 
 
-def _is_news(expected: Expected, found: Found) -> bool:
+def _is_news(remembered: Remembered, found: Inspection) -> bool:
     return bool(
         found.drift
         or found.owes_erasure
-        or found.stop != expected.fault
-        or not found.erasures.items() <= expected.erasures.items()
-        or (found.owner and found.owner.submits > expected.submits)
+        or found.stop != remembered.fault
+        or not found.erasures.items() <= remembered.erasures.items()
+        or (found.owner and found.owner.submits > remembered.submits)
     )
 
 
 def _record_fault(session: Session, config: Config, app: str, fault: str) -> None:
+    """Notes that the store cannot be asked, and tells of that if it lasts and no run will."""
     row = follow_target(session, config, app, utc_now())
     if row.store_fault != fault:
         log.warning("store not reconciled", app=app, cause=fault)
+    if row.store_fault and not pending_steps(session, config, [app]):
+        with bulletin(session, config, utc_now()) as news:
+            if not news.open_keys(f"step/{app}/"):
+                store_notices.unreachable(news, app, fault)
     row.store_fault = fault
 
 
 def _record(
-    session: Session, config: Config, app: str, expected: Expected, found: Found, run_id: int | None
+    session: Session,
+    config: Config,
+    app: str,
+    remembered: Remembered,
+    found: Inspection,
+    run_id: int | None,
 ) -> None:
     now = utc_now()
     row = follow_target(session, config, app, now)
     row.erasures = (row.erasures or {}) | found.erasures
-    if (row.submits, row.marks) != (expected.submits, expected.marks):
+    if (row.submits, row.marks) != (remembered.submits, remembered.marks):
         return  # a run or another look came between, and knows better
     with bulletin(session, config, now) as news:
-        if expected.running not in (None, run_id):
-            replaced = found.drift.replaced and f"Store '{config.apps[app].store}' has changed."
-            row.store_fault = found.stop or replaced or None
-            return
         row.store_fault = found.stop
         if store_notices.stop_judged(news, app, found.stop):
             repairs.resume(session, app, now)
+        if remembered.running not in (None, run_id):  # that run's result will say more
+            if found.drift.replaced and not found.stop:
+                row.store_fault = f"Store '{config.apps[app].store}' has changed."
+            return
         if not found.objections and (found.inventory or not found.lost_erasures):
-            _follow_store(session, config, news, row, expected, found, now)
+            _follow_store(session, config, news, row, remembered, found, now)
 
 
 def _follow_store(
@@ -257,8 +267,8 @@ def _follow_store(
     config: Config,
     news: Bulletin,
     row: AppRow,
-    expected: Expected,
-    found: Found,
+    remembered: Remembered,
+    found: Inspection,
     now: datetime,
 ) -> None:
     owner, changes = found.owner, store_notices.Changes(gone=found.drift.replaced)
@@ -268,14 +278,14 @@ def _follow_store(
         row.submits = owner.submits
     owed = {"erase"} if found.owes_erasure else set()
     if found.inventory:
-        is_back = went_back(expected, found.drift)
+        is_back = is_restored(remembered, found.drift)
         changes.lost = record_inventory(
-            session, config, row, found.inventory, now, went_back=is_back
+            session, config, news, row, found.inventory, now, is_restored=is_back
         )
         changes.is_empty = found.drift.is_empty
         row.needs_repair |= is_back or not repairs.was_given_up(session, row.name)
-        if is_back and expected.is_rewritten:
+        if is_back and remembered.is_rewritten:
             changes.rewrites = repairs.rewrites_to_redo(config, row)
             owed.update(changes.rewrites)
-    repairs.owe(session, config, row, owed, now)
+    repairs.require_rewrites(session, config, row, owed, now)
     store_notices.reconciled(news, row.name, config.apps[row.name].store, changes)

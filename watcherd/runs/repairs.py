@@ -1,25 +1,29 @@
 """Queues what a store lacks, cancels what must not be replayed, and tells of days left unbuilt."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import date, datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.contract.inventory import Inventory, Protection, StoredDay
+from watcherd.contract.inventory import Inventory, Protection
 from watcherd.contract.spec import PUBLISH, REWRITERS, AppSpec, Spec, process_of
 from watcherd.notify import store_notices
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs import lifecycle
-from watcherd.runs.batches import order_for_app
+from watcherd.runs.batches import Order, add_deliveries, order_for_app
 from watcherd.runs.erasures import queue_rewrite
 from watcherd.runs.inventories import record_inventory
 from watcherd.runs.ownership import StoppedError, protection_of
 from watcherd.runs.queueing import queue_fired
 from watcherd.runs.readiness import judge_days, pending_steps
 from watcherd.runs.specs import app_spec
-from watcherd.state.tables import AppRow, LoadRow, RunRow, StepRow, StoredDayRow
+from watcherd.runs.triggers import after_building
+from watcherd.state.conditions import IS_LOADABLE
+from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow, StoredDayRow
 from watcherd.state.watchers import is_paused
 
 REDONE = "redone"  # the request of a scrub that only repeats an earlier one
@@ -41,7 +45,9 @@ def after_run(
     current = app_spec(config, app)
     if (current.store, current.prefix) != (spec.app.store, spec.app.prefix):
         return  # it has moved meanwhile
-    lost = record_inventory(session, config, row, inventory, now)
+    if not news.open_keys(f"store/{app}/stopped"):  # a poll's passing trouble, during the run
+        row.store_fault = None
+    lost = record_inventory(session, config, news, row, inventory, now)
     store_notices.reconciled(news, app, config.apps[app].store, store_notices.Changes(lost=lost))
     # A run that stopped short waits for a person, or for its retry. A repair is not repeated.
     row.needs_repair = run.trigger != "repair" and not was_given_up(session, app)
@@ -51,6 +57,7 @@ def after_cancel(session: Session, config: Config, news: Bulletin, app: str) -> 
     """Leaves what a person has cancelled undone, and tells of the days that this leaves unbuilt."""
     if row := session.get(AppRow, app):
         row.needs_repair &= not was_given_up(session, app)
+        after_building(session, config, row, utc_now())
     tell_unbuilt(session, config, news, app)
 
 
@@ -68,18 +75,40 @@ def mend(session: Session, config: Config, news: Bulletin, app: str, now: dateti
     row, settings = session.get(AppRow, app), config.apps[app]
     if row is None or row.store_fault or is_paused(session, settings.watcher):
         return
-    queue_fired(session, config, app, (), now)
+    if config.loading_job(app):
+        queue_fired(session, config, app, (), now)
+    else:
+        _queue_lost_loads(session, config, app, now)
     if row.needs_repair and not pending_steps(session, config, [app]):
-        row.needs_repair, building = False, config.building_processes(app)
-        if days := _days_behind(session, app, building):
-            jobs = config.jobs_of(app).values()
-            sent = (p for p in settings.processes if process_of(p) == PUBLISH)
-            steps = [*building - {"loader"}, *(p for p in sent if any(j.runs(p) for j in jobs))]
-            run = order_for_app(config, app, "repair", steps).new_run(now)
-            # The dates start the app's jobs, which a table that is built whole should not.
-            run.dates = list(map(str, days)) if all((row.marks or {}).values()) else []
-            session.add(run)
+        row.needs_repair = False
+        if _days_behind(session, app):
+            steps = config.prompt_processes(app) - {"loader", "audit"}
+            session.add(_repair(config, app, steps).new_run(now))
+    after_building(session, config, row, now)
     tell_unbuilt(session, config, news, app)
+
+
+def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime) -> None:
+    """Loads them again for an app whose jobs would never come back to those dates."""
+    lost = (
+        select(DeliveryRow)
+        .join(LoadRow, LoadRow.period == DeliveryRow.period)
+        .where(LoadRow.status == "replaced", LoadRow.app == app, LoadRow.lost.is_not(None))
+        .where(DeliveryRow.watcher == config.apps[app].watcher, IS_LOADABLE)
+    )
+    deliveries, size = session.scalars(lost).all(), config.apps[app].batch_days
+    days = sorted({delivery.day for delivery in deliveries})
+    for start in range(0, len(days), size):
+        run = _repair(config, app, config.building_processes(app) | {"loader"}).new_run(now)
+        add_deliveries(session, run, [d for d in deliveries if d.day in days[start : start + size]])
+        session.add(run)
+
+
+def _repair(config: Config, app: str, steps: Collection[str]) -> Order:
+    """Orders those steps on the runtime of the job that runs them, if it has its own."""
+    order = order_for_app(config, app, "repair", list(steps))
+    jobs = (job for job in config.jobs_of(app).values() if any(map(job.runs, steps)))
+    return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
 
 
 def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> None:
@@ -90,7 +119,7 @@ def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> 
     is_explained = row.needs_repair or news.open_keys(f"step/{app}/")
     days = set(told)
     if not (is_explained or pending_steps(session, config, [app])):
-        days.update(_days_behind(session, app, config.building_processes(app)))
+        days.update(_days_behind(session, app))
         days.update(session.scalars(select(LoadRow.day).filter_by(status="queued", app=app)))
     if days:
         judged = judge_days(session, config, [app], days)
@@ -140,7 +169,7 @@ def rewrites_to_redo(config: Config, row: AppRow) -> list[str]:
     return [step for step in REWRITERS if owed[step]]
 
 
-def owe(
+def require_rewrites(
     session: Session, config: Config, row: AppRow, steps: Collection[str], now: datetime
 ) -> None:
     """Notes steps that must succeed before any other run, and queues those that no run has."""
@@ -201,6 +230,5 @@ def _still_scrubbed(now: Protection, row: AppRow) -> Protection:
     )
 
 
-def _days_behind(session: Session, app: str, building: set[str]) -> list[date]:
-    rows = session.scalars(select(StoredDayRow).filter_by(is_behind=True, app=app))
-    return sorted(r.day for r in rows if building & {*StoredDay.model_validate(r.stored).behind})
+def _days_behind(session: Session, app: str) -> list[date]:
+    return list(session.scalars(select(StoredDayRow.day).filter_by(is_behind=True, app=app)))

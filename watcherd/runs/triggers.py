@@ -16,7 +16,7 @@ from watcherd.runs import lifecycle
 from watcherd.runs.audit.scope import audit_zone
 from watcherd.runs.batches import add_deliveries, deliveries_for, order_for, queue_dates
 from watcherd.runs.readiness import judge_days
-from watcherd.state.tables import LoadRow, RunRow
+from watcherd.state.tables import AppRow, LoadRow, RunRow
 
 log = structlog.get_logger(__name__)
 
@@ -43,10 +43,34 @@ def after_success(session: Session, config: Config, run: RunRow, now: datetime) 
         if key in awaited and (days := {day for day in done if f"{key} {day}" not in run.announced})
     }
     run.announced = [*run.announced, *(f"{key} {d}" for key, days in fresh.items() for d in days)]
-    for name, job in jobs.items():
-        if days := {
-            day for trigger in job.triggers for day in fresh.get(trigger.success or "", ())
-        }:
+    if run.app and (row := session.get(AppRow, run.app)):
+        days = fresh.pop(success_key("app", run.app), set())
+        row.unannounced = sorted({*row.unannounced, *map(str, days)})
+        fresh |= _built_days(session, config, row)
+    _queue_awaiting(session, config, fresh, now)
+
+
+def after_building(session: Session, config: Config, app: AppRow, now: datetime) -> None:
+    """Starts the jobs of the days that have become built since their runs ended."""
+    _queue_awaiting(session, config, _built_days(session, config, app), now)
+
+
+def _built_days(session: Session, config: Config, app: AppRow) -> dict[str, set[date]]:
+    """Takes the days that are built now off the app's list, and gives them as its success."""
+    if not (app.unannounced and app.name in config.apps):
+        return {}
+    days = list(map(date.fromisoformat, app.unannounced))
+    judged = judge_days(session, config, [app.name], days)
+    taken = {day: one for (_, day), one in judged.items() if one.is_taken}
+    app.unannounced = [str(day) for day, one in taken.items() if not one.is_built]
+    return {success_key("app", app.name): {day for day, one in taken.items() if one.is_built}}
+
+
+def _queue_awaiting(
+    session: Session, config: Config, successes: dict[str, set[date]], now: datetime
+) -> None:
+    for name, job in config.all_jobs.items() if successes else ():
+        if days := {day for one in job.triggers for day in successes.get(one.success or "", ())}:
             queue_job(session, config, name, "success", job_days(config, name, now) or days, now)
 
 
@@ -65,13 +89,9 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
     done = [step.name for step in run.steps if step.status in lifecycle.DONE]
     for process in done:
         keys += [success_key("job", run.job, process), success_key("app", run.app, process)]
-    # A repair's steps may have had nothing to do, so only the app as a whole has succeeded.
-    successes = dict.fromkeys(() if run.trigger == "repair" else keys, days)
     if run.app in config.apps and config.building_processes(run.app).intersection(done):
-        judged = judge_days(session, config, [run.app], days)
-        built = {day for (_, day), one in judged.items() if one.is_taken and one.is_built}
-        successes[success_key("app", run.app)] = built
-    return successes
+        keys.append(success_key("app", run.app))  # it waits until each day is built
+    return dict.fromkeys(keys, days)
 
 
 def job_days(config: Config, name: str, now: datetime) -> list[date]:

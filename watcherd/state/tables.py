@@ -98,8 +98,11 @@ class AppRow(Row):
     store_fault: Mapped[str | None]  # why it cannot be asked, or written
     needs_repair: Mapped[bool] = mapped_column(default=False, server_default=false())
     submits: Mapped[int] = mapped_column(default=0, server_default="0")
+    # The dates that runs have worked on, and whose jobs start once they are built.
+    unannounced: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     # What no store may undo:
-    erasures: Mapped[dict[str, Any] | None]  # by file of the list: whether it asks for a run
+    # The files that its list of erasures must have, each true if it calls for an erase step here.
+    erasures: Mapped[dict[str, Any] | None]
     scrubbed: Mapped[dict[str, Any] | None]  # the columns
     rewrites: Mapped[list[str]] = mapped_column(default=list, server_default="[]")  # steps owed
 
@@ -113,7 +116,7 @@ class StoredDayRow(Row):
     app: Mapped[str] = mapped_column(primary_key=True)
     day: Mapped[date] = mapped_column(primary_key=True)
     stored: Mapped[dict[str, Any]]
-    is_behind: Mapped[bool]
+    is_behind: Mapped[bool]  # in a process that does not wait for a cron time or a person
 
 
 class LoadRow(Row):
@@ -134,6 +137,7 @@ class LoadRow(Row):
     status: Mapped[str]  # queued, accepted, or how the loader left it
     accepted: Mapped[str | None]  # a fingerprint that may shrink the period
     stored: Mapped[str | None]  # the fingerprint and reading settings of the rows in the store
+    lost: Mapped[dict[str, Any] | None]  # this row as it was when the store lost those rows
     reported: Mapped[bool] = mapped_column(default=True)
     run_id: Mapped[int | None]
     outcome: Mapped[dict[str, Any] | None]

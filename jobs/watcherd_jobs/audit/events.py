@@ -67,7 +67,7 @@ class EventDay:
     @property
     def obstacle(self) -> str | None:
         if self.is_cut:
-            return "Retention has dropped rows of this day."
+            return "Rows of this day have been dropped or lost."
         is_loaded = any(Period.from_key(key).day == self.day for key in self.loaded)
         return None if is_loaded else "None of the day's deliveries is loaded."
 

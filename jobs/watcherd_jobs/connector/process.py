@@ -60,7 +60,7 @@ class Work:
         return self.is_whole_table or day in self.dates or is_stale
 
     def periods(self, lineage: Lineage, table: str) -> Periods:
-        every = lineage.whole(table, self.dates | self.stale_dates)
+        every = lineage.all_periods(table, self.dates | self.stale_dates)
         return {day: {one for one in own if self.covers(day, one)} for day, own in every.items()}
 
     def files_in(self, table: Table | None) -> list[DataFile]:
@@ -110,7 +110,7 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
 
     commit_rejects(lake, app, files[app.table(REJECTS)], work.covers)
     for name in reversed(tables):
-        built = lineage.rebuilt(app.table(name), work.periods(lineage, app.table(name)))
+        built = lineage.records_after_build(app.table(name), work.periods(lineage, app.table(name)))
         lake.replace(
             app.table(name),
             schema=schemas[name],
@@ -118,7 +118,9 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
             partition_by=[EVENT_DATE, PERIOD],
             partitions=work.partitions(tables[name], files[app.table(name)]),
             files=files[app.table(name)],
-            built=lineage.replaced(app.table(name), built) if work.is_whole_table else built,
+            built=lineage.records_after_replace(app.table(name), built)
+            if work.is_whole_table
+            else built,
         )
     days = _day_totals(lake.table(app.table(XDM)), work.dates | work.stale_dates)
     return figures.model_copy(update={"days": days})

@@ -117,7 +117,7 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
 
     extent = Extent.of(spec)
     if extent.dates is None:
-        asked = lineage.whole(name, asked_dates(spec, before))
+        asked = lineage.all_periods(name, asked_dates(spec, before))
         changed = set().union(*lineage.stale(name).values(), *asked.values())
     else:
         changed = set(stored.periods_with_hits_on(extent.dates))
@@ -135,8 +135,15 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     partitions, old_files = _replaced(before, periods, extent, is_whole)
     dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
     kept_files = _kept_files(spark, lake, before, dates, old_files)
-    built = lineage.rebuilt(name, _rebuilt_pieces(lineage, extent, periods), duplicates.winners)
-    output.commit(written, mapped, partitions, lineage.replaced(name, built) if is_whole else built)
+    built = lineage.records_after_build(
+        name, _rebuilt_pieces(lineage, extent, periods), duplicates.winners
+    )
+    output.commit(
+        written,
+        mapped,
+        partitions,
+        lineage.records_after_replace(name, built) if is_whole else built,
+    )
 
     replaced = set(mapped.names)
     unavailable = {
@@ -164,9 +171,9 @@ def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[st
 def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) -> Periods:
     name = lineage.event_table
     if extent.dates is not None:
-        return lineage.whole(name, extent.dates)
+        return lineage.all_periods(name, extent.dates)
     rebuilt = set(periods)
-    every = lineage.whole(name, {*lineage.loads, *lineage.builds(name)})
+    every = lineage.all_periods(name, {*lineage.loads, *lineage.builds(name)})
     return {day: own & rebuilt for day, own in every.items() if own & rebuilt}
 
 

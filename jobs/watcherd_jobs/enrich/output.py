@@ -90,9 +90,9 @@ class Output:
     ) -> None:
         """Commits whole dates of a table that is built from tb_event."""
         name = self.spec.table
-        built = lineage.rebuilt(name, lineage.whole(name, dates))
+        built = lineage.records_after_build(name, lineage.all_periods(name, dates))
         if self.replaces_table(spec, mapped):
-            self.commit(parts, mapped, WHOLE_TABLE, lineage.replaced(name, built))
+            self.commit(parts, mapped, WHOLE_TABLE, lineage.records_after_replace(name, built))
         else:
             self.commit(parts, mapped, date_partitions(dates), built)
 

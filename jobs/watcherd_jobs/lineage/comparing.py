@@ -184,7 +184,7 @@ class Lineage:
 
     # The records for a commit.
 
-    def rebuilt(
+    def records_after_build(
         self, name: str, periods: Periods, winners: Mapping[str, Collection[str]] | None = None
     ) -> Builds:
         """Gives the dates' records once those periods have been built from what is there now."""
@@ -201,11 +201,11 @@ class Lineage:
             builds[day] = Built(pieces=kept | new, at=now)
         return builds
 
-    def whole(self, name: str, dates: Collection[date]) -> Periods:
+    def all_periods(self, name: str, dates: Collection[date]) -> Periods:
         """Gives every period that those dates have, or had."""
         return {day: {*self.sources(name, day), *self.pieces(name, day)} for day in dates}
 
-    def dropped(self, name: str, dates: Collection[date]) -> Builds:
+    def records_after_drop(self, name: str, dates: Collection[date]) -> Builds:
         """Gives the records of dates that are emptied on purpose, and so are not stale."""
         if self.app.development:  # there a date that has gone is like one that never ran
             return {day: Built() for day in dates}
@@ -216,10 +216,10 @@ class Lineage:
             builds[day] = Built(pieces={p: Piece(one, DROPPED) for p, one in sources.items()})
         return builds
 
-    def replaced(self, name: str, kept: Builds) -> Builds:
+    def records_after_replace(self, name: str, kept: Builds) -> Builds:
         """Gives the records of a table that is to hold only those dates."""
         upstream = self.loads if name == self.event_table else self.builds(self.event_table)
-        return self.dropped(name, {*self.builds(name), *upstream} - kept.keys()) | kept
+        return self.records_after_drop(name, {*self.builds(name), *upstream} - kept.keys()) | kept
 
 
 def refuse_to_replace(table: str, dates: Collection[date]) -> None:

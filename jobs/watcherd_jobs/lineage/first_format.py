@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from watcherd.contract.connector import PROFILE
@@ -74,6 +75,8 @@ def _of_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
     raw = _by(lineage.stored.table, PERIOD)
     stale |= {period for period, own in by_period.items() if _predate(own, raw.get(period, ()))}
 
+    had_rows = cache(partial(_had_rows, lineage, table.name))
+
     def piece(day: date, period: str, has_rows: bool) -> Piece | None:
         source = index[period].load_id if period in index and period not in stale else UNKNOWN
         if has_rows:
@@ -82,8 +85,9 @@ def _of_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
             return Piece(source, DROPPED)
         if period in by_period or not index[period].rows:  # it was built, and gave this date no row
             return Piece(source, _BUILD, tuple(winners.get(period, ())))
-        # A date with no row at all was dropped. Beside other rows, this period was never built.
-        return None if str(day) in by_date or period in stale else Piece(source, DROPPED)
+        # Unless its date was dropped, it gave no row or was never built. A new build shows which.
+        is_dropped = str(day) not in by_date and period not in stale and had_rows(day)
+        return Piece(source, DROPPED) if is_dropped else None
 
     builds = {}
     for day in {*lineage.loads, *map(date.fromisoformat, (*by_date, *expired))}:
@@ -109,6 +113,7 @@ def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
         files, sources = own.get(str(day), []), lineage.sources(table.name, day)
         is_stale = str(day) in stale or _predate(files, events.get(str(day), ()))
         is_dropped = not (files or is_stale) and has_every_date and str(day) in events
+        is_dropped = is_dropped and _had_rows(lineage, table.name, day)
         pieces = {
             period: Piece(
                 source if source in (_BUILD, DROPPED) and not is_stale else UNKNOWN,
@@ -119,6 +124,14 @@ def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
         at = max((file.added_at for file in files), default=0)
         builds[day] = Built(pieces=pieces, at=at, is_known=bool(pieces))
     return builds
+
+
+def _had_rows(lineage: "Lineage", name: str, day: date) -> bool:
+    """Says whether tb_loads knows of a time when that table had rows on the date."""
+    loads = lineage.table(lineage.app.table(LOADS))
+    files = loads.files(event_date=[str(day)]) if loads else []
+    rows = (row for file in files for row in lineage.lake.read(file).to_pylist())
+    return any(row["table_name"] == name and row.get("row_count") for row in rows)
 
 
 def _by(table: Table | None, column: str) -> dict[str, list[DataFile]]:

@@ -60,7 +60,7 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
     for day in {*lineage.loads, *expired, *lags}:
         periods = sorted(lineage.loads.get(day, ()))
         own = [period for period in periods if period in whole and period.startswith(str(day))]
-        lag = lags.get(day, {})
+        lag = _lag_of_expired(lineage, day, expired.get(day, ())) | lags.get(day, {})
         days[day] = StoredDay(
             fingerprints={period: index[period].fingerprint for period in own},
             loads={period: index[period].load_id for period in own},
@@ -73,6 +73,14 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
             },
         )
     return days
+
+
+def _lag_of_expired(lineage: Lineage, day: date, expired: Collection[str]) -> dict[str, str]:
+    """Finds a date whose events have gone as well as the raw rows that retention dropped."""
+    if not (expired and lineage.processes):
+        return {}
+    is_lost = lineage.pieces(lineage.event_table, day).keys().isdisjoint(expired)
+    return dict.fromkeys(lineage.app.builders, "stuck") if is_lost else {}
 
 
 def _samples(lineage: Lineage) -> dict[date, list[str]]:

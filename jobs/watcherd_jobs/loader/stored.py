@@ -264,6 +264,7 @@ def _required(lake: Lake, path: str) -> bytes:
     if content is None:
         raise JobError(
             f"The store lacks {path}, which tb_raw depends on. "
-            "A store must be copied or restored whole, with its _watcherd folder."
+            "A store must be copied or restored whole, with its _watcherd folder, and no other"
+            " program may change tb_raw."
         )
     return content

@@ -43,7 +43,7 @@ def drop_old_dates(lake: Lake, app: AppSpec) -> dict[str, int]:
                 expired = expired.model_copy(update={"raw_rows": expired.raw_rows | rows})
                 expired.save(lake, app.prefix)
             is_built = name in lineage.processes
-            built = lineage.dropped(name, set(map(_day_of, old))) if is_built else None
+            built = lineage.records_after_drop(name, set(map(_day_of, old))) if is_built else None
             replace_partitions(lake, table, [{column: value} for value in old], [], built)
             lost[name] = len(set(map(_day_of, old)))
             log.info("maintain: dates dropped from %s: %s", name, lost[name])

@@ -1,5 +1,6 @@
 """The state keeps a copy of what each store holds, in place of its own list of things to build."""
 
+import json
 from uuid import uuid4
 
 import sqlalchemy as sa
@@ -29,7 +30,9 @@ def upgrade() -> None:
         "apps", sa.Column("needs_repair", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     op.add_column("apps", sa.Column("submits", sa.Integer(), nullable=False, server_default="0"))
-    op.add_column("apps", sa.Column("rewrites", sa.JSON(), nullable=False, server_default="[]"))
+    for name in ("rewrites", "unannounced"):
+        op.add_column("apps", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("loads", sa.Column("lost", sa.JSON()))
     op.add_column("deliveries", sa.Column("earlier_records", sa.Integer()))
     op.add_column("deployments", sa.Column("live_since", sa.DateTime()))
     op.add_column(
@@ -42,3 +45,22 @@ def upgrade() -> None:
     op.execute("""UPDATE loads SET event_counts = NULL WHERE unbuilt LIKE '%"event"%'""")
     with op.batch_alter_table("loads") as loads:
         loads.drop_column("unbuilt")
+    _remember_scrubs()
+
+
+def _remember_scrubs() -> None:
+    """Takes each app's scrubbed columns from the version that its last scrub ran with."""
+    connection = op.get_bind()
+    scrubs = connection.exec_driver_sql(
+        "SELECT app, definition FROM steps JOIN runs ON id = run_id JOIN deployments"
+        " USING (app, version) WHERE name = 'scrub' AND steps.status = 'succeeded' ORDER BY id"
+    )
+    for app, definition in scrubs.all():
+        privacy, scrubbed = json.loads(definition).get("privacy") or {}, {}
+        for setting, kind in (("drop", "dropped"), ("hash", "hashed")):
+            given = privacy.get(setting) or []
+            names = [given] if isinstance(given, str) else given
+            bare = {str(name).strip().lower().removeprefix("post_") for name in names}
+            scrubbed[kind] = sorted({*bare, *(f"post_{name}" for name in bare)})
+        update = "UPDATE apps SET scrubbed = ? WHERE name = ?"
+        connection.exec_driver_sql(update, (json.dumps(scrubbed), app))
