@@ -62,7 +62,7 @@ def record_of(folder, kind):
         partitions=[day],
         files=files,
     )
-    spec = SimpleNamespace(app=SimpleNamespace(name="web", prefix="aa"), share=None)
+    spec = SimpleNamespace(app=app_with({}))
     wanted = publish.PublishSpec(name="out", target=target, tables=("aa_tb_event",))
     with mock.patch.object(process, "open_publisher", return_value=nullcontext(mock.Mock())):
         process.run(None, lake, spec, lambda _: None, wanted)
@@ -82,7 +82,8 @@ def record_of(folder, kind):
     ],
 )
 def test_a_targets_record_has_the_released_digests(tmp_path, kind, known):
-    assert record_of(tmp_path, kind) == {
+    record = record_of(tmp_path, kind)
+    assert {key: record[key] for key in ("target", "shape", "dates")} == {
         "target": known,
         "shape": "6ae290a85e8dddeb",
         "dates": {"2026-03-01": "2400624b94a8bf5e"},

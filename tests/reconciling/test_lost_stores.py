@@ -309,3 +309,15 @@ def test_a_table_that_a_bucket_has_lost_is_built_again(shop, servers, remote_pat
     assert "Gone from store 'lake': aa_tb_event." in shop.why_not(1)
     assert shop.once()
     assert (shop.why_not(1), shop.value("select count(*) from aa_tb_event")) == ("", 3)
+
+
+def test_an_erasure_names_the_published_dates_that_the_store_has_lost(shop):
+    shop.app["publish"] = {"out": {"store": "out"}}
+    shop.settings["stores"]["out"] = {"location": "out"}
+    shop.load(1)
+    shop.keep("lake")
+    shop.load(2, with_her=True)
+    shop.expire()
+    shop.put_back("lake")
+    shop.once()
+    assert "what 'out' has of 2026-03-03" in shop.do("erase", VISITOR, "--dry-run")

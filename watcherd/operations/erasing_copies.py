@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.connections.base import NotFoundError
@@ -20,11 +21,12 @@ from watcherd.connections.stores import open_store, store_place
 from watcherd.contract.copies import Copy, Destination
 from watcherd.contract.publish import LOADS, PublishSpec
 from watcherd.errors import WatcherdError
+from watcherd.feeds.wording import listed
 from watcherd.runs.deployments import with_definition
 from watcherd.runs.erasures import stores_used
 from watcherd.runs.publishing import publish_spec, target_credentials
 from watcherd.state.database import State
-from watcherd.state.tables import AppRow, DeploymentRow
+from watcherd.state.tables import AppRow, DeploymentRow, LoadRow
 
 _WITHOUT_HITS = (LOADS, "tb_audit")
 
@@ -61,6 +63,7 @@ async def unreached_copies(
         " it there. Unless that is a present target under another address, delete the copy."
         for where, own in sorted(tables.items())
     ]
+    notes += await state.read(_lost_but_published, config)
     stores = [
         (uri, prefix)
         for uri, prefix in history.homes
@@ -72,6 +75,21 @@ async def unreached_copies(
         f"Not erased: the {prefix}_ tables in {store}. No app of this erasure uses that store."
         " Erase with an app that does, or delete them and their folders under _watcherd and _dev."
         for store, prefix in sorted(stores)
+    ]
+
+
+def _lost_but_published(session: Session, config: Config) -> list[str]:
+    """Names the dates that a target may have from before its store lost them."""
+    days = defaultdict(set)
+    lost = select(LoadRow.app, LoadRow.day).where(LoadRow.lost.is_not(None))
+    for app, day in session.execute(lost):
+        days[app].add(day)
+    return [
+        f"Not erased: what '{target}' has of {listed(sorted(days[name]))}, which {name}'s store has"
+        " lost. Unless those deliveries load again, delete the dates there."
+        for name, app in config.apps.items()
+        if name in days
+        for target in app.publish
     ]
 
 

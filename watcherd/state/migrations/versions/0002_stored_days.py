@@ -52,8 +52,9 @@ def _remember_scrubs() -> None:
     """Takes each app's scrubbed columns from the version that its last scrub ran with."""
     connection = op.get_bind()
     scrubs = connection.exec_driver_sql(
-        "SELECT app, definition FROM steps JOIN runs ON id = run_id JOIN deployments"
-        " USING (app, version) WHERE name = 'scrub' AND steps.status = 'succeeded' ORDER BY id"
+        "SELECT app, deployments.definition FROM steps JOIN runs ON id = run_id"
+        " JOIN deployments USING (app, version)"
+        " WHERE name = 'scrub' AND steps.status = 'succeeded' ORDER BY id"
     )
     for app, definition in scrubs.all():
         privacy, scrubbed = json.loads(definition).get("privacy") or {}, {}
