@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from uuid import uuid4
 
-from sqlalchemy import ColumnElement, and_, case, select
+from sqlalchemy import ColumnElement, and_, bindparam, case, select
 from sqlalchemy.orm import Session, aliased
 
 from watcherd.config.model import Config
@@ -26,6 +26,7 @@ from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow
 
 # A table takes its new structure before more is added. Fresh deliveries go before a backfill.
 _PRIORITY = case({"deploy": 0, "privacy": 0, "user": 2, "upkeep": 3}, value=RunRow.trigger, else_=1)
+_ANY_DUE = select(RunRow.id).where(RunRow.due_at <= bindparam("now")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,9 @@ def next_run(
 
     One that is `passed_over` is still taken for its steps that have not failed.
     """
+    # It is asked every second, and building the whole query costs more than an idle daemon may.
+    if not early and session.scalar(_ANY_DUE, {"now": now}) is None:
+        return None
     running = session.execute(select(RunRow.lane, RunRow.runtime).filter_by(status="running")).all()
     busy, in_use = {lane for lane, _ in running}, Counter(runtime for _, runtime in running)
     full = {name for name, one in config.runtimes.items() if in_use[name] >= one.max_runs}
