@@ -65,6 +65,7 @@ def test_one_command_hands_the_tables_to_a_renamed_app(shop):
     shop.send(2)
     assert not shop.once()
     assert "belong to app 'web'" in shop.why_not(1, "site")
+    assert "watcherctl adopt site" in shop.do("status")
     assert shop.ctl("adopt", "site").code == 2  # it asks
     shop.do("adopt", "site", "--yes")
     assert shop.once()

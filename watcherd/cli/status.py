@@ -28,6 +28,8 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         console.print(plain(f"{unsent} unsent. {now.send_error or ''}"), style="yellow")
     for incident in now.incidents:
         console.print(plain(f"! {incident.title} (since {show_time(incident.since)})"), style="red")
+    for app, fault in now.store_faults.items():
+        console.print(plain(f"{app}: {' '.join(fault.splitlines())}"), style="red")
     for app in now.undeployed_apps:
         console.print(f"{app} has undeployed edits. See: watcherctl deploy {app}", style="yellow")
     for watcher in now.watchers:

@@ -16,7 +16,7 @@ from watcherd.notify.audit_blocks import verdict_text
 from watcherd.notify.periods import hours_text
 from watcherd.operations.status import RECENT, Incident, OpenDay, Status
 from watcherd.operations.workspace import Workspace
-from watcherd.state.tables import AppRow, AuditRow, RunRow
+from watcherd.state.tables import AuditRow, RunRow
 
 _WARNINGS = ("late", "volume", "file", "audit")
 
@@ -47,7 +47,7 @@ def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]
         ),
         *(_short_days(name, days) for name, days in short.items()),
         *(
-            _incident(workspace, config, incident)
+            _incident(workspace, config, now, incident)
             for incident in now.incidents
             if tuple(incident.key.split("/")[:2]) not in told_better
             and not incident.key.startswith(stale_verdicts)
@@ -98,7 +98,7 @@ def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern
     return found
 
 
-def _incident(workspace: Workspace, config: Config, incident: Incident) -> Concern:
+def _incident(workspace: Workspace, config: Config, now: Status, incident: Incident) -> Concern:
     """Its key reads EVENT/OWNER/WHAT."""
     event, owner, what, *_ = [*incident.key.split("/"), "", ""]
     watcher = config.audited_watcher(owner) if owner in config.apps else None
@@ -108,7 +108,7 @@ def _incident(workspace: Workspace, config: Config, incident: Incident) -> Conce
     elif event in ("connection", "file"):
         watcher, path = owner, f"/watchers/{owner}"
     elif event == "store" and what == "stopped":
-        detail = _store_fault(workspace, owner)
+        detail = now.store_faults.get(owner, "")
     elif event in ("delivery", "store") and watcher:
         path = f"/watchers/{watcher}/days/{what[:10]}"
     elif event == "audit":
@@ -117,11 +117,6 @@ def _incident(workspace: Workspace, config: Config, incident: Incident) -> Conce
         detail, path = run.error or "", f"/runs/{run.id}"
     tone: Literal["bad", "warning"] = "warning" if event in _WARNINGS else "bad"
     return Concern(tone, incident.title, detail, path, watcher, incident.since)
-
-
-def _store_fault(workspace: Workspace, app: str) -> str:
-    with workspace.state.reading() as session:
-        return session.scalar(select(AppRow.store_fault).filter_by(name=app)) or ""
 
 
 def _last_failure(workspace: Workspace, owner: str) -> RunRow | None:

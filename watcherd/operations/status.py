@@ -1,5 +1,6 @@
 """How things stand. It holds no hit data and no secret, so it is served without a token."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -14,7 +15,7 @@ from watcherd.operations.days import SkippedDay, skipped_days
 from watcherd.operations.watchers import WatcherInfo, list_watchers
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import undeployed_apps
-from watcherd.state.tables import DayRow, IncidentRow, ListCallsRow, OutboxRow, RunRow
+from watcherd.state.tables import AppRow, DayRow, IncidentRow, ListCallsRow, OutboxRow, RunRow
 
 RECENT = timedelta(days=7)
 
@@ -44,6 +45,7 @@ class Status:
     open_days: list[OpenDay]  # waiting, or left short in the last week
     skipped_days: list[SkippedDay]  # of the last week
     incidents: list[Incident]
+    store_faults: dict[str, str]  # by app: why its store stops it, or cannot be asked
     undeployed_apps: list[str]
     runs: dict[str, int]  # queued and running
     unsent_messages: int
@@ -65,12 +67,18 @@ def status(workspace: Workspace) -> Status:
             open_days=_open_days(session, workspace, now),
             skipped_days=skipped_days(session, workspace.config.watchers, since),
             incidents=[Incident(row.key, row.title, row.opened_at) for row in incidents],
+            store_faults=store_faults(session, workspace.config.apps),
             undeployed_apps=undeployed_apps(session, workspace.config),
             runs={s: session.scalar(count.filter_by(status=s)) or 0 for s in ("queued", "running")},
             unsent_messages=session.scalar(select(func.count(OutboxRow.id))) or 0,
             send_error=session.scalar(select(func.max(OutboxRow.error))),
             list_calls=_list_calls(session, now),
         )
+
+
+def store_faults(session: Session, apps: Collection[str]) -> dict[str, str]:
+    rows = session.execute(select(AppRow.name, AppRow.store_fault))
+    return {name: fault for name, fault in rows if fault and name in apps}
 
 
 def _recent_since(watcher: WatcherConfig, now: datetime) -> date:

@@ -143,7 +143,9 @@ async def add_inventory(
         found.objections = remembered.claimant.objections(found.inventory.writer, utc_now())
 
 
-async def reconcile(state: State, config: Config, app: str, run: RunRow | None = None) -> None:
+async def reconcile(
+    state: State, config: Config, app: str, run: RunRow | None = None, *, is_poll: bool = False
+) -> None:
     """Brings the state in line with the store, and tells of what that takes. `config` is deployed.
 
     Given a run that is about to start, it raises whatever keeps that run from the store.
@@ -163,7 +165,7 @@ async def reconcile(state: State, config: Config, app: str, run: RunRow | None =
     except (WatcherdError, TimeoutError) as error:
         if isinstance(error, StateError):
             raise
-        await state.write(_record_fault, config, app, cannot_ask(config, app, error))
+        await state.write(_record_fault, config, app, cannot_ask(config, app, error), is_poll)
         if run:
             raise
         return
@@ -201,11 +203,6 @@ def cannot_ask(config: Config, app: str, error: Exception) -> str:
     return f"Store '{config.apps[app].store}' cannot be asked. {cause}"
 
 
-def store_faults(session: Session, apps: list[str]) -> list[str]:
-    faults = select(AppRow.store_fault).where(AppRow.name.in_(apps))
-    return list(filter(None, session.scalars(faults)))
-
-
 async def _is_owed(store: Storage, name: str, prefix: str) -> bool:
     """Says whether a file of the list asks that prefix for an erase step."""
     try:
@@ -225,12 +222,12 @@ def _is_news(remembered: Remembered, found: Inspection) -> bool:
     )
 
 
-def _record_fault(session: Session, config: Config, app: str, fault: str) -> None:
+def _record_fault(session: Session, config: Config, app: str, fault: str, is_poll: bool) -> None:
     """Notes that the store cannot be asked, and tells of that if it lasts and no run will."""
     row = follow_target(session, config, app, utc_now())
     if row.store_fault != fault:
         log.warning("store not reconciled", app=app, cause=fault)
-    if row.store_fault and not pending_steps(session, config, [app]):
+    if is_poll and row.store_fault and not pending_steps(session, config, [app]):
         with bulletin(session, config, utc_now()) as news:
             if not news.open_keys(f"step/{app}/"):
                 store_notices.unreachable(news, app, fault)
@@ -251,6 +248,8 @@ def _record(
     if (row.submits, row.marks) != (remembered.submits, remembered.marks):
         return  # a run or another look came between, and knows better
     with bulletin(session, config, now) as news:
+        if found.stop and found.stop != row.store_fault:
+            log.error("app stopped", app=app, cause=found.stop)
         row.store_fault = found.stop
         if store_notices.stop_judged(news, app, found.stop):
             repairs.resume(session, app, now)

@@ -66,7 +66,7 @@ async def reconcile_apps(state: State, config: Config, name: str) -> None:
     """Compares the watcher's apps with their stores. A poll then queues what they lack."""
     config = await state.read(usable_production, config)
     for app in config.apps_of(name):
-        await reconciling.reconcile(state, config, app)
+        await reconciling.reconcile(state, config, app, is_poll=True)
 
 
 async def refresh_ledger(state: State, config: Config, name: str) -> None:
