@@ -103,7 +103,7 @@ async def _answer(
         config.audit_of(app)
     answer = await state.read(_judged, config, app, day, until)
     builder = config.audited_app(app)
-    if builder is None or not await state.read(_may_be_ready, config, builder, day):
+    if not (builder and (answer.ready or await state.read(_may_be_ready, config, builder, day))):
         return answer, False
     try:
         store = await _ask_store(workspace, config, builder, day, is_daemon=is_daemon)
