@@ -94,8 +94,11 @@ class Checker:
 
     def _cannot_be_built(self, day, incidents):
         model = self.model
-        for period in set(model.periods_of(day)) - model.state.skipped:
+        for period in model.periods_of(day):
             newest = model.state.seen.get(period)
+            # A skipped resend is held again once the store has lost the rows that stood for it.
+            if newest is None and period in model.state.skipped:
+                continue
             if newest is None:
                 return True
             earlier = (d for d in model.sent.values() if d.period == period)
