@@ -321,3 +321,13 @@ def test_an_erasure_names_the_published_dates_that_the_store_has_lost(shop):
     shop.put_back("lake")
     shop.once()
     assert "what 'out' has of 2026-03-03" in shop.do("erase", VISITOR, "--dry-run")
+
+
+def test_a_resend_that_was_held_while_the_store_was_away_keeps_its_incident(shop):
+    shop.load(1)
+    shop.keep("lake")
+    shutil.rmtree(shop.lake)
+    shop.load(1, count=1)
+    shop.put_back("lake")
+    assert shop.once()
+    assert (shop.incidents(), shop.counts(1)) == (["delivery/web/2026-03-02"], {3})

@@ -19,6 +19,7 @@ from watcherd.contract.spec import AppSpec, InventoryRequest
 from watcherd.notify import store_notices
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.data_plane import call_tool
+from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.ownership import read_file
 from watcherd.state.tables import (
     AppRow,
@@ -146,14 +147,16 @@ def record_inventory(
             load_id = before.get(load.day, stored).loads.get(load.period)
             if load.lost and _holds(stored, load.period, load.lost["stored"], load.lost["load_id"]):
                 _mark_found(session, config, load)
-                found.append(load.period)
+                found.append(load)
             # A restore may have undone a second reading of the same files, under other settings.
             elif load.stored and not _is_held(stored, load, load_id if is_restored else None):
                 _mark_lost(session, config, load, load_id)
                 lost.append(load.period)
     if found:
-        _unqueue(session, app, found)
-        store_notices.found_again(news, app, found)
+        _unqueue(session, app, [load.period for load in found if load.status != "queued"])
+        watcher = config.apps[app].watcher
+        settled = [load.period for load in found if not _is_set_aside(session, watcher, load)]
+        store_notices.found_again(news, app, settled)
     row.marks = {table: mark and mark.model_dump() for table, mark in inventory.marks.items()}
     row.months = dict(inventory.months)
     return lost
@@ -249,10 +252,15 @@ def _mark_found(session: Session, config: Config, load: LoadRow) -> None:
         watcher_row(session, watcher).swept_at = None
 
 
+def _is_set_aside(session: Session, watcher: str, load: LoadRow) -> bool:
+    """Says whether a period's resend still waits for a person."""
+    delivery = session.get(DeliveryRow, (watcher, load.period))
+    return load.status in SET_ASIDE and not (delivery and delivery.skip_reason)
+
+
 def _unqueue(session: Session, app: str, periods: Collection[str]) -> None:
     """Takes periods out of the waiting runs that were to load them again."""
-    queued = session.scalars(select(LoadRow.period).filter_by(status="queued", app=app))
-    spared = set(periods).difference(queued)
+    spared = set(periods)
     waiting = select(RunRow).filter_by(lane=app).where(RunRow.due_at.is_not(None))
     for run in session.scalars(waiting.where(RunRow.trigger.in_(("watcher", "repair")))):
         run.periods = [period for period in run.periods if period not in spared]

@@ -116,10 +116,9 @@ def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> 
     row, told = session.get(AppRow, app), store_notices.unbuilt_days(news, app)
     if row is None or row.store_fault or not config.apps[app].watcher:
         return
-    is_explained = row.needs_repair or news.open_keys(f"step/{app}/")
     days = set(told)
-    if not (is_explained or pending_steps(session, config, [app])):
-        days.update(_days_behind(session, app))
+    if not (news.open_keys(f"step/{app}/") or pending_steps(session, config, [app])):
+        days.update(() if row.needs_repair else _days_behind(session, app))
         days.update(session.scalars(select(LoadRow.day).filter_by(status="queued", app=app)))
     if days:
         judged = judge_days(session, config, [app], days)
