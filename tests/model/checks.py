@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 
+from sqlalchemy import select
+
 from tests.model.installation import private_values, visitor_id
 from tests.model.model import products, visitors
 from watcherd.operations.readiness import readiness
+from watcherd.state.tables import FaultRow
 
 
 class BrokenPromise(AssertionError):
@@ -76,7 +79,11 @@ class Checker:
     def when_idle(self):
         """Each day that could be built is, or an incident says why. Returns whether runs stop."""
         model, status = self.model, self.site.json("status")
-        incidents = {one["key"] for one in status["incidents"]}
+        # Faults that are found together share an incident, which has only the first one's key.
+        with self.site.workspace.state.reading() as session:
+            faults = session.execute(select(FaultRow.key, FaultRow.incident)).all()
+        shown = {one["key"] for one in status["incidents"]}
+        incidents = {key for key, incident in faults if incident in shown}
         about_store = any(key.startswith("store/web") for key in incidents)
         expect(about_store or not model.must_stop, f"the app must stop, but has only {incidents}")
         if about_store and model.may_stop:
@@ -261,9 +268,13 @@ class Checker:
         self.after_runs()
 
     def after_scrub(self):
-        """It reaches what the app writes now."""
+        """It reaches what the app writes now, but not a target's dates that the store lacks."""
         live = self.model.live
-        roots = (live.store, f"exports/{live.target}")
+        held = {
+            self.model.sent[int(number)].period for (number,) in self._rows("loader", "post_evar1")
+        }
+        has_all = held >= self.model.state.seen.keys()
+        roots = (live.store, f"exports/{live.target}") if has_all else (live.store,)
         written = {f"{root}/{table}" for root in roots for table in live.tables.values()}
         self._lingering |= {
             (folder, visitor, column)

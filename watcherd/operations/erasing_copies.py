@@ -63,12 +63,12 @@ async def unreached_copies(
         " it there. Unless that is a present target under another address, delete the copy."
         for where, own in sorted(tables.items())
     ]
-    notes += await state.read(_lost_but_published, config)
     stores = [
         (uri, prefix)
         for uri, prefix in history.homes
         if uri not in searched and await _may_have_files(config, f"{uri}/_watcherd/{prefix}")
     ]
+    notes += await state.read(_unheld_but_published, config, bool(stores))
     located = {prefix for uri, prefix in history.homes if uri not in searched}
     stores += [(f"the former store '{s}'", p) for s, p in history.lost_stores if p not in located]
     return notes + [
@@ -78,15 +78,16 @@ async def unreached_copies(
     ]
 
 
-def _lost_but_published(session: Session, config: Config) -> list[str]:
-    """Names the dates that a target may have from before its store lost them."""
+def _unheld_but_published(session: Session, config: Config, has_moved: bool) -> list[str]:
+    """Names the dates that a target may have from a former store, or from before a loss."""
     days = defaultdict(set)
-    lost = select(LoadRow.app, LoadRow.day).where(LoadRow.lost.is_not(None))
+    is_unheld = LoadRow.stored.is_(None) if has_moved else LoadRow.lost.is_not(None)
+    lost = select(LoadRow.app, LoadRow.day).where(is_unheld)
     for app, day in session.execute(lost):
         days[app].add(day)
     return [
-        f"Not erased: what '{target}' has of {listed(sorted(days[name]))}, which {name}'s store has"
-        " lost. Unless those deliveries load again, delete the dates there."
+        f"Not erased: what '{target}' has of {listed(sorted(days[name]))}, which {name}'s store"
+        " lacks. Unless those deliveries load, delete the dates there."
         for name, app in config.apps.items()
         if name in days
         for target in app.publish
