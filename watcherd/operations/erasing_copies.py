@@ -24,6 +24,7 @@ from watcherd.errors import WatcherdError
 from watcherd.feeds.wording import listed
 from watcherd.runs.deployments import with_definition
 from watcherd.runs.erasures import stores_used
+from watcherd.runs.ownership import read_owners
 from watcherd.runs.publishing import publish_spec, target_credentials
 from watcherd.state.database import State
 from watcherd.state.tables import AppRow, DeploymentRow, LoadRow
@@ -45,6 +46,11 @@ async def unreached_copies(
 ) -> list[str]:
     """Returns sentences. `searched` has the URIs of the stores whose notes are `noted`."""
     history = _history(state, config)
+    for name in config.stores:  # a lost state has forgotten them, but they name their owners
+        with suppress(WatcherdError):
+            async with open_store(config, name) as store:
+                uri = store_place(config, name).uri
+                history.homes.update((uri, prefix) for prefix in await read_owners(store))
     live = [copy for app in config.apps for copy in await _published_by(config, app)]
     left = [copy for copy in noted if copy.destination]
     left += [copy for copy in history.copies if not _is_among(copy, left)]
