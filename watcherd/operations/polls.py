@@ -10,6 +10,7 @@ from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import forget_loads
+from watcherd.state.conditions import IS_UNFINISHED
 from watcherd.state.tables import DayRow, DeliveryRow, RunRow, WatcherRow
 from watcherd.state.watchers import is_paused, requested_polls, watcher_row
 from watcherd.watching.polling import poll
@@ -49,8 +50,7 @@ def reset(workspace: Workspace, name: str) -> None:
 
 def _cancel_waiting_runs(session: Session, app: str) -> None:
     """Those that name periods. An erasure or a rebuild needs no ledger, and must go on."""
-    unfinished = RunRow.due_at.is_not(None) | (RunRow.status == "running")
-    for run in session.scalars(select(RunRow).where(RunRow.app == app, unfinished)):
+    for run in session.scalars(select(RunRow).where(RunRow.app == app, IS_UNFINISHED)):
         if run.status == "running":
             raise WatcherdError(f"Run {run.id} is running. Wait for it, or cancel it.")
         if run.periods:

@@ -22,7 +22,7 @@ from watcherd.runs.queueing import queue_fired
 from watcherd.runs.readiness import judge_days, pending_steps
 from watcherd.runs.specs import app_spec
 from watcherd.runs.triggers import after_building
-from watcherd.state.conditions import IS_LOADABLE
+from watcherd.state.conditions import IS_LOADABLE, IS_UNFINISHED
 from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow, StoredDayRow
 from watcherd.state.watchers import is_paused
 
@@ -141,8 +141,7 @@ def cancel_destructive(session: Session, app: str | None, before: datetime) -> l
     In an old copy of the state it may have run since, or have been cancelled. An erasure stays:
     the store's own list says what it removes.
     """
-    is_unfinished = RunRow.due_at.is_not(None) | (RunRow.status == "running")
-    runs = select(RunRow).where(is_unfinished, RunRow.created_at <= before, ~RunRow.dev)
+    runs = select(RunRow).where(IS_UNFINISHED, RunRow.created_at <= before, ~RunRow.dev)
     accepted = select(LoadRow).where(LoadRow.accepted.is_not(None), LoadRow.status != "loaded")
     if app:
         runs, accepted = runs.filter_by(app=app), accepted.filter_by(app=app)

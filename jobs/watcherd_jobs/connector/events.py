@@ -24,12 +24,12 @@ from watcherd_jobs.connector.standard import standard_groups
 from watcherd_jobs.connector.validation import reasons_to_reject
 from watcherd_jobs.connector.variables import Variables, column_for
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
-from watcherd_jobs.enrich.output import Sums, Written, date_of
+from watcherd_jobs.enrich.output import Sums, Written
 from watcherd_jobs.enrich.sources import EventFile, Reader
 from watcherd_jobs.enrich.zipping import Mapped, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.loader.stored import PERIOD
 
 

@@ -21,13 +21,7 @@ from watcherd_jobs.connector.shapes import Types
 from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
 from watcherd_jobs.connector.validation import refuse_unusable_limits
 from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
-from watcherd_jobs.enrich.output import (
-    WHOLE_TABLE,
-    Written,
-    date_of,
-    makes_way,
-    unbalanced,
-)
+from watcherd_jobs.enrich.output import WHOLE_TABLE, Written, makes_way, unbalanced
 from watcherd_jobs.enrich.scopes import scope_of
 from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, event_table
 from watcherd_jobs.enrich.zipping import build
@@ -35,7 +29,7 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.commit import refuse_changed_types
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage.comparing import Lineage, Periods
 from watcherd_jobs.loader.stored import PERIOD, REJECTS
 from watcherd_jobs.tasks import Progress, run_tasks

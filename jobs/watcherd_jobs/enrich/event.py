@@ -26,7 +26,6 @@ from watcherd_jobs.enrich.output import (
     Sums,
     Written,
     counts_of,
-    date_of,
     date_partitions,
     sums_of,
     unbalanced,
@@ -37,7 +36,7 @@ from watcherd_jobs.enrich.sources import RawFile, Reader, feed_columns, feed_inp
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
 from watcherd_jobs.loader.stored import PERIOD, Stored
 from watcherd_jobs.tasks import Progress, run_tasks

@@ -18,7 +18,7 @@ from watcherd_jobs.enrich.extent import drops_other_dates, sample_details
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table, TableInfo
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.loader.stored import PERIOD
 
@@ -202,10 +202,6 @@ def with_mapped(defaults: Mapping[str, pa.Array], mapped: pa.Table | None) -> pa
     """A mapped column replaces the default of its name, or is added."""
     own = {} if mapped is None else dict(zip(mapped.column_names, mapped.columns, strict=True))
     return pa.table({**defaults, **own})
-
-
-def date_of(file: DataFile) -> date:
-    return date.fromisoformat(file.partition[EVENT_DATE])
 
 
 def date_partitions(dates: Iterable[date]) -> list[Partition]:

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.enrich.event import EventPart
 from watcherd_jobs.enrich.groups import GROUP_IDS, HIT_ORDER, ID, OWN, Batch, Day, Grouper
-from watcherd_jobs.enrich.output import date_of
 from watcherd_jobs.enrich.product import ProductPart
 from watcherd_jobs.enrich.rollup_writing import narrow_grouped
 from watcherd_jobs.enrich.shuffling import gathered
@@ -16,7 +15,7 @@ from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, in_batc
 from watcherd_jobs.enrich.zipping import PART, Part, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage import Lineage
 
 _PERIODS = 24

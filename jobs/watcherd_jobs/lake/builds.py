@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
 from watcherd.contract.inventory import short_digest
-from watcherd_jobs.lake.files import EVENT_DATE, DataFile, periods_in
+from watcherd_jobs.lake.files import EVENT_DATE, DataFile, date_of, periods_in
 
 if TYPE_CHECKING:
     from watcherd_jobs.lake.store import Lake
@@ -75,9 +75,9 @@ def save_builds(
     gone, new = {file.path for file in removed}, defaultdict(list)
     for file in added:
         if EVENT_DATE in file.partition:
-            new[_date_of(file)].append(file.path)
+            new[date_of(file)].append(file.path)
     by_month = defaultdict(list)
-    for day in {*built, *new, *map(_date_of, removed)}:
+    for day in {*built, *new, *map(date_of, removed)}:
         by_month[f"{name}/_builds/{day.isoformat()[:7]}.json"].append(day)
     held = table.paths_by_date if table else {}
 
@@ -117,7 +117,3 @@ def _unknown(paths: Collection[str], entries: list[Built]) -> Built:
 
 def _digest(paths: Iterable[str]) -> str:
     return short_digest("\n".join(sorted(paths)).encode())
-
-
-def _date_of(file: DataFile) -> date:
-    return date.fromisoformat(file.partition[EVENT_DATE])

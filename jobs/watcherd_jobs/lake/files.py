@@ -47,6 +47,10 @@ class DataFile:
         return self.tag.startswith(XDM_TAG)
 
 
+def date_of(file: DataFile) -> date:
+    return date.fromisoformat(file.partition[EVENT_DATE])
+
+
 def periods_in(paths: Iterable[str]) -> set[str]:
     return {path.partition("period=")[2].partition("/")[0] for path in paths} - {""}
 

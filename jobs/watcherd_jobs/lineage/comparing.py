@@ -17,7 +17,7 @@ from watcherd.feeds.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.builds import DROPPED, Built, Piece
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.table import FORMAT_VERSION
 from watcherd_jobs.lineage import first_format
 from watcherd_jobs.loader.stored import PERIOD, Stored
@@ -121,7 +121,7 @@ class Lineage:
 
     def points_at_raw(self, events: DataFile) -> bool:
         """Says whether a file of tb_event was built from the rows that tb_raw has now."""
-        day, period = date.fromisoformat(events.partition[EVENT_DATE]), events.partition[PERIOD]
+        day, period = date_of(events), events.partition[PERIOD]
         piece = self.pieces(self.event_table, day).get(period)
         return piece is not None and piece.source == self.loads.get(day, {}).get(period)
 

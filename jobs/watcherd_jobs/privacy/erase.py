@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from watcherd.contract.privacy import PeriodCounts, PrivacyFigures
 from watcherd.contract.spec import Spec
-from watcherd_jobs.enrich.output import date_of
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.builds import save_builds
+from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import ERASED_REJECTS, PERIOD, own_path, rejects_by_period
 from watcherd_jobs.privacy.erased import Erased

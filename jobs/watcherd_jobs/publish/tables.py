@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from watcherd.feeds.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lake.files import EVENT_DATE
 
-EVENT_DATE = "event_date"
 PERIOD_DATE = "period_date"  # added to the loader's tables, which are kept by delivery
 
 Days = Mapping[date, Sequence[DataFile]]  # a date with no file is to be emptied

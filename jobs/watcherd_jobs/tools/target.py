@@ -8,8 +8,9 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.publish import TargetReply, TargetRequest
 from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.publish.process import open_publisher
-from watcherd_jobs.publish.tables import EVENT_DATE, Rows
+from watcherd_jobs.publish.tables import Rows
 from watcherd_jobs.tools.serving import serve
 
 
