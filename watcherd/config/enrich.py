@@ -18,7 +18,7 @@ from pydantic import (
 from watcherd.config.filters import FilterConfig, Sql, known_operator
 from watcherd.config.values import AnyCase, Identifier, LocalPath, OneOrMore, Section
 from watcherd.contract.base import Place
-from watcherd.contract.default_filters import DEFAULT_FILTERS
+from watcherd.contract.default_filters import DEFAULT_FILTERS, UPLOAD_FILTERS
 from watcherd.contract.enrich import (
     COMPARISONS,
     NEGATIONS,
@@ -173,7 +173,12 @@ class EnrichConfig(Section):
         (), max_length=MAX_FILTERS, description="A row stays if all of them are true."
     )
     default_filters_off: OneOrMore[Annotated[str, AfterValidator(_default_filter)]] = Field(
-        (), description=f"For `event`: Adobe's filters to turn off: {', '.join(DEFAULT_FILTERS)}."
+        (),
+        description="For `event`: default filters to turn off: "
+        f"{', '.join(name for name in DEFAULT_FILTERS if name not in UPLOAD_FILTERS)}.",
+    )
+    default_filters_on: OneOrMore[Annotated[str, AfterValidator(_default_filter)]] = Field(
+        (), description=f"For `event`: default filters to turn on: {', '.join(UPLOAD_FILTERS)}."
     )
     output: OutputConfig = Field(default_factory=OutputConfig, description="The table.")
 
@@ -211,6 +216,14 @@ class EnrichConfig(Section):
             raise ValueError(f"the output alias '{self.output.alias}' is taken. Choose another.")
         return self
 
+    @model_validator(mode="after")
+    def _on_or_off(self) -> Self:
+        if both := sorted({*self.default_filters_on} & {*self.default_filters_off}):
+            raise ValueError(
+                f"'{both[0]}' is in default_filters_on and default_filters_off. Take it out of one."
+            )
+        return self
+
     def table_name(self, process: str, prefix: str) -> str:
         return f"{prefix}_{self.output.table or 'tb_' + process}"
 
@@ -226,5 +239,7 @@ class EnrichConfig(Section):
             joins=tuple(join.to_spec(place_of_table, place_of_file) for join in self.joins),
             mapping=tuple(MappingSpec(**entry.model_dump()) for entry in self.mapping),
             filters=tuple(FilterSpec(name=f.reason, condition=f.condition) for f in self.filters),
-            default_filters_off=frozenset(self.default_filters_off),
+            default_filters_off=frozenset(
+                {*UPLOAD_FILTERS, *self.default_filters_off}.difference(self.default_filters_on)
+            ),
         )

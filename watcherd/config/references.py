@@ -51,9 +51,10 @@ def _names_in_apps(config: Config) -> Iterator[Fault]:
                 where = ("apps", name, process, "joins", index)
                 yield from missing_name((*where, "store"), join.store, config.stores)
                 yield from missing_name((*where, "connection"), join.connection, config.connections)
-            if settings.default_filters_off and process != "event":
-                key = ("apps", name, process, "default_filters_off")
-                yield key, "Adobe's filters apply to hits. Move this under `event`."
+            for setting in ("default_filters_off", "default_filters_on"):
+                if getattr(settings, setting) and process != "event":
+                    key = ("apps", name, process, setting)
+                    yield key, "Adobe's filters apply to hits. Move this under `event`."
 
 
 def _colliding_tables(config: Config) -> Iterator[Fault]:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from watcherd.contract.base import Message, Place
+from watcherd.contract.default_filters import UPLOAD_FILTERS
 
 Compression = Literal["zstd", "snappy", "gzip", "none"]
 
@@ -62,7 +63,7 @@ class EnrichSpec(Message):
     joins: tuple[JoinSpec, ...] = ()
     mapping: tuple[MappingSpec, ...] = ()
     filters: tuple[FilterSpec, ...] = ()
-    default_filters_off: frozenset[str] = frozenset()
+    default_filters_off: frozenset[str] = frozenset(UPLOAD_FILTERS)  # by default or by choice
 
     @property
     def computed(self) -> set[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd.contract.default_filters import DEFAULT_FILTERS
+from watcherd.contract.default_filters import DEFAULT_FILTERS, UPLOAD_FILTERS
 from watcherd_jobs.enrich.builtin.hits import Hits
 from watcherd_jobs.enrich.builtin.values import Numbers, is_among, numbers
 
@@ -30,8 +30,10 @@ def counted_rows(
     removes = {
         "excluded_hits": _is_set(hits.text("exclude_hit")),
         "background_hits": _is_set(hits.text("customer_perspective")),
-        "data_source_hits": numbers(is_among(hits.text("hit_source"), "5", "8", "9")),
-        "transaction_id_hits": numbers(is_among(hits.text("hit_source"), "7")),
+        **{
+            name: numbers(is_among(hits.text("hit_source"), *codes))
+            for name, codes in UPLOAD_FILTERS.items()
+        },
         "video_heartbeats": numbers(is_among(page_event, "53", "63")),
         DUPLICATE_HITS: is_duplicate,
     }

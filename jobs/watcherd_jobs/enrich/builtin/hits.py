@@ -8,6 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd.contract.default_filters import UPLOAD_SOURCES
 from watcherd.contract.spec import Weekday
 from watcherd.feeds.period import Period
 from watcherd_jobs.enrich.builtin.conversions import Conversions
@@ -126,7 +127,7 @@ class Hits:
 
     @cached_property
     def is_upload(self) -> pa.Array:
-        return is_among(self.text("hit_source"), "5", "7", "8", "9")
+        return is_among(self.text("hit_source"), *UPLOAD_SOURCES)
 
     @cached_property
     def conversions(self) -> Conversions:
