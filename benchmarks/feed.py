@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date, timedelta
 from decimal import Decimal
@@ -12,11 +12,12 @@ from pathlib import Path
 from isal import igzip
 from pydantic import TypeAdapter
 
+from watcherd import demo
 from watcherd.demo.columns import WIDE_COLUMNS
 from watcherd.demo.hits import Hit, Visit
 from watcherd.demo.packing import delivery_stem, encode_rows, write_delivery
 from watcherd.demo.shop import Shop
-from watcherd.demo.totals import Totals
+from watcherd.demo.totals import bounced_visits, count_totals
 from watcherd.feeds.period import Period
 
 WORK = Path(__file__).resolve().parents[1] / "build" / "benchmarks"
@@ -75,16 +76,20 @@ def hourly_feed(hits_per_hour: int) -> Feed:
         shop = replace(_shop(24 * hits_per_hour), first_day=DAY - timedelta(days=1), days=2)
         shop.write(folder / "deliveries", shop.periods[:-1], lookups=Shop(DAY).lookups)
         shop.write(folder / "last", shop.periods[-1:])
+        last = set(shop.hits_in(shop.periods[-1]))
         return {
-            "all": _sum([shop.totals(DAY, DAY)]),
-            "last": _sum([shop.totals(delivered=shop.periods[-1:])]),
+            "all": _metrics(shop, lambda hit: hit.day == DAY),
+            "last": _metrics(shop, last.__contains__),
         }
 
     return _kept(f"{hits_per_hour}-hourly", generate)
 
 
 def _kept(name: str, generate: Callable[[Path], dict[str, Metrics]]) -> Feed:
-    folder = WORK / "feeds" / name
+    """Generates the feed, unless this version of the generator has done so before."""
+    sources = (Path(__file__), *sorted(Path(demo.__file__).parent.glob("*.py")))
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    folder = WORK / "feeds" / f"{name}-{version[:8]}"
     truth = folder / "truth.json"
     if not truth.exists():
         print(f"Generating {folder}", flush=True)
@@ -103,25 +108,24 @@ def _daily_shop(hits: int) -> Shop:
 
 
 def _truth(shop: Shop) -> dict[str, Metrics]:
-    """A visitor has one country and one segment, so the groups' totals add up."""
+    def is_kept(hit: Hit) -> bool:
+        return hit.visit.visitor.town.country_code != FILTERED_COUNTRY
 
-    def group_of(hit: Hit) -> tuple[str, str | None]:
-        visitor = hit.visit.visitor
-        return visitor.town.country_code, shop.segments.get(visitor.customer_id or "")
+    def is_gold(hit: Hit) -> bool:
+        return is_kept(hit) and shop.segments.get(hit.visit.visitor.customer_id or "") == "gold"
 
-    groups = shop.totals_by(group_of)
-    kept = {group: totals for group, totals in groups.items() if group[0] != FILTERED_COUNTRY}
-    return {
-        "all": _sum(groups.values()),
-        "kept": _sum(kept.values()),
-        "gold": _sum(totals for (_, segment), totals in kept.items() if segment == "gold"),
-    }
+    parts = {"all": lambda _: True, "kept": is_kept, "gold": is_gold}
+    return {name: _metrics(shop, is_in_part) for name, is_in_part in parts.items()}
 
 
-def _sum(totals: Iterable[Totals]) -> Metrics:
-    rows = [asdict(one) for one in totals]
-    metrics = rows[0].keys() - {"custom_events"}
-    return {metric: Decimal(sum(row[metric] for row in rows)) for metric in metrics}
+def _metrics(shop: Shop, is_chosen: Callable[[Hit], bool]) -> Metrics:
+    """Totals the chosen hits. The sales "in visits" leave out uploads, as the roll-ups do."""
+    hits, bounced = list(filter(is_chosen, shop.hits)), bounced_visits(shop.hits)
+    totals = asdict(count_totals(hits, bounced))
+    del totals["custom_events"]
+    traffic = asdict(count_totals([hit for hit in hits if hit.is_traffic], bounced))
+    totals |= {f"{name} in visits": traffic[name] for name in ("orders", "units", "revenue")}
+    return {metric: Decimal(value) for metric, value in totals.items()}
 
 
 @cache

@@ -9,6 +9,7 @@ from deltalake import DeltaTable
 from benchmarks.feed import Metrics
 
 SALES = {"orders": "sum(orders)", "units": "sum(units)", "revenue": "sum(revenue)"}
+_IN_VISITS = {f"{metric} in visits": sql for metric, sql in SALES.items()}
 _PAGES = {"page_views": "sum(page_views)"}
 _VISITS = {"visits": "count(DISTINCT session_id)"}
 _VISITORS = {"visitors": "count(DISTINCT visitor_id)"}
@@ -17,8 +18,8 @@ METRICS = {
     "raw": {"rows": "count(*)"},
     "event": {"hits": "count(*)", **_PAGES, **_VISITS, **_VISITORS, **SALES},
     "product": {"units": SALES["units"], "revenue": SALES["revenue"]},
-    "session": {**_PAGES, **_VISITS, **_VISITORS, **SALES},
-    "visitor": {**_PAGES, **_VISITORS, **SALES},
+    "session": {**_PAGES, **_VISITS, **_VISITORS, **_IN_VISITS},
+    "visitor": {**_PAGES, **_VISITORS, **_IN_VISITS},
     "xdm": {"hits": "count(*)", "orders": "sum(commerce.purchases.value)"},
 }
 

@@ -28,15 +28,14 @@ COLUMNS = """
     date_trunc('week', wall_clock)::DATE AS week_start_date,
     make_timestamp(try_cast(post_cust_hit_time_gmt AS BIGINT) * 1000000) AS hit_time,
     hitid_high || '-' || hitid_low AS hit_id,
-    post_visid_high || '-' || post_visid_low AS visitor_id,
-    concat_ws('-', visitor_id, visit_num, visit_start_time_gmt) AS session_id,
+    CASE WHEN is_traffic THEN post_visid_high || '-' || post_visid_low END AS visitor_id,
+    visitor_id || '-' || visit_num || '-' || visit_start_time_gmt AS session_id,
     try_cast(visit_num AS INT) AS visit_number, try_cast(visit_page_num AS INT) AS hit_number,
-    (post_pagename IS NOT NULL OR post_page_url IS NOT NULL)::INT AS page_views,
+    (is_traffic AND coalesce(post_pagename, post_page_url) IS NOT NULL)::INT AS page_views,
     coalesce(is_order, false)::INT AS orders
 """
 COUNTED = """
-    exclude_hit = '0' AND customer_perspective = '0'
-    AND hit_source NOT IN ('5', '7', '8', '9') AND post_page_event NOT IN ('53', '63')
+    exclude_hit = '0' AND customer_perspective = '0' AND post_page_event NOT IN ('53', '63')
 """
 
 
@@ -65,6 +64,7 @@ def enrich(raw: Path, lookups: Path, event: Path) -> None:
     hits = f"""
         SELECT *, try_cast(date_time AS TIMESTAMP) AS wall_clock,
             ',' || post_event_list || ',' AS events,
+            hit_source NOT IN ('5', '7', '8', '9') AS is_traffic,
             contains(events, ',1,') AND duplicate_purchase = '0' AS is_order
         FROM '{raw}/*.parquet' WHERE {COUNTED}
     """

@@ -46,7 +46,6 @@ def enrich(spark: SparkSession, raw: DataFrame, lookups: Path) -> DataFrame:
     hits = raw.where(
         (F.col("exclude_hit") == "0")
         & (F.col("customer_perspective") == "0")
-        & ~F.col("hit_source").isin("5", "7", "8", "9")
         & ~F.col("post_page_event").isin("53", "63")
     )
     for column, file in LOOKUPS.items():
@@ -66,8 +65,10 @@ def enrich(spark: SparkSession, raw: DataFrame, lookups: Path) -> DataFrame:
 
 def derived() -> dict[str, Column]:
     visitor = ("post_visid_high", "post_visid_low")
+    visit = (*visitor, "visit_num", "visit_start_time_gmt")
     wall_clock = F.try_to_timestamp("date_time")
-    is_page_view = F.col("post_pagename").isNotNull() | F.col("post_page_url").isNotNull()
+    is_traffic = ~F.col("hit_source").isin("5", "7", "8", "9")
+    is_page_view = is_traffic & F.coalesce("post_pagename", "post_page_url").isNotNull()
     is_order = F.col("events").contains(",1,") & (F.col("duplicate_purchase") == "0")
     return {
         "event_date": F.to_date(wall_clock),
@@ -75,8 +76,8 @@ def derived() -> dict[str, Column]:
         "week_start_date": F.trunc(wall_clock, "week"),
         "hit_time": F.timestamp_seconds(F.col("post_cust_hit_time_gmt").try_cast("long")),
         "hit_id": F.concat_ws("-", "hitid_high", "hitid_low"),
-        "visitor_id": F.concat_ws("-", *visitor),
-        "session_id": F.concat_ws("-", *visitor, "visit_num", "visit_start_time_gmt"),
+        "visitor_id": F.when(is_traffic, F.concat_ws("-", *visitor)),
+        "session_id": F.when(is_traffic, F.concat_ws("-", *visit)),
         "visit_number": F.col("visit_num").try_cast("int"),
         "hit_number": F.col("visit_page_num").try_cast("int"),
         "page_views": is_page_view.cast("int"),

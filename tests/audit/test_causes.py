@@ -18,13 +18,12 @@ SHOP = Shop(date(2025, 6, 2), days=5, hits_per_day=1200, late_share=0.02)
 MISSING, REJECTED, NARROW, REPEATED, SOUND = SHOP.dates
 GAP = Period(MISSING, 14)
 METRICS = ("visitors", "visits", "orders", "units", "revenue")
-UPLOAD = {"orders": 1, "units": 3, "revenue": Decimal("250.50")}
 both = pytest.mark.parametrize("app", ["hourly", "daily"])
 
 
 def an_order(day):
     return next(
-        h for h in SHOP.hits if h.day == day and h.is_order and h.is_counted and not h.is_late
+        h for h in SHOP.hits if h.day == day and h.is_order and h.is_traffic and not h.is_late
     )
 
 
@@ -38,9 +37,6 @@ def deliver(folder, period, hits_and_rows):
         rows.append(row)
         if hit is ORDERS[REPEATED]:
             rows.append(row | {"hitid_low": "1"})
-        if hit is ORDERS[SOUND]:
-            sale = {"post_product_list": ";Voucher;3;250.50", "post_purchaseid": "uploaded"}
-            rows.append(row | sale | {"hitid_low": "2", "hit_source": "7"})
     write_delivery(folder, "shop", period, rows, columns=columns, lookups=SHOP.lookups)
 
 
@@ -180,10 +176,11 @@ def test_duplicate_purchases_that_adobe_counts(with_adobe, app):
 
 @both
 def test_data_source_hits(with_adobe, app):
-    natural = [h for h in SHOP.hits if h.day == SOUND and h.action.omission == "data_source"]
-    sales = [(ORDERS[SOUND], UPLOAD), *((hit, sale_of(hit)) for hit in natural if hit.is_order)]
-    restate, expected = plus(app, sales)
-    assert with_adobe(app, SOUND, restate=restate) == {"data_source_hits": expected}
+    def is_sent(hit):
+        return not hit.action.is_upload
+
+    expected = {metric: -amount for metric, amount in lost(app, SOUND, is_sent).items()}
+    assert with_adobe(app, SOUND, counts=is_sent) == {"data_source_hits": expected}
 
 
 @both

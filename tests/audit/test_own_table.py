@@ -26,9 +26,9 @@ def hits(time_of):
         [
             {
                 "When": time_of(hit),
-                "high": str(hit.visit.visitor.id_high),
-                "low": str(hit.visit.visitor.id_low),
-                "visit no": int(hit.visit.start.timestamp()),
+                "high": str(hit.visit.visitor.id_high) if hit.is_traffic else None,
+                "low": str(hit.visit.visitor.id_low) if hit.is_traffic else None,
+                "visit no": int(hit.visit.start.timestamp()) if hit.is_traffic else None,
                 "is_order": hit.is_order,
                 "Units": hit.units,
                 "amount": float(hit.revenue),

@@ -41,11 +41,13 @@ def rows(tmp_path_factory):
 
 
 def is_counted(row):
-    return (
-        row["exclude_hit"] == row["customer_perspective"] == "0"
-        and row["hit_source"] not in ("5", "7", "8", "9")
-        and row["post_page_event"] not in ("53", "63")
-    )
+    return row["exclude_hit"] == row["customer_perspective"] == "0" and row[
+        "post_page_event"
+    ] not in ("53", "63")
+
+
+def is_traffic(row):
+    return is_counted(row) and row["hit_source"] not in ("5", "7", "8", "9")
 
 
 def visit_of(row):
@@ -72,12 +74,13 @@ def custom_events_of(row):
 
 
 def adobe_totals(rows, all_rows):
-    sizes = Counter(visit_of(row) for row in all_rows if is_counted(row))
+    sizes = Counter(visit_of(row) for row in all_rows if is_traffic(row))
     hits = [row for row in rows if is_counted(row)]
     firsts = [row for row in hits if row["duplicate_purchase"] == "0"]
     orders = [row for row in firsts if 1 in events_in(row["post_event_list"], ",")]
     sold = [product for row in orders for product in products_of(row)]
-    visits = set(map(visit_of, hits))
+    traffic = list(filter(is_traffic, rows))
+    visits = set(map(visit_of, traffic))
     custom_events = defaultdict(Decimal)
     for row in firsts:
         for number, value in custom_events_of(row):
@@ -85,7 +88,7 @@ def adobe_totals(rows, all_rows):
     return Totals(
         rows=len(rows),
         hits=len(hits),
-        page_views=sum(bool(row["post_pagename"] or row["post_page_url"]) for row in hits),
+        page_views=sum(bool(row["post_pagename"] or row["post_page_url"]) for row in traffic),
         visits=len(visits),
         visitors=len({visit[:2] for visit in visits}),
         bounces=sum(sizes[visit] == 1 for visit in visits),

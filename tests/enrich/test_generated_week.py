@@ -44,17 +44,19 @@ def hit_id(hit):
 
 
 def visitor_id(hit):
-    return f"{hit.visit.visitor.id_high}-{hit.visit.visitor.id_low}"
+    return f"{hit.visit.visitor.id_high}-{hit.visit.visitor.id_low}" if hit.is_traffic else None
 
 
 def session_id(hit):
-    return f"{visitor_id(hit)}-{hit.visit.number}-{hit.visit.start.timestamp():.0f}"
+    visitor = visitor_id(hit)
+    return visitor and f"{visitor}-{hit.visit.number}-{hit.visit.start.timestamp():.0f}"
 
 
 def by_day(hits, key):
     groups = defaultdict(list)
     for hit in hits:
-        groups[hit.day, key(hit)].append(hit)
+        if hit.is_traffic:
+            groups[hit.day, key(hit)].append(hit)
     return groups
 
 
@@ -96,7 +98,7 @@ def test_events(week, counted):
     assert table(week, "event", *columns, *metrics, *SHOPPING) == Counter(
         (
             *(hit_id(hit), session_id(hit), hit.day, hit.wall_clock.hour, hit.time, hit.page_name),
-            *(hit.page_name is not None, hit.is_order, hit.units, hit.revenue),
+            *(hit.is_page_view, hit.is_order, hit.units, hit.revenue),
             *map(hit.custom_events.get, events),
             *shopping(hit),
         )
@@ -151,8 +153,12 @@ def test_visitors(week, counted):
 
 def test_every_table_reports_each_days_revenue(week, shop):
     expected = {day: totals.revenue for day, totals in shop.totals_by_day().items()}
+    of_visits = shop.totals_by(lambda hit: hit.is_traffic and hit.day)
+    of_visits = {day: of_visits[day].revenue for day in shop.dates}
+    assert of_visits != expected
     for process in ENRICH:
-        assert {day: t.revenue for day, t in week.figures[process].days.items()} == expected
+        found = {day: totals.revenue for day, totals in week.figures[process].days.items()}
+        assert found == (expected if process in ("event", "product") else of_visits)
     counts = week.figures["event"].counts
     assert counts.rows_in == len(shop.hits)
     assert sum(counts.filtered.values()) == sum(not hit.is_counted for hit in shop.hits)

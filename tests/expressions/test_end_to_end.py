@@ -127,12 +127,15 @@ def test_a_csv_as_a_spreadsheet_saves_it_reaches_all_four_tables(shop, built):
 def test_a_sessions_path_is_in_hit_order_and_its_filter_is_counted(shop, built):
     app, figures = built
     visits = {}
-    for hit in sorted((hit for hit in shop.hits if hit.is_counted), key=lambda hit: hit.position):
+    for hit in sorted((hit for hit in shop.hits if hit.is_traffic), key=lambda hit: hit.position):
         visits.setdefault((id(hit.visit), hit.day), []).append(hit.page_name)
     paths = [">".join(filter(None, pages)) for pages in visits.values() if len(pages) > 1]
 
     assert Counter(app.table("tb_session")["path"].to_pylist()) == Counter(paths)
-    assert figures["session"].counts.filtered == {"hits > 1": len(visits) - len(paths)}
+    assert figures["session"].counts.filtered == {
+        "hits > 1": len(visits) - len(paths),
+        "hits_without_session_id": sum(hit.action.is_upload for hit in shop.hits),
+    }
 
 
 def test_a_fault_in_the_last_process_changes_no_table(spark, built):

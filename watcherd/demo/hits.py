@@ -9,7 +9,7 @@ from watcherd.demo.catalogue import Device, Product, Source, Town
 
 Link = Literal["custom", "download", "exit"]
 # Why Adobe's reports leave a hit out.
-Omission = Literal["excluded", "background", "data_source", "heartbeat"]
+Omission = Literal["excluded", "background", "heartbeat"]
 
 # The shop's custom events, by number.
 SIGN_UP = 1  # a counter
@@ -68,6 +68,7 @@ class Action:
     search_term: str | None = None
     purchase_id: str | None = None
     is_duplicate_purchase: bool = False
+    is_upload: bool = False  # sent through Data Sources, not by a browser
     omission: Omission | None = None
 
 
@@ -91,10 +92,19 @@ class Hit:
         return self.action.omission is None
 
     @property
+    def is_traffic(self) -> bool:
+        """An upload counts for its sales and events, but makes no page view, visit or visitor."""
+        return self.is_counted and not self.action.is_upload
+
+    @property
     def page_name(self) -> str | None:
-        """None unless the hit is a page view."""
-        is_page_view = self.action.link is None and self.action.omission != "heartbeat"
-        return self.action.page if is_page_view else None
+        """None for a link or a heartbeat."""
+        is_page = self.action.link is None and self.action.omission != "heartbeat"
+        return self.action.page if is_page else None
+
+    @property
+    def is_page_view(self) -> bool:
+        return self.page_name is not None and not self.action.is_upload
 
     @property
     def is_order(self) -> bool:

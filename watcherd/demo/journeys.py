@@ -17,7 +17,7 @@ def journey(chance: Random) -> list[Action]:
     """Rare things are far more common here than in life, so that a small feed has them all."""
     kind = chance.choices(("visit", "staff", "upload"), (94, 3, 3))[0]
     if kind == "upload":
-        return [replace(_order(chance, [_line(chance)]), omission="data_source")]
+        return [replace(_order(chance, [_line(chance)]), is_upload=True)]
     actions = list(_visit(chance))
     if kind == "staff":
         return [replace(action, omission="excluded") for action in actions]

@@ -50,7 +50,7 @@ def spell_hit(hit: Hit, suite: str, received: datetime) -> dict[str, str]:
         "post_zip": NO_VALUE,
         "exclude_hit": "4" if omission == "excluded" else "0",
         "customer_perspective": "1" if omission == "background" else "0",
-        "hit_source": UPLOAD_SOURCES[hit.id_low % 4] if omission == "data_source" else "1",
+        "hit_source": UPLOAD_SOURCES[hit.id_low % 4] if hit.action.is_upload else "1",
         "duplicate_purchase": "1" if hit.action.is_duplicate_purchase else "0",
     }
 

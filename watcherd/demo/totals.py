@@ -23,14 +23,14 @@ class Totals:
 
 
 def bounced_visits(hits: Iterable[Hit]) -> set[Visit]:
-    sizes = Counter(hit.visit for hit in hits if hit.is_counted)
+    sizes = Counter(hit.visit for hit in hits if hit.is_traffic)
     return {visit for visit, size in sizes.items() if size == 1}
 
 
 def count_totals(hits: Collection[Hit], bounced: set[Visit]) -> Totals:
     """`bounced` comes from the whole feed: a visit that a range cuts is no bounce."""
     counted = [hit for hit in hits if hit.is_counted]
-    visits = {hit.visit for hit in counted}
+    visits = {hit.visit for hit in counted if hit.is_traffic}
     custom_events: dict[int, Decimal] = {}
     for hit in counted:
         for number, value in hit.custom_events.items():
@@ -38,7 +38,7 @@ def count_totals(hits: Collection[Hit], bounced: set[Visit]) -> Totals:
     return Totals(
         rows=len(hits),
         hits=len(counted),
-        page_views=sum(hit.page_name is not None for hit in counted),
+        page_views=sum(hit.is_page_view for hit in counted),
         visits=len(visits),
         visitors=len({visit.visitor for visit in visits}),
         bounces=len(visits & bounced),

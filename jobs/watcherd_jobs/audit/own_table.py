@@ -55,8 +55,8 @@ class OwnDay:
 
     def investigate(self, tally: Tally, evidence: Evidence) -> None:
         evidence.notes.append(
-            "Your table is counted as it is. Adobe's reports leave out excluded, background and"
-            " data-source hits, and the orders of duplicate purchases."
+            "Your table is counted as it is. Adobe's reports leave out excluded hits and the"
+            " orders of duplicate purchases, and count no visit or visitor for an uploaded row."
         )
 
     def _values(self, tally: Tally) -> dict[str, str]:
