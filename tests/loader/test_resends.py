@@ -48,7 +48,7 @@ def test_a_resend_replaces_its_period_and_leaves_old_and_new_dates_stale(app, fe
     app.run(steps=("event",))
     assert Lineage(app.lake, app.app).stale("aa_tb_event") == {}
 
-    (outcome,) = load(app, send(feed, 9, hits(1, "new")))
+    (outcome,) = load(app, send(feed, 9, hits(1, "new")), accepted={"2026-03-02T09"})
     assert (outcome.status, outcome.previous_rows) == ("loaded", 2)
     assert pages(app) == ["new0", "other0"]
     stale = Lineage(app.lake, app.app).stale("aa_tb_event")

@@ -110,7 +110,7 @@ class Checker:
                 return True
             earlier = (d for d in model.sent.values() if d.period == period)
             may_be_set_aside = period not in model.source or any(
-                map(newest.is_under_half_of, earlier)
+                newest.is_held_by(one) or newest.is_held_by(one, model.erased) for one in earlier
             )
             if may_be_set_aside and self.lacks(newest) and f"delivery/web/{period}" in incidents:
                 return True
@@ -154,7 +154,7 @@ class Checker:
         for period, old in before.items():
             new = self.held.get(period)
             expect(new and new.number >= old.number, f"tb_raw has lost its rows of {period}")
-            is_held = new.is_under_half_of(old) and new not in model.accepted
+            is_held = new.is_held_by(old, model.erased) and new not in model.accepted
             expect(not is_held, f"a shrunk resend of {period} was loaded unasked")
         for delivery, private in self._private.items():
             old = was_private.get(delivery)

@@ -35,6 +35,14 @@ class Delivery:
     def is_under_half_of(self, other):
         return len(self.hits) * 2 < len(other.hits)
 
+    def late_hits(self, erased=()):
+        return [hit for hit in self.hits if hit.day < self.day and hit.visitor not in erased]
+
+    def is_held_by(self, other, erased=()):
+        """Says whether it must wait to be accepted before it replaces the other."""
+        drops_late_hits = other.late_hits(erased) and not self.late_hits(erased)
+        return self.is_under_half_of(other) or bool(drops_late_hits)
+
 
 def period_of(day, hour):
     return str(day) if hour is None else f"{day}T{hour:02}"

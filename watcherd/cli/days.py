@@ -79,6 +79,9 @@ def accept(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="WATCHER_OR_APP")],
     period: PeriodArgument,
+    keep_late_hits: Annotated[
+        bool, typer.Option("--keep-late-hits", help="Keep the late hits that the resend lacks.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Let a held resend replace its period's rows."""
@@ -86,7 +89,7 @@ def accept(
     from watcherd.operations import periods
 
     workspace = found_workspace_of(context)
-    follow(workspace, periods.accept(workspace, name, period))
+    follow(workspace, periods.accept(workspace, name, period, keep_late_hits=keep_late_hits))
 
 
 def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:

@@ -109,6 +109,7 @@ class PeriodCounts(Message):
     raw_rows: int
     rejects: int
     erased: int
+    kept: int = 0
 
 
 class PrivacyFigures(Message):

@@ -11,15 +11,31 @@ from watcherd.contract.base import Message
 from watcherd.contract.inventory import Inventory
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
+from watcherd.feeds.wording import counted
 
 DeliveryStatus = Literal[
     "loaded",
     "unchanged",  # the store already held this fingerprint, read with these settings
     "damaged",
     "held_back",  # sound, but its day would be short
-    "shrunk",  # a resend with under half of the rows that it would replace, or older than they
+    "shrunk",  # a resend that is under half the size, is older, or lacks the late hits
     "replaced",  # its files changed while they were read
 ]
+
+
+class LateHits(Message):
+    """Sums up the hits of one date that came with a later period."""
+
+    hits: int = 0
+    orders: int = 0
+    revenue: Decimal = Decimal(0)
+
+    def __add__(self, other: "LateHits") -> "LateHits":
+        return LateHits(**{name: value + getattr(other, name) for name, value in self})
+
+    def __str__(self) -> str:
+        sales = f" ({counted(self.orders, 'order')}, revenue {self.revenue:,.2f})"
+        return counted(self.hits, "hit") + (sales if self.orders or self.revenue else "")
 
 
 class DeliveryOutcome(Message):
@@ -30,6 +46,8 @@ class DeliveryOutcome(Message):
     raw_rows: int = 0
     rejects: int = 0
     erased: int = 0  # the manifest's count is these three together
+    kept: int = 0  # further rows in tb_raw: late hits that only an earlier version had
+    late_hits: dict[date, LateHits] = Field(default_factory=dict)  # that a held resend lacks
     previous_rows: int | None = None  # set for a resend; erased ones included
     undecodable_values: int = 0
     added_columns: tuple[str, ...] = ()  # against the delivery before it
@@ -43,7 +61,7 @@ class LoaderFigures(Message):
 
     @property
     def rows_written(self) -> int | None:
-        return sum(one.raw_rows for one in self.deliveries if one.status == "loaded")
+        return sum(one.raw_rows + one.kept for one in self.deliveries if one.status == "loaded")
 
 
 class RowCounts(Message):

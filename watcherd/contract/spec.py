@@ -119,7 +119,8 @@ class Spec(Message):
 
     source_connection: str | None = None  # opens the URIs of the deliveries' files
     deliveries: tuple[Delivery, ...] = ()
-    accepted: frozenset[str] = frozenset()  # periods that may lose over half their rows
+    accepted: frozenset[str] = frozenset()  # periods whose resends load, whatever they lose
+    keeps_late_hits: frozenset[str] = frozenset()  # of those, the ones that keep them
     # By period: the records of an earlier version of the delivery, whether or not it loaded.
     earlier_records: dict[str, int] = Field(default_factory=dict)
     whole_days: bool = False  # hold back a day that a damaged delivery would leave short

@@ -53,7 +53,7 @@ class Account:
     not_loaded: int
     rejects: int
     erased: int
-    kept: int  # raw rows of earlier deliveries, whose resends are not loaded
+    kept: int  # raw rows of earlier deliveries, whose resends are not loaded; and kept late hits
     raw: int
     not_built: int
     filtered: dict[str, int]  # by reason, the largest first
@@ -134,7 +134,7 @@ def _stored_rows(load: LoadRow) -> int:
         return events.rows_in
     outcome = DeliveryOutcome.model_validate(load.outcome)
     is_of_stored_rows = outcome.status in ("loaded", "unchanged")
-    return outcome.raw_rows if is_of_stored_rows else outcome.previous_rows or 0
+    return (outcome.raw_rows if is_of_stored_rows else outcome.previous_rows or 0) + outcome.kept
 
 
 def _account(
@@ -155,6 +155,7 @@ def _account(
     raw, rejects = sum(one.raw_rows for one in outcomes), sum(one.rejects for one in outcomes)
     filtered = sum((Counter(one.filtered) for one in counts), Counter[str]())
     erased = sum(one.erased for one in outcomes)
+    kept += sum(one.kept for one in outcomes)
     return Account(
         delivered=not_loaded + rejects + erased + raw,
         not_loaded=not_loaded,

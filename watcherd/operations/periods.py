@@ -80,8 +80,13 @@ def undo_skip(workspace: Workspace, name: str, period: Period) -> list[Period]:
     return undone
 
 
-def accept(workspace: Workspace, name: str, period: Period) -> list[int]:
-    """Lets a held resend replace its period, in one app or in all of a watcher's. Returns runs."""
+def accept(
+    workspace: Workspace, name: str, period: Period, *, keep_late_hits: bool = False
+) -> list[int]:
+    """Lets a held resend replace its period, in one app or in all of a watcher's. Returns runs.
+
+    The late hits that it lacks are withdrawn, unless `keep_late_hits` is set.
+    """
     config, now = workspace.production(), utc_now()
     apps = list(config.apps_of(name)) if name in config.watchers else [name]
     run_ids = []
@@ -102,6 +107,7 @@ def accept(workspace: Workspace, name: str, period: Period) -> list[int]:
                     )
                 else:
                     load.accepted, load.status, is_accepted = load.fingerprint, "accepted", True
+                    load.keeps_late_hits = keep_late_hits
             if not is_accepted:
                 continue
             runs = queue_fired(session, config, app, [period.day], now)

@@ -38,6 +38,7 @@ class Claim:
     deliveries: tuple[Delivery, ...]
     stored: dict[str, str]  # by period: what the store holds, as far as the state knows
     accepted: frozenset[str]
+    keeps_late_hits: frozenset[str]
     earlier_records: dict[str, int]  # by period: the most that an earlier version had
     in_doubt: frozenset[date]  # to build again, since an earlier submit's figures may be lost
 
@@ -101,6 +102,7 @@ def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early
         is_shared = bool(arrived) and _has_productions_target(session, config, run)
         arrived = [(one, None) for one, load in arrived if not (is_shared and load and load.stored)]
     loads = [(delivery, load) for delivery, load in arrived if load]
+    accepted = [load for one, load in loads if load.accepted == one.fingerprint]
     return Claim(
         run=run,
         config=config,
@@ -109,7 +111,8 @@ def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early
         in_doubt=frozenset(in_doubt),
         deliveries=tuple(delivery for delivery, _ in arrived),
         stored={load.period: load.stored for _, load in loads if load.stored},
-        accepted=frozenset(load.period for one, load in loads if load.accepted == one.fingerprint),
+        accepted=frozenset(load.period for load in accepted),
+        keeps_late_hits=frozenset(load.period for load in accepted if load.keeps_late_hits),
         earlier_records=_earlier_records(session, config, run) if arrived else {},
     )
 

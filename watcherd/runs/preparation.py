@@ -52,6 +52,7 @@ async def prepare_spec(
         source_connection=sources.connection,
         deliveries=sources.deliveries,
         accepted=every_period if run.dev else claim.accepted,
+        keeps_late_hits=claim.keeps_late_hits,
         earlier_records=claim.earlier_records,
         whole_days=bool(claim.deliveries) and holds_whole_days(config, run.app) and not run.dev,
         short_days=await state.read(short_days, settings.watcher),

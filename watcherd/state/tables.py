@@ -135,7 +135,8 @@ class LoadRow(Row):
     fingerprint: Mapped[str]  # the version that `status` speaks of
     files_version: Mapped[str | None]
     status: Mapped[str]  # queued, accepted, or how the loader left it
-    accepted: Mapped[str | None]  # a fingerprint that may shrink the period
+    accepted: Mapped[str | None]  # a fingerprint that loads though it would be held
+    keeps_late_hits: Mapped[bool] = mapped_column(default=False, server_default=false())
     stored: Mapped[str | None]  # the fingerprint and reading settings of the rows in the store
     lost: Mapped[dict[str, Any] | None]  # this row as it was when the store lost those rows
     reported: Mapped[bool] = mapped_column(default=True)

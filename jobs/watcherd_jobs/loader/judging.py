@@ -1,11 +1,11 @@
 """Decides, from what the tasks found, which deliveries are committed. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 
-from watcherd.contract.result import DeliveryStatus
+from watcherd.contract.result import DeliveryStatus, LateHits
 from watcherd.contract.spec import RejectLimit, Spec
 from watcherd.feeds.delivery import Delivery
 from watcherd.feeds.wording import counted, listed
@@ -17,6 +17,15 @@ from watcherd_jobs.loader.stored import Record
 
 # Which fault speaks for a delivery that has several.
 _PRECEDENCE = ("passing", "replaced", "gone", "damaged")
+
+
+@dataclass(frozen=True)
+class KeptFile:
+    """Late hits of an earlier version of a delivery, copied into its new load."""
+
+    file: DataFile
+    columns: frozenset[str]
+    hours: set[datetime]
 
 
 @dataclass
@@ -32,6 +41,8 @@ class Load:
     cause: str | None = None
     # Of an earlier version that tb_raw lacks: retention has dropped it, or it never loaded.
     earlier_rows: int | None = None
+    late_hits: dict[date, LateHits] = field(default_factory=dict)  # that it would withdraw
+    kept_files: list[KeptFile] = field(default_factory=list)
 
     @property
     def period(self) -> str:
@@ -46,6 +57,10 @@ class Load:
         return sum(part.counts.rows for part in self.parts)
 
     @property
+    def kept(self) -> int:
+        return sum(one.file.rows for one in self.kept_files)
+
+    @property
     def rejects(self) -> int:
         return sum(part.counts.rejects for part in self.parts)
 
@@ -58,7 +73,7 @@ class Load:
         """Of the version that it replaces. Erased rows count, or they would pass for a loss."""
         if self.previous is None:
             return self.earlier_rows
-        return self.previous.rows + self.previous.erased if self.is_resend else None
+        return self.previous.delivered_rows if self.is_resend else None
 
     @property
     def undecodable_values(self) -> int:
@@ -66,7 +81,8 @@ class Load:
 
     @property
     def files(self) -> list[DataFile]:
-        return [file for part in self.parts for file in part.files]
+        own = [file for part in self.parts for file in part.files]
+        return own + [one.file for one in self.kept_files]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -76,12 +92,14 @@ class Load:
     def lookups(self) -> dict[str, str]:
         """Those inside its own archives win, as the others may be another hour's."""
         results = (*self.lookup_files, *self.parts)
-        return {name: content for result in results for name, content in result.lookups.items()}
+        own = {name: content for result in results for name, content in result.lookups.items()}
+        return self.previous.lookups | own if self.previous and self.kept_files else own
 
     @property
     def hours(self) -> dict[date, tuple[int, ...]]:
         by_date = defaultdict(list)
-        for hour in sorted({hour for part in self.parts for hour in part.counts.hours}):
+        own = {hour for part in self.parts for hour in part.counts.hours}
+        for hour in sorted(own.union(*(one.hours for one in self.kept_files))):
             by_date[hour.date()].append(hour.hour)
         return {day: tuple(hours) for day, hours in by_date.items()}
 
@@ -111,17 +129,24 @@ def _verdict(load: Load, spec: Spec) -> tuple[DeliveryStatus, str | None]:
         return "replaced" if fault.kind == "replaced" else "damaged", fault.cause
     if cause := _damage(load, spec.app.feed.max_rejects):
         return "damaged", cause
+    if load.period not in spec.accepted and (causes := list(_causes_to_hold(load))):
+        return "shrunk", f"{_name(load.delivery)} {'. It '.join(causes)}."
+    return "loaded", None
+
+
+def _causes_to_hold(load: Load) -> Iterator[str]:
     rows, old_rows = load.rows + load.erased, load.previous_rows or 0
-    if rows * 2 < old_rows and load.period not in spec.accepted:
-        return "shrunk", (
-            f"{_name(load.delivery)} was sent again with {counted(rows, 'row')}, under half "
-            f"of the {old_rows:,} that it would replace."
+    if rows * 2 < old_rows:
+        yield (
+            f"was sent again with {counted(rows, 'row')}, under half "
+            f"of the {old_rows:,} that it would replace"
         )
     # The ledger keeps resends in order, but it may have been lost.
-    is_older = load.previous and load.is_resend and load.delivery.sent_at < load.previous.sent_at
-    if is_older and load.period not in spec.accepted:
-        return "shrunk", f"{_name(load.delivery)} is older than the delivery that it would replace."
-    return "loaded", None
+    elif load.previous and load.is_resend and load.delivery.sent_at < load.previous.sent_at:
+        yield "is older than the delivery that it would replace"
+    if load.late_hits:
+        losses = listed([f"{day} would lose {hits}" for day, hits in load.late_hits.items()])
+        yield f"lacks the late hits of the delivery that it would replace: {losses}"
 
 
 def _damage(load: Load, limit: RejectLimit) -> str | None:

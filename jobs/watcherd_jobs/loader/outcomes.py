@@ -31,15 +31,18 @@ def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
 
 def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
     counted = load.previous if load.previous and load.status == "unchanged" else load
+    in_store = load.previous if load.previous and load.status != "loaded" else load
     before, now = set(columns_before), set(load.columns)
     return DeliveryOutcome(
         period=load.period,
         fingerprint=load.delivery.fingerprint,
         status=load.status,
         cause=load.cause,
-        raw_rows=counted.rows,
+        raw_rows=load.rows if counted is load else counted.rows - counted.kept,
         rejects=counted.rejects,
         erased=counted.erased,
+        kept=in_store.kept,
+        late_hits=load.late_hits if load.status == "shrunk" else {},
         previous_rows=load.previous_rows,
         undecodable_values=counted.undecodable_values,
         added_columns=tuple(name for name in load.columns if before and name not in before),

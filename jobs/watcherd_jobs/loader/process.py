@@ -12,6 +12,7 @@ from watcherd.feeds.period import Period
 from watcherd.feeds.wording import counted
 from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.chunks import Target
 from watcherd_jobs.loader.judging import Load, judge
 from watcherd_jobs.loader.outcomes import outcomes
@@ -62,12 +63,14 @@ def run(
     if passing := [x.fault.cause for x in due if x.fault and x.fault.kind == "passing"]:
         lake.discard(file for load in due for file in load.files)
         raise PassingError(passing[0])
+    late_hits.count_dropped(spark, stored, spec, due)
     judge(due, spec)
     warn_of_absent(spec.app.feed, {name for load in due for name in load.columns})
     lake.discard(file for load in due if load.status != "loaded" for file in load.files)
 
-    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     sound = [load for load in due if load.status == "loaded"]
+    late_hits.keep(spark, stored, spec, screen, sound)
+    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     if not stored.feed_columns:
         _seek_approval(approve, lake, sound)
     if sound or not stored.table:
@@ -142,4 +145,5 @@ def _log(outcome: DeliveryOutcome) -> None:
     else:
         rows, rejects = counted(outcome.raw_rows, "row"), counted(outcome.rejects, "reject")
         erased = f", {outcome.erased:,} erased" if outcome.erased else ""
-        log.info("loader: %s %s: %s, %s%s", period, status, rows, rejects, erased)
+        kept = f", {counted(outcome.kept, 'late hit')} kept" if outcome.kept else ""
+        log.info("loader: %s %s: %s, %s%s%s", period, status, rows, rejects, erased, kept)

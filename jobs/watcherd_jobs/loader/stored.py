@@ -26,6 +26,7 @@ from watcherd_jobs.lake.store import own_folder
 RAW = "tb_raw"
 REJECTS = "tb_rejects"
 PERIOD = "period"  # the partition column of both
+KEPT_PART = 9999  # the part number of kept late hits, which follow a delivery's own rows
 ERASED_REJECTS = "stale/erase.json"  # the periods whose records still count erased rejects
 
 
@@ -62,6 +63,8 @@ class Record(Message):
     rows: int
     rejects: int
     erased: int = 0
+    kept: int = 0  # of the rows: late hits that only an earlier version of the delivery had
+    kept_columns: tuple[str, ...] = ()  # the columns that those came with
     undecodable_values: int
     hours: dict[date, tuple[int, ...]]  # the wall-clock hours that have hits
     timezone: str | None = None  # the suite's, if it was known
@@ -69,6 +72,11 @@ class Record(Message):
     @property
     def dates(self) -> frozenset[date]:
         return frozenset(self.hours)
+
+    @property
+    def delivered_rows(self) -> int:
+        """Counts the sound rows that the delivery itself had, erased ones included."""
+        return self.rows - self.kept + self.erased
 
 
 class Held(NamedTuple):
@@ -204,6 +212,10 @@ class Stored:
             self._headers[record.header] = tuple(text.split("\t"))
         return self._headers[record.header]
 
+    def columns_in(self, record: Record, file: DataFile) -> tuple[str, ...]:
+        """Gives the columns that a file's hits were delivered with."""
+        return record.kept_columns if is_kept(file) else self.columns(record)
+
     def _read(self, period: str, load_id: str) -> Record:
         content = _required(self.lake, record_path(self.prefix, period, load_id))
         return Record.model_validate_json(content)
@@ -251,6 +263,11 @@ def replace_periods(
 
 def raw_tag(load_id: str, part: int, chunk: int) -> str:
     return f"{load_id}.{part:04}.{chunk:05}"
+
+
+def is_kept(file: DataFile) -> bool:
+    """Says whether a file of tb_raw holds late hits of an earlier version of its delivery."""
+    return f".{KEPT_PART}." in file.tag
 
 
 def load_id_in(tag: str) -> str:

@@ -20,7 +20,7 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.builds import save_builds
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.loader.stored import ERASED_REJECTS, PERIOD, own_path, rejects_by_period
+from watcherd_jobs.loader.stored import ERASED_REJECTS, PERIOD, is_kept, own_path, rejects_by_period
 from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search
 from watcherd_jobs.privacy.holdings import Holding, holdings
@@ -122,7 +122,8 @@ def _with_erased_rejects(holding: Holding) -> list[str]:
 def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
     rows: Counter[str] = Counter()
     for file, positions in found.files_in(raw):
-        rows[file.partition[PERIOD]] += len(positions)
+        # A kept late hit is none of the rows that the delivery's manifest counts.
+        rows[file.partition[PERIOD]] += 0 if is_kept(file) else len(positions)
     # By what tb_rejects holds now, so that a crash after its commit loses no count.
     stale = _with_erased_rejects(raw)
     rejects = rejects_by_period(raw.lake, raw.prefix, stale)
@@ -131,7 +132,8 @@ def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
         left = record.rejects
         if record.period in stale:
             left = min(left, rejects[record.period])
-        if erased := rows[record.period] + record.rejects - left:
+        erased = rows[record.period] + record.rejects - left
+        if erased or record.period in rows:
             counts = {"rejects": left, "erased": record.erased + erased}
             records.append(record.model_copy(update=counts))
     rewrite_raw(spark, raw, _removals(raw, found), records)
@@ -145,7 +147,10 @@ def _counts(lineage: Lineage) -> dict[str, PeriodCounts]:
         stale = set().union(*lineage.stale(lineage.event_table).values())
     return {
         record.period: PeriodCounts(
-            raw_rows=record.rows, rejects=record.rejects, erased=record.erased
+            raw_rows=record.rows - record.kept,
+            rejects=record.rejects,
+            erased=record.erased,
+            kept=record.kept,
         )
         for record in filter(None, map(lineage.stored.record, stale))
     }

@@ -39,7 +39,7 @@ def drop_old_dates(lake: Lake, app: AppSpec) -> dict[str, int]:
         if old:
             if name == app.table(RAW):
                 records = filter(None, map(lineage.stored.record, old))
-                rows = {record.period: record.rows + record.erased for record in records}
+                rows = {record.period: record.delivered_rows for record in records}
                 expired = expired.model_copy(update={"raw_rows": expired.raw_rows | rows})
                 expired.save(lake, app.prefix)
             is_built = name in lineage.processes

@@ -1,11 +1,11 @@
 """Puts changed files in the place of a table's own."""
 
 import secrets
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE, new_path
 from watcherd_jobs.lineage.comparing import Builds, Lineage
-from watcherd_jobs.loader.stored import PERIOD, Record, Stored, load_id_in, record_path
+from watcherd_jobs.loader.stored import PERIOD, Record, Stored, is_kept, load_id_in, record_path
 from watcherd_jobs.privacy.holdings import Holding
 from watcherd_jobs.tasks import run_tasks
 
@@ -85,10 +85,13 @@ def rewrite_raw(
         for file in holding.table.files(period=load_ids)
     ]
     files = run_tasks(spark, partial(_reloaded, lake), items, size=lambda item: item.file.size)
-    by_period = groupby(files, lambda file: file.partition[PERIOD])
-    rows = {period: sum(file.rows for file in own) for period, own in by_period}
+    rows, kept = Counter[str](), Counter[str]()
+    for file in files:
+        rows[file.partition[PERIOD]] += file.rows
+        kept[file.partition[PERIOD]] += file.rows if is_kept(file) else 0
     for old in records:
-        new = old.model_copy(update={"load_id": load_ids[old.period], "rows": rows[old.period]})
+        counts = {"rows": rows[old.period], "kept": kept[old.period]}
+        new = old.model_copy(update={"load_id": load_ids[old.period], **counts})
         lake.write_bytes(
             record_path(prefix, new.period, new.load_id), new.model_dump_json().encode()
         )

@@ -44,6 +44,10 @@ class Skipping(OfPeriod):
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
 
 
+class Accepting(OfPeriod):
+    keep_late_hits: bool = Field(False, description="Keep the late hits that the resend lacks.")
+
+
 @api.get("/watchers")
 def list_watchers(workspace: Workspace, given: Arguments) -> list[watchers.WatcherInfo]:
     """List the watchers."""
@@ -104,8 +108,8 @@ def unskip(workspace: Workspace, given: OfPeriod) -> Done:
 
 
 @api.post("/watchers/{watcher}/days/{date}/accept")
-def accept(workspace: Workspace, given: OfPeriod) -> Done:
-    """Let a resend that is held for being much smaller replace its period."""
+def accept(workspace: Workspace, given: Accepting) -> Done:
+    """Let a held resend replace its period."""
     period = Period(given.date, given.hour)
-    run_ids = periods.accept(workspace, given.watcher, period)
+    run_ids = periods.accept(workspace, given.watcher, period, keep_late_hits=given.keep_late_hits)
     return Done(f"Accepted the resend of {period}.", tuple(run_ids))

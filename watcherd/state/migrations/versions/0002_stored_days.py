@@ -33,6 +33,10 @@ def upgrade() -> None:
     for name in ("rewrites", "unannounced"):
         op.add_column("apps", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
     op.add_column("loads", sa.Column("lost", sa.JSON()))
+    op.add_column(
+        "loads",
+        sa.Column("keeps_late_hits", sa.Boolean(), nullable=False, server_default=sa.false()),
+    )
     op.add_column("deliveries", sa.Column("earlier_records", sa.Integer()))
     op.add_column("deployments", sa.Column("live_since", sa.DateTime()))
     op.add_column(

@@ -1,0 +1,188 @@
+"""Counts the late hits that a resend would withdraw, and carries over those that are to be kept.
+
+A late hit happened before the period that delivered it. Adobe leaves such hits out of a file that
+is reprocessed after five days, so tb_raw may have the only copy.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from operator import methodcaller
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watcherd.contract.result import LateHits
+from watcherd.contract.spec import Spec
+from watcherd_jobs.enrich.builtin.columns import filled
+from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
+from watcherd_jobs.enrich.builtin.filters import FILTER_COLUMNS, counted_rows
+from watcherd_jobs.enrich.builtin.hits import TIME_COLUMNS, Hits
+from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
+from watcherd_jobs.enrich.sources import RawFile, Reader, raw_files
+from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.loader.chunks import Target
+from watcherd_jobs.loader.judging import KeptFile, Load
+from watcherd_jobs.loader.stored import KEPT_PART, RAW, Stored, is_kept
+from watcherd_jobs.privacy.screen import Screen
+from watcherd_jobs.tasks import run_tasks
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_SALES = [column for column in EVENT_COLUMNS if column.name in ("orders", "revenue")]
+
+
+def count_dropped(spark: "SparkSession", stored: Stored, spec: Spec, loads: Sequence[Load]) -> None:
+    """Tells each resend that has none of the stored version's late hits what it would withdraw."""
+    reader = Reader(stored.lake, spec.app)
+    jobs = [
+        _Count(reader, raw, before)
+        for load in loads
+        if load.period not in spec.accepted and (before := _dropped_before(load))
+        for raw in _readable(stored, load)
+        if not is_kept(raw.file)
+    ]
+    by_period: dict[str, dict[date, LateHits]] = defaultdict(dict)
+    results = run_tasks(spark, methodcaller("run"), jobs, size=lambda job: job.raw.file.size)
+    for job, found in zip(jobs, results, strict=True):
+        days = by_period[job.raw.record.period]
+        days |= {day: one + days.get(day, LateHits()) for day, one in found.items()}
+    for load in loads:
+        load.late_hits = dict(sorted(by_period[load.period].items()))
+
+
+def keep(
+    spark: "SparkSession", stored: Stored, spec: Spec, screen: Screen, loads: Sequence[Load]
+) -> None:
+    """Copies into each load the hits that were kept before, and those that the spec now keeps."""
+    reader = Reader(stored.lake, spec.app)
+    jobs: list[_Copy] = []
+    owners = []
+    for load in loads:
+        before = _dropped_before(load) if load.period in spec.keeps_late_hits else None
+        has_kept = load.previous and load.previous.kept
+        for raw in _readable(stored, load) if before or has_kept else ():
+            if cutoff := datetime.max if is_kept(raw.file) else before:
+                own = [file for file in load.files if file.table == spec.app.table(RAW)]
+                target = Target(stored.lake, spec.app.prefix, load.period, load.load_id)
+                resent = [RawFile(file, raw.record, frozenset(load.columns), 0) for file in own]
+                jobs.append(_Copy(reader, raw, cutoff, resent, screen, target, len(jobs)))
+                owners.append(load)
+    results = run_tasks(spark, methodcaller("run"), jobs, size=lambda job: job.raw.file.size)
+    for load, kept in zip(owners, results, strict=True):
+        load.kept_files += [kept] if kept else []
+
+
+def _dropped_before(load: Load) -> datetime | None:
+    """Gives the time before which the stored version has hits and its resend has none.
+
+    An hour's file may still have the last seconds of the hour before, and none of earlier days.
+    """
+    if not (load.previous and load.is_resend) or load.fault:
+        return None
+    period = load.delivery.period
+    old, new = _first_hour(load.previous.hours), _first_hour(load.hours)
+    starts = (datetime.combine(period.day, time(hour)) for hour in (period.hour or 0, 0))
+    return next((start for start in starts if old < start <= new), None)
+
+
+def _first_hour(hours: dict[date, tuple[int, ...]]) -> datetime:
+    firsts = (datetime.combine(day, time(min(own))) for day, own in hours.items())
+    return min(firsts, default=datetime.max)
+
+
+def _readable(stored: Stored, load: Load) -> list[RawFile]:
+    """Lists the stored version's files, less any that were deleted by hand."""
+    files = raw_files(stored, [load.period])
+    gone = stored.lake.missing([raw.file for raw in files if not raw.file.in_production])
+    return [raw for raw in files if raw.file not in gone]
+
+
+def _hits_before(reader: Reader, raw: RawFile, before: datetime, columns: Collection[str]) -> Hits:
+    hits = reader.hits(raw, {*columns, *TIME_COLUMNS})
+    return hits.take(np.flatnonzero(numbers(pc.less(hits.wall_clock, before))))
+
+
+@dataclass(frozen=True)
+class _Count:
+    reader: Reader
+    raw: RawFile
+    before: datetime
+
+    def run(self) -> dict[date, LateHits]:
+        """Orders and revenue are by the default rules, without the app's mappings and filters."""
+        columns = {*FILTER_COLUMNS, *(name for column in _SALES for name in column.reads)}
+        hits = _hits_before(self.reader, self.raw, self.before, columns)
+        event = self.reader.app.enrich.get("event")
+        filters_off = event.default_filters_off if event else ()
+        found = {}
+        for day in pc.unique(hits.event_date).to_pylist():
+            own = hits.take(np.flatnonzero(numbers(pc.equal(hits.event_date, day))))
+            counted = own.take(counted_rows(own, np.zeros(own.count, bool), filters_off)[0])
+            sums = {
+                name: pc.sum(values).as_py() for name, values in filled(_SALES, counted).items()
+            }
+            found[day] = LateHits(hits=own.count, **sums)
+        return found
+
+
+@dataclass(frozen=True)
+class _Copy:
+    reader: Reader
+    raw: RawFile
+    before: datetime
+    resent: list[RawFile]
+    screen: Screen
+    target: Target
+    number: int
+
+    def run(self) -> KeptFile | None:
+        hits = _hits_before(self.reader, self.raw, self.before, ())
+        if not hits.count:
+            return None
+        rows = self.reader.lake.read(self.raw.file).take(hits.raw_rows - self.raw.first_row)
+        columns = self._scrubbed({name: whole(rows[name]) for name in rows.column_names})
+        rows = pa.table(columns | {HIT_DATE: hits.event_date})
+        is_wanted = pa.array(~self._is_resent(rows, hits))
+        if not is_wanted.true_count:
+            return None
+        file = self.target.write_raw(rows.filter(is_wanted), KEPT_PART, self.number)
+        hours = pc.unique(pc.floor_temporal(hits.wall_clock.filter(is_wanted), unit="hour"))
+        return KeptFile(file, self.raw.columns, set(hours.to_pylist()))
+
+    def _scrubbed(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+        """Brings the rows to the privacy settings that their new record names.
+
+        A hash cannot be undone, so a column that is no longer hashed is left empty.
+        """
+        screen, hashed = self.screen, set(self.raw.record.reading.hashed_columns)
+        plain = {name: values for name, values in columns.items() if name not in hashed}
+        still_hashed = hashed.intersection(screen.hashed, columns) - screen.dropped
+        return screen.scrubbed(plain) | {name: columns[name] for name in still_hashed}
+
+    def _is_resent(self, rows: pa.Table, hits: Hits) -> Numbers:
+        """Marks the hits that the resend carries itself, by the columns that both versions have."""
+        found = np.zeros(hits.count, bool)
+        first, last = pc.min_max(hits.event_date).as_py().values()
+        for other in self.resent:
+            dates = other.file.hit_dates
+            shared = sorted(self.raw.columns & other.columns)
+            if shared and dates and dates[0] <= last and first <= dates[1]:
+                theirs = self.reader.lake.read(other.file, shared)
+                keys = _keys(rows, shared, hits), _keys(theirs, shared, hits)
+                found |= numbers(pc.is_in(*keys))
+        return found
+
+
+def _keys(rows: pa.Table, columns: Sequence[str], like: Hits) -> pa.Array:
+    """Gives each hit's identity, or all its values where it has none."""
+    held = [name for name in columns if name in rows.column_names]
+    hits = Hits(rows.select(held), np.arange(rows.num_rows), like.origin)
+    if not hits.identity.null_count:
+        return hits.identity
+    values = (hits.text(name).fill_null("") for name in columns)
+    return pc.coalesce(hits.identity, pc.binary_join_element_wise(*values, "\t"))
