@@ -152,6 +152,8 @@ def _shrunk(run: RunRow, watcher: str, shrunk: Sequence[DeliveryOutcome]) -> Not
     whys = {
         "losing over half the rows"
         if one.raw_rows * 2 < (one.previous_rows or 0)
+        else "lacking late hits"
+        if one.late_hits
         else "being older"
         for one in shrunk
     }
@@ -166,12 +168,20 @@ def _shrunk(run: RunRow, watcher: str, shrunk: Sequence[DeliveryOutcome]) -> Not
                 rows=tuple((_when(s), f"{s.previous_rows:,}", f"{s.raw_rows:,}") for s in shown),
                 numbers_from=1,
             ),
+            *(Paragraph(text=one.cause) for one in shown if one.late_hits and one.cause),
             Paragraph(text="The old rows stay. If the resend is right, let it replace them:"),
             Verbatim(text="\n".join(f"watcherctl accept {run.app} {s.period}" for s in shown)),
+            *_how_to_keep_late_hits(run, [one for one in shown if one.late_hits]),
             Paragraph(text="If it is wrong, give it up and keep the old rows:"),
             Verbatim(text=f"watcherctl skip {watcher} {shown[0].period} --reason '...'"),
         ),
     )
+
+
+def _how_to_keep_late_hits(run: RunRow, held: Sequence[DeliveryOutcome]) -> list[Block]:
+    why = "Adobe drops a file's late hits when it is reprocessed after five days. To keep them:"
+    commands = (f"watcherctl accept {run.app} {one.period} --keep-late-hits" for one in held)
+    return [Paragraph(text=why), Verbatim(text="\n".join(commands))] if held else []
 
 
 def _how_to_read_log(run: RunRow) -> Verbatim:
