@@ -183,3 +183,58 @@ def test_an_empty_date_counts_as_dropped_only_if_it_once_had_rows(old, had_rows,
     if not had_rows:
         DeltaTable(old.folder / "lake/aa_tb_loads").delete(f"event_date = '{FIRST}'")
     assert "event" in getattr(stored_days(lineage(old))[FIRST], lag)
+
+
+# Which dates the rebuild takes on. The archive's one run built both, at 01:47 under version 1.
+
+RUN_FORGOTTEN = "DELETE FROM steps; DELETE FROM runs;"
+
+
+def deployed(version, at, *, replaces, edit, live):
+    """SQL for a further version, which has the first one's mapping unless it has an edit."""
+    edited = "json_set(definition, '$.week_start', 'monday')" if edit else "definition"
+    return (
+        f"INSERT INTO deployments SELECT app, {version}, {edited}, 0, {replaces},"
+        f" '2026-12-31 {at}:00.000000' FROM deployments WHERE version = 1;"
+        f"UPDATE deployments SET live = 0; UPDATE deployments SET live = version = {live};"
+    )
+
+
+EARLIER = "UPDATE deployments SET created_at = '2026-12-31 01:00:00.000000' WHERE version = 1;"
+EDITED_AFTER = deployed(2, "02:00", replaces=1, edit=True, live=2)
+EDITED_BEFORE = EARLIER + deployed(2, "01:30", replaces=1, edit=True, live=2)
+ROLLED_BACK = EARLIER + deployed(2, "01:30", replaces=1, edit=True, live=1)
+BUILT_BY_SECOND = "UPDATE runs SET version = 2;"
+HISTORIES = {
+    "no edit": ("", True),
+    "no edit, and the run is forgotten": (RUN_FORGOTTEN, True),
+    "an edit since": (EDITED_AFTER, False),
+    "an edit since, and the run is forgotten": (EDITED_AFTER + RUN_FORGOTTEN, False),
+    "an edit since, under which the run's audit was tried": (EDITED_AFTER + BUILT_BY_SECOND, False),
+    "an edit that was undone": (
+        EDITED_AFTER + deployed(3, "02:10", replaces=2, edit=False, live=3),
+        True,
+    ),
+    "an edit before": (EDITED_BEFORE + BUILT_BY_SECOND, True),
+    "an edit before, and the run is forgotten": (EDITED_BEFORE + RUN_FORGOTTEN, True),
+    "a rollback before": (ROLLED_BACK, True),
+    "a rollback since": (ROLLED_BACK + BUILT_BY_SECOND, False),
+    "a rollback at an unknown time": (ROLLED_BACK + RUN_FORGOTTEN, False),
+    "a state that is younger than the tables": (
+        "UPDATE deployments SET created_at = '2026-12-31 02:00:00.000000';"
+        "UPDATE runs SET started_at = '2026-12-31 02:00:01.000000';",
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("history", HISTORIES)
+def test_only_dates_that_surely_have_the_deployed_settings_are_to_be_rebuilt(old, history):
+    script, is_due = HISTORIES[history]
+    change_state(old, script)
+    with in_process(StandIn()):
+        old.do("rebuild", "web", "--pause")
+        assert old.once()
+    [rebuild] = old.json("status")["rebuilds"]
+    expected = (2, []) if is_due else (0, [str(FIRST), str(SECOND)])
+    assert (rebuild["left"], rebuild["edited"]) == expected

@@ -1,12 +1,23 @@
-"""The `status` command."""
+"""The `status` and `rebuild` commands."""
+
+from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import AsJson, console, found_workspace_of, plain, print_json
+from watcherd.cli.context import (
+    AsJson,
+    config_of,
+    console,
+    found_workspace_of,
+    plain,
+    print_json,
+    used_workspace,
+)
 from watcherd.clock import show_time
 from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.wording import counted, given_up
 from watcherd.notify.periods import hours_text
+from watcherd.operations import rebuilding
 from watcherd.operations import status as operation
 from watcherd.operations.status import OpenDay
 
@@ -32,6 +43,8 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         console.print(plain(f"{app}: {' '.join(fault.splitlines())}"), style="red")
     for app in now.undeployed_apps:
         console.print(f"{app} has undeployed edits. See: watcherctl deploy {app}", style="yellow")
+    for rebuild in now.rebuilds:
+        _show(rebuild)
     for watcher in now.watchers:
         console.print(f"\n{watcher.name}: {watcher.state}", style="bold")
         lines = [f"Last poll: {show_time(watcher.last_poll) or 'never'}"]
@@ -52,6 +65,39 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         ]
         for line in lines:
             console.print(plain(f"  {line}"))
+
+
+@commands.command()
+def rebuild(
+    context: typer.Context,
+    app: str,
+    pause: Annotated[
+        bool | None, typer.Option("--pause/--resume", help="Stop after this batch, or go on.")
+    ] = None,
+) -> None:
+    """Show or pause the rebuild of history after an upgrade."""
+    config = config_of(context)
+    config.app(app)
+    workspace = used_workspace(config)
+    if pause is not None:
+        (rebuilding.pause if pause else rebuilding.resume)(workspace, app)
+    with workspace.state.reading() as session:
+        found = [one for one in rebuilding.rebuilds(session, config) if one.app == app]
+    if found:
+        _show(found[0])
+    else:
+        paused = " A rebuild will wait for --resume." if pause else ""
+        console.print(f"No date of {app} is known to be under older rules.{paused}")
+
+
+def _show(rebuild: rebuilding.Rebuild) -> None:
+    if rebuild.progress:
+        style = "red" if rebuild.state == "failed" else None
+        console.print(plain(f"{rebuild.app}: {rebuild.progress}"), style=style)
+    for sentence, own in rebuild.left_alone:
+        console.print(plain(f"{rebuild.app}: {sentence}"), style="yellow")
+        for command in own:
+            console.print(f"  {command}")
 
 
 def _explain(day: OpenDay, watcher: WatcherConfig) -> str:

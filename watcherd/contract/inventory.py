@@ -85,6 +85,9 @@ class StoredDay(Message):
     behind: tuple[str, ...] = ()  # until they next run
     stuck: tuple[str, ...] = ()  # and cannot, since rows that they were built from have gone
     dropped: tuple[str, ...] = ()  # on purpose, by retention or drop_and_replace
+    # By process, each `Recipe` that its rows were built with.
+    recipes: dict[str, tuple[tuple[int, str], ...]] = Field(default_factory=dict)
+    lacks_source: bool = False  # tb_raw or tb_event has lost rows that it was built from
 
     def holds(self, period: str, fingerprint: str) -> bool:
         return self.fingerprints.get(period) == fingerprint

@@ -139,6 +139,7 @@ class Spec(Message):
     # Rebuilt from the store even if nothing changed, beside all that is stale.
     dates: tuple[date, ...] = ()
     every_stored_date: bool = False  # and those that a table has gained since it was queued
+    is_upgrade: bool = False  # it builds only those of `dates` that are under older rules
     mode: Mode = "replace_range"  # `drop_and_replace` leaves enrich tables with only `dates`
 
     @property

@@ -10,9 +10,10 @@ from watcherd.operations.status import store_faults
 from watcherd.operations.watchers import list_watchers
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.cron import queue_cron_jobs
+from watcherd.runs.reconciling import reconcile_unpolled
 from watcherd.runs.runner import Runner
 from watcherd.state.retention import forget_before
-from watcherd.watching.polling import poll, reconcile_apps
+from watcherd.watching.polling import poll
 
 
 async def run_once(workspace: Workspace) -> bool:
@@ -23,7 +24,7 @@ async def run_once(workspace: Workspace) -> bool:
     active = [watcher.name for watcher in list_watchers(workspace) if watcher.state == "active"]
     poll_errors = await asyncio.gather(*(poll(state, config, n, thorough=True) for n in active))
     for name in config.watchers.keys() - active:
-        await reconcile_apps(state, config, name)
+        await reconcile_unpolled(state, config, name)
     await state.write(queue_cron_jobs, config, utc_now())
     runner = Runner(state, config, patient=False)
     try:

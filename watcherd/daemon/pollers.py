@@ -11,9 +11,10 @@ from sqlalchemy.orm import Session
 from watcherd.clock import utc_now
 from watcherd.daemon.memory import return_freed_memory
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.reconciling import reconcile_unpolled
 from watcherd.state.database import StateError
 from watcherd.state.watchers import is_paused, requested_polls, watcher_row
-from watcherd.watching.polling import poll, reconcile_apps
+from watcherd.watching.polling import poll
 
 log = structlog.get_logger(__name__)
 
@@ -33,12 +34,14 @@ class Pollers:
         self._scheduler.start()
 
     def follow_config(self) -> None:
-        """Every active watcher is polled now, and then at its interval."""
+        """Polls each active watcher now and at its interval. The others' stores get one look."""
         self._scheduler.remove_all_jobs()
         for name, watcher in self._workspace.config.watchers.items():
             if watcher.active:
                 interval = _Interval(seconds=watcher.poll_interval.total_seconds(), timezone=UTC)
                 self._scheduler.add_job(self._wake, interval, [name], next_run_time=utc_now())
+            else:
+                self._scheduler.add_job(self._wake, args=[name])
 
     async def serve_requests(self) -> None:
         for name in await self._workspace.state.read(requested_polls):
@@ -59,10 +62,11 @@ class Pollers:
     async def _poll(self, name: str, thorough: bool) -> None:
         state, config = self._workspace.state, self._workspace.config
         try:
-            if name not in config.watchers or not config.watchers[name].active:
+            is_active = name in config.watchers and config.watchers[name].active
+            if thorough and not is_active:
                 await state.write(_decline_request, name)
-            elif await state.read(is_paused, name):
-                await reconcile_apps(state, config, name)
+            elif not is_active or await state.read(is_paused, name):
+                await reconcile_unpolled(state, config, name)
             else:
                 await poll(state, config, name, thorough=thorough)
                 return_freed_memory()

@@ -134,3 +134,7 @@ def _chores(now: Status) -> Iterator[Concern]:
     for app in now.undeployed_apps:
         detail = "Production runs the version before them."
         yield Concern("warning", f"{app} has undeployed edits", detail, f"/apps/{app}#versions")
+    for rebuild in now.rebuilds:
+        if rebuild.progress:
+            title = f"{rebuild.app}: {counted(rebuild.left, 'date')} to rebuild after an upgrade"
+            yield Concern("warning", title, rebuild.progress, "/runs")

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import date
 from hashlib import sha256
-from statistics import median
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -28,6 +27,7 @@ from watcherd.runs.batches import (
     order_for,
     order_for_app,
     queue_dates,
+    seconds_per_day,
 )
 from watcherd.runs.deployments import production
 from watcherd.runs.triggers import job_days
@@ -84,7 +84,8 @@ async def plan_runs(workspace: Workspace, request: Request, *, dry: bool = False
         tables = [table for table in impact.tables if table.process in chosen]
         dropped = {table.table: len(set(table.dates) - set(days)) for table in tables}
     taken = await state.read(deliveries_for, config, order, days, _only_period(request))
-    seconds = await state.read(_seconds_per_day, order)
+    same = RunRow.app == order.app if order.app else RunRow.job == order.job
+    seconds = await state.read(seconds_per_day, same)
     return Plan(
         request=request,
         config=config,
@@ -179,20 +180,3 @@ def _days(config: Config, request: Request) -> list[date]:
 
 def _only_period(request: Request) -> str | None:
     return request.period.key if request.period and request.period.hour is not None else None
-
-
-def _seconds_per_day(session: Session, order: Order) -> float | None:
-    """From this job's or app's latest runs."""
-    same = RunRow.app == order.app if order.app else RunRow.job == order.job
-    recent = session.scalars(
-        select(RunRow)
-        .where(RunRow.status == "succeeded", same, RunRow.trigger.not_in(("upkeep", "privacy")))
-        .order_by(RunRow.id.desc())
-        .limit(20)
-    )
-    rates = [
-        sum(lifecycle.seconds_of(step) or 0 for step in run.steps) / len(days)
-        for run in recent
-        if (days := lifecycle.days_of(run))
-    ]
-    return median(rates) if rates else None

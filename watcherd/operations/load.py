@@ -1,8 +1,10 @@
 """Building tables from files on this machine, with no config and no state."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from pydantic import ValidationError
@@ -11,6 +13,7 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
+from watcherd.contract.builds import is_outdated
 from watcherd.contract.inventory import Owner
 from watcherd.contract.result import Result
 from watcherd.contract.spec import AppSpec, Spec
@@ -59,17 +62,37 @@ async def load(
             done = len(result.steps) - 1 + result.steps[-1].progress
             on_progress(result.steps[-1].name, done / len(steps))
 
+    deliveries = tuple(feed.deliveries)
+    accepted = frozenset(one.period.key for one in deliveries if options.accept)
+    result = await _submit(config, app, report, steps, deliveries=deliveries, accepted=accepted)
+    if dates := _outdated(result, {one.period.day for one in deliveries}):
+        rebuilt = await _submit(config, app, report, app.builders, dates=dates, is_upgrade=True)
+        failed = tuple(step for step in rebuilt.steps if step.status == "failed")
+        result = result.model_copy(update={"steps": (*result.steps, *failed)})
+    return Loaded(result, found.problems)
+
+
+def _outdated(result: Result, days: Collection[date]) -> tuple[date, ...]:
+    """Picks the days that an earlier release has loaded, and built under older rules."""
+    stored = result.inventory.days if result.inventory else {}
+    return tuple(
+        day
+        for day in sorted(stored.keys() & days)
+        if is_outdated(stored[day].recipes) and not stored[day].lacks_source
+    )
+
+
+async def _submit(
+    config: Config,
+    app: AppSpec,
+    report: Callable[[Result], Awaitable[None]],
+    steps: tuple[str, ...],
+    **work: Any,
+) -> Result:
     with scratch_folder() as folder:
         submit = Submit(folder, uuid4().hex)
-        spec = Spec(
-            run_id=0,
-            app=app,
-            steps=steps,
-            result=app.store / submit.result_path(app),
-            submit=submit.token,
-            deliveries=tuple(feed.deliveries),
-            accepted=frozenset(one.period.key for one in feed.deliveries if options.accept),
-        )
+        place = app.store / submit.result_path(app)
+        spec = Spec(run_id=0, app=app, steps=steps, result=place, submit=submit.token, **work)
         try:
             async with open_store(config, "store") as store:
                 await _take_tables(config, app, store, submit.token)
@@ -79,7 +102,7 @@ async def load(
             ending = await wind_up(config, submit, Ending(spec=spec))
     if not (ending.result and ending.result.finished):
         raise WatcherdError(f"Spark ended without a result. Its last words:\n{ending.log_end}")
-    return Loaded(ending.result, found.problems)
+    return ending.result
 
 
 async def _take_tables(config: Config, app: AppSpec, store: Storage, submit: str) -> None:

@@ -137,7 +137,8 @@ async def _ask_store(
     async with asyncio.timeout(PATIENCE_SECONDS), open_store(config, name) as store:
         found = await inspect_store(store, config, app, remembered)
         if remembered.running and not (found.drift.replaced or found.drift.unmarked):
-            if await is_touched(store, found.drift.ahead, remembered.marks or {}, day):
+            ahead = () if remembered.is_upgrading else found.drift.ahead
+            if await is_touched(store, ahead, remembered.marks or {}, day):
                 return _StoreSays([f"Run {remembered.running} is changing this day."])
             found.drift = Drift()
     is_followed = not (found.drift or found.stop)
@@ -236,7 +237,7 @@ def _unpublished(session: Session, config: Config, app: str, day: date) -> Itera
     ends = [
         step.ended_at
         for run in runs
-        if run.id in built_by or day in lifecycle.days_of(run)
+        if run.id in built_by or (day in lifecycle.days_of(run) and run.trigger != "upgrade")
         for step in run.steps
         if step.name in building and step.ended_at
     ]

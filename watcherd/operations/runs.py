@@ -133,6 +133,7 @@ def _cancel_waiting(session: Session, workspace: Workspace, run: RunRow) -> None
     from watcherd.runs.built_days import report_built_days
     from watcherd.runs.deployments import production
     from watcherd.runs.loads import give_back
+    from watcherd.runs.rebuilding import after_batch
     from watcherd.runs.repairs import after_cancel
 
     config, now = production(session, workspace.config), utc_now()
@@ -143,6 +144,7 @@ def _cancel_waiting(session: Session, workspace: Workspace, run: RunRow) -> None
         with bulletin(session, config, now) as news:
             tell_audits(session, news, run.app, config.apps[run.app].audit, now)
             report_built_days(session, config, news, run.app)
+            after_batch(session, config, news, run, now)
             after_cancel(session, config, news, run.app)
 
 

@@ -12,6 +12,7 @@ from watcherd.config.watchers import WatcherConfig
 from watcherd.feeds.calendar import period_end
 from watcherd.feeds.period import Period
 from watcherd.operations.days import SkippedDay, skipped_days
+from watcherd.operations.rebuilding import Rebuild, rebuilds
 from watcherd.operations.watchers import WatcherInfo, list_watchers
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import undeployed_apps
@@ -47,6 +48,7 @@ class Status:
     incidents: list[Incident]
     store_faults: dict[str, str]  # by app: why its store stops it, or cannot be asked
     undeployed_apps: list[str]
+    rebuilds: list[Rebuild]  # of the apps that have dates under older rules
     runs: dict[str, int]  # queued and running
     unsent_messages: int
     send_error: str | None
@@ -69,6 +71,7 @@ def status(workspace: Workspace) -> Status:
             incidents=[Incident(row.key, row.title, row.opened_at) for row in incidents],
             store_faults=store_faults(session, workspace.config.apps),
             undeployed_apps=undeployed_apps(session, workspace.config),
+            rebuilds=rebuilds(session, workspace.config),
             runs={s: session.scalar(count.filter_by(status=s)) or 0 for s in ("queued", "running")},
             unsent_messages=session.scalar(select(func.count(OutboxRow.id))) or 0,
             send_error=session.scalar(select(func.max(OutboxRow.error))),

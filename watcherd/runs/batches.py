@@ -1,10 +1,11 @@
 """Queues a job over dates, in bounded batches."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from statistics import median
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
@@ -49,6 +50,15 @@ def order_for_app(
 ) -> Order:
     """For a run that no job describes. It goes by its app's name."""
     return Order(app, app, tuple(processes), config.apps[app].runtime, trigger)
+
+
+def order_outside_jobs(
+    config: Config, app: str, trigger: lifecycle.Trigger, steps: Collection[str]
+) -> Order:
+    """Orders those steps on the runtime of the job that runs them, if it has its own."""
+    order = order_for_app(config, app, trigger, list(steps))
+    jobs = (job for job in config.jobs_of(app).values() if any(map(job.runs, steps)))
+    return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
 
 
 def rebuilding_processes(config: Config, app: str) -> list[str]:
@@ -111,3 +121,19 @@ def queue_dates(
         runs.append(run)
     session.add_all(runs)
     return runs
+
+
+def seconds_per_day(session: Session, same: ColumnElement[bool]) -> float | None:
+    """Gives the pace of the latest runs that meet the condition."""
+    recent = session.scalars(
+        select(RunRow)
+        .where(RunRow.status == "succeeded", same, RunRow.trigger.not_in(("upkeep", "privacy")))
+        .order_by(RunRow.id.desc())
+        .limit(20)
+    )
+    rates = [
+        sum(lifecycle.seconds_of(step) or 0 for step in run.steps) / len(days)
+        for run in recent
+        if (days := lifecycle.days_of(run))
+    ]
+    return median(rates) if rates else None

@@ -1,6 +1,7 @@
 """Keeps the state's copy of what a store holds, and finds out cheaply whether it is still true."""
 
 import asyncio
+import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay
 from watcherd.contract.spec import AppSpec, InventoryRequest
 from watcherd.notify import store_notices
 from watcherd.notify.bulletin import Bulletin
+from watcherd.runs.audit.scope import auditors_of
 from watcherd.runs.data_plane import call_tool
 from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.ownership import read_file
@@ -181,6 +183,7 @@ def _replace_month(
         if stored != before.get(day):
             row = rows.get(day) or StoredDayRow(app=app, day=day)
             row.stored = stored.model_dump(mode="json", exclude_defaults=True)
+            row.recipes = json.dumps(stored.recipes, sort_keys=True)
             row.is_behind = not prompt.isdisjoint(stored.behind)
             session.add(row)
     return before
@@ -198,11 +201,11 @@ def _outdate_audits(
     changed = [d for d in days.keys() & before if before[d].deliveries != days[d].deliveries]
     if not changed:
         return
-    auditors = [n for n, one in config.apps.items() if one.audit and config.audited_app(n) == app]
+    auditors = auditors_of(config, app)
     audits = select(AuditRow).where(AuditRow.app.in_(auditors), AuditRow.day.in_(changed))
     for audit in session.scalars(audits):
         stored = days[audit.day]
-        if not stored.expired:  # retention changes no event
+        if not (stored.expired or stored.lacks_source):  # events outlive their raw rows
             audit.status = "waiting"
             # The event process asks for a new audit itself, once it has built the date.
             audit.due_at = None if "event" in stored.behind else now

@@ -11,7 +11,16 @@ from watcherd.feeds.period import Period
 from watcherd.state.tables import RunRow, StepRow
 
 Trigger = Literal[
-    "watcher", "cron", "success", "user", "deploy", "upkeep", "audit", "privacy", "repair"
+    "watcher",
+    "cron",
+    "success",
+    "user",
+    "deploy",
+    "upkeep",
+    "audit",
+    "privacy",
+    "repair",
+    "upgrade",
 ]
 
 # A partial step set something aside: later steps go on, and the run fails.

@@ -99,12 +99,17 @@ def judge_days(
 def pending_steps(
     session: Session, config: Config, apps: Collection[str]
 ) -> dict[str, list[tuple[int, list[str], set[date]]]]:
-    """Gives by app each run that is still to build: its id, those steps, and its days."""
+    """Gives by app each run that is still to build: its id, those steps, and its days.
+
+    An upgrade's rebuild is none of them, since its days are whole before and after each commit.
+    """
     # Each by its own index, where one query would read every run.
     waiting = session.scalars(select(RunRow).where(RunRow.due_at > _LONG_AGO)).all()
     running = session.scalars(select(RunRow).filter_by(status="running")).all()
     pending = defaultdict(list)
-    for run in (one for one in (*running, *waiting) if one.lane in apps):
+    for run in (
+        one for one in (*running, *waiting) if one.lane in apps and one.trigger != "upgrade"
+    ):
         building = config.building_processes(run.lane)
         to_come = (step for step in run.steps if step.due_at or step.status == "running")
         if steps := [step.name for step in to_come if step.name in building]:

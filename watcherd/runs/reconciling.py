@@ -22,7 +22,8 @@ from watcherd.contract.privacy import ERASURES, Erasure, applied_path
 from watcherd.errors import WatcherdError
 from watcherd.notify import store_notices
 from watcherd.notify.bulletin import Bulletin, bulletin
-from watcherd.runs import repairs
+from watcherd.runs import rebuilding, repairs
+from watcherd.runs.deployments import usable_production
 from watcherd.runs.inventories import (
     Drift,
     ask_inventory,
@@ -63,11 +64,13 @@ class Remembered:
     is_rewritten: bool  # it has been erased or scrubbed, which a restore would undo
     rewrites: list[str]  # the steps that it is known to owe
     running: int | None  # the run that may be committing
+    is_upgrading: bool  # that run only rebuilds days that are ready, and stay so
 
     @classmethod
     def read(cls, session: Session, config: Config, app: str) -> Self:
         row = session.get(AppRow, app) or AppRow(submits=0)
         is_there = row.target == target_of(config, app)
+        running = session.scalar(select(RunRow).filter_by(status="running", lane=app))
         return cls(
             claimant=Claimant.read(session, config, app),
             marks=row.marks if is_there else None,
@@ -77,7 +80,8 @@ class Remembered:
             fault=row.store_fault,
             is_rewritten=bool(row.erasures or row.scrubbed),
             rewrites=row.rewrites or [],
-            running=session.scalar(select(RunRow.id).filter_by(status="running", lane=app)),
+            running=running.id if running else None,
+            is_upgrading=bool(running and running.trigger == "upgrade"),
         )
 
 
@@ -177,6 +181,19 @@ async def reconcile(
         applied = json.dumps(sorted(found.erasures)).encode()
         async with open_store(config, name) as store:
             await write_file(store, applied_path(config.apps[app].prefix), applied)
+
+
+async def reconcile_unpolled(state: State, config: Config, watcher: str) -> None:
+    """Reconciles the apps of a watcher that is paused. Their rebuilds after an upgrade go on."""
+    config = await state.read(usable_production, config)
+
+    def rebuild(session: Session, app: str) -> None:
+        with bulletin(session, config, utc_now()) as news:
+            rebuilding.go_on(session, config, news, app, utc_now())
+
+    for app in config.apps_of(watcher):
+        await reconcile(state, config, app, is_poll=True)
+        await state.write(rebuild, app)
 
 
 def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:

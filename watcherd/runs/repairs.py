@@ -1,7 +1,6 @@
 """Queues what a store lacks, cancels what must not be replayed, and tells of days left unbuilt."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from datetime import date, datetime
 
 from sqlalchemy import select
@@ -13,8 +12,8 @@ from watcherd.contract.inventory import Inventory, Protection
 from watcherd.contract.spec import PUBLISH, REWRITERS, AppSpec, Spec, process_of
 from watcherd.notify import store_notices
 from watcherd.notify.bulletin import Bulletin
-from watcherd.runs import lifecycle
-from watcherd.runs.batches import Order, add_deliveries, order_for_app
+from watcherd.runs import lifecycle, rebuilding
+from watcherd.runs.batches import add_deliveries, order_outside_jobs
 from watcherd.runs.erasures import queue_rewrite
 from watcherd.runs.inventories import record_inventory
 from watcherd.runs.ownership import StoppedError, protection_of
@@ -63,7 +62,8 @@ def after_cancel(session: Session, config: Config, news: Bulletin, app: str) -> 
 
 def was_given_up(session: Session, app: str) -> bool:
     """Says whether the app's last run was cancelled, or failed while it built."""
-    ended = select(RunRow).filter_by(app=app, dev=False).where(RunRow.ended_at.is_not(None))
+    ended = select(RunRow).filter_by(app=app, dev=False)
+    ended = ended.where(RunRow.ended_at.is_not(None), RunRow.trigger != "upgrade")
     run = session.scalar(ended.order_by(RunRow.ended_at.desc()).limit(1))
     steps = run.steps if run else []
     building = (step for step in steps if process_of(step.name) not in ("audit", PUBLISH))
@@ -71,8 +71,12 @@ def was_given_up(session: Session, app: str) -> bool:
 
 
 def mend(session: Session, config: Config, news: Bulletin, app: str, now: datetime) -> None:
-    """Queues the loads that the store has lost, and then one run for the tables that are behind."""
+    """Queues the loads that the store has lost, and then one run for the tables that are behind.
+
+    Only the rebuild after an upgrade goes on while the watcher is paused.
+    """
     row, settings = session.get(AppRow, app), config.apps[app]
+    rebuilding.go_on(session, config, news, app, now)
     if row is None or row.store_fault or is_paused(session, settings.watcher):
         return
     if config.loading_job(app):
@@ -81,9 +85,9 @@ def mend(session: Session, config: Config, news: Bulletin, app: str, now: dateti
         _queue_lost_loads(session, config, app, now)
     if row.needs_repair and not pending_steps(session, config, [app]):
         row.needs_repair = False
-        if _days_behind(session, app):
+        if days_behind(session, app):
             steps = config.prompt_processes(app) - {"loader", "audit"}
-            session.add(_repair(config, app, steps).new_run(now))
+            session.add(order_outside_jobs(config, app, "repair", steps).new_run(now))
     after_building(session, config, row, now)
     tell_unbuilt(session, config, news, app)
 
@@ -99,16 +103,10 @@ def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime)
     deliveries, size = session.scalars(lost).all(), config.apps[app].batch_days
     days = sorted({delivery.day for delivery in deliveries})
     for start in range(0, len(days), size):
-        run = _repair(config, app, config.building_processes(app) | {"loader"}).new_run(now)
+        steps = config.building_processes(app) | {"loader"}
+        run = order_outside_jobs(config, app, "repair", steps).new_run(now)
         add_deliveries(session, run, [d for d in deliveries if d.day in days[start : start + size]])
         session.add(run)
-
-
-def _repair(config: Config, app: str, steps: Collection[str]) -> Order:
-    """Orders those steps on the runtime of the job that runs them, if it has its own."""
-    order = order_for_app(config, app, "repair", list(steps))
-    jobs = (job for job in config.jobs_of(app).values() if any(map(job.runs, steps)))
-    return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
 
 
 def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> None:
@@ -118,7 +116,7 @@ def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> 
         return
     days = set(told)
     if not (news.open_keys(f"step/{app}/") or pending_steps(session, config, [app])):
-        days.update(() if row.needs_repair else _days_behind(session, app))
+        days.update(() if row.needs_repair else days_behind(session, app))
         days.update(session.scalars(select(LoadRow.day).filter_by(status="queued", app=app)))
     if days:
         judged = judge_days(session, config, [app], days)
@@ -228,5 +226,5 @@ def _still_scrubbed(now: Protection, row: AppRow) -> Protection:
     )
 
 
-def _days_behind(session: Session, app: str) -> list[date]:
+def days_behind(session: Session, app: str) -> list[date]:
     return list(session.scalars(select(StoredDayRow.day).filter_by(is_behind=True, app=app)))

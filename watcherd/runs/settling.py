@@ -14,7 +14,7 @@ from watcherd.contract.spec import Spec, upstream_of
 from watcherd.feeds.period import Period
 from watcherd.notify import run_notices
 from watcherd.notify.bulletin import Bulletin, bulletin
-from watcherd.runs import catching_up, lifecycle, loads, repairs
+from watcherd.runs import catching_up, lifecycle, loads, rebuilding, repairs
 from watcherd.runs.audit.verdicts import record_audit, with_failed_columns
 from watcherd.runs.built_days import report_built_days
 from watcherd.runs.deployments import usable_production
@@ -84,7 +84,7 @@ def settle(
             loads.give_back(session, run)
         lifecycle.refresh(run, now)
         for step in submitted:
-            if step.status in lifecycle.DONE and not run.dev:
+            if step.status in lifecycle.DONE and _shows_recovery(session, run):
                 _recover(session, news, run, step, now)
         if ending.spec and ending.result and (inventory := ending.result.inventory):
             repairs.after_run(session, config, news, run, ending.spec, inventory, now)
@@ -93,6 +93,7 @@ def settle(
             if step.status == "failed" and not run.dev and not (is_told and step.name == "audit"):
                 run_notices.step_failed(news, run, step, cause)
         after_success(session, config, run, now)
+        rebuilding.after_batch(session, config, news, run, now)
         if run.app and run.app in config.apps and not run.dev:
             report_built_days(session, config, news, run.app)
             repairs.tell_unbuilt(session, config, news, run.app)
@@ -156,11 +157,18 @@ def _record_success(
         watcher = config.apps[run.app].watcher if run.app in config.apps else "WATCHER"
         run_notices.deliveries_settled(news, run, watcher, outcomes)
     elif isinstance(figures, EnrichFigures):
+        if run.trigger == "upgrade":
+            rebuilding.withdraw_verdicts(session, config, run.lane, step.name, figures)
         loads.record_table(session, run, step.name, figures)
     elif isinstance(figures, PrivacyFigures):
         record_erased(session, run, figures)
         if ending.spec:
             repairs.note_rewrite(session, step.name, ending.spec.app)
+
+
+def _shows_recovery(session: Session, run: RunRow) -> bool:
+    """Says whether the run's steps do all that a failed one left undone. An upgrade's do not."""
+    return not (run.dev or (run.trigger == "upgrade" and repairs.days_behind(session, run.lane)))
 
 
 def _recover(session: Session, news: Bulletin, run: RunRow, step: StepRow, now: datetime) -> None:

@@ -33,7 +33,7 @@ def after_firing(
 
 def after_success(session: Session, config: Config, run: RunRow, now: datetime) -> None:
     """Each success is announced once for each of the run's dates, however often it is retried."""
-    if run.dev or run.trigger == "upkeep":
+    if run.dev or run.trigger in ("upkeep", "upgrade"):
         return
     jobs = config.all_jobs
     awaited = {trigger.success for job in jobs.values() for trigger in job.triggers}

@@ -105,18 +105,25 @@ class AppRow(Row):
     erasures: Mapped[dict[str, Any] | None]
     scrubbed: Mapped[dict[str, Any] | None]  # the columns
     rewrites: Mapped[list[str]] = mapped_column(default=list, server_default="[]")  # steps owed
+    # The rebuild after an upgrade: the rules that were told of, and how many dates they outdated.
+    rebuild: Mapped[dict[str, Any] | None]
+    rebuild_paused: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class StoredDayRow(Row):
     """A copy of what the store holds of a date. It is true while the app's marks are."""
 
     __tablename__ = "stored_days"
-    __table_args__ = (Index("stored_days_behind", "is_behind", "app"),)
+    __table_args__ = (
+        Index("stored_days_behind", "is_behind", "app"),
+        Index("stored_days_by_recipes", "app", "recipes"),
+    )
 
     app: Mapped[str] = mapped_column(primary_key=True)
     day: Mapped[date] = mapped_column(primary_key=True)
     stored: Mapped[dict[str, Any]]
     is_behind: Mapped[bool]  # in a process that does not wait for a cron time or a person
+    recipes: Mapped[str]  # those of `stored`, in JSON. Most days have the same.
 
 
 class LoadRow(Row):

@@ -46,7 +46,7 @@ class Extent:
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        is_bounded = spec.app.development or drops_other_dates(spec)
+        is_bounded = spec.app.development or drops_other_dates(spec) or spec.is_upgrade
         return cls(frozenset(spec.dates), sample_of(spec.app)) if is_bounded else cls()
 
     @property

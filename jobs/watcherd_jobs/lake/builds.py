@@ -28,8 +28,12 @@ class Piece(NamedTuple):
     """One delivery's rows on one date."""
 
     source: str  # its load id in tb_raw, or its build in tb_event
-    build: str  # `RULES.SETTINGS.RANDOM`: the built-in rules' version, and a digest
+    build: str  # `RULES.SETTINGS.ID`. An upgrade's rebuild keeps the id.
     beaten_by: tuple[str, ...] = ()  # the periods that carry some of its hits too, and win
+
+
+def id_of(build: str) -> str:
+    return build.rpartition(".")[2]
 
 
 class Built(Message):

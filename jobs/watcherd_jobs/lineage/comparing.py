@@ -1,6 +1,5 @@
 """Compares each table's record with the table that it reads. No list of things to do is kept."""
 
-import json
 import logging
 import secrets
 import time
@@ -10,22 +9,19 @@ from datetime import date
 from functools import cached_property
 from typing import Self
 
+from watcherd.contract.builds import RULES, UNKNOWN_RULES, Recipe, is_outdated, settings_digest
 from watcherd.contract.enrich import EnrichSpec
-from watcherd.contract.inventory import short_digest
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.feeds.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.lake.builds import DROPPED, Built, Piece
+from watcherd_jobs.lake.builds import DROPPED, Built, Piece, id_of
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.table import FORMAT_VERSION
 from watcherd_jobs.lineage import first_format
 from watcherd_jobs.loader.stored import PERIOD, Stored
 
 log = logging.getLogger(__name__)
-
-# Raise a process's number when a change to its built-in rules changes rows.
-RULES = {"event": 1, "product": 1, "session": 1, "visitor": 1, "connector": 1}
 
 Builds = dict[date, Built]
 Periods = dict[date, set[str]]  # by date
@@ -97,7 +93,10 @@ class Lineage:
         return {period: one.build for period, one in self.pieces(self.event_table, day).items()}
 
     def stale(self, name: str) -> Periods:
-        """Finds the pieces whose source has changed, come or gone. Settings never count."""
+        """Finds the pieces whose source has changed, come or gone.
+
+        Settings never count, nor does a source that an upgrade has only rebuilt.
+        """
         is_event = name == self.event_table
         if self.processes[name] == "connector" and not self.stored.feed_columns:
             return {}  # it has no table until a delivery names the feed's columns
@@ -107,7 +106,9 @@ class Lineage:
             periods = {
                 period
                 for period in {*sources, *pieces}
-                if period not in pieces or pieces[period].source != sources.get(period)
+                if period not in pieces
+                or period not in sources
+                or id_of(pieces[period].source) != id_of(sources[period])
             }
             # Events outlive their raw rows.
             if periods := periods & self.stored.index.keys() if is_event else periods:
@@ -118,6 +119,34 @@ class Lineage:
         """Finds what a process that reads tb_event is to build without being asked."""
         edited = (day for day, built in self.builds(name).items() if built.is_edited)
         return self.stale(name) | {day: set(self.pieces(name, day)) for day in edited}
+
+    def recipes(self, name: str, day: date) -> set[Recipe]:
+        """Gives the rules and settings that a table's rows of a date were built with.
+
+        Rows count as outdated if an upgrade has since rebuilt the events that they came from.
+        """
+        sources, found = self.sources(name, day), set()
+        for period, piece in self.pieces(name, day).items():
+            if piece.build != DROPPED:
+                recipe = Recipe.of(piece.build)
+                is_left_behind = _is_upgraded(piece.source, sources.get(period, ""))
+                found.add(recipe._replace(rules=UNKNOWN_RULES) if is_left_behind else recipe)
+        return found
+
+    def outdated(self, name: str, dates: Collection[date]) -> set[date]:
+        """Picks the dates on which a table has rows that were built under older rules."""
+        process = self.processes[name]
+        return {d for d in dates if is_outdated({process: self.recipes(name, d)})}
+
+    def unedited(self, name: str, dates: Collection[date]) -> set[date]:
+        """Picks the dates whose rows a table is known to have built with today's settings."""
+        wanted = {self._settings(self.processes[name])}
+        return {d for d in dates if {one.settings for one in self.recipes(name, d)} == wanted}
+
+    def _settings(self, process: str) -> str:
+        app = self.app
+        own = app.connector if process == "connector" and app.connector else app.enrich[process]
+        return settings_digest(own, app.week_start, app.feed.timezone)
 
     def points_at_raw(self, events: DataFile) -> bool:
         """Says whether a file of tb_event was built from the rows that tb_raw has now."""
@@ -185,20 +214,31 @@ class Lineage:
     # The records for a commit.
 
     def records_after_build(
-        self, name: str, periods: Periods, winners: Mapping[str, Collection[str]] | None = None
+        self,
+        name: str,
+        periods: Periods,
+        winners: Mapping[str, Collection[str]] | None = None,
+        *,
+        is_upgrade: bool = False,
     ) -> Builds:
-        """Gives the dates' records once those periods have been built from what is there now."""
+        """Gives the dates' records once those periods have been built from what is there now.
+
+        After an upgrade's rebuild, a piece whose source is as it was keeps its id. The tables that
+        read it are then outdated but not stale, and its date stays ready.
+        """
         process, now = self.processes[name], time.time_ns() // 1_000_000
-        build = f"{RULES[process]}.{_settings(self.app, process)}.{secrets.token_hex(4)}"
+        recipe, new_id = f"{RULES[process]}.{self._settings(process)}", secrets.token_hex(4)
         builds = {}
         for day, own in periods.items():
-            kept = {p: piece for p, piece in self.pieces(name, day).items() if p not in own}
-            new = {
-                period: Piece(source, build, tuple(sorted((winners or {}).get(period, ()))))
-                for period, source in self.sources(name, day).items()
-                if period in own
-            }
-            builds[day] = Built(pieces=kept | new, at=now)
+            before = self.pieces(name, day)
+            pieces = {period: piece for period, piece in before.items() if period not in own}
+            for period, source in self.sources(name, day).items():
+                if period in own:
+                    old = before.get(period) if is_upgrade else None
+                    build_id = id_of(old.build) if old and old.source == source else new_id
+                    beaten_by = tuple(sorted((winners or {}).get(period, ())))
+                    pieces[period] = Piece(source, f"{recipe}.{build_id}", beaten_by)
+            builds[day] = Built(pieces=pieces, at=now)
         return builds
 
     def all_periods(self, name: str, dates: Collection[date]) -> Periods:
@@ -231,13 +271,5 @@ def refuse_to_replace(table: str, dates: Collection[date]) -> None:
         )
 
 
-def _settings(app: AppSpec, process: str) -> str:
-    """Digests the settings that change a process's rows, whatever the order of their fields."""
-    if process == "connector":
-        own = app.connector.model_dump() if app.connector else {}
-    else:
-        spec = app.enrich[process]
-        own = spec.model_dump(include={"joins", "filters", "default_filters_off"})
-        own["mapping"] = [(one.name, one.function) for one in spec.mapping if one.function]
-    settings = [own, app.week_start, app.feed.timezone]
-    return short_digest(json.dumps(settings, sort_keys=True, default=sorted).encode())[:8]
+def _is_upgraded(before: str, now: str) -> bool:
+    return before != now and id_of(before) == id_of(now)

@@ -6,11 +6,12 @@ needed. Each table is upgraded in one commit that changes no row, and its list i
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import date
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from watcherd.contract.builds import BuildTime
 from watcherd.contract.connector import PROFILE
 from watcherd.contract.publish import LOADS
 from watcherd_jobs.lake import DataFile, Table
@@ -22,7 +23,7 @@ from watcherd_jobs.loader.stored import PERIOD, RAW, REJECTS, own_path
 if TYPE_CHECKING:
     from watcherd_jobs.lineage.comparing import Lineage
 
-_BUILD = f"1.{UNKNOWN}.0"  # the first rules, and settings that nothing recorded
+_RULES = "1."  # how the name of a build under the first rules starts
 
 
 def upgrade(lineage: "Lineage") -> None:
@@ -77,14 +78,18 @@ def _of_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
 
     had_rows = cache(partial(_had_rows, lineage, table.name))
 
+    starts = _starts_of_runs(lineage)
+
     def piece(day: date, period: str, has_rows: bool) -> Piece | None:
+        files = by_period.get(period) or by_date.get(str(day), [])
+        build = _build(files, raw.get(period, ()), starts)
         source = index[period].load_id if period in index and period not in stale else UNKNOWN
         if has_rows:
-            return Piece(source, _BUILD, tuple(winners.get(period, ())))
+            return Piece(source, build, tuple(winners.get(period, ())))
         if period in expired.get(str(day), ()):
             return Piece(source, DROPPED)
         if period in by_period or not index[period].rows:  # it was built, and gave this date no row
-            return Piece(source, _BUILD, tuple(winners.get(period, ())))
+            return Piece(source, build, tuple(winners.get(period, ())))
         # Unless its date was dropped, it gave no row or was never built. A new build shows which.
         is_dropped = str(day) not in by_date and period not in stale and had_rows(day)
         return Piece(source, DROPPED) if is_dropped else None
@@ -108,22 +113,50 @@ def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
     has_every_date = table.name in lineage.app.retention or (
         process in ("session", "visitor") and not lineage.app.enrich[process].has_expressions
     )
-    builds = {}
+    builds, starts = {}, _starts_of_runs(lineage)
     for day in {*lineage.builds(lineage.event_table), *map(date.fromisoformat, own)}:
         files, sources = own.get(str(day), []), lineage.sources(table.name, day)
         is_stale = str(day) in stale or _predate(files, events.get(str(day), ()))
         is_dropped = not (files or is_stale) and has_every_date and str(day) in events
         is_dropped = is_dropped and _had_rows(lineage, table.name, day)
+        build = _build(files, events.get(str(day), ()), starts)
         pieces = {
             period: Piece(
-                source if source in (_BUILD, DROPPED) and not is_stale else UNKNOWN,
-                DROPPED if is_dropped or (source == DROPPED and not files) else _BUILD,
+                source if source[:2] in (_RULES, DROPPED) and not is_stale else UNKNOWN,
+                DROPPED if is_dropped or (source == DROPPED and not files) else build,
             )
             for period, source in sources.items()
         }
         at = max((file.added_at for file in files), default=0)
         builds[day] = Built(pieces=pieces, at=at, is_known=bool(pieces))
     return builds
+
+
+def _build(
+    files: Collection[DataFile], sources: Collection[DataFile], starts: Mapping[int, int]
+) -> str:
+    """Names a build by its time, since nothing recorded its settings.
+
+    A merged file is younger than its rows, so the time starts with the first file of their run.
+    A build that left no file came at any time after its sources.
+    """
+    runs = {file.run_id or 0 for file in files or sources}
+    time = BuildTime(
+        run_id=min(runs) if files and len(runs) == 1 else 0,
+        earliest=min((starts[run] for run in runs), default=0),
+        latest=max((file.added_at for file in files), default=0),
+    )
+    return f"{_RULES}{time}.0"
+
+
+def _starts_of_runs(lineage: "Lineage") -> dict[int, int]:
+    """Gives the time of each run's oldest file."""
+    starts: dict[int, int] = {}
+    for table in filter(None, (lineage.stored.table, *map(lineage.table, lineage.processes))):
+        for file in table.files():
+            run = file.run_id or 0
+            starts[run] = min(file.added_at, starts.get(run, file.added_at))
+    return starts
 
 
 def _had_rows(lineage: "Lineage", name: str, day: date) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
 
+from watcherd.contract.builds import Recipe
 from watcherd.contract.inventory import (
     Inventory,
     Mark,
@@ -57,7 +58,8 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
     ):
         expired[date.fromisoformat(period[:10])].append(period)
     days, samples = {}, _samples(lineage)
-    for day in {*lineage.loads, *expired, *lags}:
+    built = {day for name in lineage.processes for day in lineage.builds(name)}
+    for day in {*lineage.loads, *expired, *lags, *built}:
         periods = sorted(lineage.loads.get(day, ()))
         own = [period for period in periods if period in whole and period.startswith(str(day))]
         lag = _lag_of_expired(lineage, day, expired.get(day, ())) | lags.get(day, {})
@@ -67,12 +69,32 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
             expired=tuple(expired.get(day, ())),
             deliveries=short_digest(" ".join(index[p].fingerprint for p in periods).encode()),
             samples=tuple(samples.get(day, ())),
+            recipes=_recipes(lineage, day),
+            lacks_source=_lacks_source(lineage, day, lag),
             **{
                 kind: tuple(process for process in lineage.app.builders if lag.get(process) == kind)
                 for kind in ("behind", "stuck", "dropped")
             },
         )
     return days
+
+
+def _recipes(lineage: Lineage, day: date) -> dict[str, tuple[Recipe, ...]]:
+    """Gives each process's recipes for a date. One that has never had a hit has none."""
+    index, recipes = lineage.stored.index, defaultdict[str, set[Recipe]](set)
+    periods = {period for name in lineage.processes for period in lineage.pieces(name, day)}
+    if periods and not all(p in index and not index[p].rows for p in periods):
+        for name, process in lineage.processes.items():
+            recipes[process] |= lineage.recipes(name, day)
+    return {process: tuple(sorted(own)) for process, own in recipes.items() if own}
+
+
+def _lacks_source(lineage: Lineage, day: date, lag: Mapping[str, str]) -> bool:
+    if not lineage.processes:
+        return False
+    events = lineage.pieces(lineage.event_table, day)
+    is_cut = any(piece.build == DROPPED for piece in events.values())
+    return is_cut or "stuck" in lag.values() or not lineage.frozen_periods.isdisjoint(events)
 
 
 def _lag_of_expired(lineage: Lineage, day: date, expired: Collection[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.contract.spec import PUBLISH, process_of
 from watcherd.runs import lifecycle
-from watcherd.runs.audit.scope import scope_of
+from watcherd.runs.audit.scope import auditors_of, scope_of
 from watcherd.runs.batches import Order, queue_dates
 from watcherd.runs.deployments import usable_production
 from watcherd.state.tables import AuditRow, DayRow, RunRow, StepRow
@@ -56,9 +56,7 @@ def mark_changed(
     session: Session, config: Config, run: RunRow, days: Collection[date], now: datetime
 ) -> None:
     """A late hit or a resend outdates a date's verdict. A date that is dropped loses it."""
-    auditors = [
-        n for n, one in config.apps.items() if one.audit and config.audited_app(n) == run.app
-    ]
+    auditors = auditors_of(config, run.lane)
     if run.mode == "drop_and_replace":
         kept = lifecycle.days_of(run)
         is_dropped = ~AuditRow.day.between(kept[0], kept[-1])

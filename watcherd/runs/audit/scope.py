@@ -61,3 +61,8 @@ def _fired(
         return every
     held = {one.period for one in loads if one.stored or one.period in periods}
     return tuple(period for period in every if period.key in held)
+
+
+def auditors_of(config: Config, app: str) -> list[str]:
+    """Lists the apps that audit this one's events. It may be among them."""
+    return [n for n, one in config.apps.items() if one.audit and config.audited_app(n) == app]

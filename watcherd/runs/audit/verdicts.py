@@ -39,7 +39,7 @@ def record_audit(
 ) -> bool:
     """Says whether it had anything to tell of, a failure included."""
     app = run.app
-    if app is None or app not in config.apps or run.dev:
+    if app is None or app not in config.apps or run.dev or run.trigger == "upgrade":
         return False
     if (event := outcomes.get("event")) and isinstance(event.figures, EnrichFigures):
         mark_changed(session, config, run, event.figures.days.keys(), now)

@@ -17,18 +17,21 @@ def upgrade() -> None:
         sa.Column("day", sa.Date(), nullable=False),
         sa.Column("stored", sa.JSON(), nullable=False),
         sa.Column("is_behind", sa.Boolean(), nullable=False),
+        sa.Column("recipes", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("app", "day"),
     )
     op.create_index("stored_days_behind", "stored_days", ["is_behind", "app"])
+    op.create_index("stored_days_by_recipes", "stored_days", ["app", "recipes"])
     identity = op.create_table("identity", sa.Column("id", sa.String(), primary_key=True))
     op.bulk_insert(identity, [{"id": uuid4().hex}])
 
-    for name in ("marks", "months", "erasures", "scrubbed"):
+    for name in ("marks", "months", "erasures", "scrubbed", "rebuild"):
         op.add_column("apps", sa.Column(name, sa.JSON()))
     op.add_column("apps", sa.Column("store_fault", sa.String()))
-    op.add_column(
-        "apps", sa.Column("needs_repair", sa.Boolean(), nullable=False, server_default=sa.false())
-    )
+    for name in ("needs_repair", "rebuild_paused"):
+        op.add_column(
+            "apps", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        )
     op.add_column("apps", sa.Column("submits", sa.Integer(), nullable=False, server_default="0"))
     for name in ("rewrites", "unannounced"):
         op.add_column("apps", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
