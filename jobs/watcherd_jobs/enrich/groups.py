@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from watcherd_jobs.enrich.builtin.columns import filled, schema_of
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.rollup_columns import MEASURES, Groups
+from watcherd_jobs.enrich.builtin.rollup_columns import HIT_VALUES, Groups
 from watcherd_jobs.enrich.builtin.summaries import (
     HITS,
     ORDER_COLUMNS,
@@ -123,21 +123,28 @@ class Grouper:
     @property
     def _measures(self) -> list[Measure]:
         names = {name for column in COLUMNS[self.process] for name in column.reads}
-        return [MEASURES[name] for name in sorted(names)]
+        return [Measure.named(name) for name in sorted(names)]
 
     @property
     def _summary_columns(self) -> set[str]:
-        return {*self._grain, *ORDER_COLUMNS, *(measure.column for measure in self._measures)}
+        """The columns of tb_event that the measures need."""
+        named = {measure.column for measure in self._measures}
+        behind = {source for name in named & HIT_VALUES.keys() for source in HIT_VALUES[name].reads}
+        return {*self._grain, *ORDER_COLUMNS, *named.difference(HIT_VALUES), *behind}
+
+    def _summarised(self, hits: pa.Table) -> pa.Table:
+        for name in {measure.column for measure in self._measures} & HIT_VALUES.keys():
+            hits = hits.append_column(name, HIT_VALUES[name].fill(hits))
+        return summarise(hits, self._grain, self._measures)
 
     def _summaries(self, batch: Batch) -> pa.Table:
-        hits = summarise(self._read(batch, self._summary_columns), self._grain, self._measures)
+        hits = self._summarised(self._read(batch, self._summary_columns))
         is_shuffled = len(batch.day.buckets) > 1
         return condense(hits, self._grain, self._measures) if is_shuffled else hits
 
     def _merged(self, summaries: pa.Table | None) -> pa.Table:
         if summaries is None:
-            no_hits = _event_schema(self._summary_columns).empty_table()
-            summaries = summarise(no_hits, self._grain, self._measures)
+            summaries = self._summarised(_event_schema(self._summary_columns).empty_table())
         return merge(summaries, self.key, self._measures, counting=self._grain[1:])
 
     def _session_ids(self, batch: Batch) -> pa.Table:

@@ -1,17 +1,21 @@
-"""The default columns of tb_session and tb_visitor."""
+"""The default columns of tb_session and tb_visitor, and how each merges.
+
+A column's measure says how it merges, both over a day's hits and over a visit's days in vw_visit.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.spec import Weekday
 from watcherd_jobs.enrich.builtin.columns import DATE, Column, calendar_columns
-from watcherd_jobs.enrich.builtin.summaries import HITS, Measure
-from watcherd_jobs.enrich.builtin.values import AMOUNT, COUNT, TEXT, TIME, whole
+from watcherd_jobs.enrich.builtin.summaries import HITS, Measure, Merge
+from watcherd_jobs.enrich.builtin.values import AMOUNT, COUNT, TEXT, TIME, is_among, whole, without
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,12 @@ class Groups:
     ids_after: pa.Array
     has_evening_before: bool  # whether tb_event reaches the midnight that this day starts with
 
-    def __getitem__(self, measure: str) -> pa.Array:
-        return self.column(measure)
-
-    def column(self, name: str) -> pa.Array:
+    def __getitem__(self, name: str) -> pa.Array:
         return whole(self.summaries[name])
 
     @cached_property
     def began_day_before(self) -> pa.Array:
-        was_seen = pc.is_in(self.column("session_id"), self.ids_before)
+        was_seen = pc.is_in(self["session_id"], self.ids_before)
         if self.has_evening_before:
             return was_seen
         started_earlier = pc.less(self["min visit_start_date"], pa.scalar(self.day, DATE))
@@ -43,40 +44,90 @@ class Groups:
 
     @cached_property
     def continues_day_after(self) -> pa.Array:
-        return pc.is_in(self.column("session_id"), self.ids_after)
+        return pc.is_in(self["session_id"], self.ids_after)
 
 
-_DEVICE_AND_PLACE = ("browser", "operating_system", "device_type", "geo_country")
-_FIRSTS = (
-    *("currency", "visitor_id", "page_name", "page_url", "referrer", "visit_referrer"),
-    *("visit_referrer_type", "campaign", "marketing_channel_id", *_DEVICE_AND_PLACE),
-)
-_LEASTS = ("hit_time", "visit_number", "visit_page_number", "visit_start_date")
-_SUMS = {"page_views": COUNT, "orders": COUNT, "units": AMOUNT, "revenue": AMOUNT}
+@dataclass(frozen=True)
+class RollUpColumn(Column[Groups]):
+    """A column of a roll-up. It `reads` measures, by name.
 
-MEASURES = {
-    measure.name: measure
-    for measure in (
-        *(Measure("first", column) for column in _FIRSTS),
-        *(Measure("min", column) for column in _LEASTS),
-        *(Measure("sum", column) for column in _SUMS),
-        Measure("last", "page_name"),
-        Measure("max", "hit_time"),
+    Over a visit's days it merges as a measure does, or is worked out again from other columns.
+    """
+
+    merge: Merge | Literal["duration", "bounce"] = field(kw_only=True)
+
+
+def _channel(hits: pa.Table) -> pa.Array:
+    """Adobe writes 0 for no channel, which older files of tb_event still hold."""
+    channel = whole(hits["marketing_channel_id"])
+    return without(channel, is_among(channel, "0"))
+
+
+def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
+    """What each hit says of the referrer, or the referrer type, that its visit began with.
+
+    Any later hit's own referrer may be a page of the site, so it never stands in.
+    """
+    of_visit, position = f"visit_{name}", "visit_page_number"
+
+    def known(hits: pa.Table) -> pa.Array:
+        of_first_hit = pc.if_else(pc.equal(hits[position], 1), hits[name], None)
+        return pc.coalesce(hits[of_visit], of_first_hit)
+
+    def unnumbered(hits: pa.Table) -> pa.Array:
+        is_later = pc.greater(hits["hit_time"], hits["visit_start_time"]).fill_null(False)
+        may_be_first = pc.and_not(hits[position].is_null(), is_later)
+        # Empty text, since `first` would pass over a null and reach the second hit.
+        return pc.if_else(may_be_first, hits[name].fill_null(""), None)
+
+    reads = (name, of_visit, position, "hit_time", "visit_start_time")
+    return (
+        Column(f"landing_{name}", TEXT, "the visit's, or else hit 1's own", known, reads),
+        Column(f"unnumbered_{name}", TEXT, "of a hit that may be the first", unnumbered, reads),
+    )
+
+
+# What measures can name beside the columns of tb_event, from which these are worked out.
+HIT_VALUES: dict[str, Column[pa.Table]] = {
+    value.name: value
+    for value in (
+        Column("channel", TEXT, "the marketing channel", _channel, ("marketing_channel_id",)),
+        *_landing_values("referrer"),
+        *_landing_values("referrer_type"),
     )
 }
 
 
-def _measured(name: str, kind: pa.DataType, measure: str) -> Column[Groups]:
-    description = "{}({})".format(*measure.split())
-    return Column(name, kind, description, lambda groups: groups[measure], (measure,))
+def _measured(
+    name: str, kind: pa.DataType, merge: Merge, source: str | None = None, description: str = ""
+) -> RollUpColumn:
+    measure = Measure(merge, source or name)
+    return RollUpColumn(
+        name,
+        kind,
+        description or f"{merge}({measure.column})",
+        lambda groups: groups[measure.name],
+        (measure.name,),
+        merge=merge,
+    )
 
 
-def _first(name: str, source: str | None = None) -> Column[Groups]:
-    return _measured(name, TEXT, f"first {source or name}")
+def _own(name: str, kind: pa.DataType, description: str, source: str, merge: Merge) -> RollUpColumn:
+    return RollUpColumn(name, kind, description, lambda groups: groups[source], merge=merge)
 
 
-def _own(name: str, kind: pa.DataType, description: str, source: str) -> Column[Groups]:
-    return Column(name, kind, description, lambda groups: groups.column(source))
+def _landing(name: str, of_session: bool) -> RollUpColumn:
+    known, unnumbered = f"first landing_{name}", f"first unnumbered_{name}"
+
+    def fill(groups: Groups) -> pa.Array:
+        earliest = without(groups[unnumbered], is_among(groups[unnumbered], ""))
+        if of_session:
+            earliest = without(earliest, groups.began_day_before)
+        return pc.coalesce(groups[known], earliest)
+
+    description = f"first(visit_{name}), or else the {name} of the visit's first hit"
+    reads = (known, unnumbered, *(_MIDNIGHT_MEASURES if of_session else ()))
+    return RollUpColumn(name, TEXT, description, fill, reads, merge="first")
 
 
 def _duration(groups: Groups) -> pa.Array:
@@ -85,73 +136,94 @@ def _duration(groups: Groups) -> pa.Array:
 
 def _bounce(groups: Groups) -> pa.Array:
     is_cut = pc.or_(groups.began_day_before, groups.continues_day_after)
-    return pc.and_not(pc.equal(groups.column(HITS), 1), is_cut)
+    return pc.and_not(pc.equal(groups[HITS], 1), is_cut)
 
 
-def _midnight_flag(name: str, description: str, of: Callable[[Groups], pa.Array]) -> Column[Groups]:
-    return Column(name, pa.bool_(), description, of, _MIDNIGHT_MEASURES)
+def _midnight_flag(
+    name: str, description: str, of: Callable[[Groups], pa.Array], merge: Merge
+) -> RollUpColumn:
+    return RollUpColumn(name, pa.bool_(), description, of, _MIDNIGHT_MEASURES, merge=merge)
+
+
+def _calendar(groups: Groups) -> tuple[pa.Array, Weekday]:
+    return pa.repeat(groups.day, len(groups.summaries)), groups.week_start
+
+
+def _activity(of_session: bool) -> list[RollUpColumn]:
+    sums = {"page_views": COUNT, "orders": COUNT, "units": AMOUNT, "revenue": AMOUNT}
+    firsts = ("campaign", "browser", "operating_system", "device_type", "geo_country")
+    return [
+        _own("hits", COUNT, "the number of hits that day", HITS, "sum"),
+        *(_measured(name, kind, "sum") for name, kind in sums.items()),
+        _measured("entry_page", TEXT, "first", "page_name"),
+        _measured("exit_page", TEXT, "last", "page_name"),
+        _landing("referrer", of_session),
+        *(_measured(name, TEXT, "first") for name in firsts),
+    ]
 
 
 _MIDNIGHT_MEASURES = ("min visit_start_date", "min visit_page_number")
-_HEAD: list[Column[Groups]] = [
-    Column(
+_HEAD = [
+    RollUpColumn(
         "report_suite",
         TEXT,
         "the watcher's report suite",
         lambda groups: pa.repeat(groups.report_suite, len(groups.summaries)),
+        merge="first",
     ),
-    _first("currency"),
-    *calendar_columns(lambda g: (pa.repeat(g.day, len(g.summaries)), g.week_start)),
-]
-_ACTIVITY: list[Column[Groups]] = [
-    _own("hits", COUNT, "the number of hits that day", HITS),
-    *(_measured(name, kind, f"sum {name}") for name, kind in _SUMS.items()),
-    _first("entry_page", "page_name"),
-    _measured("exit_page", TEXT, "last page_name"),
-    # A hit's own referrer may be a page of the site, where the visit's never is.
-    Column(
-        "referrer",
-        TEXT,
-        "first(visit_referrer), or else first(referrer)",
-        lambda groups: pc.coalesce(groups["first visit_referrer"], groups["first referrer"]),
-        ("first visit_referrer", "first referrer"),
+    _measured("currency", TEXT, "first"),
+    *(
+        RollUpColumn(column.name, column.type, column.description, column.fill, merge="first")
+        for column in calendar_columns(_calendar)
     ),
-    _first("campaign"),
-    *map(_first, _DEVICE_AND_PLACE),
 ]
 
-SESSION_COLUMNS: tuple[Column[Groups], ...] = (
+SESSION_COLUMNS: tuple[RollUpColumn, ...] = (
     *_HEAD,
-    _own("session_id", TEXT, "the hits' session_id", "session_id"),
-    _first("visitor_id"),
-    _measured("visit_number", COUNT, "min visit_number"),
-    _measured("start_time", TIME, "min hit_time"),
-    _measured("end_time", TIME, "max hit_time"),
-    Column(
+    _own("session_id", TEXT, "the hits' session_id", "session_id", "first"),
+    _measured("visitor_id", TEXT, "first"),
+    _measured("visit_number", COUNT, "min"),
+    _measured("start_time", TIME, "min", "hit_time"),
+    _measured("end_time", TIME, "max", "hit_time"),
+    RollUpColumn(
         "duration_seconds",
         COUNT,
         "from start_time to end_time",
         _duration,
         ("min hit_time", "max hit_time"),
+        merge="duration",
     ),
-    *_ACTIVITY,
-    _first("entry_url", "page_url"),
-    _first("referrer_type", "visit_referrer_type"),
-    _first("marketing_channel_id"),
+    *_activity(of_session=True),
+    _measured("entry_url", TEXT, "first", "page_url"),
+    _landing("referrer_type", of_session=True),
+    _measured("marketing_channel_id", TEXT, "first", "channel", "first(marketing_channel_id)"),
     _midnight_flag(
-        "began_day_before", "the visit began on the day before", lambda g: g.began_day_before
+        "began_day_before",
+        "the visit began on the day before",
+        lambda groups: groups.began_day_before,
+        "first",
     ),
     _midnight_flag(
-        "continues_day_after", "it has hits on the day after", lambda g: g.continues_day_after
+        "continues_day_after",
+        "it has hits on the day after",
+        lambda groups: groups.continues_day_after,
+        "last",
     ),
-    Column("bounce", COUNT, "1 if the whole visit has one hit", _bounce, _MIDNIGHT_MEASURES),
+    RollUpColumn(
+        "bounce",
+        COUNT,
+        "1 if the whole visit has one hit",
+        _bounce,
+        _MIDNIGHT_MEASURES,
+        merge="bounce",
+    ),
 )
 
 VISITOR_COLUMNS: tuple[Column[Groups], ...] = (
     *_HEAD,
-    _own("visitor_id", TEXT, "the hits' visitor_id", "visitor_id"),
-    _measured("first_hit_time", TIME, "min hit_time"),
-    _measured("last_hit_time", TIME, "max hit_time"),
-    _own("sessions", COUNT, "the number of session ids that day", "session_id"),
-    *_ACTIVITY,
+    _own("visitor_id", TEXT, "the hits' visitor_id", "visitor_id", "first"),
+    _measured("first_hit_time", TIME, "min", "hit_time"),
+    _measured("last_hit_time", TIME, "max", "hit_time"),
+    Column("sessions", COUNT, "the number of session ids that day", lambda g: g["session_id"]),
+    *_activity(of_session=False),
 )

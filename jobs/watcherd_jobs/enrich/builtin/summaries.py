@@ -6,7 +6,7 @@ and last are slow on text, so it is asked for the least or greatest place that h
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +18,21 @@ from watcherd_jobs.enrich.builtin.values import COUNT, Numbers, numbers, spread,
 ORDER_COLUMNS = ("visit_start_time", "visit_number", "visit_page_number", "hit_time", "hit_id")
 HITS = "hits"
 
+Merge = Literal["sum", "min", "max", "first", "last"]  # the last two skip nulls
+
 _PLACE = "_place"
 _ENDS = {"first": "min", "last": "max"}
 
 
 @dataclass(frozen=True)
 class Measure:
-    kind: Literal["sum", "min", "max", "first", "last"]  # the last two skip nulls
+    kind: Merge
     column: str
+
+    @classmethod
+    def named(cls, name: str) -> "Measure":
+        kind, column = name.split()
+        return cls(cast(Merge, kind), column)
 
     @property
     def name(self) -> str:

@@ -1,0 +1,116 @@
+"""The default columns of tb_session and tb_visitor, by Adobe's rules."""
+
+from collections import Counter
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.crashes.stand_in import StandIn
+from tests.support.enriching import ZONE, Feed, hit, rows_of
+from tests.support.shared import REAL_DELIVERY, needs_real_feeds
+from tests.support.steps import App
+
+GOOGLE, OWN_PAGE = "https://google.example/?q=hat", "https://shop.example/home"
+INSIDE, SEARCH, TYPED = "Inside Your Site", "Search Engines", "Typed/Bookmarked"
+LOOKUPS = {"referrer_type.tsv": {"1": INSIDE, "3": SEARCH, "6": TYPED}}
+LANDINGS = {
+    1: {"post_referrer": "", "ref_type": 6},
+    2: {"post_referrer": GOOGLE, "ref_type": 3},
+}
+EVENING, MORNING = "2026-03-02 23:59:00", "2026-03-03 00:01:00"
+
+
+@pytest.fixture
+def feed(tmp_path):
+    return Feed(StandIn(), tmp_path, steps=("event", "session", "visitor"))
+
+
+def deliver(feed, hits):
+    periods = {}
+    for one in hits:
+        periods.setdefault(one["date_time"][:13].replace(" ", "T"), []).append(one)
+    feed.deliver(periods, lookups=LOOKUPS)
+
+
+def typed_and_searched(first="2026-03-02 10:00:00", second="2026-03-02 10:01:00", lacking=()):
+    """Two visits. The second hit of each comes from the site's own page."""
+    start = int(datetime.fromisoformat(first).replace(tzinfo=ZoneInfo(ZONE)).timestamp())
+    hits = []
+    for visitor, landing in LANDINGS.items():
+        visit = {
+            "visit_referrer": landing["post_referrer"],
+            "visit_ref_type": landing["ref_type"],
+            "visit_start_time_gmt": start,
+        }
+        hits.append(hit(first, visitor, **landing, **visit))
+        hits.append(hit(second, visitor, position=2, post_referrer=OWN_PAGE, ref_type=1, **visit))
+    return [{name: one[name] for name in one if name not in lacking} for one in hits]
+
+
+VISIT_LEVEL = ("visit_referrer", "visit_ref_type")
+NO_POSITIONS = ("visit_page_num", "visit_start_time_gmt")
+LACKING = [(), VISIT_LEVEL, NO_POSITIONS, (*VISIT_LEVEL, "visit_page_num")]
+SOURCES = ("visitor_id", "referrer", "referrer_type")
+
+
+@pytest.mark.parametrize("lacking", [*LACKING, VISIT_LEVEL + NO_POSITIONS])
+def test_a_visit_s_referrer_and_its_type_are_those_of_its_first_hit(feed, lacking):
+    deliver(feed, typed_and_searched(lacking=lacking))
+    assert feed.rows("session", *SOURCES) == [("9-1", None, TYPED), ("9-2", GOOGLE, SEARCH)]
+    assert feed.rows("visitor", "visitor_id", "referrer") == [("9-1", None), ("9-2", GOOGLE)]
+
+
+@pytest.mark.parametrize("lacking", LACKING)
+def test_a_later_hit_never_stands_in_for_a_first_hit_of_the_day_before(feed, lacking):
+    deliver(feed, typed_and_searched(EVENING, MORNING, lacking))
+    rows = feed.rows("session", "began_day_before", *SOURCES)
+    known = [("9-1", None, TYPED), ("9-2", GOOGLE, SEARCH)]
+    unknown = [("9-1", None, None), ("9-2", None, None)]
+    assert [row[1:] for row in rows] == known + (unknown if "visit_referrer" in lacking else known)
+
+
+@pytest.mark.parametrize("lacking", [(), ("visit_page_num",), VISIT_LEVEL])
+def test_a_later_hit_never_stands_in_for_a_first_hit_that_is_filtered_out(feed, lacking):
+    hits = typed_and_searched(lacking=lacking)
+    deliver(feed, [one | {"exclude_hit": str(int(one["ref_type"] != "1"))} for one in hits])
+    referrer, types = (None, [None] * 2) if lacking == VISIT_LEVEL else (GOOGLE, [TYPED, SEARCH])
+    assert feed.rows("session", *SOURCES) == [("9-1", None, types[0]), ("9-2", referrer, types[1])]
+    assert feed.rows("visitor", "visitor_id", "referrer") == [("9-1", None), ("9-2", referrer)]
+
+
+def test_a_visitor_s_referrer_is_that_of_her_first_visit_that_has_one(feed):
+    hits = typed_and_searched(lacking=VISIT_LEVEL)
+    deliver(feed, [h | {"post_visid_low": "1", "visit_num": h["post_visid_low"]} for h in hits])
+    assert feed.rows("visitor", "sessions", "referrer") == [(2, GOOGLE)]
+
+
+def test_channel_0_is_no_channel(feed):
+    channels = {1: (0, 4, 5), 2: (0, 0)}
+    deliver(
+        feed,
+        [
+            hit(visitor=visitor, position=position, va_closer_id=channel)
+            for visitor, own in channels.items()
+            for position, channel in enumerate(own, 1)
+        ],
+    )
+    assert feed.rows("session", "visitor_id", "marketing_channel_id") == [
+        ("9-1", "4"),
+        ("9-2", None),
+    ]
+
+
+@needs_real_feeds
+def test_the_referrers_of_a_real_delivery(tmp_path):
+    """It has ref_type and no visit_ref_type. The figures come from a separate parser."""
+    app = App(StandIn(), tmp_path / "lake", report_suite="zwitchdev", frequency="daily")
+    app.run(REAL_DELIVERY, ("loader", "event", "session"))
+    visits = rows_of(app.table("tb_session"), "referrer_type", "referrer")
+    assert Counter((kind, referrer is not None) for kind, referrer in visits) == {
+        (SEARCH, True): 228,
+        (TYPED, False): 81,
+        ("Other Web Sites", True): 39,
+        (INSIDE, True): 6,
+        ("Social Networks", True): 3,
+    }
