@@ -1,7 +1,7 @@
 """Groups one date's hits into sessions or visitors, a bucket of ids at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -34,7 +34,8 @@ _ORDER = pa.struct(dict.fromkeys(ORDER_COLUMNS, pa.int64()) | {"hit_id": TEXT})
 HIT_ORDER = pa.schema({"_order": _ORDER})
 
 # What a batch of files is read for. Beside the date's own hits, sessions need each neighbour's
-# session ids, and the flag with which the neighbour's rows now point at this date.
+# session ids, and the flag with which the neighbour's rows now point at this date. Filters, which
+# judge whole visits, need the neighbour's hits too.
 OWN, BEFORE, AFTER = "own", "before", "after"
 FLAGS = {BEFORE: "continues_day_after", AFTER: "began_day_before"}
 STEPS = {BEFORE: timedelta(days=-1), AFTER: timedelta(days=1)}
@@ -64,6 +65,8 @@ class Grouped:
     hits: int
     hits_without_id: int
     outdated: set[date]
+    # For filters: the sessions that midnight has cut, with default columns over all their hits.
+    whole_visits: pa.Table | None = None
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,16 @@ class Grouper:
     def key(self) -> str:
         return f"{self.process}_id"
 
+    @property
+    def judges_whole_visits(self) -> bool:
+        """Whether the user's filters or inner joins can remove sessions."""
+        spec = self.reader.app.enrich[self.process]
+        can_remove = bool(spec.filters) or any(join.type == "inner" for join in spec.joins)
+        return self.process == "session" and can_remove
+
     def parcels(self, batch: Batch) -> Iterator[Parcel]:
-        rows = self._summaries(batch) if batch.purpose == OWN else self._session_ids(batch)
+        needs_hits = batch.purpose == OWN or (batch.purpose in STEPS and self.judges_whole_visits)
+        rows = self._summaries(batch) if needs_hits else self._session_ids(batch)
         for bucket, own in split_by(rows, self._buckets(batch.day, rows)).items():
             yield bucket, batch.purpose, own
 
@@ -96,7 +107,7 @@ class Grouper:
         )
         return Grouped(
             day.date,
-            pa.table({self.key: summaries[self.key]} | filled(COLUMNS[self.process], groups)),
+            self._rows(groups),
             hits,
             hits - pc.sum(summaries[HITS], min_count=0).as_py(),
             {
@@ -104,6 +115,7 @@ class Grouper:
                 for side in day.checked_sides
                 if _is_outdated(whole(summaries[SESSION_ID]), tables, side)
             },
+            self._whole_visits(groups, tables) if self.judges_whole_visits else None,
         )
 
     def narrow_hits(self, batch: Batch, inputs: Inputs) -> pa.Table:
@@ -111,9 +123,40 @@ class Grouper:
         hits = self._read(batch, {self.key, *ORDER_COLUMNS})
         columns = {PART: self._buckets(batch.day, hits).astype(np.int32), ID: hits[self.key]}
         columns["_order"] = pa.StructArray.from_arrays(hit_order(hits).values(), type=_ORDER)
-        named = [self.reader.hit_inputs(source, inputs) for source in batch.sources]
+        named = [self._hit_inputs(source, inputs) for source in batch.sources]
         columns |= {name: pa.chunked_array([n[name] for n in named]) for name in named[0]}
         return pa.table(columns).filter(hits[self.key].is_valid())
+
+    def with_hits_of(self, batch: Batch, ids: pa.Array) -> Batch:
+        """Leaves out the files that have no hit of those sessions."""
+
+        def has_any(source: EventFile) -> bool:
+            held = self.reader.lake.read(source.file, [SESSION_ID])[SESSION_ID]
+            return bool(pc.any(pc.is_in(held, ids)).as_py())
+
+        return replace(batch, sources=tuple(filter(has_any, batch.sources)))
+
+    def _hit_inputs(self, source: EventFile, inputs: Inputs) -> dict[str, pa.Array]:
+        """The feed's columns are null for a neighbour's hits whose raw rows have gone."""
+        if source.raw_files:
+            return self.reader.hit_inputs(source, inputs)
+        nulls = {c.name: pa.nulls(source.file.rows, c.type) for c in inputs.hit_schema}
+        return nulls | self.reader.hit_inputs(source, replace(inputs, feed=(), lookups=()))
+
+    def _rows(self, groups: Groups) -> pa.Table:
+        return pa.table({self.key: groups[self.key]} | filled(COLUMNS[self.process], groups))
+
+    def _whole_visits(self, groups: Groups, tables: dict[str, pa.Table]) -> pa.Table | None:
+        """The date and the midnight flags stay the row's, so a filter can still choose by them."""
+        is_cut = pc.is_in(
+            groups[SESSION_ID], pa.concat_arrays([groups.ids_before, groups.ids_after])
+        )
+        cut = groups[SESSION_ID].filter(is_cut)
+        if not len(cut):
+            return None
+        near = pa.concat_tables(tables[name] for name in (OWN, *STEPS) if name in tables)
+        summaries = self._merged(near.filter(pc.is_in(near[SESSION_ID], cut)))
+        return self._rows(replace(groups, summaries=summaries))
 
     @property
     def _grain(self) -> list[str]:

@@ -11,7 +11,7 @@ from watcherd.contract.result import EnrichFigures
 from watcherd.contract.spec import Spec
 from watcherd_jobs.enrich import zipping
 from watcherd_jobs.enrich.extent import drops_other_dates
-from watcherd_jobs.enrich.groups import OWN, Batch, Day, Grouped, Grouper
+from watcherd_jobs.enrich.groups import Batch, Day, Grouped, Grouper
 from watcherd_jobs.enrich.output import (
     NO_COLUMNS,
     Output,
@@ -48,7 +48,7 @@ def roll_up(
     dates = dates_to_rebuild(lineage, spec, name)
     keeps_others = not drops_other_dates(spec)
     if plan and keeps_others:
-        # The user's columns and filters may hide the flags that would say whether this is needed.
+        # Filters judge whole visits, and the user's columns may hide the flags of cut ones.
         dates |= planner.neighbours(dates)
     dates = lineage.without_frozen(name, dates, replaces=not keeps_others)
     written, mapped = _build(
@@ -75,9 +75,9 @@ def _build(
     hits = sum(map(planner.hits_on, dates))
     if plan:
         buckets = _grouped(spark, grouper, batches, hits, pickled_bucket)
-        own = [batch for batch in chain(*batches.values()) if batch.purpose == OWN]
+        every = list(chain(*batches.values()))
         count = sum(len(day.buckets) for day in batches)
-        outcomes, mapped = write_mapped(spark, grouper, plan, buckets, own, count, hits)
+        outcomes, mapped = write_mapped(spark, grouper, plan, buckets, every, count, hits)
     else:
         writing = _grouped(
             spark, grouper, batches, hits, lambda _, one: (one.hits, write_grouped(grouper, one))

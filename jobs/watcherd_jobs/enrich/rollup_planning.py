@@ -1,6 +1,6 @@
 """Decides, on the driver, which files each date of a roll-up needs, and how many buckets."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -38,11 +38,11 @@ class Planner:
             day = self._day(when, first_bucket, unbuilt)
             first_bucket = day.buckets.stop
             own = _files_on(self.events, when)
-            sources = {
+            sources: dict[str, Iterable[EventFile]] = {
                 OWN: event_files(self.lineage, own, self.inputs) if self.inputs else _plain(own)
             }
             for side in self._sides:
-                sources[side] = _plain(_files_on(self.events, when + STEPS[side]))
+                sources[side] = self._beside(_files_on(self.events, when + STEPS[side]))
             for side in day.checked_sides:
                 sources[FLAGS[side]] = _plain(_files_on(table, when + STEPS[side]))
             planned[day] = [
@@ -58,6 +58,15 @@ class Planner:
     @property
     def _sides(self) -> tuple[str, ...]:
         return tuple(STEPS) if self.grouper.process == "session" else ()
+
+    def _beside(self, files: Sequence[DataFile]) -> Iterable[EventFile]:
+        """Gives a neighbour's files, with the way back to tb_raw where filters may need it."""
+        if not (self.inputs and self.grouper.judges_whole_visits):
+            return _plain(files)
+        frozen = self.lineage.frozen_periods
+        lost = [file for file in files if file.partition[PERIOD] in frozen]
+        held = [file for file in files if file.partition[PERIOD] not in frozen]
+        return [*event_files(self.lineage, held, self.inputs), *_plain(lost)]
 
     def _day(self, when: date, first_bucket: int, unbuilt: Collection[date]) -> Day:
         near = (when, *(when + STEPS[side] for side in self._sides))

@@ -102,6 +102,22 @@ class Sieve:
                 tally += Tally(filtered={entry.counted_as: before - results.num_rows})
         return results.drop_columns(notes), tally
 
+    def judged_by(self, results: pa.Table, wholes: pa.Table, key: str) -> pa.Table:
+        """Gives a row that is only a part of something the verdicts on the whole of that key.
+
+        A join that multiplies can give a whole several rows. A filter that keeps only some of them
+        is choosing among the matches, so there the row's own verdict stands.
+        """
+        if not wholes.num_rows:
+            return results
+        for name in (entry.keeps for entry in self.entries if entry.keeps in wholes.column_names):
+            keeps = wholes[name].fill_null(False)
+            passed = pc.is_in(results[key], wholes[key].filter(keeps))
+            failed = pc.is_in(results[key], wholes[key].filter(pc.invert(keeps)))
+            verdicts = pc.if_else(pc.equal(passed, failed), results[name], passed)
+            results = results.set_column(results.schema.get_field_index(name), name, verdicts)
+        return results
+
 
 def _sum(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
     total = Counter(first)

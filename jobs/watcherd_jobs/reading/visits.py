@@ -1,4 +1,4 @@
-"""Puts together the rows of a visit that midnight has cut."""
+"""Puts together the rows of a visit that midnight has cut, as each column says that it merges."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -6,25 +6,26 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-Merge = Callable[[exp.Expression], exp.Expression]
+from watcherd_jobs.enrich.builtin.rollup_columns import SESSION_COLUMNS
+from watcherd_jobs.enrich.builtin.summaries import Merge
 
 _KEY = "session_id"
-_DURATION = "duration_seconds"
+_DEFAULT_MERGES = {column.name: column.merge for column in SESSION_COLUMNS}
 
 
 def whole_visits(
     table: exp.Table, columns: Sequence[str], functions: Mapping[str, str]
 ) -> exp.Select:
-    """A user's column is left out if its daily values do not determine the visit's."""
+    """Selects a row per visit, without the user's columns whose daily values do not give it."""
     merged: dict[str, exp.Expression] = {}
     for name in columns:
-        merge = _merge_for(functions[name]) if name in functions else _DEFAULTS.get(name, _first)
+        # A column that is neither mapped nor a default is one whose mapping has been removed.
+        default = _DEFAULT_MERGES.get(name, "first")
+        merge = _merge_for(functions[name]) if name in functions else default
         if name == _KEY:
             merged[name] = _column(name)
-        elif name == _DURATION and name not in functions:
-            merged[name] = _duration()
         elif merge:
-            merged[name] = merge(_column(name))
+            merged[name] = _IN_SQL[merge](_column(name))
     selected = [value.as_(name, quoted=True) for name, value in merged.items()]
     return exp.Select(expressions=selected).from_(table).group_by(_column(_KEY))
 
@@ -57,24 +58,32 @@ def _max(value: exp.Expression) -> exp.Expression:
     return exp.Max(this=value)
 
 
-def _duration() -> exp.Expression:
+def _duration(_: exp.Expression) -> exp.Expression:
     start, end = _min(_column("start_time")), _max(_column("end_time"))
     return exp.TimestampDiff(this=end, expression=start, unit=exp.var("SECOND"))
 
 
-_DEFAULTS: dict[str, Merge] = {
-    **dict.fromkeys(("hits", "page_views", "orders", "units", "revenue", "bounce"), _sum),
-    "start_time": _min,
-    "end_time": _max,
-    "exit_page": _last,
-    "continues_day_after": _last,
+def _bounce(value: exp.Expression) -> exp.Expression:
+    """Hits on two dates are never a bounce, even where the dates are not neighbours."""
+    is_on_one_date = _min(_column("event_date")).eq(_max(_column("event_date")))
+    return exp.case().when(is_on_one_date, _min(value)).else_(exp.Literal.number(0))
+
+
+_IN_SQL: dict[str, Callable[[exp.Expression], exp.Expression]] = {
+    "sum": _sum,
+    "min": _min,
+    "max": _max,
+    "first": _first,
+    "last": _last,
+    "duration": _duration,
+    "bounce": _bounce,
 }
-_BY_AGGREGATE: dict[type, Merge] = {
-    **dict.fromkeys((exp.Sum, exp.Count, exp.CountIf), _sum),
-    **dict.fromkeys((exp.Min, exp.LogicalAnd), _min),
-    **dict.fromkeys((exp.Max, exp.LogicalOr), _max),
-    **dict.fromkeys((exp.First, exp.FirstValue), _first),
-    **dict.fromkeys((exp.Last, exp.LastValue), _last),
+_BY_AGGREGATE: dict[str, Merge] = {
+    **dict.fromkeys(("sum", "count", "count_if"), "sum"),
+    **dict.fromkeys(("min", "logical_and", "every"), "min"),
+    **dict.fromkeys(("max", "logical_or", "any", "some"), "max"),
+    **dict.fromkeys(("first", "first_value", "any_value"), "first"),
+    **dict.fromkeys(("last", "last_value"), "last"),
 }
 
 
@@ -87,4 +96,7 @@ def _merge_for(function: str) -> Merge | None:
         outermost = outermost.this
     if isinstance(outermost.this, exp.Distinct):
         return None
-    return _BY_AGGREGATE.get(type(outermost))
+    if isinstance(outermost, exp.Anonymous):
+        return _BY_AGGREGATE.get(outermost.name.lower())
+    name = outermost.sql_name() if isinstance(outermost, exp.Func) else outermost.key
+    return _BY_AGGREGATE.get(name.lower())

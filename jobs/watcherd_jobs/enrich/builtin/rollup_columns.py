@@ -139,6 +139,11 @@ def _bounce(groups: Groups) -> pa.Array:
     return pc.and_not(pc.equal(groups[HITS], 1), is_cut)
 
 
+def _sessions(groups: Groups) -> pa.Array:
+    """Null where no hit has a session id, as in a feed without visit_num."""
+    return without(groups["session_id"], pc.equal(groups["session_id"], 0))
+
+
 def _midnight_flag(
     name: str, description: str, of: Callable[[Groups], pa.Array], merge: Merge
 ) -> RollUpColumn:
@@ -224,6 +229,6 @@ VISITOR_COLUMNS: tuple[Column[Groups], ...] = (
     _own("visitor_id", TEXT, "the hits' visitor_id", "visitor_id", "first"),
     _measured("first_hit_time", TIME, "min", "hit_time"),
     _measured("last_hit_time", TIME, "max", "hit_time"),
-    Column("sessions", COUNT, "the number of session ids that day", lambda g: g["session_id"]),
+    Column("sessions", COUNT, "the number of session ids that day", _sessions),
     *_activity(of_session=False),
 )
