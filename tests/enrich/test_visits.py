@@ -10,6 +10,7 @@ from tests.crashes.stand_in import StandIn
 from tests.support.enriching import ZONE, Feed, hit, rows_of
 from tests.support.shared import REAL_DELIVERY, needs_real_feeds
 from tests.support.steps import App
+from watcherd.contract.default_filters import UPLOAD_FILTERS
 
 GOOGLE, OWN_PAGE = "https://google.example/?q=hat", "https://shop.example/home"
 INSIDE, SEARCH, TYPED = "Inside Your Site", "Search Engines", "Typed/Bookmarked"
@@ -114,3 +115,38 @@ def test_the_referrers_of_a_real_delivery(tmp_path):
         (INSIDE, True): 6,
         ("Social Networks", True): 3,
     }
+
+
+def test_entries_exits_and_bounces(feed):
+    link = {"post_page_event": 102, "post_pagename": ""}
+    pages = {1: [link, {"post_pagename": "a"}, {"post_pagename": "b"}, link], 2: [{}], 3: [link]}
+    pages[4] = [{}, link]
+    deliver(
+        feed,
+        [
+            hit(f"2026-03-02 10:00:{10 * position}", visitor, position=position, **columns)
+            for visitor, own in pages.items()
+            for position, columns in enumerate(own, 1)
+        ],
+    )
+    columns = ("entry_page", "exit_page", "page_views", "duration_seconds", "bounce")
+    assert [row[1:] for row in feed.rows("session", "visitor_id", *columns)] == [
+        ("a", "b", 2, 30, 0),
+        ("home", "home", 1, 0, 1),
+        (None, None, 0, 0, 1),
+        ("home", "home", 1, 10, 0),
+    ]
+
+
+def test_an_upload_is_in_no_visit_and_ends_no_bounce(feed):
+    feed.configure(event={"default_filters_off": list(UPLOAD_FILTERS)})
+    sale = {"hit_source": 7, "post_event_list": 1, "post_product_list": ";hat;1;500"}
+    deliver(feed, [hit(), hit(position=2, **sale), hit(MORNING, position=3, **sale)])
+    assert sum(revenue for (revenue,) in feed.rows("event", "revenue")) == 1000
+    assert feed.rows("session", "hits", "revenue", "bounce") == [(1, 0, 1)]
+    assert feed.rows("visitor", "hits", "revenue", "sessions") == [(1, 0, 1)]
+
+
+def test_a_feed_without_visit_numbers_does_not_say_that_there_were_no_visits(feed):
+    deliver(feed, [hit(visit=None)])
+    assert feed.rows("visitor", "hits", "sessions") == [(1, None)]

@@ -166,7 +166,7 @@ def test_any_label_names_its_own_column(tmp_path, put_table):
             "revenue": "revenue",
         }
     ]
-    assert ask("select campaign as c from vw_event", lake=tmp_path) == [{"c": "h"}]
+    assert ask("select campaign as c from vw_event", lake=tmp_path) == [{"c": "campaign"}]
     view = catalog(lake=tmp_path).views[0][1]
     for dialect in ("spark", "postgres", "snowflake", "trino"):
         sql = view.query({"aa_tb_event": exp.table_("t")}).sql(dialect)

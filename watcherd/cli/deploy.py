@@ -140,6 +140,8 @@ def _offer(
         console.print(plain(line), style={"+": "green", "-": "red"}.get(line[0]))
     for sentence in (*map(_describe, change.impact.tables), *change.impact.unchecked):
         console.print(plain(sentence))
+    for clash in change.impact.clashes:
+        console.print(plain(clash), style="yellow")
     refuse_unsafe(change, rebuild=rebuild)
     if not rebuild and any(table.dates for table in change.impact.tables):
         console.print("Stored dates stay as they were built, until you run them or pass --rebuild.")

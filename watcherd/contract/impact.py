@@ -28,3 +28,4 @@ class Impact(Message):
     problems: tuple[str, ...] = ()  # wrong expressions
     unchecked: tuple[str, ...] = ()
     tables: tuple[TableImpact, ...] = ()
+    clashes: tuple[str, ...] = ()  # where two columns ask for one name in a view

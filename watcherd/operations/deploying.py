@@ -188,6 +188,8 @@ async def _deploy_automatically(workspace: Workspace, app: str) -> None:
     try:
         if change := await plan_deploy(workspace, app):
             await workspace.state.write(apply, config, change, rebuild=False, weaken_privacy=False)
+            for clash in change.impact.clashes:
+                log.warning("names clash in a view", app=app, clash=clash)
     except WatcherdError as error:
         cause = str(error)
         log.error("deploy refused", app=app, cause=cause)

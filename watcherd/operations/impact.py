@@ -19,7 +19,9 @@ async def impact_on_tables(config: Config, app: str) -> Impact:
     credentials = await app_credentials(config, spec)
     found = await call_tool("impact", request, Impact, credentials, time_limit=_TIME_LIMIT)
     tables = tuple(with_targets(config, app, table) for table in found.tables)
-    return Impact(problems=check.problems, unchecked=check.unchecked, tables=tables)
+    return Impact(
+        problems=check.problems, unchecked=check.unchecked, tables=tables, clashes=found.clashes
+    )
 
 
 def with_targets(config: Config, app: str, table: TableImpact) -> TableImpact:

@@ -1,7 +1,9 @@
 """Each process's default columns. Needs no Spark."""
 
+from collections.abc import Collection
 from typing import Any
 
+from watcherd.contract.enrich import EnrichSpec
 from watcherd_jobs.enrich.builtin.columns import Column
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.product_columns import PRODUCT_COLUMNS
@@ -18,3 +20,9 @@ COLUMNS: dict[str, tuple[Column[Any], ...]] = {
 def default_columns(process: str) -> tuple[Column[Any], ...]:
     """Those that the table always has. `label` is None where the name serves."""
     return tuple(column for column in COLUMNS[process] if not column.is_optional)
+
+
+def labels_of(process: str, spec: EnrichSpec, columns: Collection[str]) -> dict[str, str]:
+    """Gives the labels of a table with those columns: the user's, or else the defaults."""
+    defaults = {c.name: c.label for c in COLUMNS[process] if c.label and c.name in columns}
+    return defaults | {entry.name: entry.label for entry in spec.mapping if entry.label}

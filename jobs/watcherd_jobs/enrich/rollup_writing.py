@@ -135,7 +135,7 @@ def _cut_sessions(buckets: "RDD[tuple[int, bytes]]") -> dict[date, list[str]]:
         visits = grouped.whole_visits
         return [] if visits is None else [(grouped.day, visits[SESSION_ID].to_pylist())]
 
-    cut = defaultdict(list)
+    cut: dict[date, list[str]] = defaultdict(list)
     for day, ids in buckets.flatMap(of_bucket).collect():
         cut[day] += ids
     return dict(cut)

@@ -1,6 +1,5 @@
 """The labelled views of a store, made from its tables' metadata, for any SQL dialect."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +9,12 @@ import pyarrow as pa
 from sqlglot import exp
 
 from watcherd_jobs.lake import Table, TableInfo
-from watcherd_jobs.reading.labels import headings, unique
+from watcherd_jobs.reading.labels import APP, Labelled, headings, united
 from watcherd_jobs.reading.visits import whole_visits
 
 # How the engine at hand refers to each table of the store.
 TableNames = Mapping[str, exp.Table]
 
-_CUSTOM = re.compile(r"cust_(field|metric)\d+")
 _FUNCTION_KEY = "function."
 
 
@@ -36,9 +34,6 @@ class Source:
         visits = whole_visits(tables[self.table].copy(), self.schema.names, functions_of(self.info))
         return visits.subquery("visits", copy=False), visits.named_selects
 
-    def headings(self) -> dict[str, str]:
-        return headings(self.schema.names, self.info.labels)
-
 
 @dataclass(frozen=True)
 class View:
@@ -51,7 +46,7 @@ class View:
             return _united(self.sources, tables)
         (source,) = self.sources
         rows, columns = source.rows(tables)
-        names = source.headings()
+        names = headings(source.schema.names, source.info.labels)
         return _select(((exp.column(c, quoted=True), names[c]) for c in columns), rows)
 
 
@@ -89,46 +84,28 @@ def _select(columns: Iterable[tuple[exp.Expression, str]], rows: exp.Expression)
     return exp.Select(expressions=named).from_(rows, copy=False)
 
 
-@dataclass(frozen=True)
-class _Member:
-    column: str
-    heading: str
-    type: pa.DataType
-
-
 def _united(sources: Sequence[Source], tables: TableNames) -> exp.Query:
-    """Suites number their variables apart, so custom columns meet by label; others by name."""
     rows = [source.rows(tables) for source in sources]
-    shared: dict[tuple[bool, str], dict[int, _Member]] = defaultdict(dict)
-    for index, (source, (_, columns)) in enumerate(zip(sources, rows, strict=True)):
-        names = source.headings()
-        for column in columns:
-            is_custom = bool(_CUSTOM.fullmatch(column))
-            key = (is_custom, names[column].casefold() if is_custom else column)
-            shared[key][index] = _Member(column, names[column], source.schema.field(column).type)
-    wishes = [_wish(list(members.values()), custom) for (custom, _), members in shared.items()]
-    *titles, app_title = unique([*wishes, ("app", "app")])
+    apps = [
+        Labelled(source.info.app, columns, source.info.labels)
+        for source, (_, columns) in zip(sources, rows, strict=True)
+    ]
+    _, *columns = united(apps)
 
     def branch(index: int) -> exp.Query:
         app = exp.Literal.string(sources[index].info.app)
-        values = [_value(members, index) for members in shared.values()]
-        return _select([(app, app_title), *zip(values, titles, strict=True)], rows[index][0])
+        values = [(_value(column.members, sources, index), column.name) for column in columns]
+        return _select([(app, APP), *values], rows[index][0])
 
     branches = map(branch, range(len(sources)))
     return reduce(lambda left, right: left.union(right, distinct=False, copy=False), branches)
 
 
-def _wish(members: Sequence[_Member], is_custom: bool) -> tuple[str, str]:
-    first = members[0]
-    agreed = is_custom or all(member.heading == first.heading for member in members)
-    return first.column, first.heading if agreed else first.column
-
-
-def _value(members: Mapping[int, _Member], index: int) -> exp.Expression:
+def _value(members: Mapping[int, str], sources: Sequence[Source], index: int) -> exp.Expression:
     if index not in members:
         return exp.null()
-    column = exp.column(members[index].column, quoted=True)
-    kinds = {_kind(member.type) for member in members.values()}
+    column = exp.column(members[index], quoted=True)
+    kinds = {_kind(sources[app].schema.field(name).type) for app, name in members.items()}
     return column if len(kinds) == 1 else exp.cast(column, exp.DataType.Type.TEXT)
 
 

@@ -1,6 +1,7 @@
 """Compares the tables in the store with those that a version of an app would write. No JVM."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 
 import pyarrow as pa
@@ -10,21 +11,27 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.connector import PROFILE, ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
+from watcherd.contract.spec import AppSpec
 from watcherd_jobs.connector.layout import without_excluded
 from watcherd_jobs.connector.tables import custom_leaves_in, retyped
-from watcherd_jobs.enrich.catalog import COLUMNS
+from watcherd_jobs.enrich.catalog import COLUMNS, default_columns, labels_of
+from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
+from watcherd_jobs.lake.development import LOADED
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.reading.catalog import reading
-from watcherd_jobs.reading.views import functions_of
+from watcherd_jobs.reading.labels import Labelled, clashes
+from watcherd_jobs.reading.views import functions_of, views_of
 from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: ImpactRequest, credentials: Credentials) -> Impact:
     lake, tables = Lake(request.app.store, credentials), []
+    columns: dict[str, list[str]] = {}  # by process, once this version has run
     for process, spec in request.app.enrich.items():
         with reading((lake.place / spec.table).uri):
             table = lake.table(spec.table)
+        columns[process] = _columns_after(process, spec, table)
         if table is None:
             tables.append(TableImpact(process=process, table=spec.table))
         else:
@@ -35,7 +42,46 @@ def answer(request: ImpactRequest, credentials: Credentials) -> Impact:
             with reading((lake.place / request.app.table(name)).uri):
                 table = lake.table(request.app.table(name))
             tables.append(_of_connector(request, connector, name, table))
-    return Impact(tables=tuple(tables))
+    return Impact(tables=tuple(tables), clashes=tuple(_clashes(lake, request.app, columns)))
+
+
+def _columns_after(process: str, spec: EnrichSpec, table: Table | None) -> list[str]:
+    defaults = (column.name for column in default_columns(process))
+    stored = table.schema.names if table else []
+    return list(dict.fromkeys([*defaults, *stored, *(entry.name for entry in spec.mapping)]))
+
+
+def _clashes(lake: Lake, app: AppSpec, columns: Mapping[str, list[str]]) -> Iterator[str]:
+    """Names the clashes in the app's own views, and in those that it shares with other apps."""
+    views = {view.name: view for view in views_of(_other_tables(lake, app))}
+    for process, spec in app.enrich.items():
+        own = Labelled(app.name, columns[process], labels_of(process, spec, set(columns[process])))
+        yield from clashes(spec.view, [own], app.name, of_all_apps=False)
+        shared = views.get(f"vw_{process}")
+        apps = {
+            source.info.view or "": Labelled(
+                source.info.app, source.schema.names, source.info.labels
+            )
+            for source in (shared.sources if shared else ())
+        } | {spec.view: own}
+        in_order = [apps[view] for view in sorted(apps)]
+        yield from clashes(f"vw_{process}", in_order, app.name, of_all_apps=True)
+
+
+def _other_tables(lake: Lake, app: AppSpec) -> list[Table]:
+    """Opens the store's tables that may have views. One that cannot be read stops no deploy."""
+
+    def opened(name: str) -> Table | None:
+        with suppress(JobError), reading((lake.place / name).uri):
+            table = lake.table(name)
+            return table if table and table.info else None
+        return None
+
+    own = {spec.table for spec in app.enrich.values()}
+    with reading(lake.place.uri):
+        names = [name for name in lake.table_names() if name not in own]
+    wanted = [name for name in names if name[0] != "_" and not name.endswith(LOADED)]
+    return [table for table in lake.each(opened, wanted) if table]
 
 
 def _of_connector(
