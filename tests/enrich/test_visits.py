@@ -62,13 +62,14 @@ def test_a_visit_s_referrer_and_its_type_are_those_of_its_first_hit(feed, lackin
     assert feed.rows("visitor", "visitor_id", "referrer") == [("9-1", None), ("9-2", GOOGLE)]
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["evening first", "morning first"])
 @pytest.mark.parametrize("lacking", LACKING)
-def test_a_later_hit_never_stands_in_for_a_first_hit_of_the_day_before(feed, lacking):
-    deliver(feed, typed_and_searched(EVENING, MORNING, lacking))
+def test_both_rows_of_a_cut_visit_have_its_first_hit_s_referrer(feed, lacking, order):
+    hits = typed_and_searched(EVENING, MORNING, lacking)
+    for time in (EVENING, MORNING)[::order]:
+        deliver(feed, [one for one in hits if one["date_time"] == time])
     rows = feed.rows("session", "began_day_before", *SOURCES)
-    known = [("9-1", None, TYPED), ("9-2", GOOGLE, SEARCH)]
-    unknown = [("9-1", None, None), ("9-2", None, None)]
-    assert [row[1:] for row in rows] == known + (unknown if "visit_referrer" in lacking else known)
+    assert [row[1:] for row in rows] == [("9-1", None, TYPED), ("9-2", GOOGLE, SEARCH)] * 2
 
 
 @pytest.mark.parametrize("lacking", [(), ("visit_page_num",), VISIT_LEVEL])

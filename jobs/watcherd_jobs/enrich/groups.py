@@ -47,6 +47,8 @@ class Day:
     buckets: range  # numbered across all the dates of a run
     has_evening_before: bool
     checked_sides: tuple[str, ...]  # the neighbours whose flags may be outdated
+    # The feed lacks the visit's referrer or its type, so a cut visit's come from the day before.
+    carries_landings: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,11 @@ class Grouper:
         return self.process == "session" and can_remove
 
     def parcels(self, batch: Batch) -> Iterator[Parcel]:
-        needs_hits = batch.purpose == OWN or (batch.purpose in STEPS and self.judges_whole_visits)
+        needs_hits = (
+            batch.purpose == OWN
+            or (batch.purpose in STEPS and self.judges_whole_visits)
+            or (batch.purpose == BEFORE and batch.day.carries_landings)
+        )
         rows = self._summaries(batch) if needs_hits else self._session_ids(batch)
         for bucket, own in split_by(rows, self._buckets(batch.day, rows)).items():
             yield bucket, batch.purpose, own
@@ -104,6 +110,7 @@ class Grouper:
             _ids(tables.get(BEFORE)),
             _ids(tables.get(AFTER)),
             day.has_evening_before,
+            self._evening(day, summaries, tables),
         )
         return Grouped(
             day.date,
@@ -113,7 +120,7 @@ class Grouper:
             {
                 day.date + STEPS[side]
                 for side in day.checked_sides
-                if _is_outdated(whole(summaries[SESSION_ID]), tables, side)
+                if _is_outdated(day, whole(summaries[SESSION_ID]), tables, side)
             },
             self._whole_visits(groups, tables) if self.judges_whole_visits else None,
         )
@@ -145,6 +152,13 @@ class Grouper:
 
     def _rows(self, groups: Groups) -> pa.Table:
         return pa.table({self.key: groups[self.key]} | filled(COLUMNS[self.process], groups))
+
+    def _evening(self, day: Day, own: pa.Table, tables: dict[str, pa.Table]) -> pa.Table | None:
+        """Sums up the day before's hits of the sessions that go on into this day."""
+        if not (day.carries_landings and BEFORE in tables):
+            return None
+        before = tables[BEFORE]
+        return self._merged(before.filter(pc.is_in(before[SESSION_ID], whole(own[SESSION_ID]))))
 
     def _whole_visits(self, groups: Groups, tables: dict[str, pa.Table]) -> pa.Table | None:
         """The date and the midnight flags stay the row's, so a filter can still choose by them."""
@@ -215,7 +229,9 @@ def _ids(table: pa.Table | None) -> pa.Array:
     return pa.array([], TEXT) if table is None else whole(table[SESSION_ID])
 
 
-def _is_outdated(own_ids: pa.Array, tables: dict[str, pa.Table], side: str) -> bool:
-    """Whether the sessions that a neighbour flags as cut differ from those that are."""
+def _is_outdated(day: Day, own_ids: pa.Array, tables: dict[str, pa.Table], side: str) -> bool:
+    """Says whether a neighbour's flags are wrong, or its rows take values from this day's."""
     cut = own_ids.filter(pc.is_in(own_ids, _ids(tables.get(side))))
+    if len(cut) and side == AFTER and day.carries_landings:
+        return True
     return set(cut.to_pylist()) != set(_ids(tables.get(FLAGS[side])).to_pylist())

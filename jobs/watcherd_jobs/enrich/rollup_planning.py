@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from watcherd.feeds.period import Period
-from watcherd_jobs.enrich.groups import BEFORE, FLAGS, OWN, STEPS, Batch, Day, Grouper
+from watcherd_jobs.enrich.groups import AFTER, BEFORE, FLAGS, OWN, STEPS, Batch, Day, Grouper
 from watcherd_jobs.enrich.sources import EventFile, event_files, event_table, in_batches
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile, Table
@@ -14,6 +14,7 @@ from watcherd_jobs.loader.stored import PERIOD
 
 HITS_PER_BUCKET = 250_000
 _HITS_PER_BATCH = 150_000
+_LANDING_COLUMNS = {"post_referrer": "visit_referrer", "ref_type": "visit_ref_type"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,17 @@ class Planner:
             range(first_bucket, first_bucket + buckets),
             any(file.partition[PERIOD] in evening for file in _files_on(self.events, before)),
             tuple(side for side in self._sides if when + STEPS[side] in unbuilt),
+            bool(self._sides) and any(map(self._lacks_landings, (when, when + STEPS[AFTER]))),
+        )
+
+    def _lacks_landings(self, day: date) -> bool:
+        """Says whether a delivery has a hit's own referrer or type, and not its visit's."""
+        stored = self.lineage.stored
+        records = filter(None, map(stored.record, self.events.periods_on(day)))
+        return any(
+            of_hit in columns and of_visit not in columns
+            for columns in set(map(stored.columns, records))
+            for of_hit, of_visit in _LANDING_COLUMNS.items()
         )
 
 

@@ -29,6 +29,7 @@ class Groups:
     ids_before: pa.Array  # of the sessions that have hits on the day before
     ids_after: pa.Array
     has_evening_before: bool  # whether tb_event reaches the midnight that this day starts with
+    evening: pa.Table | None = None  # summaries of these sessions' hits on the day before
 
     def __getitem__(self, name: str) -> pa.Array:
         return whole(self.summaries[name])
@@ -119,11 +120,20 @@ def _own(name: str, kind: pa.DataType, description: str, source: str, merge: Mer
 def _landing(name: str, of_session: bool) -> RollUpColumn:
     known, unnumbered = f"first landing_{name}", f"first unnumbered_{name}"
 
+    def earliest(summaries: pa.Table) -> pa.Array:
+        values = whole(summaries[unnumbered])
+        return without(values, is_among(values, ""))
+
     def fill(groups: Groups) -> pa.Array:
-        earliest = without(groups[unnumbered], is_among(groups[unnumbered], ""))
-        if of_session:
-            earliest = without(earliest, groups.began_day_before)
-        return pc.coalesce(groups[known], earliest)
+        own = earliest(groups.summaries)
+        own = pc.coalesce(
+            groups[known], without(own, groups.began_day_before) if of_session else own
+        )
+        if groups.evening is None:
+            return own
+        before = pc.coalesce(whole(groups.evening[known]), earliest(groups.evening))
+        rows = pc.index_in(groups["session_id"], whole(groups.evening["session_id"]))
+        return pc.coalesce(before.take(rows), own)
 
     description = f"first(visit_{name}), or else the {name} of the visit's first hit"
     reads = (known, unnumbered, *(_MIDNIGHT_MEASURES if of_session else ()))
