@@ -22,8 +22,15 @@ def test_a_background_hit_is_no_hit_and_no_visit():
     assert built.filtered == {"background_hits": 1}
 
 
-def test_uploads_are_not_hits():
-    assert Built(*(hit(hit_source=source) for source in (1, 10, 5)))["raw_row"] == [0, 1]
+def test_uploads_count_in_revenue_and_events_but_are_no_traffic():
+    sale = hit(hit_source=7, post_event_list=1, post_product_list=";pen;1;500")
+    others = (hit(hit_source=source, post_event_list="203=2") for source in (5, 8, 9, 1, 10))
+    built = Built(sale, *others)
+    assert (built["revenue"][0], built["cust_metric4"]) == (500, [None, 2, 2, 2, 2, 2])
+    assert built.products("product", "orders", "revenue") == [("pen", 1, 500)]
+    assert built["page_views"] == [0, 0, 0, 0, 1, 1]
+    assert built["visitor_id"] == [None] * 4 + ["9-1"] * 2
+    assert built["session_id"] == [None] * 4 + ["9-1-1"] * 2
 
 
 LEFT_OUT = {
@@ -50,13 +57,6 @@ def test_a_row_is_counted_under_its_first_reason_only():
 def test_media_starts_and_closes_stay():
     kinds = (50, 51, 52, 54, 55, 56, 60, 61, 76, 77, 78)
     assert Built(*(hit(post_page_event=kind) for kind in kinds)).hits.count == len(kinds)
-
-
-def test_a_kept_upload_brings_revenue_but_no_traffic():
-    upload = hit(hit_source=7, post_event_list=1, post_product_list=";pen;1;2.50")
-    built = Built(upload, turned_off={"transaction_id_hits"})
-    assert money(built) == ([1], [1], [Decimal("2.5")])
-    assert (built["page_views"], built["session_id"], built["visitor_id"]) == ([0], [None], [None])
 
 
 def test_a_purchase():

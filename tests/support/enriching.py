@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from tests.support.steps import ENRICH, App
+from watcherd.contract.default_filters import UPLOAD_FILTERS
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd_jobs.enrich.builtin.columns import filled
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
+from watcherd_jobs.enrich.builtin.event_ids import usual_ids
 from watcherd_jobs.enrich.builtin.filters import counted_rows
 from watcherd_jobs.enrich.builtin.hits import Hits, Origin
 from watcherd_jobs.enrich.builtin.product_columns import PRODUCT_COLUMNS, Products
+from watcherd_jobs.enrich.product import product_rows
 
 ZONE = "America/New_York"
 _hit_ids = count(1)
@@ -59,22 +62,27 @@ def as_hits(rows, lookups=None, timezone=ZONE, week_start="sunday") -> Hits:
 class Built:
     """The default event and product columns of some rows, with no store and no Spark."""
 
-    def __init__(self, *rows, turned_off=(), **origin):
+    def __init__(self, *rows, turned_off=tuple(UPLOAD_FILTERS), **origin):
         hits = as_hits(rows, **origin)
         stays, self.filtered = counted_rows(hits, np.zeros(len(rows), bool), turned_off)
         self.hits = hits.take(stays)
-        self.events = _complete(EVENT_COLUMNS, self.hits)
+        self.events = _complete(EVENT_COLUMNS, filled(EVENT_COLUMNS, self.hits), len(stays))
 
     def __getitem__(self, column):
         return self.events[column].to_pylist()
 
     def products(self, *columns):
-        return rows_of(_complete(PRODUCT_COLUMNS, Products(self.events, {})), *columns)
+        return rows_of(self.product_table(), *columns)
+
+    def product_table(self, mapped=None) -> pa.Table:
+        products = Products(self.events, usual_ids(self.hits.origin.lookup("event")))
+        rows = product_rows([products], mapped)
+        arrays = dict(zip(rows.column_names, rows.columns, strict=True))
+        return _complete(PRODUCT_COLUMNS, arrays, rows.num_rows)
 
 
-def _complete(columns, source) -> pa.Table:
-    arrays = filled(columns, source)
-    return pa.table({c.name: arrays.get(c.name, pa.nulls(source.count, c.type)) for c in columns})
+def _complete(columns, arrays, count) -> pa.Table:
+    return pa.table({c.name: arrays.get(c.name, pa.nulls(count, c.type)) for c in columns})
 
 
 def rows_of(table: pa.Table, *columns) -> list[tuple]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from watcherd.contract.result import EnrichFigures
@@ -13,6 +14,8 @@ from watcherd_jobs.enrich.builtin.columns import Column, filled, schema_of
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.event_ids import usual_ids
 from watcherd_jobs.enrich.builtin.product_columns import LIST_COLUMNS, PRODUCT_COLUMNS, Products
+from watcherd_jobs.enrich.builtin.repeats import once_a_product
+from watcherd_jobs.enrich.builtin.values import numbers
 from watcherd_jobs.enrich.extent import drops_other_dates
 from watcherd_jobs.enrich.output import Output, Written, with_mapped
 from watcherd_jobs.enrich.scopes import plan_of
@@ -41,6 +44,7 @@ _HITS_PER_PART = 80_000
 class ProductPart:
     reader: Reader
     sources: tuple[EventFile, ...]  # all of one date
+    overwritten: frozenset[str] = frozenset()  # columns that are mapped without their defaults
 
     @property
     def rows(self) -> int:
@@ -62,15 +66,9 @@ class ProductPart:
         return pa.concat_tables(tables)
 
     def write(self, mapped: Mapped | None) -> Written:
-        tables = [
-            pa.table(filled(PRODUCT_COLUMNS, self._products(source, PRODUCT_COLUMNS)))
-            for source in self.sources
-        ]
-        rows = pa.concat_tables(tables, promote_options="default")
-        written = Written(rows_in=rows.num_rows)
-        if mapped and rows.num_rows:
-            rows = rows.take(mapped.rows)
-            rows = with_mapped({name: rows[name] for name in rows.column_names}, mapped.columns)
+        products = [self._products(source, PRODUCT_COLUMNS) for source in self.sources]
+        written = Written(rows_in=sum(each.count for each in products))
+        rows = product_rows(products, mapped, self.overwritten)
         partition = {EVENT_DATE: self.sources[0].file.partition[EVENT_DATE]}
         Output(self.reader.lake, self.reader.app, "product").write(written, partition, rows)
         return written
@@ -81,6 +79,30 @@ class ProductPart:
         schema = schema_of(column for column in EVENT_COLUMNS if column.name in needed)
         events = self.reader.lake.read(source.file, schema)
         return Products(events, usual_ids(self.reader.lookup(source.record, "event")), shared)
+
+
+def product_rows(
+    products: Sequence[Products], mapped: Mapped | None = None, overwritten: Collection[str] = ()
+) -> pa.Table:
+    """The rows of tb_product as they are written, after the user's mapping and filters."""
+    tables = [pa.table(filled(PRODUCT_COLUMNS, each)) for each in products]
+    rows = pa.concat_tables(tables, promote_options="default")
+    if not rows.num_rows:
+        return rows
+    hits = np.cumsum(numbers(rows["product_position"]) == 1)
+    hit_events = pa.concat_arrays([each.hit_events for each in products])
+    if mapped is None:
+        return once_a_product(rows, hits, hit_events)
+    lines, columns = mapped.rows, mapped.columns
+    if mapped.earlier and len(lines):
+        # A hit may have begun in the piece before, whose lines then count first.
+        start = np.searchsorted(hits[mapped.earlier.rows], hits[lines[0]])
+        lines = np.concatenate([mapped.earlier.rows[start:], lines])
+        columns = pa.concat_tables([mapped.earlier.columns.slice(start), columns])
+    rows = rows.take(lines)
+    rows = with_mapped({name: rows[name] for name in rows.column_names}, columns)
+    rows = once_a_product(rows, hits[lines], hit_events.take(lines), overwritten)
+    return rows.slice(len(lines) - len(mapped.rows))
 
 
 def _shared_amounts(app: AppSpec) -> set[str]:
@@ -105,8 +127,10 @@ def product_parts(
 ) -> list[ProductPart]:
     reader, events = Reader(lineage.lake, lineage.app), event_table(lineage)
     days = (events.files(event_date=[day.isoformat()]) for day in sorted(dates))
+    mapped = frozenset(lineage.app.enrich["product"].computed)
+    overwritten = mapped.difference(inputs.columns if inputs else ())
     return [
-        ProductPart(reader, batch)
+        ProductPart(reader, batch, overwritten)
         for files in days
         for batch in in_batches(event_files(lineage, files, inputs), _HITS_PER_PART)
     ]

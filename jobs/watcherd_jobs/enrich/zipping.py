@@ -36,6 +36,11 @@ class Mapped:
 
     rows: Numbers  # positions in the part's narrow rows, repeated where a join multiplies
     columns: pa.Table
+    earlier: "Mapped | None" = None  # where a part is written in pieces, the rows before these
+
+    def piece(self, start: int, count: int) -> "Mapped":
+        earlier = Mapped(self.rows[:start], self.columns.slice(0, start))
+        return Mapped(self.rows[start : start + count], self.columns.slice(start, count), earlier)
 
 
 class Part(Protocol):
@@ -101,11 +106,11 @@ def write_zipped(
 ) -> Written:
     kept, tally = sieve.split(results)
     kept = kept.sort_by(ROW)
-    rows, columns = numbers(kept[ROW]), kept.select(schema.names).cast(schema)
+    mapped = Mapped(numbers(kept[ROW]), kept.select(schema.names).cast(schema))
     # A join that multiplies can give more wide rows than a task can hold at once.
     written, *more = (
-        write(Mapped(rows[start : start + WIDE_ROWS], columns.slice(start, WIDE_ROWS)))
-        for start in range(0, max(len(rows), 1), WIDE_ROWS)
+        write(mapped.piece(start, WIDE_ROWS))
+        for start in range(0, max(len(mapped.rows), 1), WIDE_ROWS)
     )
     for part in more:
         written.files += part.files

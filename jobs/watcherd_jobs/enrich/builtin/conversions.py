@@ -14,6 +14,7 @@ from watcherd_jobs.enrich.builtin.values import (
     AMOUNT,
     Numbers,
     amounts,
+    as_lists,
     numbers,
     spread,
     spread_by,
@@ -73,18 +74,20 @@ class Conversions:
     @cached_property
     def metrics(self) -> dict[int, pa.Array]:
         """By event number: the hit's own value, else the sum of its products', else 1."""
-        own, of_entries = self._custom(self._events), self._custom(self._entry_events)
-        ones = without(pa.repeat(_ONE, len(own)), whole(own["has_value"]))
-        on_hits = {"row": own["row"], "id": own["id"], "own": own["value"], "bare": ones}
-        on_entries = {
-            "row": self.entry_rows[numbers(of_entries["row"])],
-            "id": of_entries["id"],
-            "entries": _value_or_one(of_entries),
-        }
-        both = [pa.table(on_hits), pa.table(on_entries)]
-        sums = _sums(pa.concat_tables(both, promote_options="default"), ["row", "id"])
-        values = pc.coalesce(sums["own"], sums["entries"], sums["bare"])
-        return _by_event_number(sums, values, self._count)
+        return _by_event_number(self._event_sums, self._count)
+
+    @cached_property
+    def unnamed_metrics(self) -> dict[int, pa.Array]:
+        """The same, but only where no entry names the event. It then goes to every product."""
+        sums = self._event_sums
+        return _by_event_number(sums.filter(sums["naming"].is_null()), self._count)
+
+    @cached_property
+    def overruling_metrics(self) -> dict[int, pa.Array]:
+        """The same, but only where the hit's own value replaces those of its entries."""
+        sums = self._event_sums
+        is_on_both = pc.and_(sums["naming"].is_valid(), sums["own"].is_valid())
+        return _by_event_number(sums.filter(is_on_both), self._count)
 
     @cached_property
     def evar_instances(self) -> pa.Array:
@@ -92,11 +95,7 @@ class Conversions:
         ids, rows = numbers(self._events["id"]), numbers(self._events["row"])
         is_instance = np.isin(ids, _INSTANCE_IDS)
         evars = np.searchsorted(_INSTANCE_IDS, ids[is_instance]) + 1
-        counts = np.bincount(rows[is_instance], minlength=self._count)
-        offsets = pa.array(np.concatenate([[0], np.cumsum(counts)]), pa.int32())
-        return pa.ListArray.from_arrays(
-            offsets, pa.array(evars, pa.int32()), mask=pa.array(counts == 0)
-        )
+        return as_lists(pa.array(evars, pa.int32()), rows[is_instance], self._count)
 
     # Per entry.
 
@@ -132,8 +131,7 @@ class Conversions:
     def entry_metrics(self) -> dict[int, pa.Array]:
         events = self._custom(self._entry_events)
         values = {"row": events["row"], "id": events["id"], "value": _value_or_one(events)}
-        sums = _sums(pa.table(values), ["row", "id"])
-        return _by_event_number(sums, sums["value"], len(self._entries))
+        return _by_event_number(_sums(pa.table(values), ["row", "id"]), len(self._entries))
 
     @cached_property
     def entry_evars(self) -> dict[int, pa.Array]:
@@ -142,6 +140,22 @@ class Conversions:
         columns = spread_by(keys, evars["value"], rows, len(self._entries))
         known = columns.keys() & _MERCHANDISING_EVARS.keys()
         return {_MERCHANDISING_EVARS[key]: columns[key] for key in known}
+
+    @cached_property
+    def _event_sums(self) -> pa.Table:
+        """A row for each custom event of each hit, with its `value` and what that comes from."""
+        own, of_entries = self._custom(self._events), self._custom(self._entry_events)
+        ones = without(pa.repeat(_ONE, len(own)), whole(own["has_value"]))
+        on_hits = {"row": own["row"], "id": own["id"], "own": own["value"], "bare": ones}
+        on_entries = {
+            "row": self.entry_rows[numbers(of_entries["row"])],
+            "id": of_entries["id"],
+            "entries": _value_or_one(of_entries),
+            "naming": pa.repeat(_ONE, len(of_entries)),
+        }
+        both = [pa.table(on_hits), pa.table(on_entries)]
+        sums = _sums(pa.concat_tables(both, promote_options="default"), ["row", "id"])
+        return sums.append_column("value", pc.coalesce(sums["own"], sums["entries"], sums["bare"]))
 
     @cached_property
     def _events(self) -> pa.Table:
@@ -187,6 +201,6 @@ def _sums(rows: pa.Table, keys: list[str]) -> pa.Table:
     return pa.table({key: sums[key] for key in keys} | totals)
 
 
-def _by_event_number(sums: pa.Table, values: pa.ChunkedArray, count: int) -> dict[int, pa.Array]:
-    columns = spread_by(numbers(sums["id"]), values, numbers(sums["row"]), count)
+def _by_event_number(sums: pa.Table, count: int) -> dict[int, pa.Array]:
+    columns = spread_by(numbers(sums["id"]), sums["value"], numbers(sums["row"]), count)
     return {_EVENT_NUMBERS[key]: column for key, column in columns.items()}

@@ -17,8 +17,17 @@ from watcherd_jobs.enrich.builtin.hits import (
     Hits,
     as_time,
 )
-from watcherd_jobs.enrich.builtin.values import AMOUNT, COUNT, TEXT, TIME, Numbers, is_among
+from watcherd_jobs.enrich.builtin.values import (
+    AMOUNT,
+    COUNT,
+    TEXT,
+    TIME,
+    Numbers,
+    is_among,
+    without,
+)
 
+NO_CHANNEL = "0"
 _TEXTS = pa.list_(TEXT)
 _LINK_TYPES = {"100": "custom", "101": "download", "102": "exit"}
 _PAGE_COLUMNS = ("post_pagename", "post_page_url")
@@ -55,6 +64,13 @@ def _copy(name: str, source: str, label: str | None = None) -> Column[Hits]:
 def _conversion_copy(name: str, source: str, label: str | None = None) -> Column[Hits]:
     reads = (source, "duplicate_purchase")
     return Column(name, TEXT, source, lambda hits: hits.conversion_text(source), reads, label)
+
+
+def _channel(name: str, source: str) -> Column[Hits]:
+    def fill(hits: Hits) -> pa.Array:
+        return without(hits.text(source), is_among(hits.text(source), NO_CHANNEL))
+
+    return Column(name, TEXT, f"{source}; null for 0, which is no channel", fill, (source,))
 
 
 def _number(name: str, source: str) -> Column[Hits]:
@@ -200,7 +216,10 @@ _DIMENSIONS: list[Column[Hits]] = [
     _copy("referrer", "post_referrer"),
     _copy("visit_referrer", "visit_referrer"),
     _conversion_copy("campaign", "post_campaign"),
-    _copy("marketing_channel_id", "va_closer_id"),
+    _channel("marketing_channel_id", "va_closer_id"),
+    _copy("marketing_channel_detail", "va_closer_detail"),
+    _channel("first_touch_channel_id", "va_finder_id"),
+    _copy("first_touch_channel_detail", "va_finder_detail"),
     _copy("purchase_id", "post_purchaseid"),
     *(_copy(name, name) for name in ("geo_country", "geo_region", "geo_city")),
     *map(_list_variable, (1, 2, 3)),

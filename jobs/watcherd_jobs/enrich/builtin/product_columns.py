@@ -1,6 +1,7 @@
 """The default columns of tb_product."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,14 @@ from watcherd_jobs.enrich.builtin.values import (
     COUNT,
     TEXT,
     Numbers,
+    as_lists,
     numbers,
     whole,
     without,
 )
 
 LIST_COLUMNS = ("event_list", "product_list", "is_duplicate_purchase", "orders")
+HIT_METRICS = ("orders", "product_views", *SHOPPING_EVENTS)
 _EVENT_TYPES = {column.name: column.type for column in EVENT_COLUMNS}
 
 
@@ -67,13 +70,38 @@ class Products:
         is_unknown = pc.and_(self.of_hit("orders").is_null(), self.of_hit(name).is_null())
         return without(listed, is_unknown)
 
+    def metric(self, number: int) -> pa.Array | None:
+        """A custom event's value on each line: the hit's where that applies, else its own."""
+        own = self.of_entry(self.conversions.entry_metrics.get(number))
+        found = [values for values in (self._from_hit.get(number), own) if values is not None]
+        return pc.coalesce(*found) if found else None
+
+    @cached_property
+    def hit_events(self) -> pa.Array:
+        """The numbers of the custom events whose value each line takes from its hit."""
+        events = sorted(self._from_hit)
+        has = np.array([numbers(self._from_hit[number].is_valid()) for number in events], bool)
+        lines, places = np.nonzero(has.reshape(len(events), self.count).T)
+        return as_lists(pa.array(events, pa.int32()).take(places), lines, self.count)
+
+    @cached_property
+    def _from_hit(self) -> dict[int, pa.Array]:
+        conversions = self.conversions
+        taken = {n: values.take(self.hit_rows) for n, values in conversions.unnamed_metrics.items()}
+        for number, values in conversions.overruling_metrics.items():
+            is_other = conversions.entry_metrics[number].take(self._entries).is_null()
+            overruled = without(values.take(self.hit_rows), is_other)
+            taken[number] = pc.coalesce(overruled, taken.get(number, overruled))
+        return taken
+
     @property
     def positions(self) -> Numbers:
         return np.arange(self.count) - np.searchsorted(self.hit_rows, self.hit_rows) + 1
 
 
-def _of_hit(name: str, description: str = "the hit's") -> Column[Products]:
-    return Column(name, _EVENT_TYPES[name], description, lambda p: p.of_hit(name), (name,))
+def _of_hit(name: str, description: str = "the hit's", source: str = "") -> Column[Products]:
+    source = source or name
+    return Column(name, _EVENT_TYPES[source], description, lambda p: p.of_hit(source), (source,))
 
 
 def _text(name: str) -> Column[Products]:
@@ -104,8 +132,8 @@ def _product_event(number: int) -> Column[Products]:
     return Column(
         f"cust_metric{number}",
         AMOUNT,
-        f"the product's own value of event{number}; 1 if it has none",
-        lambda products: products.of_entry(products.conversions.entry_metrics.get(number)),
+        f"event{number}: the line's own value, or the hit's, once for each product",
+        lambda products: products.metric(number),
         label=f"event{number}",
         is_optional=number > CUSTOM_COLUMNS,
     )
@@ -116,7 +144,6 @@ _FROM_HIT = (
     *("day_of_week", "event_hour", "hit_time", "hit_id", "visitor_id", "session_id"),
     *("page_name", "campaign", "purchase_id"),
 )
-_HIT_METRICS = ("orders", "product_views", *SHOPPING_EVENTS)
 
 PRODUCT_COLUMNS: tuple[Column[Products], ...] = (
     *map(_of_hit, _FROM_HIT),
@@ -130,7 +157,16 @@ PRODUCT_COLUMNS: tuple[Column[Products], ...] = (
     _text("category"),
     _bought("units", "quantity", lambda conversions: conversions.entry_units),
     _bought("revenue", "price", lambda conversions: conversions.entry_revenue),
-    *(_of_hit(name, "the hit's, repeated on each of its products") for name in _HIT_METRICS),
+    *(_of_hit(name, "the hit's, once for each of its products") for name in HIT_METRICS),
+    Column(
+        "hit_events",
+        pa.list_(pa.int32()),
+        "the numbers of the custom events whose value is the hit's, not the line's",
+        lambda products: products.hit_events,
+    ),
+    # Not `period` and `raw_row`, which mark a table that is kept and rewritten by delivery.
+    _of_hit("hit_period", "the hit's period in tb_event", "period"),
+    _of_hit("hit_row", "the hit's raw_row in tb_event", "raw_row"),
     *map(_merchandising_evar, range(1, CUSTOM_COLUMNS + 1)),
     *map(_product_event, range(1, EVENTS + 1)),
 )

@@ -90,6 +90,13 @@ def spread(values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int) -> pa.
     return whole(values).take(pa.array(positions, mask=positions < 0))
 
 
+def as_lists(items: pa.Array, rows: Numbers, count: int) -> pa.Array:
+    """A column of `count` lists, null where a row has no item. `rows` must be in order."""
+    counts = np.bincount(rows, minlength=count)
+    offsets = pa.array(np.concatenate([[0], np.cumsum(counts)]), pa.int32())
+    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(counts == 0))
+
+
 def spread_by(
     keys: Numbers, values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int
 ) -> dict[int, pa.Array]:
