@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.connecting import Connected, at
-from tests.support.enriching import hit
+from tests.support.enriching import as_hits, hit
 from tests.support.shared import FEEDS, REAL_DELIVERY, needs_real_feeds
 from tests.support.steps import App
 from watcherd.contract.connector import ConnectorSpec
@@ -15,6 +15,7 @@ from watcherd.contract.xdm import standard_leaves
 from watcherd_jobs.connector.layout import Layout
 from watcherd_jobs.connector.shapes import leaves_of
 from watcherd_jobs.connector.standard import standard_groups
+from watcherd_jobs.connector.variables import Variables
 from watcherd_jobs.errors import JobError
 
 DIMENSIONS = "_experience.analytics.customDimensions"
@@ -93,6 +94,21 @@ CASES = [
         {"commerce": None, "productListItems": [{"SKU": "mug"}]},
     ),
     (
+        {"post_product_list": ";mug", "duplicate_events": "12"},
+        {"commerce": None, "productListItems": [{"SKU": "mug"}]},
+    ),
+    (
+        {"hit_source": 7, "mcvisid": ECID, "post_event_list": "1", "post_product_list": ";a;1;500"},
+        {
+            "commerce": {"purchases": {"value": 1}},
+            "productListItems": [{"SKU": "a", "quantity": 1, "priceTotal": 500}],
+            "web.webPageDetails.pageViews": None,
+            "_experience.analytics.session": None,
+            "identityMap": None,
+            "endUserIDs": None,
+        },
+    ),
+    (
         {"post_event_list": "12", "post_product_list": ";mug;2;18"},
         {
             "commerce": {"productListAdds": {"value": 1}},
@@ -101,7 +117,7 @@ CASES = [
     ),
     (
         {"evar5": "sent", "post_evar5": "kept", "post_prop1": "a|b", "post_hier1": "x/y"}
-        | {"post_mvvar1": "a^,1--**--b", "post_zip": "::hash::0"},
+        | {"post_mvvar1": "a^,1--**--b--**--b--**--::hash::0", "post_zip": "::hash::0"},
         {
             DIMENSIONS: {
                 "eVars": {"eVar5": "kept"},
@@ -177,6 +193,54 @@ def test_only_a_value_that_does_not_parse_is_counted(converted):
     assert converted[0].failed_casts == {"environment.browserDetails.viewportWidth": 1}
 
 
+URL = "https://shop.example.com/" + "a" * 100
+NAME = "web.webPageDetails.name"
+
+
+def standard(path, row):
+    """One standard field of a hit, in a feed that has only that hit's columns."""
+    spec = ConnectorSpec()
+    (group,) = (group for group in standard_groups(spec) if path in group.leaves)
+    read = {*group.columns(row, spec), "duplicate_purchase", "hit_source"}
+    hits = as_hits([{name: row[name] for name in read & row.keys()}])
+    return group.fields(Variables(hits, spec))[path][0].as_py()
+
+
+@pytest.mark.parametrize(
+    ("columns", "name"),
+    [
+        ({"post_pagename": URL[:100], "post_pagename_no_url": ""}, None),
+        ({"post_pagename": URL[:100], "pagename": ""}, None),
+        ({"post_pagename": URL[:100]}, None),
+        ({"post_pagename": "/a", "post_page_url": "/a"}, None),
+        ({"post_pagename": "cart", "post_pagename_no_url": "cart", "pagename": "sent"}, "cart"),
+        ({"post_pagename": "set by a rule", "pagename": ""}, "set by a rule"),
+        ({"post_pagename": "app://cart", "pagename": "app://cart"}, "app://cart"),
+        ({"post_pagename": None, "pagename": "cart"}, "cart"),
+    ],
+)
+def test_a_pages_name_is_not_its_url(columns, name):
+    assert standard(NAME, hit(**{"post_page_url": URL} | columns)) == name
+
+
+def test_what_was_sent_does_not_stand_in_where_it_would_be_wrong():
+    row = hit(post_visid_high=None, post_visid_low=None, visid_high=0, visid_low=0, currency="JPY")
+    assert standard("endUserIDs._experience.aaid.id", row) is None
+    assert standard("commerce.order.currencyCode", row) is None
+    assert standard("marketing.trackingCode", hit(campaign="c", duplicate_purchase=1)) is None
+    upload = hit(post_pagename=None, pagename="a", hit_source=5)
+    assert standard("web.webPageDetails.pageViews.value", upload) is None
+
+
+def test_equal_uploads_with_no_ids_are_events_of_their_own(spark, tmp_path):
+    zeros = dict.fromkeys(("hitid_high", "hitid_low", "post_visid_high", "post_visid_low"), 0)
+    upload = hit(hit_source=5, post_event_list=200, **zeros)
+    feed = Connected(spark, tmp_path)
+    feed.deliver({"2026-03-02T10": [upload, upload], "2026-03-02T11": [upload]})
+    assert len(set(feed.values("_id"))) == 3
+    assert feed.values("identityMap.AAID") == [None] * 3
+
+
 def test_evars_as_sent(spark, tmp_path):
     mapping = [
         {"target": "_acme.a", "source": "eVar5"},
@@ -248,6 +312,7 @@ def test_the_real_delivery(spark, tmp_path, reference):
     assert len(set(feed.values("_id"))) == 592
     assert feed.values("placeContext.geo.countryCode").count("US") == 307
     assert feed.values("web.webPageDetails.pageViews.value").count(1) == 555
+    assert feed.values(NAME) == [None] * 592
     assert feed.values("web.webInteraction.type").count("exit") == 27
     assert feed.values("web.webReferrer.type").count("search_engine") == 279
     assert len({ids[0]["id"] for ids in feed.values("identityMap.AAID")}) == 338

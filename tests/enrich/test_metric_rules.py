@@ -22,6 +22,19 @@ def test_a_background_hit_is_no_hit_and_no_visit():
     assert built.filtered == {"background_hits": 1}
 
 
+@pytest.mark.parametrize(
+    ("columns", "stays"),
+    [
+        ({"post_customer_perspective": 1}, False),
+        ({"post_customer_perspective": 1, "customer_perspective": 0}, False),
+        ({"post_customer_perspective": 0, "customer_perspective": 1}, True),
+        ({"post_customer_perspective": "", "customer_perspective": 1}, True),
+    ],
+)
+def test_the_processed_perspective_decides(columns, stays):
+    assert Built(hit(**columns)).hits.count == stays
+
+
 def test_uploads_count_in_revenue_and_events_but_are_no_traffic():
     sale = hit(hit_source=7, post_event_list=1, post_product_list=";pen;1;500")
     others = (hit(hit_source=source, post_event_list="203=2") for source in (5, 8, 9, 1, 10))
@@ -74,6 +87,16 @@ def test_products_without_a_purchase_bring_no_money():
     assert built.products("units", "revenue", "product_views") == [(0, 0, 1)] * 2
 
 
+def test_an_event_that_adobe_removed_as_a_duplicate_implies_no_product_view():
+    built = Built(
+        hit(post_product_list=";a", duplicate_events=12),
+        hit(post_product_list=";b", duplicate_events=12, post_event_list=2),
+        hit(post_product_list=";c;;;200=::hash::0", post_event_list=100),
+    )
+    assert (built["product_views"], built["cart_adds"]) == ([0, 1, 1], [0, 0, 0])
+    assert built.products("product_views") == [(0,), (1,), (1,)]
+
+
 def test_a_duplicate_purchase_is_traffic_with_no_conversion_data():
     columns = {
         "post_event_list": "1,200=3,100",
@@ -112,6 +135,7 @@ def test_event_ids_match_whole():
         ("200:a^,200", "", 1),
         ("200=2:abc", "", 2),
         ("200,200", "", 2),
+        ("200=2,200", "", 3),
         ("200", ";a;;;200", 1),
         ("", ";a;;;200", 1),
         ("200", ";a;;;200=1.25|201=9,;b;;;200=2,;c;;;200", Decimal("4.25")),
@@ -153,7 +177,7 @@ def test_the_deliverys_event_lookup_is_the_authority():
 
 def test_an_inherited_evar_is_no_instance():
     built = Built(
-        hit(post_evar1="x", post_event_list=100), hit(post_evar1="x"), hit(post_evar1="x")
+        hit(post_evar1="x", post_event_list="100,100"), hit(post_evar1="x"), hit(post_evar1="x")
     )
     assert built["cust_field1"] == ["x"] * 3
     assert built["evar_instances"] == [[1], None, None]
@@ -171,8 +195,18 @@ def test_a_page_view_needs_a_name_or_a_url():
     assert built["page_views"] == [1, 1, 0, 0]
 
 
-def test_a_list_variable_is_a_list():
-    assert Built(hit(post_mvvar1="x--**--y"), hit())["list_var1"] == [["x", "y"], None]
+@pytest.mark.parametrize(
+    ("sent", "items"),
+    [
+        ("a^,b--**--c^^d--**--Brick--**--Brick--**--::hash::0", ["a,b", "c^d", "Brick"]),
+        ("y--**--x--**----**--y--**--Y", ["y", "x", "Y"]),
+        ("a^,b--**--a,b", ["a,b"]),
+        ("::empty::--**--", None),
+    ],
+)
+def test_a_list_variable_has_each_value_once(sent, items):
+    built = Built(hit(post_mvvar1="x--**--y"), hit(), hit(post_mvvar1=sent))
+    assert built["list_var1"] == [["x", "y"], None, items]
 
 
 def test_visitor_halves_do_not_run_together():

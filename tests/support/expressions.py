@@ -11,6 +11,8 @@ from watcherd.contract.base import Place
 from watcherd_jobs.expressions import Plan, Scope, Tally, feed_name, hit_name
 from watcherd_jobs.lake import Lake
 
+NO_STORE = Path(__file__).with_name("no-store")
+
 
 @dataclass
 class Outcome:
@@ -21,7 +23,7 @@ class Outcome:
         return self.rows[column].to_pylist()
 
 
-def plan_of(section: dict, scope: Scope, folder: Path = Path("/")) -> Plan:
+def plan_of(section: dict, scope: Scope, folder: Path = NO_STORE) -> Plan:
     """`section` is written as in the config file. Tables are in the store `folder`."""
     lake = Lake(Place(uri=f"file://{folder}"), Credentials())
     settings = EnrichConfig.model_validate(section, context={"folder": folder})
@@ -44,17 +46,20 @@ def _outcome(plan: Plan, results) -> Outcome:
     return Outcome(kept.sort_by("_id"), tally)
 
 
-def map_events(spark, section, feed, columns=None, folder=Path("/"), **scope) -> Outcome:
-    """`feed` and `columns`, the default ones, give each column's values."""
+def map_events(
+    spark, section, feed, columns=None, folder=NO_STORE, events=None, **scope
+) -> Outcome:
+    """`feed` and `columns`, the default ones, give each column's values. `events` is event.tsv."""
     defaults = pa.table(columns or {})
     plan = plan_of(section, Scope("event", defaults.schema, list(feed), **scope), folder)
     every = _texts(feed) | (columns or {})
-    rows = pa.table(every | {"_id": range(len(next(iter(every.values()))))})
+    count = len(next(iter(every.values())))
+    rows = pa.table(every | {"_id": range(count)} | plan.inputs.event_ids(lambda _: events, count))
     narrow = rows.select(["_id", *plan.inputs.schema.names])
     return _outcome(plan, plan.map_rows(spark.createDataFrame(narrow), ["_id"]))
 
 
-def map_sessions(spark, section, sessions, hits, feed, folder=Path("/"), tasks=1) -> Outcome:
+def map_sessions(spark, section, sessions, hits, feed, folder=NO_STORE, tasks=1) -> Outcome:
     """`sessions` has `_id` and default columns; `hits` has `_id`, `_order` and tb_event's."""
     groups = pa.table(sessions)
     events = pa.table(hits).drop_columns(["_id", "_order"])
@@ -62,7 +67,9 @@ def map_sessions(spark, section, sessions, hits, feed, folder=Path("/"), tasks=1
     scope = Scope("session", columns, list(feed), events.schema, keys=frozenset({"session_id"}))
     plan = plan_of(section, scope, folder)
     rows = pa.table(
-        {(name if name[0] == "_" else hit_name(name)): v for name, v in hits.items()} | _texts(feed)
+        {(name if name[0] == "_" else hit_name(name)): v for name, v in hits.items()}
+        | _texts(feed)
+        | plan.inputs.event_ids(lambda _: None, events.num_rows)
     )
     narrow = spark.createDataFrame(rows.select(["_id", "_order", *plan.inputs.hit_schema.names]))
     named = groups.select(["_id", *plan.inputs.columns])

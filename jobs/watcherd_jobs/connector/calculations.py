@@ -13,7 +13,7 @@ from watcherd.contract.enrich import EnrichSpec, MappingSpec
 from watcherd_jobs.connector.events import Columns
 from watcherd_jobs.connector.layout import Layout, refuse_as_identity
 from watcherd_jobs.connector.paths_in_sql import Paths
-from watcherd_jobs.connector.shapes import NUMBER, Types
+from watcherd_jobs.connector.shapes import NUMBER, Types, nested_schema
 from watcherd_jobs.enrich.builtin.values import COUNT, TEXT, TIME
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Plan, Scope
@@ -26,7 +26,7 @@ _SHARES_RESULTS = "spark.sql.subexpressionElimination.enabled"
 class Calculations(Plan):
     """A declared field takes two entries: its function, and the cast whose failures count."""
 
-    def __init__(self, layout: Layout, of_hits: Scope, lake: Lake) -> None:
+    def __init__(self, layout: Layout, of_hits: Scope, lake: Lake, table: str) -> None:
         self._layout = layout
         self._where: dict[str, str] = {}  # by column
         self._uncast: dict[str, str] = {}  # by column: its declared target
@@ -55,7 +55,7 @@ class Calculations(Plan):
             counted_as=counted_as,
         )
         own = pa.schema((column, paths.type_of(path)) for path, column in paths.inputs.items())
-        spec = EnrichSpec(table="", view="", mapping=tuple(mapping))
+        spec = EnrichSpec(table=table, view="", mapping=tuple(mapping))
         with self._in_users_words():
             super().__init__(spec, replace(of_hits, columns=own, survives_errors=True), lake)
 
@@ -73,6 +73,9 @@ class Calculations(Plan):
         return pa.schema(
             (column.name, to_arrow_type(column.dataType, timezone="UTC")) for column in columns
         )
+
+    def stored_schema(self, results: DataFrame) -> pa.Schema:
+        return nested_schema(self.types(self.output_schema(results)))
 
     def types(self, mapped: pa.Schema) -> Types:
         """By target."""

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from watcherd.contract.connector import ConnectorSpec, TargetSpec
+from watcherd.contract.connector import XDM, ConnectorSpec, TargetSpec
 from watcherd.contract.expressions import Trial, TrialResult
 from watcherd_jobs.connector.calculations import Calculations, spark_name
 from watcherd_jobs.connector.events import XdmPart
@@ -33,7 +33,7 @@ class ConnectorCheck:
         refuse_unusable_limits(self.spec.leaves)
         layout, calculated = Layout(self.spec, self.scope.feed), {}
         if layout.calculated or self.spec.rules:
-            plan = Calculations(layout, self.scope, self.lake)
+            plan = self._plan(layout)
             calculated = plan.types(plan.output_schema(plan.on_no_rows(self.spark())))
         passed = {target: kind for target, (_, kind) in layout.passed.items()}
         custom = as_stored(pa.schema(layout.declared | passed | calculated))
@@ -46,9 +46,12 @@ class ConnectorCheck:
         except JobError as error:
             raise JobError(str(error).replace(f"connector mapping '{_TRIED}'", WHERE)) from None
 
+    def _plan(self, layout: Layout) -> Calculations:
+        return Calculations(layout, self.scope, self.lake, self.app.table(XDM))
+
     def _try(self, trial: Trial) -> TrialResult:
         layout = Layout(self._with_only_what_it_needs(trial.expression), self.scope.feed)
-        plan, spark = Calculations(layout, self.scope, self.lake), self.spark()
+        plan, spark = self._plan(layout), self.spark()
         column = list(plan.columns.targets)[-1]
         kind = dict(plan.on_no_rows(spark).dtypes)[column]
         events = self.lake.table(self.app.enrich["event"].table)

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 
 from watcherd.contract.xdm import PRODUCTS, evar_path, event_path
 from watcherd_jobs.connector import parsing
-from watcherd_jobs.connector.shapes import Fields, as_lists, as_struct, lists_of_one, with_values
+from watcherd_jobs.connector.shapes import Fields, as_struct, lists_of_one, with_values
 from watcherd_jobs.connector.variables import Group, Variables
+from watcherd_jobs.enrich.builtin.event_columns import DUPLICATE_EVENTS, is_product_view
 from watcherd_jobs.enrich.builtin.event_ids import EVARS, EVENTS, SHOPPING_EVENTS
 from watcherd_jobs.enrich.builtin.hits import CONVERSION_COLUMNS
-from watcherd_jobs.enrich.builtin.values import without
+from watcherd_jobs.enrich.builtin.values import as_lists, without
 
 _SHOPPING = {
     "commerce.productListOpens.value": SHOPPING_EVENTS["cart_opens"],
@@ -29,7 +30,7 @@ _ITEM = ("SKU", "quantity", "priceTotal", "productCategories[].categoryName")
 def _measures(variables: Variables) -> Fields:
     conversions = variables.hits.conversions
     happened = {path: conversions.has_event(event) for path, event in _SHOPPING.items()}
-    happened |= {_PURCHASES: conversions.is_order, _PRODUCT_VIEWS: conversions.is_product_view}
+    happened |= {_PURCHASES: conversions.is_order, _PRODUCT_VIEWS: is_product_view(variables.hits)}
     ones = {path: pa.array(np.ones(len(flags)), mask=~flags) for path, flags in happened.items()}
     return ones | _custom_events(conversions.metrics)
 
@@ -68,7 +69,7 @@ COMMERCE = (
         (_PURCHASES, _PRODUCT_VIEWS, *_SHOPPING),
         ("post_event_list",),
         _measures,
-        CONVERSION_COLUMNS,
+        (*CONVERSION_COLUMNS, DUPLICATE_EVENTS),
         once_used=_EVENTS,
     ),
     Group(

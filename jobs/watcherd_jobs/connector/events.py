@@ -125,13 +125,13 @@ class XdmPart:
         has_ids = wanted is None or "_id" in wanted
         columns = {column for group in groups for column in group.columns(feed, spec)}
         columns |= {column_for(source, feed, spec) for source, _ in passed.values()}
-        columns |= {"duplicate_purchase", *(ID_COLUMNS if has_ids else ())}
+        columns |= {"duplicate_purchase", "hit_source", *(ID_COLUMNS if has_ids else ())}
         hits = self.reader.event_hits(self.source, columns)
         variables, fields = Variables(hits, spec), self._own_columns()
         if has_ids:
             fields["_id"] = event_ids(self.reader, hits, self.twins)
         for group in groups:
-            fields |= with_values(group.fill(variables))
+            fields |= with_values(group.fields(variables))
         for target, (source, kind) in passed.items():
             given = fields.get(source) if source.lower() in standard_fields() else variables[source]
             if given is not None:

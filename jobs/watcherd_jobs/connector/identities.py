@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 
 from watcherd.contract.xdm import IDENTITY_MAP, NAMESPACES, is_within, standard_leaves
 from watcherd_jobs.connector.parsing import hex_pair
-from watcherd_jobs.connector.shapes import Fields, as_lists, as_struct, items_at, lists_of_one
+from watcherd_jobs.connector.shapes import Fields, as_struct, items_at, lists_of_one
 from watcherd_jobs.connector.variables import Group, Variables
-from watcherd_jobs.enrich.builtin.values import TEXT, numbers, text, whole, without
+from watcherd_jobs.enrich.builtin.hits import VISITOR_COLUMNS
+from watcherd_jobs.enrich.builtin.values import TEXT, as_lists, numbers, text, whole, without
 
 
 def _adobes(variables: Variables) -> Fields:
@@ -20,7 +21,7 @@ def _adobes(variables: Variables) -> Fields:
     never = pa.repeat(False, len(ecid))
     identities = {
         "ECID": (ecid, ecid.is_valid()),
-        "AAID": (hex_pair(variables["visid_high"], variables["visid_low"]), ecid.is_null()),
+        "AAID": (hex_pair(*(variables[half] for half in VISITOR_COLUMNS)), ecid.is_null()),
         "AACUSTOMID": (variables["cust_visid"], never),
     }
     fields = {}
@@ -39,8 +40,9 @@ IDENTITIES = Group(
         for leaf in standard_leaves()
         if is_within(leaf, IDENTITY_MAP) or is_within(leaf, "endUserIDs")
     ),
-    ("mcvisid", "visid_high", "visid_low", "cust_visid"),
+    ("mcvisid", *VISITOR_COLUMNS, "cust_visid"),
     _adobes,
+    is_of_visitors=True,
 )
 
 

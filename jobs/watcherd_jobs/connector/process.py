@@ -146,7 +146,8 @@ def _build(
     if layout.calculated or layout.spec.rules:
         from watcherd_jobs.connector.calculations import Calculations
 
-        plan = Calculations(layout, scope_of(reader.lake, reader.app, "connector"), reader.lake)
+        scope = scope_of(reader.lake, reader.app, "connector")
+        plan = Calculations(layout, scope, reader.lake, reader.app.table(XDM))
     partitions = defaultdict(list)
     for source in sources:
         partitions[tuple(source.file.partition.values())].append(source)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.xdm import XdmType
-from watcherd_jobs.enrich.builtin.values import COUNT, TEXT, TIME, Numbers, numbers
+from watcherd_jobs.enrich.builtin.values import COUNT, TEXT, TIME, Numbers, as_lists, numbers
 
 T = TypeVar("T")
 
@@ -66,13 +66,6 @@ def as_struct(fields: Mapping[str, pa.Array]) -> pa.Array:
     children = nested(fields)
     is_empty = reduce(pc.and_, (child.is_null() for child in children.values()))
     return pa.StructArray.from_arrays(list(children.values()), list(children), mask=is_empty)
-
-
-def as_lists(items: pa.Array, rows: Numbers, count: int) -> pa.Array:
-    """`rows` is each item's row, in rising order. A row without items is null."""
-    sizes = np.bincount(rows, minlength=count)
-    offsets = pa.array(np.concatenate([[0], np.cumsum(sizes)]), pa.int32())
-    return pa.ListArray.from_arrays(offsets, items, mask=pa.array(sizes == 0))
 
 
 def lists_of_one(items: pa.Array) -> pa.Array:

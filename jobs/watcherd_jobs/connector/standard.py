@@ -13,33 +13,38 @@ from watcherd_jobs.connector import parsing
 from watcherd_jobs.connector.commerce import COMMERCE
 from watcherd_jobs.connector.identities import IDENTITIES
 from watcherd_jobs.connector.parsing import Parse, matching, part, translated
-from watcherd_jobs.connector.shapes import Fields, as_lists, as_struct, lists_of_one
+from watcherd_jobs.connector.shapes import Fields, as_struct, lists_of_one
 from watcherd_jobs.connector.variables import Group, Variables
-from watcherd_jobs.enrich.builtin import lists
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
+from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, LINK_TYPES, is_page_view
 from watcherd_jobs.enrich.builtin.event_ids import EVARS, PROPS
 from watcherd_jobs.enrich.builtin.hits import TIME_COLUMNS, as_time
-from watcherd_jobs.enrich.builtin.values import TEXT, is_among, numbers, without
+from watcherd_jobs.enrich.builtin.lists import list_items
+from watcherd_jobs.enrich.builtin.values import TEXT, as_lists, is_among, numbers, without
 
 _PARSERS = {"integer": parsing.integer, "number": parsing.number, "boolean": parsing.boolean}
 _COUNTRIES = {code.lower(): one.alpha2 for one in countries for code in (one.alpha2, one.alpha3)}
 _REFERRERS = """internal external search_engine hard_drive usenet typed_bookmarked email nojs social
     conversational_ai"""
 _REFERRER_TYPES = {str(key): name for key, name in enumerate(_REFERRERS.split(), 1)}
-_LINKS = {"0": "other", "1": "download", "2": "exit"}
-# As sent they are 10 to 12, and once processed 100 to 102.
-_LINK_TYPES = {start + key: name for start in ("1", "10") for key, name in _LINKS.items()}
+# As sent, a link's page_event is 90 less than once it is processed.
+_LINK_TYPES = {
+    str(int(key) - less): "other" if name == "custom" else name
+    for key, name in LINK_TYPES.items()
+    for less in (0, 90)
+}
 _PROXIMITIES = ("unknown", "immediate", "near", "far")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _PAGE_VIEWS = next(column for column in EVENT_COLUMNS if column.name == "page_views")
+_OF_VISITORS = (f"{ANALYTICS}.session.", f"{ANALYTICS}.endUser.")
+_PAGE_NAME = "web.webPageDetails.name"
+_NAME_WITHOUT_URL = "post_pagename_no_url"
 
 # By branch: each field, and the variable that it only has to parse.
 _COPIES = {
     DIMENSIONS: {"stateProvince": "state", "postalCode": "zip"},
     "commerce.order": {"purchaseID": "purchaseid"},
     "marketing": {"trackingCode": "campaign"},
-    "web.webPageDetails": {"name": "pagename", "URL": "page_url", "siteSection": "channel"}
-    | {"server": "user_server"},
+    "web.webPageDetails": {"URL": "page_url", "siteSection": "channel", "server": "user_server"},
     "web.webInteraction": {"URL": "page_event_var1", "name": "page_event_var2"},
     "web.webReferrer": {"URL": "referrer"},
     "search": {"keywords": "keywords", "isPaid": "paid_search"},
@@ -108,7 +113,7 @@ def _parsed(path: str, variable: str, *blanks: str, parse: Parse | None = None) 
         given = without(given, is_among(given, *blanks)) if blanks else given
         return {path: variables.count_lost(path, given, parse(given)) if parse else given}
 
-    return Group((path,), (variable,), fill)
+    return Group((path,), (variable,), fill, is_of_visitors=path.startswith(_OF_VISITORS))
 
 
 def _derived(path: str, variable: str, derive: Parse) -> Group:
@@ -124,10 +129,23 @@ def _page_views(variables: Variables) -> Fields:
     views = _PAGE_VIEWS.fill(variables.hits)
     if views is None:
         is_link = is_among(variables["page_event"], *_LINK_TYPES)
-        views = pc.and_not(
-            pc.coalesce(variables["pagename"], variables["page_url"]).is_valid(), is_link
-        )
+        page = pc.coalesce(variables["pagename"], variables["page_url"])
+        views = is_page_view(variables.hits, page, is_link)
     return {"web.webPageDetails.pageViews.value": _one_where(views)}
+
+
+def _page_name(variables: Variables) -> Fields:
+    """Adobe writes the URL into post_pagename where a page has no name. XDM leaves it empty."""
+    if variables.hits.has(_NAME_WITHOUT_URL):
+        return {_PAGE_NAME: variables[_NAME_WITHOUT_URL]}
+    names = variables["pagename"]
+    # The name is cut at 100 bytes, so it need not equal the URL.
+    is_url = pc.or_kleene(
+        pc.match_substring_regex(names, "^[A-Za-z][A-Za-z0-9+.-]*://"),
+        pc.equal(names, variables["page_url"]),
+    )
+    was_sent = pc.equal(names, variables["raw.pagename"]).fill_null(False)
+    return {_PAGE_NAME: without(names, pc.and_not(is_url.fill_null(False), was_sent))}
 
 
 def _search_engine(variables: Variables) -> Fields:
@@ -161,10 +179,9 @@ def _list_variable(number: int) -> Group:
     path, variable = f"{DIMENSIONS}.lists.list{number}.list", f"mvvar{number}"
 
     def fill(variables: Variables) -> Fields:
-        split = pc.split_pattern(lists.masked(variables[variable]), b"--**--")
-        values = lists.unmasked(pc.list_flatten(split))
-        rows = numbers(pc.list_parent_indices(split).filter(values.is_valid()))
-        items = as_struct({"key": pa.nulls(len(rows), TEXT), "value": values.drop_null()})
+        listed = list_items(variables[variable])
+        rows = numbers(pc.list_parent_indices(listed))
+        items = as_struct({"key": pa.nulls(len(rows), TEXT), "value": pc.list_flatten(listed)})
         return {path: as_lists(items, rows, variables.hits.count)}
 
     return Group((f"{path}[].key", f"{path}[].value"), (variable,), fill)
@@ -232,7 +249,7 @@ _ALWAYS = (
     _parsed(f"{BEACON}.proximity", "mobilebeaconproximity", parse=_proximity),
     _parsed(
         "commerce.order.currencyCode",
-        "currency",
+        "post_currency",  # that of the prices, which the currency as sent need not be
         parse=lambda codes: matching(pc.ascii_upper(codes), "[A-Z]{3}"),
     ),
     Group(
@@ -240,6 +257,12 @@ _ALWAYS = (
         ("pagename", "page_url"),
         _page_views,
         (*_PAGE_VIEWS.reads, "page_event"),
+    ),
+    Group(
+        (_PAGE_NAME,),
+        (_NAME_WITHOUT_URL, "pagename"),
+        _page_name,
+        ("pagename", "page_url", "post_page_url"),
     ),
     Group(("search.searchEngine",), ("search_engine",), _search_engine),
     Group(("device.colorDepth",), ("color",), _color_depth),

@@ -10,10 +10,11 @@ import pyarrow as pa
 from watcherd.contract.connector import ConnectorSpec
 from watcherd_jobs.connector.shapes import Fields
 from watcherd_jobs.enrich.builtin.hits import Hits
+from watcherd_jobs.enrich.builtin.values import without
 
 _EVAR = re.compile(r"evar\d+")
 # As in tb_event, a duplicate purchase has none of these.
-_CONVERSION_DATA = re.compile(r"post_(evar\d+|mvvar\d|campaign)")
+_CONVERSION_DATA = re.compile(r"(post_)?(evar\d+|mvvar\d|campaign)")
 
 
 def column_for(variable: str, feed: Collection[str], spec: ConnectorSpec) -> str:
@@ -51,6 +52,13 @@ class Group:
     fill: Callable[[Variables], Fields]
     also_reads: tuple[str, ...] = ()  # feed columns
     once_used: tuple[str, ...] = ()  # leaves that a table has only once a hit fills them
+    is_of_visitors: bool = False  # then an uploaded row, which has no visitor or visit, lacks them
+
+    def fields(self, variables: Variables) -> Fields:
+        fields = self.fill(variables)
+        if not self.is_of_visitors:
+            return fields
+        return {path: without(values, variables.hits.is_upload) for path, values in fields.items()}
 
     def is_in(self, feed: Collection[str], spec: ConnectorSpec) -> bool:
         return any(column_for(variable, feed, spec) in feed for variable in self.variables)

@@ -7,18 +7,16 @@ from typing import get_args
 
 from watcherd.contract.spec import Weekday
 from watcherd.feeds.wording import did_you_mean, listed
+from watcherd_jobs.enrich.builtin.event_ids import CUSTOM_EVENT_IDS, INSTANCE_IDS, STANDARD_IDS
+from watcherd_jobs.enrich.builtin.lists import ESCAPED, ITEM_SEPARATOR, event_pattern
+from watcherd_jobs.enrich.builtin.values import AMOUNT, AMOUNT_LIMIT, NUMBER, PLACEHOLDERS
 from watcherd_jobs.expressions.faults import ExpressionError
 from watcherd_jobs.expressions.names import Names
-from watcherd_jobs.expressions.scope import Lookup
+from watcherd_jobs.expressions.scope import Lookup, ids_name
 from watcherd_jobs.expressions.tokens import Tokens, literal_text, quote_name, quote_text
 
-_EVENT_VALUE = "decimal(28,6)"
-_STANDARD_EVENTS = {
-    **{"purchase": 1, "prodview": 2, "scopen": 10, "sccheckout": 11},
-    **{"scadd": 12, "scremove": 13, "scview": 14, "campaignview": 20},
-}
-# Each kind of numbered event: the highest number of a range, and what is added to give the id.
-_NUMBERED_EVENTS = {"event": ((100, 199), (1000, 19999)), "evar": ((100, 99), (250, 9899))}
+_NUMBERED_EVENTS = {"event": CUSTOM_EVENT_IDS, "evar": INSTANCE_IDS}
+_ESCAPE = quote_text(rf"\^([{re.escape(ESCAPED)}])")
 
 
 @dataclass(frozen=True)
@@ -53,50 +51,66 @@ class Function:
 
 
 def _event_id(name: str) -> int:
-    if name in _STANDARD_EVENTS:
-        return _STANDARD_EVENTS[name]
-    if match := re.fullmatch(r"(event|evar|id:)\s*([1-9][0-9]{0,8})", name):
-        kind, number = match[1], int(match[2])
-        for highest, offset in _NUMBERED_EVENTS.get(kind, ((number, 0),)):
-            if number <= highest:
-                return number + offset
-    raise ExpressionError(
-        f"'{name}' is not an event.{did_you_mean(name, _STANDARD_EVENTS)} Write 'event1' to"
-        " 'event1000', 'evar1' to 'evar250' for an instance, a name such as 'purchase' or"
-        " 'scAdd', or an id of event.tsv as 'id:500'."
-    )
+    """The usual id of a named event."""
+    event = STANDARD_IDS.get(name)
+    if match := re.fullmatch(r"(event|evar)\s*([1-9][0-9]{0,8})", name):
+        event = _NUMBERED_EVENTS[match[1]].get(int(match[2]))
+    if event is None:
+        raise ExpressionError(
+            f"'{name}' is not an event.{did_you_mean(name, STANDARD_IDS)} Write 'event1' to"
+            " 'event1000', 'evar1' to 'evar250' for an instance, a name such as 'purchase' or"
+            " 'scAdd', or an id of event.tsv as 'id:500'."
+        )
+    return event
 
 
-def _event_search(call: Call) -> tuple[str, str]:
-    """The list, and a pattern for one whole `id[:serial][=value][:serial]` in it."""
-    event = _event_id(call.text(0, "'event5' or 'purchase'"))
-    pattern = quote_text(rf"(?:^|(?<!\^),)\s*{event}\s*(?::[^=,]*)?(?:=([^,:]*))?(?=[,:]|$)")
-    if len(call.arguments) > 1:
-        return call.sql(1), pattern
+def _event_ids(call: Call) -> str:
+    """SQL for a pattern of the ids that stand for the event in the hit's own delivery."""
+    name = call.text(0, "'event5' or 'purchase'")
+    if literal := re.fullmatch(r"id:\s*([1-9][0-9]{0,8})", name):
+        return quote_text(literal[1])
+    event = _event_id(name)
+    if not call.names.has_qualifier("raw"):  # a dataset's row is in no delivery
+        return quote_text(str(event))
+    call.names.events[event] = None
+    return f"coalesce({quote_name(ids_name(event))}, '{event}')"
+
+
+def _event_search(call: Call) -> str:
+    """Two arguments: the list without its escapes, and a pattern for one whole item in it."""
+    before, after = f"(?:^|,){event_pattern('(?:IDS)')}(?![^,])".split("IDS")
+    pattern = f"concat({quote_text(before)}, {_event_ids(call)}, {quote_text(after)})"
     # Unlike the feed's, tb_event's list is empty on a duplicate purchase, as in Adobe's reports.
-    return call.names.use_qualified("event", "event_list"), pattern
+    has_own = len(call.arguments) > 1
+    events = call.sql(1) if has_own else call.names.use_qualified("event", "event_list")
+    return f"regexp_replace({events}, {_ESCAPE}, '_'), {pattern}"
 
 
 def _has_event(call: Call) -> str:
-    return "coalesce({} RLIKE {}, false)".format(*_event_search(call))
+    # RLIKE would compile a pattern that is no constant again for each row.
+    return f"coalesce(regexp_extract({_event_search(call)}, 0) != '', false)"
 
 
 def _event_value(call: Call) -> str:
-    events, pattern = _event_search(call)
+    kind = f"decimal({AMOUNT.precision},{call.names.scope.event_decimals})"
+    number = quote_text(rf"\A\s*(?:{NUMBER.pattern})\s*\z")
+    text = f"CASE WHEN _text = '' THEN '1' WHEN _text RLIKE {number} THEN _text ELSE 'none' END"
     values = (
-        f"transform(regexp_extract_all({events}, {pattern}, 1),"
-        f" _value -> cast(if(_value = '', '1', _value) AS {_EVENT_VALUE}))"
+        f"filter(transform(regexp_extract_all({_event_search(call)}, 1),"
+        f" _text -> cast({text} AS {kind})), _value -> abs(_value) < {AMOUNT_LIMIT})"
     )
-    total = (
-        f"aggregate({values}, cast(0 AS {_EVENT_VALUE}),"
-        f" (_sum, _next) -> cast(_sum + _next AS {_EVENT_VALUE}))"
+    return (
+        f"aggregate({values}, cast(NULL AS {kind}),"
+        f" (_sum, _next) -> cast(coalesce(_sum + _next, _next) AS {kind}))"
     )
-    return f"CASE WHEN {events} RLIKE {pattern} THEN {total} END"
 
 
 def _list_items(call: Call) -> str:
-    items = rf"array_remove(split(nullif({call.sql(0)}, ''), r'--\*\*--'), '')"
-    return rf"transform({items}, _item -> regexp_replace(_item, r'\^([,;=^])', '$1'))"
+    items = f"split({call.sql(0)}, {quote_text(re.escape(ITEM_SEPARATOR))})"
+    values = f"transform({items}, _item -> regexp_replace(_item, {_ESCAPE}, '$1'))"
+    blanks = ", ".join(map(quote_text, ("", *PLACEHOLDERS)))
+    # It also drops repeats, and keeps the order.
+    return f"nullif(array_except({values}, array({blanks})), array())"
 
 
 def _found(text: str, pattern: str) -> str:

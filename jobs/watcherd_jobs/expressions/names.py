@@ -18,6 +18,7 @@ class Names:
         self.used: dict[str, dict[str, None]] = {}  # source: its named columns, in order
         self.short: dict[str, str] = {}  # a name used alone: the column that it means
         self.lookups: dict[Lookup, None] = {}
+        self.events: dict[int, None] = {}  # those that functions name, by usual id
         self.mapped: set[str] = set()
         self._sources: dict[str, str] = {}  # qualifier: source
         self._columns: dict[str, dict[str, str]] = {}  # source: lower case: own spelling

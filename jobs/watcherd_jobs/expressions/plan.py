@@ -1,8 +1,9 @@
 """A process's joins, mapping and filters, applied to narrow rows in one Spark plan."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
@@ -29,13 +30,14 @@ _UNSTORABLE = re.compile(
 )
 # Spark starts the text of an error with its condition. Those of class 22 are about data.
 _ABOUT_A_VALUE = re.compile(r"\[([A-Z_.0-9]+)\] ([^\n]*?) SQLSTATE: (?:22|P0)")
+_FORMER_EVENT_DECIMALS = 6
 
 
 class Plan:
     """Building it reads the datasets' headings and binds names. Only `map_*` use the JVM."""
 
     def __init__(self, spec: EnrichSpec, scope: Scope, lake: Lake) -> None:
-        self._scope = scope
+        self._spec, self._scope, self._lake = spec, scope, lake
         self._compiled = compiled = compile_process(spec, scope, lake)
         self.sieve = Sieve(tuple(compiled.entries))
         own, hits = compiled.rows.names, compiled.hits.names
@@ -45,16 +47,23 @@ class Plan:
             pa.schema(map(scope.hit_columns.field, of_events)),
             tuple(hits.used["raw"]),
             tuple(hits.lookups),
+            tuple(hits.events),
         )
 
     def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
         """Every row comes back, as its ids, its mapped columns and what `sieve` reads."""
-        return self._finish(Analyser(rows.sparkSession, self._scope.survives_errors), rows, ids)
+        analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
+        return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
 
     def map_groups(
         self, groups: DataFrame | None, hits: DataFrame, ids: Sequence[str], order: Sequence[str]
     ) -> DataFrame:
         """Like `map_rows`, with a row for each group. `groups` holds its default columns."""
+        return self._in_stored_types(lambda: self._map_groups(groups, hits, ids, order))
+
+    def _map_groups(
+        self, groups: DataFrame | None, hits: DataFrame, ids: Sequence[str], order: Sequence[str]
+    ) -> DataFrame:
         analyser, compiled = Analyser(hits.sparkSession), self._compiled
         if groups is not None and not (compiled.rows.aggregates or compiled.hit_joins):
             return self._finish(analyser, groups, ids)
@@ -85,6 +94,27 @@ class Plan:
                 f"{where}: {shortened(cause[2], 500)}",
                 f"{where}: it failed on a value, with Spark's error {cause[1]}.",
             ) from error
+
+    def stored_schema(self, results: DataFrame) -> pa.Schema:
+        """The mapped columns, as the table names them."""
+        return self.output_schema(results)
+
+    def _in_stored_types(self, apply: Callable[[], DataFrame]) -> DataFrame:
+        """Keeps event_value() at its former decimals where the table's types came from those.
+
+        A stored column cannot change its type, so the run would fail otherwise.
+        """
+        results, current = apply(), self._compiled
+        is_used = any("event_value" in expression.functions for expression in current.mapping)
+        table = self._lake.table(self._spec.table) if is_used else None
+        if table is None or not table.changed_types(self.stored_schema(results)):
+            return results
+        scope = replace(self._scope, event_decimals=_FORMER_EVENT_DECIMALS)
+        self._compiled = compile_process(self._spec, scope, self._lake)
+        if not table.changed_types(self.stored_schema(former := apply())):
+            return former
+        self._compiled = current
+        return results
 
     def _finish(self, analyser: Analyser, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
         compiled = self._compiled

@@ -1,13 +1,16 @@
 """The columns that a process offers to expressions, and the ones that they take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from watcherd.contract.spec import Weekday
+from watcherd_jobs.enrich.builtin.event_ids import ids_in_delivery
+from watcherd_jobs.enrich.builtin.values import AMOUNT, TEXT
 
 GROUPED_PROCESSES = ("session", "visitor")
+_MATCHES_NOTHING = "(?!)"
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Scope:
     keys: frozenset[str] = frozenset()  # default columns that a mapping may not replace
     typed: frozenset[str] = frozenset()  # default columns that keep their type when replaced
     survives_errors: bool = False  # a function that raises gives null, and counts as failed
+    event_decimals: int = AMOUNT.scale  # of event_value()
 
     @property
     def is_grouped(self) -> bool:
@@ -48,6 +52,7 @@ class Inputs:
     event_schema: pa.Schema  # tb_event's columns, by their own names
     feed: tuple[str, ...]
     lookups: tuple[Lookup, ...]
+    events: tuple[int, ...] = ()  # by usual id
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -60,6 +65,7 @@ class Inputs:
     @property
     def hit_schema(self) -> pa.Schema:
         texts = [*map(feed_name, self.feed), *(lookup.name for lookup in self.lookups)]
+        texts += map(ids_name, self.events)
         typed = [(hit_name(column.name), column.type) for column in self.event_schema]
         return pa.schema([*typed, *((name, pa.string()) for name in texts)])
 
@@ -67,9 +73,24 @@ class Inputs:
     def schema(self) -> pa.Schema:
         return pa.schema([*self.column_schema, *self.hit_schema])
 
+    def event_ids(
+        self, lookup: Callable[[str], pa.Table | None], count: int
+    ) -> dict[str, pa.Array]:
+        """For some hits of one delivery, a pattern of each event's ids. Null for the usual id."""
+        columns = {}
+        for event in self.events:
+            ids = ids_in_delivery(event, lookup("event"))
+            pattern = None if ids == [event] else "|".join(map(str, ids)) or _MATCHES_NOTHING
+            columns[ids_name(event)] = pa.repeat(pa.scalar(pattern, TEXT), count)
+        return columns
+
 
 def feed_name(column: str) -> str:
     return f"raw.{column}"
+
+
+def ids_name(event: int) -> str:
+    return f"_ids_of_{event}"
 
 
 def hit_name(column: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from watcherd.contract.privacy import keyed_hash, with_twin
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.feeds.wording import did_you_mean
+from watcherd_jobs.enrich.builtin.values import PLACEHOLDERS
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.store import own_folder
@@ -19,7 +20,6 @@ from watcherd_jobs.privacy.erased import Columns, Erased
 log = logging.getLogger(__name__)
 
 _DATE_TIME = re.compile(r"(?<![^\t])\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?![^\t])")
-_PLACEHOLDERS = ("::hash::0", "::empty::")  # Adobe's words for no value
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Screen:
     def _hashes(self, values: pa.Array) -> pa.Array:
         distinct = values.dictionary_encode()
         hashes = [
-            value if value in _PLACEHOLDERS else keyed_hash(self.key, value)
+            value if value in PLACEHOLDERS else keyed_hash(self.key, value)
             for value in distinct.dictionary.to_pylist()
         ]
         return pa.array(hashes, pa.string()).take(distinct.indices)

@@ -15,6 +15,7 @@ from watcherd_jobs.enrich.builtin.values import (
     Numbers,
     amounts,
     as_lists,
+    first_of_each,
     numbers,
     spread,
     spread_by,
@@ -56,13 +57,17 @@ class Conversions:
     def is_order(self) -> Numbers:
         return self.has_event(event_ids.PURCHASE)
 
-    @cached_property
-    def is_product_view(self) -> Numbers:
-        """Products that are sent with no event count as viewed."""
+    def is_product_view(self, duplicate_events: pa.Array) -> Numbers:
+        """Products that are sent with no event count as viewed.
+
+        `duplicate_events` is the feed's column: an event that Adobe has removed was still sent.
+        """
         ids, rows = numbers(self._events["id"]), numbers(self._events["row"])
         is_success = np.isin(ids, [event_ids.PURCHASE, *event_ids.SHOPPING_EVENTS.values()])
         has_event = self._marks(rows[is_success | np.isin(ids, list(_EVENT_NUMBERS))])
-        has_event[self.entry_rows[numbers(self._entry_events["row"])]] = True
+        naming = numbers(self._entry_events["row"])[numbers(self._entry_events["id"]) != 0]
+        has_event[self.entry_rows[naming]] = True
+        has_event |= numbers(duplicate_events.is_valid())
         has_product = self._marks(self.entry_rows[numbers(self.entry_products.is_valid())])
         is_implied = has_product & ~has_event & ~self._is_hidden
         return np.asarray(self.has_event(event_ids.PRODUCT_VIEW) | is_implied)
@@ -95,7 +100,8 @@ class Conversions:
         ids, rows = numbers(self._events["id"]), numbers(self._events["row"])
         is_instance = np.isin(ids, _INSTANCE_IDS)
         evars = np.searchsorted(_INSTANCE_IDS, ids[is_instance]) + 1
-        return as_lists(pa.array(evars, pa.int32()), rows[is_instance], self._count)
+        firsts = first_of_each(rows[is_instance], evars)
+        return as_lists(pa.array(evars[firsts], pa.int32()), rows[is_instance][firsts], self._count)
 
     # Per entry.
 
@@ -155,7 +161,8 @@ class Conversions:
         }
         both = [pa.table(on_hits), pa.table(on_entries)]
         sums = _sums(pa.concat_tables(both, promote_options="default"), ["row", "id"])
-        return sums.append_column("value", pc.coalesce(sums["own"], sums["entries"], sums["bare"]))
+        with_bare = pc.add(sums["own"], sums["bare"].fill_null(_ZERO)).cast(AMOUNT)
+        return sums.append_column("value", pc.coalesce(with_bare, sums["entries"], sums["bare"]))
 
     @cached_property
     def _events(self) -> pa.Table:

@@ -17,6 +17,7 @@ from watcherd_jobs.enrich.builtin.hits import (
     Hits,
     as_time,
 )
+from watcherd_jobs.enrich.builtin.lists import list_items
 from watcherd_jobs.enrich.builtin.values import (
     AMOUNT,
     COUNT,
@@ -29,7 +30,8 @@ from watcherd_jobs.enrich.builtin.values import (
 
 NO_CHANNEL = "0"
 _TEXTS = pa.list_(TEXT)
-_LINK_TYPES = {"100": "custom", "101": "download", "102": "exit"}
+LINK_TYPES = {"100": "custom", "101": "download", "102": "exit"}  # by post_page_event
+DUPLICATE_EVENTS = "duplicate_events"
 _PAGE_COLUMNS = ("post_pagename", "post_page_url")
 _VISIT_START = "visit_start_time_gmt"
 _PURCHASE_COLUMNS = ("post_event_list", "post_product_list")
@@ -88,17 +90,17 @@ def _list_variable(number: int) -> Column[Hits]:
     source = f"post_mvvar{number}"
 
     def fill(hits: Hits) -> pa.Array:
-        return pc.split_pattern(hits.conversion_text(source), "--**--")
+        return list_items(hits.conversion_text(source))
 
     reads = (source, "duplicate_purchase")
-    return Column(f"list_var{number}", _TEXTS, f"the items of {source}", fill, reads)
+    return Column(f"list_var{number}", _TEXTS, f"the distinct items of {source}", fill, reads)
 
 
-def _flag(name: str, description: str, of: Callable[[Hits], Numbers]) -> Column[Hits]:
+def _flag(name: str, description: str, of: Callable[[Hits], Numbers], *reads: str) -> Column[Hits]:
     def fill(hits: Hits) -> pa.Array | None:
         return pa.array(of(hits)) if hits.has("post_event_list") else None
 
-    return Column(name, COUNT, description, fill, CONVERSION_COLUMNS)
+    return Column(name, COUNT, description, fill, (*CONVERSION_COLUMNS, *reads))
 
 
 def _shopping_event(name: str, event_id: int) -> Column[Hits]:
@@ -135,17 +137,25 @@ def _custom_metric(number: int) -> Column[Hits]:
     )
 
 
+def is_product_view(hits: Hits) -> Numbers:
+    return hits.conversions.is_product_view(hits.text(DUPLICATE_EVENTS))
+
+
+def is_page_view(hits: Hits, page: pa.Array, is_link: pa.Array) -> pa.Array:
+    """`page` is each hit's page name, or else its URL."""
+    return pc.and_not(page.is_valid(), pc.or_(is_link, hits.is_upload))
+
+
 def _page_views(hits: Hits) -> pa.Array | None:
     if not any(map(hits.has, _PAGE_COLUMNS)):
         return None
-    has_page = pc.coalesce(*map(hits.text, _PAGE_COLUMNS)).is_valid()
-    is_link = is_among(hits.text("post_page_event"), *_LINK_TYPES)
-    return pc.and_not(has_page, pc.or_(is_link, hits.is_upload))
+    is_link = is_among(hits.text("post_page_event"), *LINK_TYPES)
+    return is_page_view(hits, pc.coalesce(*map(hits.text, _PAGE_COLUMNS)), is_link)
 
 
 def _link_type(hits: Hits) -> pa.Array:
-    positions = pc.index_in(hits.text("post_page_event"), pa.array(list(_LINK_TYPES)))
-    return pa.array(list(_LINK_TYPES.values())).take(positions)
+    positions = pc.index_in(hits.text("post_page_event"), pa.array(list(LINK_TYPES)))
+    return pa.array(list(LINK_TYPES.values())).take(positions)
 
 
 def _plugins(hits: Hits) -> pa.Array:
@@ -258,7 +268,8 @@ _METRICS: list[Column[Hits]] = [
     _flag(
         "product_views",
         "1 for event 2, or for products with no event; else 0",
-        lambda hits: hits.conversions.is_product_view,
+        is_product_view,
+        DUPLICATE_EVENTS,
     ),
     *(_shopping_event(name, event_id) for name, event_id in SHOPPING_EVENTS.items()),
     Column(

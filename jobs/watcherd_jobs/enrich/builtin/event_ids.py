@@ -5,17 +5,21 @@ from functools import lru_cache
 
 import pyarrow as pa
 
-PURCHASE = 1
-PRODUCT_VIEW = 2
-_NAMED = {
-    "purchase": PURCHASE,
-    "product view": PRODUCT_VIEW,
-    "cart open": 10,
-    "checkout": 11,
-    "cart add": 12,
-    "cart remove": 13,
-    "cart view": 14,
-}
+# Each standard event: its id, its name in event.tsv, and its name in a page's code.
+_STANDARD = (
+    (1, "purchase", "purchase"),
+    (2, "product view", "prodview"),
+    (10, "cart open", "scopen"),
+    (11, "checkout", "sccheckout"),
+    (12, "cart add", "scadd"),
+    (13, "cart remove", "scremove"),
+    (14, "cart view", "scview"),
+    (20, "campaign view", "campaignview"),
+)
+_NAMED = {name: key for key, name, _ in _STANDARD}
+STANDARD_IDS = {name: key for key, _, name in _STANDARD}
+PURCHASE = _NAMED["purchase"]
+PRODUCT_VIEW = _NAMED["product view"]
 SHOPPING_EVENTS = {
     "cart_opens": _NAMED["cart open"],
     "checkouts": _NAMED["checkout"],
@@ -43,6 +47,12 @@ def usual_ids(lookup: pa.Table | None) -> dict[int, int]:
     if lookup is None:
         return {}
     return _usual_ids(tuple(zip(lookup["id"].to_pylist(), lookup["name"].to_pylist(), strict=True)))
+
+
+def ids_in_delivery(event: int, lookup: pa.Table | None) -> list[int]:
+    """The ids that stand for an event, given by its usual id, under a delivery's event.tsv."""
+    usual = usual_ids(lookup)
+    return [key for key in sorted({event, *usual}) if usual.get(key, key) == event]
 
 
 @lru_cache(4)  # a day's files nearly always share one lookup

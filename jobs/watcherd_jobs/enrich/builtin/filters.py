@@ -14,6 +14,7 @@ from watcherd_jobs.enrich.builtin.values import Numbers, is_among, numbers
 DUPLICATE_HITS = "duplicate_hits"
 FILTER_COLUMNS = (
     "exclude_hit",
+    "post_customer_perspective",
     "customer_perspective",
     "hit_source",
     "post_page_event",
@@ -27,9 +28,11 @@ def counted_rows(
     """The rows that stay, and how many each filter removed. A row goes under its first reason."""
     # Media hits have the same value in both columns.
     page_event = pc.coalesce(hits.text("post_page_event"), hits.text("page_event"))
+    is_processed = hits.has("post_customer_perspective")
+    perspective = hits.text("post_customer_perspective" if is_processed else "customer_perspective")
     removes = {
         "excluded_hits": _is_set(hits.text("exclude_hit")),
-        "background_hits": _is_set(hits.text("customer_perspective")),
+        "background_hits": _is_set(perspective),
         **{
             name: numbers(is_among(hits.text("hit_source"), *codes))
             for name, codes in UPLOAD_FILTERS.items()

@@ -1,4 +1,7 @@
-"""Splits event lists and product lists into one row per item."""
+"""The syntax of event lists, product lists and list variables, and their items as rows.
+
+The SQL functions are written from the public constants and patterns here.
+"""
 
 import re
 from collections.abc import Mapping
@@ -13,14 +16,29 @@ from watcherd_jobs.enrich.builtin.values import (
     PLACEHOLDERS,
     TEXT,
     amount,
+    as_lists,
+    first_of_each,
     integers,
     numbers,
     text,
 )
 
+ESCAPED = "^,;="  # after a caret, each stands for itself
+ITEM_SEPARATOR = "--**--"  # in a list variable
+
+
+def event_pattern(ids: str) -> str:
+    """A pattern, for Python and Java, of one `id[:serial][=value][:serial]` with no escapes left.
+
+    `ids` is a pattern too. The last group is the value. An item set to a placeholder is no event.
+    """
+    placeholder = f"(?:{'|'.join(map(re.escape, PLACEHOLDERS))})(?![^,])"
+    return rf"\s*0*{ids}\s*(?::[^=,]*)?(?:=(?!{placeholder})([^:,]*)(?::[^,]*)?)?"
+
+
 # While a list is split, each escaped character hides behind a byte that UTF-8 never uses.
-_MASKS = {b"^^": b"\xf8", b"^,": b"\xf9", b"^;": b"\xfa", b"^=": b"\xfb"}
-_EVENT = re.compile(r"\s*([0-9]{1,9})\s*(?::[^=]*)?(?:=([^:]*)(?::.*)?)?", re.DOTALL)
+_MASKS = {f"^{one}".encode(): bytes([0xF8 + place]) for place, one in enumerate(ESCAPED)}
+_EVENT = re.compile(event_pattern("([0-9]{1,9})"), re.ASCII)
 _EVENT_FIELDS = pa.struct([("id", pa.int32()), ("has_value", pa.bool_()), ("value", AMOUNT)])
 _PRODUCT_FIELDS = ("category", "product", "quantity", "price", "events", "evars")
 
@@ -68,6 +86,17 @@ def split_evars(lists: pa.Array) -> pa.Table:
     return pa.table({"row": rows.filter(has_key), "key": keys, "value": values}).drop_null()
 
 
+def list_items(variables: pa.Array) -> pa.Array:
+    """The distinct values of each list variable, in their order. Null where it has none."""
+    if variables.null_count == len(variables):
+        return pa.nulls(len(variables), pa.list_(TEXT))
+    rows, items = _split(masked(variables), ITEM_SEPARATOR.encode())
+    values = unmasked(items)
+    rows, values = numbers(rows.filter(values.is_valid())), values.drop_null()
+    firsts = first_of_each(rows, numbers(values.dictionary_encode().indices))
+    return as_lists(values.take(firsts), rows[firsts], len(variables))
+
+
 def _split(lists: pa.Array, separator: bytes) -> tuple[pa.Array, pa.Array]:
     """The items that are not empty, with the row of each."""
     split = pc.split_pattern(lists, separator)
@@ -78,9 +107,8 @@ def _split(lists: pa.Array, separator: bytes) -> tuple[pa.Array, pa.Array]:
 
 def _event(item: bytes, usual_ids: Mapping[int, int]) -> tuple[int, bool, Decimal | None]:
     """Id 0, which no event has, stands for an item that is none."""
-    spelling = item.decode("latin-1")
-    event = _EVENT.fullmatch(spelling)
-    if not event or spelling.partition("=")[2] in PLACEHOLDERS:
+    event = _EVENT.fullmatch(item.decode("latin-1"))
+    if not event:
         return 0, False, None
     key, value = int(event[1]), event[2]
     return usual_ids.get(key, key), bool(value), amount(value) if value else None

@@ -16,12 +16,12 @@ TIME = pa.timestamp("us", "UTC")
 # Converted currencies carry fractions of a cent, which must survive until they are summed.
 AMOUNT = pa.decimal128(28, 8)
 
-PLACEHOLDERS = ("::hash::0", "::empty::")
+PLACEHOLDERS = ("::hash::0", "::empty::")  # Adobe's words for no value
 
 Numbers = npt.NDArray[Any]
 
-_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
-_LARGEST_AMOUNT = Decimal(10**15)
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
+AMOUNT_LIMIT = Decimal(10**15)
 _SMALLEST_STEP = Decimal(1).scaleb(-AMOUNT.scale)
 
 
@@ -54,10 +54,10 @@ def integers(column: pa.Array, digits: int = 18) -> pa.Array:
 
 
 def amount(number: str) -> Decimal | None:
-    if not _NUMBER.fullmatch(number := number.strip()):
+    if not NUMBER.fullmatch(number := number.strip()):
         return None
     value = Decimal(number)
-    return value.quantize(_SMALLEST_STEP, ROUND_HALF_UP) if abs(value) < _LARGEST_AMOUNT else None
+    return value.quantize(_SMALLEST_STEP, ROUND_HALF_UP) if abs(value) < AMOUNT_LIMIT else None
 
 
 def amounts(column: pa.Array) -> pa.Array:
@@ -88,6 +88,12 @@ def spread(values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int) -> pa.
     positions = np.full(count, -1, np.int32)
     positions[rows] = np.arange(len(rows))
     return whole(values).take(pa.array(positions, mask=positions < 0))
+
+
+def first_of_each(rows: Numbers, codes: Numbers) -> Numbers:
+    """The positions at which a row has a code for the first time. No code is negative."""
+    pairs = rows.astype(np.int64) * (int(codes.max(initial=0)) + 1) + codes
+    return np.sort(np.unique(pairs, return_index=True)[1])
 
 
 def as_lists(items: pa.Array, rows: Numbers, count: int) -> pa.Array:
