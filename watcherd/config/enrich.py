@@ -180,6 +180,11 @@ class EnrichConfig(Section):
     default_filters_on: OneOrMore[Annotated[str, AfterValidator(_default_filter)]] = Field(
         (), description=f"For `event`: default filters to turn on: {', '.join(UPLOAD_FILTERS)}."
     )
+    use_unprocessed_columns: bool = Field(
+        False,
+        description="For `event`: where a delivery lacks a `post_` column, every table reads its"
+        " unprocessed twin, such as `product_list`.",
+    )
     output: OutputConfig = Field(default_factory=OutputConfig, description="The table.")
 
     @model_validator(mode="before")
@@ -242,4 +247,5 @@ class EnrichConfig(Section):
             default_filters_off=frozenset(
                 {*UPLOAD_FILTERS, *self.default_filters_off}.difference(self.default_filters_on)
             ),
+            use_unprocessed_columns=self.use_unprocessed_columns,
         )

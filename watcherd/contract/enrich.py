@@ -1,9 +1,11 @@
 """The one model of the event, product, session and visitor processes."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from watcherd.contract.base import Message, Place
 from watcherd.contract.default_filters import UPLOAD_FILTERS
+from watcherd.feeds.needs import Usage
 
 Compression = Literal["zstd", "snappy", "gzip", "none"]
 
@@ -64,6 +66,12 @@ class EnrichSpec(Message):
     mapping: tuple[MappingSpec, ...] = ()
     filters: tuple[FilterSpec, ...] = ()
     default_filters_off: frozenset[str] = frozenset(UPLOAD_FILTERS)  # by default or by choice
+    use_unprocessed_columns: bool = False  # in place of `post_` twins that a delivery lacks
+
+    def usage(self, emptied: Collection[str] = ()) -> Usage:
+        """Gives the event process's settings that decide which of the feed's columns it needs."""
+        functions = {entry.name: entry.function for entry in self.mapping if entry.function}
+        return Usage(self.default_filters_off, functions, emptied, self.use_unprocessed_columns)
 
     @property
     def computed(self) -> set[str]:
