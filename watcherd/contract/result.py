@@ -11,6 +11,7 @@ from watcherd.contract.base import Message
 from watcherd.contract.inventory import Inventory
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
+from watcherd.feeds.needs import Gap
 
 DeliveryStatus = Literal[
     "loaded",
@@ -73,6 +74,9 @@ class EnrichFigures(Message):
     days: dict[date, DayTotals] = Field(default_factory=dict)  # every date that changed
     failed_casts: dict[str, int] = Field(default_factory=dict)  # by column
     unavailable_metrics: dict[str, str] = Field(default_factory=dict)  # metric: missing column
+    # The event process's: what each changed date lacks, and what the newest delivery does.
+    gaps: dict[date, tuple[Gap, ...]] = Field(default_factory=dict)
+    newest_gaps: tuple[Gap, ...] | None = None
     rejects: int = 0  # the connector's: they are `counts.filtered`, by reason
     profile: RowCounts | None = None  # the connector's: from tb_xdm to tb_profile
 
