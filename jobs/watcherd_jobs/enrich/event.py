@@ -11,14 +11,16 @@ import pyarrow as pa
 
 from watcherd.contract.result import EnrichFigures, RowCounts
 from watcherd.contract.spec import Spec
+from watcherd.feeds.needs import advice, described
 from watcherd.feeds.wording import listed
 from watcherd_jobs.enrich.builtin.columns import Column, filled, schema_of
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, unavailable_metrics
+from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
-from watcherd_jobs.enrich.builtin.hits import Hits
+from watcherd_jobs.enrich.builtin.hits import CONVERSION_SOURCES, VISIT_START, Hits
 from watcherd_jobs.enrich.builtin.values import numbers, split_by
 from watcherd_jobs.enrich.duplicates import Duplicates, find_duplicates, is_lost
 from watcherd_jobs.enrich.extent import Extent, asked_dates
+from watcherd_jobs.enrich.gaps import Gaps
 from watcherd_jobs.enrich.output import (
     METRICS,
     WHOLE_TABLE,
@@ -33,6 +35,7 @@ from watcherd_jobs.enrich.output import (
 )
 from watcherd_jobs.enrich.scopes import plan_of
 from watcherd_jobs.enrich.sources import RawFile, Reader, feed_columns, feed_inputs, raw_files
+from watcherd_jobs.enrich.visit_starts import Borrowed, VisitStarts, borrowed_starts
 from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
@@ -55,6 +58,7 @@ class EventPart:
     raw: RawFile
     lost: bytes | None = None  # its rows that a later delivery carries too
     extent: Extent = field(default_factory=Extent)
+    starts: Borrowed | None = None  # of its visits, where only other deliveries have them
 
     @property
     def rows(self) -> int:
@@ -93,14 +97,23 @@ class EventPart:
     ) -> tuple[Hits, Counter[str]]:
         needed = {*FILTER_COLUMNS, *feed, *(name for column in columns for name in column.reads)}
         hits = self.reader.hits(self.raw, {*needed, *self.extent.reads})
+        if self.starts:
+            hits = hits.with_columns({VISIT_START: borrowed_starts(self.starts, self.rows)})
         turned_off = self.reader.app.enrich["event"].default_filters_off
         rows, filtered = counted_rows(hits, is_lost(self.lost, self.rows), turned_off)
         for reason, goes in self.extent.removes(hits).items():
             filtered += Counter({reason: int(goes[rows].sum())})
             rows = rows[~goes[rows]]
         if mapped:
-            return hits.take(rows[mapped.rows]).as_mapped(mapped.columns), filtered
+            return hits.take(rows[mapped.rows]).as_mapped(self._with_sources(mapped)), filtered
         return hits.take(rows), filtered
+
+    def _with_sources(self, mapped: Mapped) -> pa.Table:
+        """Leaves out a list that is only mapped from an absent one, as it would give 0 for null."""
+        gaps = self.reader.app.enrich["event"].usage().gaps(self.raw.columns)
+        absent = {column for gap in gaps if gap.cause == "absent" for column in gap.columns}
+        names = mapped.columns.column_names
+        return mapped.columns.select([n for n in names if CONVERSION_SOURCES.get(n) not in absent])
 
 
 def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
@@ -120,12 +133,20 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
         changed = set().union(*lineage.stale(name).values(), *asked.values())
     else:
         changed = set(stored.periods_with_hits_on(extent.dates))
-    duplicates = Duplicates(set(changed))
+    starts = VisitStarts(spark, reader, stored)
+    starts.find_near(changed)
+    dependencies = (*lineage.winners.items(), *starts.lenders.items())
+    duplicates = Duplicates(changed | {p for p, others in dependencies if others & changed})
     if DUPLICATE_HITS not in output.spec.default_filters_off:
-        duplicates = find_duplicates(spark, reader, lineage, changed)
+        duplicates = find_duplicates(spark, reader, stored, changed, duplicates.periods)
     periods = _rebuildable(lineage, extent, duplicates.periods)
     files = raw_files(stored, periods)
-    parts = [EventPart(reader, raw, duplicates.lost.get(raw.file.path), extent) for raw in files]
+    starts.find(periods)
+    parts = [
+        EventPart(reader, raw, duplicates.lost.get(path), extent, starts.borrowed.get(path))
+        for raw in files
+        for path in [raw.file.path]
+    ]
     written, mapped = build(spark, parts, plan, progress)
     output.check(written)
     counts = _counts_by_period(stored, output, periods, files, written)
@@ -134,9 +155,8 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     partitions, old_files = _replaced(before, periods, extent, is_whole)
     dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
     kept_files = _kept_files(spark, lake, before, dates, old_files)
-    built = lineage.records_after_build(
-        name, _rebuilt_pieces(lineage, extent, periods), duplicates.winners
-    )
+    depends_on = {p: duplicates.winners[p] | starts.lenders[p] for p in periods}
+    built = lineage.records_after_build(name, _rebuilt_pieces(lineage, extent, periods), depends_on)
     output.commit(
         written,
         mapped,
@@ -144,16 +164,15 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
         lineage.records_after_replace(name, built) if is_whole else built,
     )
 
-    replaced = set(mapped.names)
-    unavailable = {
-        m: c for raw in files for m, c in unavailable_metrics(raw.columns, replaced).items()
-    }
-    return output.figures(written, dates, kept_files).model_copy(
-        update={
-            "periods": counts,
-            "unavailable_metrics": {m: c for m, c in unavailable.items() if m not in replaced},
-        }
-    )
+    figures = Gaps(stored, app).added_to(output.figures(written, dates, kept_files))
+    _log_gaps(figures)
+    return figures.model_copy(update={"periods": counts})
+
+
+def _log_gaps(figures: EnrichFigures) -> None:
+    gaps = [gap for own in figures.gaps.values() for gap in own]
+    for line in filter(None, dict.fromkeys([*map(described, gaps), advice(gaps)])):
+        log.warning("event: %s", line)
 
 
 def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[str]:

@@ -8,9 +8,11 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from cachetools import LRUCache
 
 from watcherd.contract.spec import AppSpec, Spec
+from watcherd.feeds.needs import stand_ins
 from watcherd_jobs.enrich.builtin.hits import Hits, Origin
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
 from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
@@ -21,6 +23,7 @@ from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, Record, Stored, read_lookup
 
 RAW_ROW = "raw_row"
+_LINK_CODES = {"10": "100", "11": "101", "12": "102"}  # in page_event, and in its post_ twin
 
 # By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.
 _lookups: LRUCache[str, pa.Table | None] = LRUCache(40)
@@ -49,7 +52,7 @@ class Reader:
     app: AppSpec
 
     def hits(self, raw: RawFile, columns: Iterable[str]) -> Hits:
-        rows = self.lake.read(raw.file, sorted(raw.columns.intersection(columns)))
+        rows = self._read(raw, columns)
         return Hits(rows, raw.first_row + np.arange(raw.file.rows), self._origin(raw))
 
     def lookup(self, record: Record | None, name: str) -> pa.Table | None:
@@ -76,22 +79,47 @@ class Reader:
         parts = []
         for home in np.unique(homes):
             raw = source.raw_files[home]
-            held = self.lake.read(raw.file, sorted(raw.columns.intersection(columns)))
+            held = self._read(raw, columns)
             parts.append(_taken(held, rows[homes == home] - raw.first_row))
         feed = pa.concat_tables(parts, promote_options="default")
         if len(parts) > 1:
             feed = _taken(feed, np.argsort(np.argsort(homes, kind="stable")))
         return Hits(feed, rows, self._origin(source.raw_files[0]))
 
+    def _read(self, raw: RawFile, columns: Iterable[str]) -> pa.Table:
+        wanted = set(columns)
+        twins = {p: twin for p, twin in _stand_ins(self.app, raw.columns).items() if p in wanted}
+        rows = self.lake.read(raw.file, sorted(raw.columns & wanted | {*twins.values()}))
+        for post, twin in twins.items():
+            rows = rows.append_column(post, _as_processed(twin, rows[twin]))
+        return rows
+
     def _origin(self, raw: RawFile) -> Origin:
         return Origin(
             raw.record.period,
-            raw.columns,
+            readable_columns(self.app, raw.columns).difference(raw.record.reading.dropped_columns),
             partial(self.lookup, raw.record),
             self.app.feed.report_suite,
             self.app.feed.timezone,
             self.app.week_start,
         )
+
+
+def readable_columns(app: AppSpec, columns: Collection[str]) -> frozenset[str]:
+    """Gives a feed's columns, and the `post_` ones that the app reads from unprocessed twins."""
+    return frozenset(columns).union(_stand_ins(app, columns))
+
+
+def _stand_ins(app: AppSpec, columns: Collection[str]) -> dict[str, str]:
+    event = app.enrich.get("event")
+    return stand_ins(columns) if event and event.use_unprocessed_columns else {}
+
+
+def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column == "page_event":
+        for sent, processed in _LINK_CODES.items():
+            values = pc.if_else(pc.equal(values, sent), processed, values)
+    return values
 
 
 def _taken(rows: pa.Table, positions: Numbers) -> pa.Table:

@@ -1,7 +1,7 @@
 """Some rows of one delivery, with the ids and times that many columns are built on."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -28,7 +28,8 @@ from watcherd_jobs.enrich.builtin.values import (
 from watcherd_jobs.loader.clock import read_date_time, wall_clock
 
 VISITOR_COLUMNS = ("post_visid_high", "post_visid_low")
-VISIT_COLUMNS = (*VISITOR_COLUMNS, "visit_num", "visit_start_time_gmt", "hit_source")
+VISIT_START = "visit_start_time_gmt"
+VISIT_COLUMNS = (*VISITOR_COLUMNS, "visit_num", VISIT_START, "hit_source")
 HIT_ID_COLUMNS = ("hitid_high", "hitid_low", *VISIT_COLUMNS, "visit_page_num")
 TIME_COLUMNS = ("date_time", "post_cust_hit_time_gmt", "cust_hit_time_gmt", "hit_time_gmt")
 # The columns of tb_event that a hit's conversions are read from, and their sources in the feed.
@@ -80,10 +81,20 @@ class Hits:
             for name, source in CONVERSION_SOURCES.items()
             if name in mapped.column_names
         }
+        return self.with_columns(own)
+
+    def with_columns(self, own: Mapping[str, pa.Array | pa.ChunkedArray]) -> "Hits":
+        """Gives these hits as if the feed had those values in those columns."""
         if not own:
             return self
-        raw = pa.table(dict(zip(self._raw.column_names, self._raw.columns, strict=True)) | own)
+        held = dict(zip(self._raw.column_names, self._raw.columns, strict=True))
         origin = replace(self.origin, columns=self.origin.columns.union(own))
+        return Hits(pa.table({**held, **own}), self.raw_rows, origin)
+
+    def only(self, columns: Collection[str]) -> "Hits":
+        """Gives these hits as if the feed had no other columns."""
+        raw = self._raw.select([name for name in self._raw.column_names if name in columns])
+        origin = replace(self.origin, columns=self.origin.columns.intersection(columns))
         return Hits(raw, self.raw_rows, origin)
 
     @property
@@ -144,10 +155,14 @@ class Hits:
         return without(_joined(*map(self.text, VISITOR_COLUMNS)), self.is_upload)
 
     @cached_property
+    def numbered_visit(self) -> pa.Array:
+        return _joined(self.visitor_id, self.text("visit_num"))
+
+    @cached_property
     def session_id(self) -> pa.Array:
         """Adobe can reuse a visit number, which the start time then tells apart."""
-        numbered = _joined(self.visitor_id, self.text("visit_num"))
-        return pc.coalesce(_joined(numbered, self.text("visit_start_time_gmt")), numbered)
+        started = _joined(self.numbered_visit, self.text(VISIT_START))
+        return pc.coalesce(started, self.numbered_visit)
 
     @cached_property
     def hit_id(self) -> pa.Array:
@@ -184,7 +199,7 @@ class Hits:
 
     @cached_property
     def visit_start_date(self) -> pa.Array:
-        elapsed = pc.subtract(self.seconds, self.epoch("visit_start_time_gmt"))
+        elapsed = pc.subtract(self.seconds, self.epoch(VISIT_START))
         start = pc.subtract(self.wall_clock.cast(COUNT), elapsed)
         return start.cast(_SECONDS).cast(pa.date32())
 
