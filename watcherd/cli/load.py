@@ -14,6 +14,7 @@ from watcherd.errors import WatcherdError
 from watcherd.feeds.wording import counted
 
 commands = typer.Typer()
+_UNPROCESSED = "--use-unprocessed-columns"
 
 
 @commands.command()
@@ -29,12 +30,19 @@ def load(
     accept: Annotated[
         bool, typer.Option("--accept", help="Let a resend lose over half of its rows.")
     ] = False,
+    unprocessed: Annotated[
+        bool,
+        typer.Option(
+            _UNPROCESSED, help="Read product_list if there is no post_product_list, and so on."
+        ),
+    ] = False,
 ) -> None:
     """Build the tables from deliveries on this machine. It needs no config."""
     from watcherd.notify.built_notice import remarks_on
+    from watcherd.notify.column_notices import gap_remarks
     from watcherd.operations import load as operation
 
-    options = operation.LoadOptions(store, prefix, suite, timezone, encoding, accept)
+    options = operation.LoadOptions(store, prefix, suite, timezone, encoding, accept, unprocessed)
     with progress_bar() as show:
         loaded = run_until_stopped(operation.load(path, options, show))
     figures = [step.figures for step in loaded.result.steps]
@@ -42,7 +50,8 @@ def load(
     tables = [one for one in figures if isinstance(one, EnrichFigures)]
     _print_summary(outcomes, tables, prefix.lower())
     fresh = [one for one in outcomes if one.status == "loaded"]
-    for remark in remarks_on(fresh, tables, encoding):
+    gaps = {day: one.gaps.get(day, ()) for one in tables if one.gaps for day in one.days}
+    for remark in [*remarks_on(fresh, tables, encoding), *gap_remarks(gaps, _UNPROCESSED)]:
         console.print(plain(remark))
     faults = [f"{one.path}: {one.cause}" for one in loaded.problems]
     if faults := faults + _faults(outcomes, loaded.result):

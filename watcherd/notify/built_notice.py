@@ -8,8 +8,10 @@ from decimal import Decimal
 
 from watcherd.config.watchers import WatcherConfig
 from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, RowCounts
+from watcherd.feeds.needs import Gap
 from watcherd.feeds.period import Period
 from watcherd.feeds.wording import counted, given_up, listed
+from watcherd.notify.column_notices import gap_remarks
 from watcherd.notify.notice import Block, Notice, Paragraph, Table
 from watcherd.notify.periods import hours_text, periods_text
 
@@ -27,6 +29,7 @@ class BuiltDay:
     deliveries: list[DeliveryOutcome]
     fresh: set[str]  # periods loaded since the day was last reported
     counts: list[RowCounts]
+    gaps: tuple[Gap, ...]
 
 
 def built_notice(
@@ -40,6 +43,7 @@ def built_notice(
         *_short_days(days),
         *unready[:MOST_DAYS_SHOWN],
         *remarks_on(fresh, figures, encoding),
+        *gap_remarks({day.day: day.gaps for day in days}),
     ]
     blocks: list[Block] = [Paragraph(text=text) for text in remarks]
     if len(days) == 1:
@@ -55,7 +59,9 @@ def built_notice(
         title += ", but not ready" if len(days) == 1 else f", but {len(unready):,} not ready"
     blocks.append(_accounting(days))
     is_short = short or skipped or unready
-    is_flawed = is_short or any(_losses(fresh, encoding)) or any(_unconverted(figures))
+    # A gap that is always there is no news, but one that comes or goes spoils comparisons.
+    is_uneven = any(gap.periods for day in days for gap in day.gaps)
+    is_flawed = is_short or is_uneven or any(_losses(fresh, encoding)) or any(_unconverted(figures))
     return Notice(
         event="built",
         tone="warning" if is_flawed else "good",
@@ -73,7 +79,6 @@ def remarks_on(
         *_losses(deliveries, encoding),
         *_unconverted(figures),
         *_changes(deliveries),
-        *_unavailable(figures),
     ]
 
 
@@ -178,13 +183,3 @@ def _unconverted(figures: Sequence[EnrichFigures]) -> Iterator[str]:
     if failed:
         columns = listed([f"{count:,} in {column}" for column, count in failed.most_common()])
         yield f"Some values could not be converted, and are null: {columns}."
-
-
-def _unavailable(figures: Sequence[EnrichFigures]) -> Iterator[str]:
-    lacking = {
-        f"{metric} (needs {column})"
-        for one in figures
-        for metric, column in one.unavailable_metrics.items()
-    }
-    if lacking:
-        yield f"Unavailable, as the feed lacks a column: {listed(sorted(lacking), 20)}."

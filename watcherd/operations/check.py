@@ -58,6 +58,11 @@ def _checks(config: Config) -> dict[str, Check]:
     if config.apps:
         checks["java"] = parts.java
     checks |= {f"app {name}": partial(parts.app, config, name) for name in config.apps}
+    checks |= {
+        f"columns {name}": partial(parts.columns, config, name)
+        for name, app in config.apps.items()
+        if app.watcher and "event" in app.enrich
+    }
     audited = [name for name, app in config.apps.items() if app.audit]
     checks |= {f"audit {name}": partial(check_suite, config, name) for name in audited}
     checks |= {

@@ -15,11 +15,13 @@ from watcherd.config.model import Config
 from watcherd.connections.opening import open_connection
 from watcherd.connections.stores import open_store, store_place
 from watcherd.errors import WatcherdError
+from watcherd.feeds.needs import advice, described
 from watcherd.feeds.wording import counted
 from watcherd.notify import smtp
 from watcherd.operations.channels import check_channel
 from watcherd.operations.deploying import undeployed_difference
 from watcherd.operations.expressions import check_expressions
+from watcherd.operations.feed_columns import newest_gaps
 from watcherd.operations.names import read_names
 from watcherd.operations.syntax import syntax_problems
 from watcherd.operations.workspace import Workspace
@@ -113,6 +115,17 @@ async def app(config: Config, name: str) -> Verdict:
     if found.unchecked:
         return Verdict("warning", " ".join(found.unchecked))
     return Verdict("ok", ", ".join(config.apps[name].processes))
+
+
+async def columns(config: Config, name: str) -> Verdict:
+    found = await newest_gaps(config, name)
+    if found is None:
+        return Verdict("ok", "They are not checked, as no delivery's header can be read yet.")
+    delivery, gaps = found
+    details = list(filter(None, [*map(described, gaps), advice(gaps)]))
+    if any(gap.changes_figures and gap.cause != "emptied" for gap in gaps):
+        return Verdict("warning", f"{delivery} lacks columns that the figures need.", details)
+    return Verdict("ok", f"{delivery} has the columns that the figures need.", details)
 
 
 async def connector(settings: ConnectorConfig, prefix: str) -> Verdict:

@@ -100,7 +100,7 @@ async def _fetch_header_files(
 ) -> tuple[DeliveredFile, ...]:
     """Copies those files of the newest delivery that may hold column_headers.tsv."""
     async with open_connection(config.source(watcher.connection)) as connection:
-        delivery = await _newest_delivery(connection, watcher)
+        delivery = await newest_delivery(connection, watcher)
         copies = []
         for file in (delivery.lookup_files or delivery.data_files[:1]) if delivery else ():
             if file.size <= _LARGEST_HEADER_FILE:
@@ -112,7 +112,7 @@ async def _fetch_header_files(
     return tuple(copies)
 
 
-async def _newest_delivery(connection: Connection, watcher: WatcherConfig) -> Delivery | None:
+async def newest_delivery(connection: Connection, watcher: WatcherConfig) -> Delivery | None:
     now = datetime.now(UTC)
     today = now.astimezone(watcher.zone).date()
     for days in ((today - _RECENT, today), None):

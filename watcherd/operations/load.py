@@ -35,6 +35,7 @@ class LoadOptions:
     timezone: str | None = None
     encoding: str = "utf-8"
     accept: bool = False  # resends may lose over half their rows
+    use_unprocessed_columns: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,15 +123,15 @@ def _implied_config(feed: FeedAtPath, options: LoadOptions) -> Config:
         "timezone": options.timezone or "UTC",
         "encoding": options.encoding,
     }
+    app = {"watcher": "feed", "store": "store", "prefix": options.prefix}
+    event = {"use_unprocessed_columns": options.use_unprocessed_columns}
     try:
         return Config.model_validate(
             {
                 "connections": {"disk": {"type": "local", "root": "/"}},
                 "stores": {"store": {"location": options.store}},
                 "watchers": {"feed": watcher},
-                "apps": {
-                    options.prefix: {"watcher": "feed", "store": "store", "prefix": options.prefix}
-                },
+                "apps": {options.prefix: {**app, "event": event}},
             }
         )
     except ValidationError as error:

@@ -3,16 +3,20 @@
 from collections import defaultdict
 from datetime import date
 
+from pydantic import TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, RowCounts
+from watcherd.feeds.needs import Gap, unknown_metrics
 from watcherd.notify.built_notice import BuiltDay, built_notice
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.lifecycle import ACTIVE
 from watcherd.runs.readiness import Judged, judge_days
 from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow, TableDayRow
+
+_ROWS_ARE = {"session": "visits", "visitor": "visitors"}
 
 
 def report_built_days(session: Session, config: Config, news: Bulletin, app: str) -> None:
@@ -47,9 +51,24 @@ def report_built_days(session: Session, config: Config, news: Bulletin, app: str
 
 
 def day_totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
-    """By process."""
-    rows = session.scalars(select(TableDayRow).filter_by(app=app, day=day))
-    return {row.process: DayTotals.model_validate(row.totals) for row in rows}
+    """Gives them by process, but for a roll-up that has only some of the day's hits."""
+    rows = session.scalars(select(TableDayRow).filter_by(app=app, day=day)).all()
+    unknown = unknown_metrics(_gaps(session, app, day))
+    return {
+        row.process: DayTotals.model_validate(
+            row.totals | dict.fromkeys(unknown.keys() & row.totals)
+        )
+        for row in rows
+        if _ROWS_ARE.get(row.process) not in unknown
+    }
+
+
+def _gaps(session: Session, app: str, day: date) -> tuple[Gap, ...]:
+    """Gives those that the day had when its events were last built."""
+    events = session.get(TableDayRow, (app, day, "event"))
+    step = session.get(StepRow, (events.run_id, "event")) if events else None
+    stored = (step.figures or {}).get("gaps", {}).get(day.isoformat()) if step else None
+    return TypeAdapter(tuple[Gap, ...]).validate_python(stored) if stored else ()
 
 
 def _is_news(session: Session, app: str, day: date, fresh: list[LoadRow]) -> bool:
@@ -90,4 +109,5 @@ def _built_day(
         deliveries=[DeliveryOutcome.model_validate(load.outcome) for load in loaded],
         fresh={load.period for load in fresh},
         counts=[RowCounts.model_validate(load.event_counts or {}) for load in loaded],
+        gaps=_gaps(session, app, verdict.day),
     )
