@@ -34,7 +34,8 @@ class LoadOptions:
     suite: str | None = None
     timezone: str | None = None
     encoding: str = "utf-8"
-    accept: bool = False  # resends may lose over half their rows
+    accept: bool = False  # resends load, whatever they lose
+    keep_late_hits: bool = False
     use_unprocessed_columns: bool = False
 
 
@@ -60,6 +61,7 @@ async def load(
             done = len(result.steps) - 1 + result.steps[-1].progress
             on_progress(result.steps[-1].name, done / len(steps))
 
+    periods = frozenset(one.period.key for one in feed.deliveries)
     with scratch_folder() as folder:
         submit = Submit(folder, uuid4().hex)
         spec = Spec(
@@ -69,7 +71,8 @@ async def load(
             result=app.store / submit.result_path(app),
             submit=submit.token,
             deliveries=tuple(feed.deliveries),
-            accepted=frozenset(one.period.key for one in feed.deliveries if options.accept),
+            accepted=periods if options.accept else frozenset(),
+            keeps_late_hits=periods if options.keep_late_hits else frozenset(),
         )
         try:
             async with open_store(config, "store") as store:

@@ -19,7 +19,7 @@ class Gaps:
 
     def __init__(self, stored: Stored, app: AppSpec) -> None:
         self._stored, self._spec = stored, app.enrich["event"]
-        self._known: dict[tuple[str | None, tuple[str, ...]], list[Gap]] = {}
+        self._known: dict[tuple[tuple[str, ...], ...], list[Gap]] = {}
 
     def added_to(self, figures: EnrichFigures) -> EnrichFigures:
         """Adds the gaps, and takes out each total that only some of a date's hits could give."""
@@ -42,7 +42,7 @@ class Gaps:
         periods = self._stored.periods_with_hits_on([day])
         having = defaultdict(list)
         for record in filter(None, map(self._stored.record, periods)):
-            for gap in self._of(record):
+            for gap in self._of(record, day):
                 having[gap].append(record.period)
         for gap, own in having.items():
             yield gap if own == periods else replace(gap, periods=tuple(own))
@@ -69,10 +69,13 @@ class Gaps:
         records = (self._stored.record(key) for day, key in last_of_day.items() if day >= first)
         return not all(gap in self._of(record) for record in filter(None, records))
 
-    def _of(self, record: Record) -> list[Gap]:
-        key = (record.header, record.reading.dropped_columns)
+    def _of(self, record: Record, day: date | None = None) -> list[Gap]:
+        """Late hits that were kept from an earlier version have that version's columns."""
+        is_kept = record.kept and day and day < Period.from_key(record.period).day
+        columns = record.kept_columns if is_kept else self._stored.columns(record)
+        key = (columns, record.reading.dropped_columns)
         if key not in self._known:
-            gaps = self._spec.usage(key[1]).gaps(self._stored.columns(record))
+            gaps = self._spec.usage(record.reading.dropped_columns).gaps(columns)
             self._known[key] = [gap for gap in gaps if gap.changes_figures]
         return self._known[key]
 

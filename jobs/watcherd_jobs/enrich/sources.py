@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -142,10 +142,10 @@ def feed_inputs(hits: Hits, inputs: Inputs) -> dict[str, pa.Array]:
 def raw_files(stored: Stored, periods: Collection[str]) -> list[RawFile]:
     found = []
     rows_before: dict[str, int] = defaultdict(int)
-    columns: dict[str | None, frozenset[str]] = {}
+    shared = cache(frozenset[str])
     for file in stored.files(periods):
         if record := stored.record(file.partition[PERIOD]):
-            own = columns.setdefault(record.header, frozenset(stored.columns(record)))
+            own = shared(stored.columns_in(record, file))
             found.append(RawFile(file, record, own, rows_before[record.period]))
             rows_before[record.period] += file.rows
     return found
