@@ -78,6 +78,12 @@ groups:
         annotations:
           summary: "{{ $labels.owner }}: a delivery is damaged or held"
           runbook: docs/operating.md#delivery
+      - alert: WatcherdFeedLostColumn
+        expr: watcherd_incidents{event="columns"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.owner }}: the feed has lost a column that its figures need"
+          runbook: docs/operating.md#columns
       - alert: WatcherdStoreNeedsAttention
         expr: watcherd_incidents{event="store"} > 0
         labels: {severity: critical}

@@ -47,7 +47,8 @@ def test_the_calendar_shows_spring_without_its_second_hour(site):
 
 def test_check_tries_each_part_and_names_the_ones_that_fail(site, mailbox):
     site.deliver(Period(date(2026, 3, 2), 0))
-    assert {one["status"] for one in site.json("check")} == {"ok"}
+    not_ok = {one["subject"]: one["status"] for one in site.json("check") if one["status"] != "ok"}
+    assert not_ok == {"columns web": "warning"}  # these hits have only a few
     mailbox.stop()
     site.watcher["path"] = "nowhere"
     reply = site.ctl("check", "--json")

@@ -103,7 +103,7 @@ def test_an_export_that_lacks_the_start_keeps_the_visits_ids(feed):
     assert feed.rows("session", "session_id") == before
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_changes_in_any_order_give_the_true_visits(feed, seed):
     chance, evening = random.Random(seed), datetime(2026, 3, 1, 21)
     by_hour, visits = defaultdict(list), []

@@ -38,10 +38,8 @@ def _where(periods_by_day: dict[date, tuple[str, ...]], days: int) -> str:
     return f" on {counted(len(periods_by_day), 'day')} from {first} to {others[-1]}"
 
 
-def columns_seen(news: Bulletin, app: str, newest_gaps: Sequence[Gap] | None) -> None:
+def columns_seen(news: Bulletin, app: str, newest_gaps: Sequence[Gap]) -> None:
     """Opens or resolves the app's incident, by what its feed's newest delivery lacks."""
-    if newest_gaps is None:
-        return
     prefix, path = f"columns/{app}/", f"/apps/{app}"
     absent = {prefix + ",".join(g.columns): g for g in newest_gaps if g.cause == "absent"}
     lost = {key: gap for key, gap in absent.items() if gap.is_lost}

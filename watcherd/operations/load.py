@@ -62,6 +62,7 @@ async def load(
             on_progress(result.steps[-1].name, done / len(steps))
 
     periods = frozenset(one.period.key for one in feed.deliveries)
+    days = sorted({one.period.day for one in feed.deliveries})
     with scratch_folder() as folder:
         submit = Submit(folder, uuid4().hex)
         spec = Spec(
@@ -71,6 +72,8 @@ async def load(
             result=app.store / submit.result_path(app),
             submit=submit.token,
             deliveries=tuple(feed.deliveries),
+            # So that the option also reaches the days that were loaded without it.
+            dates=tuple(days) if options.use_unprocessed_columns else (),
             accepted=periods if options.accept else frozenset(),
             keeps_late_hits=periods if options.keep_late_hits else frozenset(),
         )
