@@ -35,7 +35,7 @@ COLUMNS = """
     coalesce(is_order, false)::INT AS orders
 """
 COUNTED = """
-    exclude_hit = '0' AND customer_perspective = '0' AND post_page_event NOT IN ('53', '63')
+    exclude_hit = '0' AND post_customer_perspective = '0' AND post_page_event NOT IN ('53', '63')
 """
 
 

@@ -45,7 +45,7 @@ def load(spark: SparkSession, feed: Path, lookups: Path) -> DataFrame:
 def enrich(spark: SparkSession, raw: DataFrame, lookups: Path) -> DataFrame:
     hits = raw.where(
         (F.col("exclude_hit") == "0")
-        & (F.col("customer_perspective") == "0")
+        & (F.col("post_customer_perspective") == "0")
         & ~F.col("post_page_event").isin("53", "63")
     )
     for column, file in LOOKUPS.items():

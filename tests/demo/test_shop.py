@@ -41,7 +41,7 @@ def rows(tmp_path_factory):
 
 
 def is_counted(row):
-    return row["exclude_hit"] == row["customer_perspective"] == "0" and row[
+    return row["exclude_hit"] == row["post_customer_perspective"] == "0" and row[
         "post_page_event"
     ] not in ("53", "63")
 
@@ -139,7 +139,7 @@ AWKWARD = {
     "download link": lambda row: row["post_page_event"] == "101",
     "heartbeat": lambda row: row["post_page_event"] == "53",
     "excluded": lambda row: row["exclude_hit"] != "0",
-    "background": lambda row: row["customer_perspective"] != "0",
+    "background": lambda row: row["post_customer_perspective"] != "0",
     "data source": lambda row: row["hit_source"] == "7",
     "list variable": lambda row: "--**--" in row["post_mvvar1"],
     "tab": lambda row: "\t" in row["post_evar3"],

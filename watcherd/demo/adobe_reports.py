@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from watcherd.demo.hits import Hit
+from watcherd.demo.hits import Hit, Omission
 from watcherd.demo.shop import Shop
 from watcherd.demo.totals import Totals
 from watcherd.feeds.period import Period
@@ -21,6 +21,7 @@ class Books:
 
     shop: Shop
     counts: Callable[[Hit], bool] = lambda _: True
+    counted_too: tuple[Omission, ...] = ()  # hits that most suites leave out
     clock: Callable[[Hit], datetime] = lambda hit: hit.wall_clock
     restate: Callable[[Period, str, Decimal], Decimal] = lambda period, metric, value: value
     segments: dict[str, Callable[[Hit], bool]] = field(default_factory=dict)
@@ -75,7 +76,8 @@ def _totals(books: Books, request: dict[str, Any]) -> dict[Period, Totals]:
         is_reported = start <= time < end and all(test(hit) for test in tests)
         return Period(time.date(), time.hour if is_hourly else None) if is_reported else None
 
-    return {period: one for period, one in books.shop.totals_by(period_of).items() if period}
+    totals = books.shop.totals_by(period_of, counted_too=books.counted_too)
+    return {period: one for period, one in totals.items() if period}
 
 
 def _figure(books: Books, period: Period, totals: Totals, metric: str) -> float:

@@ -39,6 +39,14 @@ class Town:
 
 
 @dataclass(frozen=True)
+class Channel:
+    """A marketing channel, with the detail that its rule recorded."""
+
+    id: str
+    detail: str
+
+
+@dataclass(frozen=True)
 class Source:
     """How a visit came to the shop."""
 
@@ -46,6 +54,7 @@ class Source:
     referrer: str | None
     referrer_type_id: str
     search_engine_id: str = "0"
+    channel: Channel | None = None
 
 
 # Names hold each character that a product list must escape.
@@ -62,6 +71,7 @@ PRODUCTS = (
     Product("Tea", "抹茶 matcha", Decimal("29.07")),
     Product("", "Gift card", Decimal("50.00")),
 )
+SALE = "Sale"  # a second category that any product can be under
 COLOURS = ("red", "blue", "sand, light", "grün")
 
 # Some ids exceed 32 signed bits, as real ones do. The last browser has no lookup entry.
@@ -88,12 +98,13 @@ TOWN_WEIGHTS = (40, 30, 12, 12, 6)
 
 SOURCES = (
     Source(None, None, "6"),
-    Source(None, "https://www.google.com/", "3", "57"),
-    Source(None, "https://blog.example.org/best-mugs?ref=list", "2"),
-    Source("spring_sale", "https://www.google.com/", "3", "57"),
-    Source("newsletter", "https://mail.example.net/inbox", "7"),
-    Source("social_video", "https://social.example.org/watch?v=42", "9"),
+    Source(None, "https://www.google.com/", "3", "57", Channel("2", "google")),
+    Source(None, "https://blog.example.org/best-mugs?ref=list", "2", "0", Channel("8", "blog")),
+    Source("spring_sale", "https://www.google.com/", "3", "57", Channel("1", "google: mugs")),
+    Source("newsletter", "https://mail.example.net/inbox", "7", "0", Channel("3", "weekly")),
+    Source("social_video", "https://social.example.org/watch?v=42", "9", "0", Channel("8", "ad")),
 )
+AFFILIATE = Channel("4", "vouchers")  # set by a page in the middle of a visit
 SOURCE_WEIGHTS = (25, 25, 8, 18, 14, 10)
 
 # People type anything into a search box: tabs, line breaks, backslashes, words like NULL.
@@ -113,7 +124,7 @@ SEARCH_TERMS = (
     "007",
     "🎁 ideas",
 )
-INTERESTS = ("cooking", "hiking", "stationery", "tea, green", "gifts")
+INTERESTS = ("cooking", "hiking", "pens^paper", "tea, green", "gifts; max=20")
 SEGMENTS = ("bronze", "silver", "gold")
 
 STANDARD_EVENTS = {
@@ -129,8 +140,10 @@ STANDARD_EVENTS = {
 MOBILE_ATTRIBUTE_COUNT = 49
 
 
-def event_id(number: int) -> int:
-    """The id under which the feed lists a custom event."""
+def event_id(number: int, is_renumbered: bool = False) -> int:
+    """The id under which the feed lists a custom event. Renumbering swaps 1 and 100, and so on."""
+    if is_renumbered and number <= 100:
+        number = 101 - number
     return number + (199 if number <= 100 else 19999)
 
 
@@ -139,7 +152,7 @@ def instance_id(evar: int) -> int:
     return evar + (99 if evar <= 100 else 9899)
 
 
-def shop_lookups(other_browsers: int = 0) -> Lookups:
+def shop_lookups(other_browsers: int = 0, is_renumbered: bool = False) -> Lookups:
     """Adobe's own browser lookups hold about 195,000 rows; `other_browsers` pads ours."""
     padding = [str(1_000_000 + 7_919 * number) for number in range(other_browsers)]
     known = [device for device in DEVICES if device.browser]
@@ -153,7 +166,7 @@ def shop_lookups(other_browsers: int = 0) -> Lookups:
         "country.tsv": {town.country_id: town.country for town in TOWNS},
         "event.tsv": STANDARD_EVENTS
         | {str(instance_id(n)): f"Instance of eVar{n}" for n in range(1, 251)}
-        | {str(event_id(n)): f"Custom Event {n}" for n in range(1, 1001)},
+        | {str(event_id(n, is_renumbered)): f"Custom Event {n}" for n in range(1, 1001)},
         "javascript_version.tsv": {"0": "No JavaScript", "7": "1.6"},
         "languages.tsv": {town.language_id: town.language for town in TOWNS},
         "operating_systems.tsv": {device.os_id: device.os for device in DEVICES},

@@ -2,16 +2,17 @@
 
 # Sent as they were collected and, under `post_`, as Adobe processed them.
 _TWINNED = """
-    campaign channel currency cust_hit_time_gmt event_list evar1 evar2 evar3 mvvar1 page_event
-    page_event_var1 page_event_var2 page_url pagename product_list prop1 prop2 purchaseid referrer
-    search_engine visid_high visid_low zip
+    campaign channel currency cust_hit_time_gmt customer_perspective event_list evar1 evar2 evar3
+    mvvar1 page_event page_event_var1 page_event_var2 page_url pagename product_list prop1 prop2
+    purchaseid referrer search_engine visid_high visid_low zip
 """
 _SINGLE = """
-    accept_language browser carrier color connection_type country customer_perspective date_time
+    accept_language browser carrier color connection_type country date_time duplicate_events
     duplicate_purchase exclude_hit first_hit_time_gmt geo_city geo_country geo_region hit_source
     hit_time_gmt hitid_high hitid_low ip javascript language mcvisid mobile_id new_visit os
-    ref_domain ref_type resolution username visit_num visit_page_num visit_ref_domain
-    visit_ref_type visit_referrer visit_search_engine visit_start_time_gmt
+    post_pagename_no_url ref_domain ref_type resolution username va_closer_detail va_closer_id
+    va_finder_detail va_finder_id visit_num visit_page_num visit_ref_domain visit_ref_type
+    visit_referrer visit_search_engine visit_start_time_gmt
 """
 WIDE_COUNT = 1100
 

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Literal
 
-from watcherd.demo.catalogue import Device, Product, Source, Town
+from watcherd.demo.catalogue import SITE, Channel, Device, Product, Source, Town
 
 Link = Literal["custom", "download", "exit"]
 # Why Adobe's reports leave a hit out.
@@ -15,8 +15,10 @@ Omission = Literal["excluded", "background", "heartbeat"]
 SIGN_UP = 1  # a counter
 SEARCH_RESULTS = 2  # a counter with a value
 SHIPPING = 3  # currency, on the hit
+COMPARISON = 4  # a counter, on a hit that has products
 DISCOUNT = 5  # currency, on products
 GIFT_WRAP = 6  # a counter, on products
+CALLS = 7  # a counter with a value, uploaded
 DOWNLOAD = 101  # serialized
 REVIEW = 450  # beyond the default columns
 
@@ -64,7 +66,10 @@ class Action:
     link: Link | None = None
     standard_events: tuple[int, ...] = ()
     custom_events: dict[int, Decimal | None] = field(default_factory=dict)
+    repeated_events: tuple[int, ...] = ()  # standard ones, which Adobe drops as seen before
     lines: tuple[Line, ...] = ()
+    is_named: bool = True  # if not, Adobe names the page after its URL
+    channel: Channel | None = None
     search_term: str | None = None
     purchase_id: str | None = None
     is_duplicate_purchase: bool = False
@@ -82,6 +87,9 @@ class Hit:
     position: int  # in the visit, from 1
     action: Action
     is_late: bool  # it misses its own period's delivery, if a later one follows
+    previous_path: str | None  # of the visit's page before
+    first_touch: Channel | None
+    last_touch: Channel | None
 
     @property
     def day(self) -> date:
@@ -99,8 +107,9 @@ class Hit:
     @property
     def page_name(self) -> str | None:
         """None for a link or a heartbeat."""
-        is_page = self.action.link is None and self.action.omission != "heartbeat"
-        return self.action.page if is_page else None
+        if self.action.link or self.action.omission == "heartbeat":
+            return None
+        return self.action.page if self.action.is_named else SITE + self.action.path
 
     @property
     def is_page_view(self) -> bool:

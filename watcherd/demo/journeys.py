@@ -9,8 +9,11 @@ from watcherd.demo import hits
 from watcherd.demo.catalogue import COLOURS, PRODUCTS, SEARCH_TERMS
 from watcherd.demo.hits import Action, Line
 
-PURCHASE, PRODUCT_VIEW, CART_OPEN, CHECKOUT, CART_ADD, CART_VIEW = 1, 2, 10, 11, 12, 14
+PURCHASE, PRODUCT_VIEW, CART_OPEN, CHECKOUT = 1, 2, 10, 11
+CART_ADD, CART_REMOVE, CART_VIEW = 12, 13, 14
 HOME = Action("home", "/")
+REFRESH = Action("app: refresh", "/app/refresh", omission="background")
+HEARTBEAT = Action("video", "/video", omission="heartbeat")
 
 
 def journey(chance: Random) -> list[Action]:
@@ -22,7 +25,7 @@ def journey(chance: Random) -> list[Action]:
     if kind == "staff":
         return [replace(action, omission="excluded") for action in actions]
     if chance.random() < 0.05:
-        actions.append(Action("app: refresh", "/app/refresh", omission="background"))
+        actions.append(REFRESH)
     return actions
 
 
@@ -60,7 +63,7 @@ def _browse(chance: Random) -> Iterator[Action]:
             yield Action("review", "/review", custom_events={hits.REVIEW: None})
         case 6:
             yield Action("video", "/video")
-            yield Action("video", "/video", omission="heartbeat")
+            yield HEARTBEAT
 
 
 def _shop(chance: Random) -> Iterator[Action]:
@@ -68,7 +71,7 @@ def _shop(chance: Random) -> Iterator[Action]:
     for index, line in enumerate(cart):
         events = (CART_ADD,) if index else (CART_OPEN, CART_ADD)
         yield Action("add to cart", "/cart/add", "custom", events, lines=(line,))
-    yield Action("cart", "/cart", standard_events=(CART_VIEW,), lines=tuple(cart))
+    yield cart_page(cart)
     if chance.random() < 0.3:
         return
     yield Action("checkout", "/checkout", standard_events=(CHECKOUT,), lines=tuple(cart))
@@ -76,6 +79,10 @@ def _shop(chance: Random) -> Iterator[Action]:
     yield order
     if chance.random() < 0.15:
         yield replace(order, is_duplicate_purchase=True)  # the receipt, reloaded
+
+
+def cart_page(cart: list[Line]) -> Action:
+    return Action("cart", "/cart", standard_events=(CART_VIEW,), lines=tuple(cart))
 
 
 def _order(chance: Random, cart: list[Line]) -> Action:

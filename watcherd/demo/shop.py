@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 
 from watcherd.demo.catalogue import SEGMENTS, shop_lookups
 from watcherd.demo.columns import NARROW_COLUMNS
-from watcherd.demo.hits import Hit
-from watcherd.demo.packing import Lookups, WrittenDelivery, write_delivery
+from watcherd.demo.hits import Hit, Omission
+from watcherd.demo.packing import Lookups, Row, WrittenDelivery, write_delivery
 from watcherd.demo.spelling import spell_filler, spell_hit
 from watcherd.demo.totals import Totals, bounced_visits, count_totals
 from watcherd.demo.traffic import simulate, slots_of_day
@@ -36,7 +36,9 @@ class Shop:
     seed: int = 1
     suite: str = "shop"
     columns: Sequence[str] = NARROW_COLUMNS
+    later_columns: tuple[Period, Sequence[str]] | None = None  # the feed's, from that period on
     other_browsers: int = 0
+    renumbers_events: bool = False  # event.tsv gives custom events other ids than the usual
 
     @cached_property
     def dates(self) -> list[date]:
@@ -54,7 +56,7 @@ class Shop:
 
     @cached_property
     def lookups(self) -> Lookups:
-        return shop_lookups(self.other_browsers)
+        return shop_lookups(self.other_browsers, self.renumbers_events)
 
     def hits_in(self, period: Period) -> list[Hit]:
         """What the period's delivery carries, in file order, which is not time order."""
@@ -62,20 +64,36 @@ class Shop:
 
     def rows(self, period: Period) -> Iterator[dict[str, str]]:
         """The period's hits as feed columns, not yet escaped."""
-        is_wide = not set(self.columns) <= set(NARROW_COLUMNS)
+        is_wide = not set(self._columns_of(period)) <= set(NARROW_COLUMNS)
         for hit in self.hits_in(period):
-            row = spell_hit(hit, self.suite, max(hit.time, self._period_starts[period]))
+            received = max(hit.time, self._period_starts[period])
+            row = spell_hit(hit, self.suite, received, self.renumbers_events)
             yield row | spell_filler(hit) if is_wide else row
 
     def write(
         self, folder: Path, periods: Iterable[Period] | None = None, **packing: Any
     ) -> dict[Period, WrittenDelivery]:
         """Delivers those periods, or all. `packing` goes to `write_delivery`."""
-        packing = {"columns": self.columns, "lookups": self.lookups} | packing
         return {
-            period: write_delivery(folder, self.suite, period, self.rows(period), **packing)
+            period: self._deliver(folder, period, self.rows(period), packing)
             for period in (self.periods if periods is None else periods)
         }
+
+    def reprocess(self, folder: Path, period: Period, **packing: Any) -> WrittenDelivery:
+        """Delivers the period again without its late hits, as Adobe does after five days."""
+        carried = zip(self.hits_in(period), self.rows(period), strict=True)
+        rows = (row for hit, row in carried if self._period_of(hit.wall_clock) == period)
+        return self._deliver(folder, period, rows, packing)
+
+    def export_again(self, folder: Path, day: date, **packing: Any) -> WrittenDelivery:
+        """Delivers the whole day as its first period, with the feed's newest columns.
+
+        Adobe does that to an hourly export of a date that is over ten days old.
+        """
+        periods = [period for period in self.periods if period.day == day]
+        rows = (row for period in periods for row in self.rows(period))
+        newest = {"columns": self._columns_of(self.periods[-1])}
+        return self._deliver(folder, periods[0], rows, newest | packing)
 
     def totals(
         self,
@@ -95,14 +113,17 @@ class Shop:
         return self.totals_by(lambda hit: Period(hit.day, hit.wall_clock.hour), delivered)
 
     def totals_by(
-        self, key: Callable[[Hit], Key], delivered: Collection[Period] | None = None
+        self,
+        key: Callable[[Hit], Key],
+        delivered: Collection[Period] | None = None,
+        counted_too: Collection[Omission] = (),
     ) -> dict[Key, Totals]:
         hits = self._carried_by(delivered)
         groups = defaultdict(list)
         for hit in sorted(hits, key=lambda hit: hit.time):
             groups[key(hit)].append(hit)
         bounced = bounced_visits(hits)
-        return {value: count_totals(group, bounced) for value, group in groups.items()}
+        return {value: count_totals(own, bounced, counted_too) for value, own in groups.items()}
 
     @cached_property
     def segments(self) -> dict[str, str]:
@@ -119,6 +140,17 @@ class Shop:
         with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([("id", "segment"), *self.segments.items()])
         return path
+
+    def _columns_of(self, period: Period) -> Sequence[str]:
+        if self.later_columns and period >= self.later_columns[0]:
+            return self.later_columns[1]
+        return self.columns
+
+    def _deliver(
+        self, folder: Path, period: Period, rows: Iterable[Row], packing: dict[str, Any]
+    ) -> WrittenDelivery:
+        packing = {"columns": self._columns_of(period), "lookups": self.lookups} | packing
+        return write_delivery(folder, self.suite, period, rows, **packing)
 
     def _carried_by(self, periods: Collection[Period] | None) -> list[Hit]:
         if periods is None:

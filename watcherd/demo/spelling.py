@@ -14,27 +14,30 @@ CARET_ESCAPES = str.maketrans({character: f"^{character}" for character in "^,;=
 PAGE_EVENTS = {None: (0, 0), "custom": (10, 100), "download": (11, 101), "exit": (12, 102)}
 HEARTBEAT_PAGE_EVENTS = (53, 53)
 UPLOAD_SOURCES = ("5", "7", "8", "9")
-FILLED_EVARS = range(10, 42)
+FILLED_EVARS = range(10, 34)
 FILLED_PROPS = range(10, 27)
 
 
-def spell_hit(hit: Hit, suite: str, received: datetime) -> dict[str, str]:
+def spell_hit(hit: Hit, suite: str, received: datetime, is_renumbered: bool) -> dict[str, str]:
     """eVar1 is the customer id, eVar2 the campaign as tagged, eVar3 and prop2 the search term."""
     omission, visit = hit.action.omission, hit.visit
-    twinned = _page(hit) | _commerce(hit) | _set_by_hit(hit)
+    name = hit.action.page if hit.action.is_named else ""
+    twinned = _page(hit) | _commerce(hit, is_renumbered) | _set_by_hit(hit)
     twinned |= {
         "visid_high": str(visit.visitor.id_high),
         "visid_low": str(visit.visitor.id_low),
-        "mvvar1": "--**--".join(name.translate(CARET_ESCAPES) for name in visit.visitor.interests),
+        "mvvar1": _interests(hit),
     }
+    is_corrected = hit.id_low % (3 if omission == "background" else 101) == 0
     sent_event, post_event = (
         HEARTBEAT_PAGE_EVENTS if omission == "heartbeat" else PAGE_EVENTS[hit.action.link]
     )
     return {
         **twinned,
-        **{f"post_{name}": value for name, value in (twinned | _persisting(hit)).items()},
+        **{f"post_{key}": value for key, value in (twinned | _persisting(hit)).items()},
         **_visitor(visit.visitor),
         **_visit(hit),
+        **_channels(hit),
         "username": suite,
         "hitid_high": str(hit.id_high),
         "hitid_low": str(hit.id_low),
@@ -45,11 +48,15 @@ def spell_hit(hit: Hit, suite: str, received: datetime) -> dict[str, str]:
         "page_event": str(sent_event),
         "post_page_event": str(post_event),
         # A link keeps the page that it was on in the sent columns only.
-        "pagename": hit.action.page,
+        "pagename": name,
+        "post_pagename_no_url": name if hit.page_name else "",
         "page_url": _url(hit),
         "post_zip": NO_VALUE,
         "exclude_hit": "4" if omission == "excluded" else "0",
-        "customer_perspective": "1" if omission == "background" else "0",
+        # Processing corrects what the app says of a few hits, in both directions.
+        "customer_perspective": "1" if (omission == "background") != is_corrected else "0",
+        "post_customer_perspective": "1" if omission == "background" else "0",
+        "duplicate_events": ",".join(map(str, hit.action.repeated_events)),
         "hit_source": UPLOAD_SOURCES[hit.id_low % 4] if hit.action.is_upload else "1",
         "duplicate_purchase": "1" if hit.action.is_duplicate_purchase else "0",
     }
@@ -75,8 +82,34 @@ def _page(hit: Hit) -> dict[str, str]:
         "channel": action.page.partition(":")[0],
         "prop1": action.path,
         "prop2": action.search_term or "",
-        "referrer": (hit.visit.source.referrer or "") if hit.position == 1 else "",
+        "referrer": _referrer(hit),
         "search_engine": hit.visit.source.search_engine_id if hit.position == 1 else "0",
+    }
+
+
+def _referrer(hit: Hit) -> str:
+    if hit.previous_path is None:
+        return hit.visit.source.referrer or ""
+    return SITE + hit.previous_path if hit.page_name else ""
+
+
+def _interests(hit: Hit) -> str:
+    """Spells list variable 1. Some hits repeat a value, and some end in a placeholder."""
+    items = [name.translate(CARET_ESCAPES) for name in hit.visit.visitor.interests]
+    if hit.id_high % 7 == 0:
+        items += items[:1]
+    if hit.id_high % 5 == 0:
+        items.append(NO_VALUE)
+    return "--**--".join(items)
+
+
+def _channels(hit: Hit) -> dict[str, str]:
+    first, last = hit.first_touch, hit.last_touch
+    return {
+        "va_finder_id": first.id if first else "0",
+        "va_finder_detail": first.detail if first else "",
+        "va_closer_id": last.id if last else "0",
+        "va_closer_detail": last.detail if last else "",
     }
 
 
@@ -101,17 +134,17 @@ def _set_by_hit(hit: Hit) -> dict[str, str]:
     return {"evar3": hit.action.search_term or ""} | (_persisting(hit) if hit.position == 1 else {})
 
 
-def _commerce(hit: Hit) -> dict[str, str]:
+def _commerce(hit: Hit, is_renumbered: bool) -> dict[str, str]:
     action, variables = hit.action, _set_by_hit(hit)
     # A product's event counts only if the hit lists it too.
     on_products = {number: None for line in action.lines for number in line.custom_events}
     events = [
         *(str(instance_id(n)) for n in (1, 2, 3) if variables.get(f"evar{n}")),
         *map(str, action.standard_events),
-        *_custom_events(on_products | action.custom_events, hit),
+        *_custom_events(on_products | action.custom_events, hit, is_renumbered),
         *(["20"] if variables.get("campaign") else []),
     ]
-    products = ",".join(_line(line, hit) for line in action.lines)
+    products = ",".join(_line(line, hit, is_renumbered) for line in action.lines)
     return {
         "event_list": ",".join(events),
         "product_list": products or PLACEHOLDERS[hit.id_low % len(PLACEHOLDERS)],
@@ -120,23 +153,25 @@ def _commerce(hit: Hit) -> dict[str, str]:
     }
 
 
-def _custom_events(events: Mapping[int, Decimal | None], hit: Hit) -> list[str]:
+def _custom_events(
+    events: Mapping[int, Decimal | None], hit: Hit, is_renumbered: bool
+) -> list[str]:
     return [
-        str(event_id(number))
+        str(event_id(number, is_renumbered))
         + ("" if value is None else f"={value:.2f}")
         + (f":{hit.id_low:x}" if number == DOWNLOAD else "")
         for number, value in events.items()
     ]
 
 
-def _line(line: Line, hit: Hit) -> str:
+def _line(line: Line, hit: Hit, is_renumbered: bool) -> str:
     """The merchandising keys 107 and 1200 are eVar7, the colour, and eVar101, which is unset."""
     fields = (
         line.product.category.translate(CARET_ESCAPES),
         line.product.name.translate(CARET_ESCAPES),
         str(line.quantity or ""),
         str(line.total or ""),
-        "|".join(_custom_events(line.custom_events, hit)),
+        "|".join(_custom_events(line.custom_events, hit, is_renumbered)),
         f"107={line.colour.translate(CARET_ESCAPES)}|1200={NO_VALUE}",
     )
     return ";".join(fields)

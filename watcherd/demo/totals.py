@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from watcherd.demo.hits import Hit, Visit
+from watcherd.demo.hits import Hit, Omission, Visit
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,12 @@ def bounced_visits(hits: Iterable[Hit]) -> set[Visit]:
     return {visit for visit, size in sizes.items() if size == 1}
 
 
-def count_totals(hits: Collection[Hit], bounced: set[Visit]) -> Totals:
+def count_totals(
+    hits: Collection[Hit], bounced: set[Visit], counted_too: Collection[Omission] = ()
+) -> Totals:
     """`bounced` comes from the whole feed: a visit that a range cuts is no bounce."""
-    counted = [hit for hit in hits if hit.is_counted]
-    visits = {hit.visit for hit in counted if hit.is_traffic}
+    counted = [hit for hit in hits if hit.is_counted or hit.action.omission in counted_too]
+    visits = {hit.visit for hit in counted if not hit.action.is_upload}
     custom_events: dict[int, Decimal] = {}
     for hit in counted:
         for number, value in hit.custom_events.items():

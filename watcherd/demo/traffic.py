@@ -8,8 +8,9 @@ from random import Random
 from zoneinfo import ZoneInfo
 
 from watcherd.demo import catalogue
-from watcherd.demo.hits import Action, Hit, Visit, Visitor
-from watcherd.demo.journeys import HOME, journey
+from watcherd.demo.hits import Action, Hit, Line, Visit, Visitor
+from watcherd.demo.journeys import HOME, cart_page, journey
+from watcherd.demo.oddities import with_oddities
 
 HOUR_WEIGHTS = (4, 3, 3, 3, 3, 3, 4, 5, 7, 8, 9, 9, 10, 10, 9, 9, 9, 9, 10, 12, 12, 11, 8, 6)
 WEEKDAY_WEIGHTS = (105, 100, 100, 100, 90, 85, 120)
@@ -26,13 +27,16 @@ class _History:
     visitor: Visitor
     visits: int
     last_seen: datetime
+    # The suite's marketing channels never expire, and a visit with no channel replaces none.
+    first_touch: catalogue.Channel | None = None
+    last_touch: catalogue.Channel | None = None
 
 
 def simulate(
     days: Sequence[date], zone: ZoneInfo, hits_per_day: int, late_share: float, seed: int
 ) -> list[Hit]:
     """Exactly `hits_per_day` hits a day on average, visit by visit in order of their start."""
-    chance = Random(seed)
+    chance, odd_chance = Random(seed), Random(f"oddities {seed}")
     end = day_start(days[-1] + timedelta(days=1), zone)
     visits = [
         steps
@@ -43,12 +47,31 @@ def simulate(
     histories: list[_History] = []
     hits = []
     for steps in visits:
-        visit = _open_visit(chance, histories, steps)
-        for position, (instant, action) in enumerate(steps, 1):
-            wall_clock = instant.astimezone(zone).replace(tzinfo=None, fold=0)
-            high, low = chance.getrandbits(64), chance.getrandbits(64)
-            is_late = chance.random() < late_share
-            hits.append(Hit(high, low, instant, wall_clock, visit, position, action, is_late))
+        history = _open_visit(chance, histories, steps)
+        source = chance.choices(catalogue.SOURCES, catalogue.SOURCE_WEIGHTS)[0]
+        visit = Visit(history.visitor, history.visits, steps[0][0], source)
+        instants, actions = zip(*steps, strict=True)
+        previous_path = None
+        for index, action in enumerate(with_oddities(odd_chance, actions)):
+            channel = action.channel or (None if index else source.channel)
+            if channel and not (action.omission or action.is_upload):
+                history.first_touch, history.last_touch = history.first_touch or channel, channel
+            hits.append(
+                Hit(
+                    id_high=chance.getrandbits(64),
+                    id_low=chance.getrandbits(64),
+                    time=instants[index],
+                    wall_clock=instants[index].astimezone(zone).replace(tzinfo=None, fold=0),
+                    visit=visit,
+                    position=index + 1,
+                    action=action,
+                    is_late=chance.random() < late_share,
+                    previous_path=previous_path,
+                    first_touch=history.first_touch,
+                    last_touch=history.last_touch,
+                )
+            )
+            previous_path = previous_path if action.link else action.path
     return hits
 
 
@@ -72,9 +95,10 @@ def _visits_of_day(
 ) -> Iterator[Steps]:
     slots = slots_of_day(day, zone)
     weights = list(accumulate(HOUR_WEIGHTS[slot.astimezone(zone).hour] for slot in slots))
-    # The first visit has a hit on each side of midnight, so that even a small feed has one.
+    # The first visit reaches the cart after midnight, so that even a small feed has such a visit.
     midnight, minute = slots[-1] + SLOT, timedelta(minutes=1)
-    steps = [(midnight - minute, HOME), (midnight + minute, HOME)]
+    cart = cart_page([Line(catalogue.PRODUCTS[0], catalogue.COLOURS[0], 1)])
+    steps = [(midnight - minute, HOME), (midnight + minute, cart)]
     while quota > 0:
         steps = [step for step in steps if step[0] < end][:quota]
         quota -= len(steps)
@@ -94,7 +118,8 @@ def _time_actions(chance: Random, instant: datetime) -> Steps:
     return steps
 
 
-def _open_visit(chance: Random, histories: list[_History], steps: Steps) -> Visit:
+def _open_visit(chance: Random, histories: list[_History], steps: Steps) -> _History:
+    """Chooses whose visit it is, and adds it to that visitor's history."""
     start = steps[0][0]
     history = chance.choice(histories) if histories and chance.random() < RETURNING_SHARE else None
     if history is None or start - history.last_seen <= VISIT_TIMEOUT:
@@ -102,8 +127,7 @@ def _open_visit(chance: Random, histories: list[_History], steps: Steps) -> Visi
         histories.append(history)
     history.visits += 1
     history.last_seen = steps[-1][0]
-    source = chance.choices(catalogue.SOURCES, catalogue.SOURCE_WEIGHTS)[0]
-    return Visit(history.visitor, history.visits, start, source)
+    return history
 
 
 def _new_visitor(chance: Random, number: int, first_seen: datetime) -> Visitor:
