@@ -10,7 +10,7 @@ from watcherd.notify.notice import Block, Chart, Series, Table
 _CAUSE_NAMES = {
     "missing_hour": "an hour not delivered",
     "user_filter": "a user filter",
-    "data_source_hits": "data-source hits",
+    "data_source_hits": "uploaded rows",
     "time_zone_shift": "a time-zone shift",
     "currency_factor": "a currency factor",
     "missing_column": "a missing column",

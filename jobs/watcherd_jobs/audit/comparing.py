@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from watcherd.contract.audit import AdobeDay, AuditSpec, Cause, Comparison, DayAudit, Status, Values
+from watcherd.contract.audit import AdobeDay, AuditSpec, Comparison, DayAudit, Status, Values
 from watcherd_jobs.audit.evidence import DaySource, Evidence
 from watcherd_jobs.audit.explaining import Case, to_the_cent
 from watcherd_jobs.audit.tally import Counts, open_tally
@@ -87,12 +87,10 @@ def _compare_one(
 
 
 def _explained(comparisons: list[Comparison], case: Case, whole: Counts | None) -> list[Comparison]:
-    causes: dict[int | None, dict[str, list[Cause]]] = {
-        hour: case.of_day(whole) if whole else case.of_hour(hour or 0)
-        for hour in {one.hour for one in comparisons if one.status == "differs"}
-    }
+    hours = {one.hour or 0 for one in comparisons if one.status == "differs"}
+    causes = case.of_day(whole) if whole else case.of_hours(hours)
     return [
-        one.model_copy(update={"causes": tuple(causes[one.hour][one.metric])})
+        one.model_copy(update={"causes": causes[one.hour][one.metric]})
         if one.status == "differs"
         else one
         for one in comparisons

@@ -12,14 +12,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd.contract.audit import DISTINCT_METRICS
+from watcherd.contract.default_filters import DEFAULT_FILTERS
 from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.period import Period
 from watcherd.feeds.wording import counted
 from watcherd_jobs.audit.evidence import Evidence
-from watcherd_jobs.audit.tally import Group, Tally
+from watcherd_jobs.audit.tally import FILTER_GROUPS, Group, Tally
 from watcherd_jobs.enrich.builtin.columns import filled
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, unavailable_metrics
-from watcherd_jobs.enrich.builtin.filters import FILTER_COLUMNS, counted_rows
+from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
 from watcherd_jobs.enrich.builtin.hits import (
     CONVERSION_SOURCES,
     HIT_ID_COLUMNS,
@@ -27,7 +29,7 @@ from watcherd_jobs.enrich.builtin.hits import (
     VISITOR_COLUMNS,
     Hits,
 )
-from watcherd_jobs.enrich.builtin.values import Numbers, is_among, numbers
+from watcherd_jobs.enrich.builtin.values import Numbers, numbers
 from watcherd_jobs.enrich.sources import RAW_ROW, RawFile, Reader, event_table, raw_files
 from watcherd_jobs.errors import PassingError
 from watcherd_jobs.lake import DataFile
@@ -75,15 +77,28 @@ class EventDay:
         roles = _ROLES | {metric: _column_of(metric) for metric in tally.sums}
         held = {role: name for role, name in roles.items() if name in self.schema.names}
         for file in self.events:
-            group = self._lateness(Period.from_key(file.partition[PERIOD]))
-            tally.add(self.reader.lake.read(file, self.schema), held | {"grp": group})
-        return Evidence(self._absent_hours(), lacking=self._lacking(), filters=self._filters)
+            period = Period.from_key(file.partition[PERIOD])
+            own = {"grp": self._lateness(period), PERIOD: f"'{period.key}'", RAW_ROW: RAW_ROW}
+            tally.add(self.reader.lake.read(file, self.schema), held | own)
+        return Evidence(
+            self._absent_hours(),
+            lacking=self._lacking(),
+            filters=self._filters,
+            app=self.reader.app.name,
+            turned_off=self._turned_off,
+        )
 
     def investigate(self, tally: Tally, evidence: Evidence) -> None:
-        tally.database.execute("create table hit_ids (identity text)")
-        doubtful = [(raw, self._add_corrections(tally, raw)) for raw in self.raw]
-        for raw, rows in doubtful:
-            self._add_filtered(tally, raw, rows)
+        tally.database.execute(
+            "create table kept (identity text, raw_row bigint, grp int, period text)"
+        )
+        lacking = [self._sort_kept(tally, raw) for raw in self.raw]
+        tally.database.execute(
+            "update hits set grp = hits.grp | kept.grp from kept"
+            " where kept.grp > 0 and hits.period = kept.period and hits.raw_row = kept.raw_row"
+        )
+        for raw, (rows, groups) in zip(self.raw, lacking, strict=True):
+            self._add_lacking(tally, raw, rows, groups)
         for file in self.rejects:
             evidence.rejects.update(self._hours_of_rejects(file))
         evidence.notes += self._notes()
@@ -117,48 +132,52 @@ class EventDay:
                         lacking[hour][metric] = column
         return dict(lacking)
 
+    @property
+    def _turned_off(self) -> frozenset[str]:
+        return self.reader.app.enrich["event"].default_filters_off
+
     @cached_property
     def _filters(self) -> tuple[str, ...]:
         spec = self.reader.app.enrich["event"]
         joins = (f"the inner join {join.alias}" for join in spec.joins if join.type == "inner")
         return (*(f"the filter {one.name}" for one in spec.filters), *joins)
 
-    def _add_corrections(self, tally: Tally, raw: RawFile) -> Numbers:
-        """Returns the rows that Adobe counts and the table lacks."""
-        hits = self._hits(raw, tally)
-        is_today = numbers(pc.equal(hits.event_date, self.day))
-        is_kept = np.isin(hits.raw_rows, self._kept_rows(raw.record.period))
-        nothing = np.zeros(hits.count, bool)
-        is_counted, uploads_too = nothing.copy(), nothing.copy()
-        is_counted[counted_rows(hits, nothing, ())[0]] = True
-        uploads_too[counted_rows(hits, nothing, ("data_source_hits", "transaction_id_hits"))[0]] = 1
-        is_upload = uploads_too & ~is_counted & is_today
-        is_transaction = numbers(is_among(hits.text("hit_source"), "7"))
-        for group, chosen in (
-            (Group.UPLOADS, is_upload & ~is_kept & ~is_transaction),
-            (Group.TRANSACTION_UPLOADS, is_upload & ~is_kept & is_transaction),
-            (Group.KEPT_UPLOADS, is_upload & is_kept),
-        ):
-            _add(tally, hits.take(np.flatnonzero(chosen)), group, sums=True)
-        if is_upload.any():
-            uploads = self._hits(raw, tally, "hit_source").take(np.flatnonzero(is_upload))
-            _add(tally, uploads, Group.UPLOAD_VISITS, ids=True)
-        if (is_duplicate := numbers(hits.is_duplicate_purchase) & is_kept).any():
-            shown = self._hits(raw, tally, "duplicate_purchase").take(np.flatnonzero(is_duplicate))
-            _add(tally, shown, Group.DUPLICATE_PURCHASES, sums=True)
-        if not self._filters:
-            return np.zeros(0, np.int64)
-        kept = pa.table({"identity": hits.identity.filter(is_kept)})
-        tally.run("insert into hit_ids from given", kept)
-        return np.flatnonzero(is_counted & is_today & ~is_kept)
+    def _sort_kept(self, tally: Tally, raw: RawFile) -> tuple[Numbers, Numbers]:
+        """Notes the groups of the file's hits that are in the table.
 
-    def _add_filtered(self, tally: Tally, raw: RawFile, rows: Numbers) -> None:
+        Returns the rows of this date that the table lacks and Adobe may count, and their groups.
+        """
+        hits = self._hits(raw, tally)
+        groups = _filter_groups(hits)
+        is_kept = np.isin(hits.raw_rows, self._kept_rows(raw.record.period))
+        kept = pa.table({"identity": hits.identity, RAW_ROW: hits.raw_rows, "grp": groups})
+        tally.run(
+            f"insert into kept select *, '{raw.record.period}' from given",
+            kept.filter(is_kept if self._filters else is_kept & (groups != 0)),
+        )
+        if len(rows := np.flatnonzero(numbers(hits.is_duplicate_purchase) & is_kept)):
+            shown = self._hits(raw, tally, "duplicate_purchase").take(rows)
+            # A duplicate purchase is counted as a page view and a visit already.
+            metrics = [metric for metric in tally.sums if metric != "page_views"]
+            _add(tally, shown, groups[rows] | int(Group.DUPLICATE_PURCHASES), metrics)
+
+        removing = sum(int(g) for name, g in FILTER_GROUPS.items() if name not in self._turned_off)
+        removed_by = groups & removing
+        is_lacking = numbers(pc.equal(hits.event_date, self.day)) & ~is_kept
+        is_lacking &= (removed_by & int(Group.EXCLUDED_HITS)) == 0  # no suite counts those
+        if self._filters:
+            groups[removed_by == 0] |= int(Group.FILTERED)
+        else:
+            is_lacking &= removed_by != 0
+        return np.flatnonzero(is_lacking), groups[is_lacking]
+
+    def _add_lacking(self, tally: Tally, raw: RawFile, rows: Numbers, groups: Numbers) -> None:
         """A hit that two deliveries carry is also absent from the table, and counts once."""
         if len(rows):
             hits = self._hits(raw, tally).take(rows)
-            is_new = "not exists (from hit_ids where hit_ids.identity = given.identity)"
-            _add(tally, hits, Group.FILTERED, sums=True, ids=True, where=is_new)
-            tally.run("insert into hit_ids from given", pa.table({"identity": hits.identity}))
+            is_new = "not exists (from kept where kept.identity = given.identity)"
+            _add(tally, hits, groups, (*DISTINCT_METRICS, *tally.sums), where=is_new)
+            tally.run("insert into kept by name from given", pa.table({"identity": hits.identity}))
 
     def _hits(self, raw: RawFile, tally: Tally, ignored: str | None = None) -> Hits:
         wanted = {*_ROLES.values(), *map(_column_of, tally.sums)}
@@ -192,8 +211,8 @@ class EventDay:
             yield f"The app maps {', '.join(mapped)}, which Adobe counts in its own way."
         if self.erased:
             yield f"Erasures took {counted(self.erased, 'row')}, which Adobe may still count."
-        if turned_off := sorted(self.reader.app.enrich["event"].default_filters_off):
-            yield f"The app turns off {', '.join(turned_off)}, which Adobe's reports apply."
+        if DUPLICATE_HITS in self._turned_off:
+            yield f"The app turns off {DUPLICATE_HITS}, so a hit in two deliveries counts twice."
         if not any(
             p.key in self.loaded for p in self._periods_of(self.day + timedelta(days=1))[:1]
         ):
@@ -203,29 +222,25 @@ class EventDay:
             )
 
 
+def _filter_groups(hits: Hits) -> Numbers:
+    """For each hit, the groups of all the default filters that it meets, whether on or off."""
+    groups = np.zeros(hits.count, np.int32)
+    for name, group in FILTER_GROUPS.items():
+        others = {*DEFAULT_FILTERS} - {name}
+        is_removed = np.ones(hits.count, bool)
+        is_removed[counted_rows(hits, np.zeros(hits.count, bool), others)[0]] = False
+        groups[is_removed] |= int(group)
+    return groups
+
+
 def _add(
-    tally: Tally,
-    hits: Hits,
-    group: Group,
-    *,
-    sums: bool = False,
-    ids: bool = False,
-    where: str = "true",
+    tally: Tally, hits: Hits, groups: Numbers, metrics: Sequence[str], where: str = "true"
 ) -> None:
-    if not hits.count:
-        return
-    roles = {role: _ROLES[role] for role in (("hour", "visitors", "visits") if ids else ("hour",))}
-    # A duplicate purchase is counted as a page view already.
-    hidden = ["page_views"] if group == Group.DUPLICATE_PURCHASES else []
-    amounts = {metric: _column_of(metric) for metric in tally.sums if sums and metric not in hidden}
-    wanted = {*roles.values(), *amounts.values()}
-    arrays = filled([column for column in EVENT_COLUMNS if column.name in wanted], hits)
-    sign = "-" if group == Group.KEPT_UPLOADS else ""
-    columns = {role: name for role, name in roles.items() if name in arrays}
-    columns |= {metric: sign + name for metric, name in amounts.items() if name in arrays}
-    tally.add(
-        pa.table(arrays | {"identity": hits.identity}), columns | {"grp": f"{group:d}"}, where
-    )
+    names = {role: _ROLES.get(role, _column_of(role)) for role in ("hour", *metrics)}
+    arrays = filled([column for column in EVENT_COLUMNS if column.name in names.values()], hits)
+    columns = {role: name for role, name in names.items() if name in arrays}
+    rows = pa.table(arrays | {"identity": hits.identity, "grp": pa.array(groups)})
+    tally.add(rows, columns | {"grp": "grp"}, where)
 
 
 def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -> list[EventDay]:
@@ -237,7 +252,7 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
         raise PassingError(
             f"Not audited: {app.name} has yet to build the events of {min(outdated)}."
         )
-    wanted = {*_ROLES.values(), *map(_column_of, metrics)}
+    wanted = {RAW_ROW, *_ROLES.values(), *map(_column_of, metrics)}
     schema = pa.schema(column for column in table.schema if column.name in wanted)
     rejects, periods = lake.table(app.table(REJECTS)), stored.periods()
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from watcherd_jobs.audit.tally import Tally
+from watcherd_jobs.audit.tally import FILTER_GROUPS, IN_TABLE, Tally
 
 
 @dataclass
@@ -14,7 +14,15 @@ class Evidence:
     # By hour and metric: the column that it cannot be counted without.
     lacking: dict[int, dict[str, str]] = field(default_factory=dict)
     filters: tuple[str, ...] = ()  # the user's, and inner joins
+    app: str = ""  # whose table it is
+    turned_off: frozenset[str] = frozenset()  # its default filters that remove nothing
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def in_table(self) -> int:
+        """The groups that the audited table counts."""
+        kept = (int(group) for name, group in FILTER_GROUPS.items() if name in self.turned_off)
+        return int(IN_TABLE) | sum(kept)
 
 
 class DaySource(Protocol):

@@ -6,17 +6,20 @@ what is left, so the shares of visits and visitors add up, although those metric
 
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import or_
 
 from watcherd.contract.audit import DISTINCT_METRICS, AdobeDay, Cause, CauseKind, Values
 from watcherd_jobs.audit import wording
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.patterns import find_factor, find_shift, rounding_of
-from watcherd_jobs.audit.tally import IN_TABLE, Counts, Group
+from watcherd_jobs.audit.tally import FILTER_GROUPS, Counts, Group
 
 _ONE_PER_HIT = (*DISTINCT_METRICS, "orders", "page_views")
 _ZERO = Decimal(0)
+
+Causes = dict[int | None, dict[str, tuple[Cause, ...]]]  # by hour, or None for the day; by metric
 
 
 def to_the_cent(amount: Decimal) -> Decimal:
@@ -26,15 +29,17 @@ def to_the_cent(amount: Decimal) -> Decimal:
 class Account:
     """The difference of one hour or day, as causes take their shares of it."""
 
-    def __init__(self, metrics: Sequence[str], adobe: Values, counts: Counts) -> None:
-        self.counts, self.metrics, self.groups = counts, metrics, int(IN_TABLE)
+    def __init__(self, metrics: Sequence[str], adobe: Values, counts: Counts, groups: int) -> None:
+        self.counts, self.metrics = counts, metrics
+        self._in_table = groups
+        self.switched = 0  # the groups that the booked causes count in, or out
         self.left = {m: to_the_cent(value - adobe[m]) for m, value in self.feed.items()}
         self.causes: dict[str, list[Cause]] = {metric: [] for metric in metrics}
 
     @property
     def feed(self) -> Values:
         """With the corrections that have been booked."""
-        return self.counts.values(self.metrics, self.groups)
+        return self.counts.values(self.metrics, self._in_table ^ self.switched)
 
     def book(self, kind: CauseKind, text: str, amounts: Values, *, measured: bool = True) -> None:
         for metric, exact in amounts.items():
@@ -45,7 +50,7 @@ class Account:
 
     def effect(self, groups: int) -> Values:
         """The share of the difference that is due to those groups."""
-        after = self.counts.values(self.metrics, self.groups ^ groups)
+        after = self.counts.values(self.metrics, self._in_table ^ self.switched ^ groups)
         return {metric: value - after[metric] for metric, value in self.feed.items()}
 
     def shortfall(self) -> Values:
@@ -80,10 +85,28 @@ class Case:
         # Without a segment Adobe counts what the user's filters remove: that needs no proof.
         self._presumed = 0 if has_segment else int(Group.FILTERED)
 
-    def of_hour(self, hour: int) -> dict[str, list[Cause]]:
-        return self._account_of_hour(hour).causes
+    def of_hours(self, hours: Collection[int]) -> Causes:
+        return self._with_settings({hour: self._account_of_hour(hour) for hour in hours})
 
-    def of_day(self, counts: Counts) -> dict[str, list[Cause]]:
+    def of_day(self, counts: Counts) -> Causes:
+        return self._with_settings({None: self._account_of_day(counts)})
+
+    def _with_settings(self, accounts: Mapping[int | None, Account]) -> Causes:
+        """Ends each default filter's cause with the settings that would put all of them right."""
+        switched = reduce(or_, (account.switched for account in accounts.values()))
+
+        def advised(cause: Cause) -> Cause:
+            if cause.kind not in wording.FILTER_CAUSES:
+                return cause
+            advice = wording.matching_settings(switched, self._evidence)
+            return cause.model_copy(update={"text": f"{cause.text} {advice}"})
+
+        return {
+            hour: {metric: tuple(map(advised, own)) for metric, own in account.causes.items()}
+            for hour, account in accounts.items()
+        }
+
+    def _account_of_day(self, counts: Counts) -> Account:
         account, evidence = self._open(self._adobe.total or {}, counts, range(24)), self._evidence
         if self._shift:
             text = wording.shift_of_day(self._shift)
@@ -101,7 +124,7 @@ class Case:
         if evidence.absent_hours and self._adobe.by_hour is None:
             text = wording.missing_without_hours(evidence.absent_hours)
             account.book("missing_hour", text, account.shortfall(), measured=False)
-        return self._close(account, rejects).causes
+        return self._close(account, rejects)
 
     def _account_of_hour(self, hour: int) -> Account:
         account, evidence = (
@@ -122,7 +145,8 @@ class Case:
         return self._close(account, 0)
 
     def _open(self, adobe: Values, counts: Counts, hours: Collection[int]) -> Account:
-        account = Account(self._metrics, dict.fromkeys(self._metrics, _ZERO) | adobe, counts)
+        adobe = dict.fromkeys(self._metrics, _ZERO) | adobe
+        account = Account(self._metrics, adobe, counts, self._evidence.in_table)
         lacking = {m: c for hour in hours for m, c in self._evidence.lacking.get(hour, {}).items()}
         for metric, short in account.shortfall().items():
             if metric in lacking:
@@ -151,14 +175,15 @@ class Case:
         judged = [
             m for m in self._metrics if m not in undecided and not self._is_lacking(account, m)
         ]
-        effect = account.effect(self._presumed & account.groups ^ self._presumed)
+        effect = account.effect(self._presumed & ~account.switched)
         if all(abs(account.left[m] - effect[m]) <= abs(account.left[m]) for m in judged):
             self._book_groups(account, self._presumed)
         if account.could_lack(lost_hits):  # a likelier cause than a chance match
             return
         square = {metric for metric in judged if not account.left[metric]}
-        untried = [group for group in account.counts.rows if group != Group.ON_TIME]
-        untried = [group for group in sorted(untried) if not group & (account.groups ^ IN_TABLE)]
+        present = reduce(or_, account.counts.rows, 0)
+        settled = int(Group.ON_TIME) | account.switched | self._refuted
+        untried = [int(group) for group in Group(present & ~settled)]
         best, squared = 0, square
         for size in range(1, len(untried) + 1):
             for groups in map(sum, combinations(untried, size)):
@@ -169,13 +194,13 @@ class Case:
         self._book_groups(account, best)
 
     def _book_groups(self, account: Account, groups: int) -> None:
-        for group in Group(groups & ~(account.groups ^ IN_TABLE)):
-            kind, text = wording.of_group(group, self._evidence.filters)
+        for group in Group(groups & ~account.switched):
+            kind, text = wording.of_group(group, self._evidence)
             effect = account.effect(group)
             account.book(
                 kind, text, {m: v for m, v in effect.items() if not self._is_lacking(account, m)}
             )
-            account.groups ^= int(group)
+            account.switched |= int(group)
 
     @staticmethod
     def _is_lacking(account: Account, metric: str) -> bool:
@@ -212,7 +237,26 @@ class Case:
     def _ours(self) -> dict[int, Values]:
         """Of the hours that were delivered."""
         hours = set(self._adobe.hours) - self._evidence.absent_hours
-        return {h: self._hours[h].values(self._metrics, IN_TABLE | self._presumed) for h in hours}
+        groups = self._evidence.in_table | self._presumed
+        return {hour: self._hours[hour].values(self._metrics, groups) for hour in hours}
+
+    @cached_property
+    def _refuted(self) -> int:
+        """The default filters that agree with Adobe in most of the hours where they matter.
+
+        A suite treats such hits alike all day, so a match in one odd hour is chance.
+        """
+        refuted, groups = 0, self._evidence.in_table | self._presumed
+        for group in map(int, FILTER_GROUPS.values()):
+            agreements = [
+                not any(to_the_cent(ours - theirs[m]) for m, ours in self._ours[hour].items())
+                for hour, theirs in self._reported.items()
+                if hour in self._ours
+                and self._hours[hour].values(self._metrics, groups ^ group) != self._ours[hour]
+            ]
+            if 2 * sum(agreements) > len(agreements):
+                refuted |= group
+        return refuted
 
     @cached_property
     def _reported(self) -> dict[int, Values]:

@@ -1,6 +1,6 @@
-"""One date's hits in DuckDB, each in a group, so that any mix of groups can be counted.
+"""One date's hits in DuckDB, sorted into groups, so that any choice of groups can be counted.
 
-A group is either in the audited table, or is a correction that would be added to it.
+A hit may be in several groups, such as a late heartbeat. It counts only if all of them are chosen.
 """
 
 from collections import defaultdict
@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import IntFlag, auto
+from itertools import compress
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 from watcherd.contract.audit import DISTINCT_METRICS, Values
+from watcherd.contract.default_filters import DEFAULT_FILTERS
 from watcherd_jobs.scratch import task_folder
 
 _MEMORY = "512MB"  # beyond it DuckDB spills to the task's disk
@@ -26,34 +28,44 @@ class Group(IntFlag):
     LATE = auto()  # carried by the next delivery
     VERY_LATE = auto()  # by a later one
     FILTERED = auto()
-    UPLOADS = auto()
-    TRANSACTION_UPLOADS = auto()
-    UPLOAD_VISITS = auto()
+    # The hits that the default filter of this name removes when it is on.
+    EXCLUDED_HITS = auto()
+    BACKGROUND_HITS = auto()
+    DATA_SOURCE_HITS = auto()
+    TRANSACTION_ID_HITS = auto()
+    VIDEO_HEARTBEATS = auto()
     DUPLICATE_PURCHASES = auto()
     REPEATED_ORDERS = auto()  # negative: takes out orders whose purchase id came before
-    KEPT_UPLOADS = auto()  # negative: takes out uploads that the table holds
 
 
-IN_TABLE = Group.ON_TIME | Group.LATE | Group.VERY_LATE
+IN_TABLE = Group.ON_TIME | Group.LATE | Group.VERY_LATE  # each hit of the table is in one
+FILTER_GROUPS = {
+    name: Group[name.upper()] for name in DEFAULT_FILTERS if name.upper() in Group.__members__
+}
 
 
 @dataclass
 class Counts:
     """Of one hour, or of the whole date."""
 
-    rows: dict[int, int] = field(default_factory=dict)  # by group
-    # By metric. A sum is keyed by its group; ids are counted by the mix of groups that have them.
-    shares: dict[str, dict[int, Decimal]] = field(default_factory=lambda: defaultdict(dict))
+    rows: dict[int, int] = field(default_factory=dict)  # by the groups that they are in
+    # By metric, then by the groups of each hit that makes the share. An id can have many hits.
+    shares: dict[str, dict[tuple[int, ...], Decimal]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
 
     def values(self, metrics: Sequence[str], groups: int = IN_TABLE) -> Values:
-        groups = int(groups)
+        chosen = {own for own in self.rows if own & int(groups) == own}
         return {
-            metric: sum((n for mix, n in self.shares[metric].items() if mix & groups), Decimal(0))
+            metric: sum(
+                (n for mix, n in self.shares[metric].items() if not chosen.isdisjoint(mix)),
+                Decimal(0),
+            )
             for metric in metrics
         }
 
     def has_values(self, metric: str) -> bool:
-        return any(mix & IN_TABLE for mix in self.shares[metric])
+        return any(groups & IN_TABLE for mix in self.shares[metric] for groups in mix)
 
     @property
     def has_hits(self) -> bool:
@@ -67,7 +79,7 @@ class Tally:
         amounts = ", ".join(f"{metric} decimal(28, 8)" for metric in self.sums)
         database.execute(
             "create table hits (grp int, hour int, visitors text, visits text, purchase text,"
-            f" {amounts})"
+            f" period text, raw_row bigint, {amounts})"
         )
 
     def add(self, rows: pa.Table, columns: Mapping[str, str], where: str = "true") -> None:
@@ -83,8 +95,8 @@ class Tally:
     def find_repeated_orders(self) -> None:
         negated = ", ".join(f"-{metric} as {metric}" for metric in _ORDER_METRICS)
         self.database.execute(
-            f"insert into hits by name select {Group.REPEATED_ORDERS:d} as grp, hour, {negated}"
-            f" from hits where grp & {IN_TABLE:d} > 0 and orders > 0 and purchase <> ''"
+            f"insert into hits by name select grp | {Group.REPEATED_ORDERS:d} as grp, hour,"
+            f" {negated} from hits where grp & {IN_TABLE:d} > 0 and orders > 0 and purchase <> ''"
             " qualify row_number() over (partition by purchase order by hour, rowid) > 1"
         )
 
@@ -97,12 +109,16 @@ class Tally:
             found[key].rows[group] = rows
             for metric, value in zip(self.sums, values, strict=True):
                 if value is not None:
-                    found[key].shares[metric][group] = value
+                    found[key].shares[metric][group,] = value
+        groups = sorted({group for counts in found.values() for group in counts.rows})
+        # A bit for each of those groups, which takes far less memory than a list of them.
+        bits = f"bitstring_agg(list_position({groups}::int[], grp), 1, {max(len(groups), 1)})"
         for metric in DISTINCT_METRICS:
-            ids = f"select {hour} as h, bit_or(grp) as mix from hits where {metric} is not null"
+            ids = f"select {hour} as h, {bits} as mix from hits where {metric} is not null"
             mixes = f"select h, mix, count(*) from ({ids} group by h, {metric}) group by all"
             for key, mix, number in self.database.execute(mixes).fetchall():
-                found[key].shares[metric][mix] = Decimal(number)
+                own = tuple(compress(groups, map(int, mix)))
+                found[key].shares[metric][own] = Decimal(number)
         return found
 
 

@@ -1,21 +1,28 @@
 """What each cause is called, and how its amount was found where the data cannot give it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from decimal import Decimal
 
 from watcherd.contract.audit import CauseKind
+from watcherd.contract.default_filters import DEFAULT_FILTERS, UPLOAD_FILTERS
 from watcherd.feeds.wording import counted, listed
-from watcherd_jobs.audit.tally import Group
+from watcherd_jobs.audit.evidence import Evidence
+from watcherd_jobs.audit.tally import FILTER_GROUPS, Group
 
 UNEXPLAINED = "Unexplained: no known cause accounts for this."
 REJECTED_ROWS = (
     "Rejected rows: see tb_rejects. They cannot be read, so the amount is the feed's shortfall,"
     " which is no more than that many hits could make."
 )
-_UPLOADS: tuple[CauseKind, str] = (
-    "data_source_hits",
-    "Data-source hits: Adobe counts uploaded rows that the table leaves out.",
-)
+# The cause, its heading, and the hits that the filter removes.
+_DEFAULT_FILTERS: dict[Group, tuple[CauseKind, str, str]] = {
+    Group.EXCLUDED_HITS: ("excluded_hits", "Excluded hits", "the hits that exclude_hit marks"),
+    Group.BACKGROUND_HITS: ("background_hits", "Background hits", "hits from apps not in use"),
+    Group.DATA_SOURCE_HITS: ("data_source_hits", "Uploads", "rows from Data Sources"),
+    Group.TRANSACTION_ID_HITS: ("data_source_hits", "Uploads", "rows sent by transaction id"),
+    Group.VIDEO_HEARTBEATS: ("video_heartbeats", "Video heartbeats", "players' keep-alive hits"),
+}
+FILTER_CAUSES = {kind for kind, _, _ in _DEFAULT_FILTERS.values()}
 _LATE: tuple[CauseKind, str] = (
     "late_hits",
     "Late hits: they came in a later delivery than their own, and Adobe's figure lacks them.",
@@ -23,13 +30,6 @@ _LATE: tuple[CauseKind, str] = (
 _GROUPS: dict[Group, tuple[CauseKind, str]] = {
     Group.LATE: _LATE,
     Group.VERY_LATE: _LATE,
-    Group.UPLOADS: _UPLOADS,
-    Group.TRANSACTION_UPLOADS: _UPLOADS,
-    Group.UPLOAD_VISITS: _UPLOADS,
-    Group.KEPT_UPLOADS: (
-        "data_source_hits",
-        "Data-source hits: the table keeps uploaded rows that Adobe leaves out.",
-    ),
     Group.DUPLICATE_PURCHASES: (
         "duplicate_purchases",
         "Duplicate purchases: Adobe counts orders that the feed flags as duplicates.",
@@ -41,10 +41,36 @@ _GROUPS: dict[Group, tuple[CauseKind, str]] = {
 }
 
 
-def of_group(group: Group, filters: Sequence[str]) -> tuple[CauseKind, str]:
+def of_group(group: Group, evidence: Evidence) -> tuple[CauseKind, str]:
     if group == Group.FILTERED:
-        return "user_filter", f"User filter: Adobe counts hits removed by {listed(filters)}."
+        filters = listed(evidence.filters)
+        return "user_filter", f"User filter: Adobe counts hits removed by {filters}."
+    if group in _DEFAULT_FILTERS:
+        kind, heading, hits = _DEFAULT_FILTERS[group]
+        has, lacks = ("the table", "Adobe") if group & evidence.in_table else ("Adobe", "the table")
+        return kind, f"{heading}: {has} counts {hits}, and {lacks} does not."
     return _GROUPS[group]
+
+
+def matching_settings(groups: int, evidence: Evidence) -> str:
+    """Says how to switch the default filters among those groups, and leave the others as they are.
+
+    Each list is given in full, so that it can replace the one in the config.
+    """
+    switched = {name for name, group in FILTER_GROUPS.items() if group & groups}
+    off = evidence.turned_off ^ switched
+    settings = []
+    for setting, names in (
+        ("default_filters_off", [n for n in DEFAULT_FILTERS if n not in UPLOAD_FILTERS]),
+        ("default_filters_on", list(UPLOAD_FILTERS)),
+    ):
+        if switched.intersection(names):
+            chosen = (name for name in names if (name in off) != (name in UPLOAD_FILTERS))
+            settings.append(f"`{setting}: [{', '.join(chosen)}]`")
+    return (
+        f"To match Adobe, set {listed(settings)} under apps.{evidence.app}.event, and run"
+        f" `watcherctl deploy {evidence.app} --rebuild`."
+    )
 
 
 def missing_hour(hour: int) -> str:
