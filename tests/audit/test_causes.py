@@ -175,7 +175,7 @@ def test_duplicate_purchases_that_adobe_counts(with_adobe, app):
 
 
 @both
-def test_data_source_hits(with_adobe, app):
+def test_uploads_that_adobe_leaves_out(with_adobe, app):
     def is_sent(hit):
         return not hit.action.is_upload
 

@@ -129,6 +129,7 @@ def test_the_cause_is_measured_and_its_setting_makes_the_day_pass(site, audit, c
         assert YAML(typ="safe").load("\n".join(settings)) == advice
     site.app["event"] |= advice
     site.do(*command.split()[1:], "--yes")
+    assert site.once()
     assert verdicts(site) == {str(DAY): "passed"}
 
 

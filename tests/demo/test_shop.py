@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.support import oracle
 from watcherd.demo.columns import WIDE_COLUMNS
 from watcherd.demo.shop import Shop
 from watcherd.demo.totals import Totals
@@ -41,9 +42,8 @@ def rows(tmp_path_factory):
 
 
 def is_counted(row):
-    return row["exclude_hit"] == row["post_customer_perspective"] == "0" and row[
-        "post_page_event"
-    ] not in ("53", "63")
+    is_heartbeat = row["post_page_event"] in ("53", "63")
+    return row["exclude_hit"] == row["post_customer_perspective"] == "0" and not is_heartbeat
 
 
 def is_traffic(row):
@@ -226,6 +226,41 @@ def test_the_wide_feed_is_as_wide_and_empty_as_a_real_one(tmp_path):
     assert values.count("") / len(values) == pytest.approx(0.88, abs=0.01)
     assert sum(len(value) + 1 for value in values) / 200 == pytest.approx(2800, rel=0.07)
     assert shop.totals() == adobe_totals(rows, rows)
+
+
+def test_the_columns_can_change_at_noon(tmp_path):
+    fewer = tuple(column for column in SHOP.columns if column != "post_product_list")
+    eleven, noon = Period(SHOP.first_day, 11), Period(SHOP.first_day, 12)
+    written = replace(SHOP, later_columns=(noon, fewer)).write(tmp_path, [eleven, noon])
+    for period, columns in ((eleven, SHOP.columns), (noon, fewer)):
+        expected = [{name: row[name] for name in columns} for row in SHOP.rows(period)]
+        assert read_rows({period: written[period]}, columns) == [
+            row | {"period": period} for row in expected
+        ]
+
+
+def test_a_reprocessed_delivery_lacks_its_late_hits(rows, tmp_path):
+    period = next(row["period"] for row in rows if row["period"] > hour_of(row))
+    again = read_rows({period: SHOP.reprocess(tmp_path, period)}, SHOP.columns)
+    assert again == [row for row in rows if row["period"] == hour_of(row) == period]
+
+
+def test_a_day_exported_again_is_all_in_its_first_hour(rows, tmp_path):
+    delivery = SHOP.export_again(tmp_path, SHOP.first_day)
+    assert delivery.marker.name == "shop_20260307-000000.txt"
+    assert read_rows({None: delivery}, SHOP.columns) == [
+        row | {"period": None} for row in rows if row["period"].day == SHOP.first_day
+    ]
+
+
+def test_renumbered_events_have_other_ids_and_the_same_meanings(tmp_path):
+    shop = Shop(date(2026, 5, 4), frequency="daily", hits_per_day=300)
+    shop.write(tmp_path / "usual")
+    replace(shop, renumbers_events=True).write(tmp_path / "other")
+    usual, other = (oracle.read_feed(tmp_path / name) for name in ("usual", "other"))
+    for column in ("post_event_list", "post_product_list"):
+        assert [row[column] for row in usual] != [row[column] for row in other]
+    assert oracle.by_line(usual, "product") == oracle.by_line(other, "product")
 
 
 def test_the_crm_knows_most_customers_once(rows, tmp_path):

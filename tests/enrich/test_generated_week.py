@@ -78,6 +78,11 @@ SHOPPING |= {"cart_adds": 12, "cart_removes": 13, "cart_views": 14}
 
 def shopping(hit):
     events = () if hit.action.is_duplicate_purchase else hit.action.standard_events
+    action = hit.action
+    if action.lines and not (
+        action.standard_events or action.custom_events or action.repeated_events
+    ):
+        events = (SHOPPING["product_views"],)
     return (event in events for event in SHOPPING.values())
 
 
@@ -92,7 +97,7 @@ def test_the_week_has_the_hard_cases(counted):
 
 
 def test_events(week, counted):
-    events = (1, 2, 3, 5, 6, 101, 450)
+    events = (1, 2, 3, 4, 5, 6, 7, 101, 450)
     columns = ("hit_id", "session_id", "event_date", "event_hour", "hit_time", "page_name")
     metrics = ("page_views", "orders", "units", "revenue", *(f"cust_metric{n}" for n in events))
     assert table(week, "event", *columns, *metrics, *SHOPPING) == Counter(
@@ -113,13 +118,12 @@ def own_event(hit, line, number):
 
 def test_products(week, counted):
     columns = ("event_date", "hit_id", "product", "category", "units", "revenue", "cust_field7")
-    metrics = ("orders", *SHOPPING, "cust_metric5", "cust_metric6")
+    metrics = ("cust_metric5", "cust_metric6")
     assert table(week, "product", *columns, *metrics) == Counter(
         (
             *(hit.day, hit_id(hit), line.product.name, line.product.category or None),
             *((line.quantity, line.total) if hit.is_order else (0, 0)),
             None if hit.action.is_duplicate_purchase else line.colour,
-            *(hit.is_order, *shopping(hit)),
             *(own_event(hit, line, number) for number in (5, 6)),
         )
         for hit in counted

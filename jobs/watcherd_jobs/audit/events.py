@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 from watcherd.contract.audit import DISTINCT_METRICS
 from watcherd.contract.default_filters import DEFAULT_FILTERS
 from watcherd.feeds.calendar import expected_periods
+from watcherd.feeds.needs import Gap, described, unknown_metrics
 from watcherd.feeds.period import Period
 from watcherd.feeds.wording import counted
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import FILTER_GROUPS, Group, Tally
 from watcherd_jobs.enrich.builtin.columns import filled
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, unavailable_metrics
+from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
 from watcherd_jobs.enrich.builtin.hits import (
     CONVERSION_SOURCES,
@@ -42,7 +43,6 @@ _ROLES = {
     "visits": "session_id",
     "purchase": "purchase_id",
 }
-_REPORT_FILTERS = ("exclude_hit", "customer_perspective", "hit_source", "duplicate_purchase")
 
 
 def _column_of(metric: str) -> str:
@@ -120,11 +120,15 @@ class EventDay:
         absent = (period for period in self._periods_of(self.day) if period.key not in self.loaded)
         return {period.hour for period in absent if period.hour is not None}
 
+    def _gaps(self, raw: RawFile) -> list[Gap]:
+        usage = self.reader.app.enrich["event"].usage(raw.record.reading.dropped_columns)
+        return [gap for gap in usage.gaps(raw.columns) if gap.changes_figures]
+
     def _lacking(self) -> dict[int, dict[str, str]]:
         mapped = self.reader.app.enrich["event"].computed
         lacking: dict[int, dict[str, str]] = defaultdict(dict)
         for raw in self.raw:
-            unavailable = unavailable_metrics(raw.columns, mapped)
+            unavailable = unknown_metrics(self._gaps(raw))
             for metric in self.metrics:
                 column = unavailable.get("events" if metric.startswith("event") else metric)
                 if column and _ROLES.get(metric, _column_of(metric)) not in mapped:
@@ -202,9 +206,7 @@ class EventDay:
                 yield from range(24) if period.hour is None else [period.hour]
 
     def _notes(self) -> Iterator[str]:
-        for column in _REPORT_FILTERS:
-            if any(column not in raw.columns for raw in self.raw):
-                yield f"The feed lacks {column}, by which Adobe's reports leave some hits out."
+        yield from dict.fromkeys(described(gap) for raw in self.raw for gap in self._gaps(raw))
         compared = {_ROLES.get(metric, _column_of(metric)) for metric in self.metrics}
         compared |= CONVERSION_SOURCES.keys()
         if mapped := sorted(compared & self.reader.app.enrich["event"].computed):
