@@ -93,7 +93,7 @@ def test_unprocessed_twins_are_named_with_the_setting_that_reads_them(site, mail
     assert checked(site)[1][-1] == told
 
     site.app["event"] = {"use_unprocessed_columns": True}
-    site.do("deploy", "web")
+    site.do("deploy", "web", "--yes")
     site.do("run", "web", "--from", str(DAY), "--to", str(DAY), "--wait")
     assert site.value("select sum(revenue) from aa_tb_product") == 7
 
