@@ -145,7 +145,8 @@ def test_a_crash_at_the_event_commit_leaves_nothing_stale(feed, monkeypatch, is_
     with monkeypatch.context() as patch:
         patch.setattr(Lake, "replace", crash)
         resend = feed.write({"2026-03-02T10": [late | {"date_time": "2026-03-02 10:00:00"}]})
-        assert feed.app.attempt(resend, ("loader", "event"))["event"].status == "failed"
+        results = feed.app.attempt(resend, ("loader", "event"), accepted={"2026-03-02T10"})
+        assert results["event"].status == "failed"
     feed.app.run(steps=ENRICH)
     for process in ENRICH:
         assert feed.rows(process, "event_date", "revenue") == [(SECOND, 2)]
