@@ -1,4 +1,4 @@
-"""Reads CSV as people and spreadsheets save it."""
+"""Reads CSV as people and spreadsheets save it, and as Adobe exports classifications."""
 
 import csv
 import re
@@ -9,6 +9,7 @@ from itertools import islice
 from watcherd.feeds.wording import counted, did_you_mean, listed
 
 MAX_ROW_CHARACTERS = 1_000_000
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 100  # rows that are not empty
@@ -16,6 +17,9 @@ _FENCE = "```"  # ends a table that was pasted from Markdown
 # A longer line comes in pieces, the first of which is refused, so it is never copied whole.
 _LINE = re.compile(rf"[^\r\n]{{1,{MAX_ROW_CHARACTERS + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t| ]*[\r\n]', re.IGNORECASE)
+_COMMENT = re.compile(r'#|[ "]*## ')
+# `## SC <tab> SiteCatalyst SAINT Import File <tab> v:2.1`
+_ADOBE_PREAMBLE = re.compile(r'\s*"?## ?SC"? *([\t,;])([^\r\n]*)', re.IGNORECASE)
 
 
 class SpreadsheetError(ValueError):
@@ -23,8 +27,15 @@ class SpreadsheetError(ValueError):
 
 
 @dataclass(frozen=True)
-class _Header:
+class _Dialect:
     separator: str
+    has_quoting: bool = True
+    is_adobes: bool = False  # lines that start with # are comments, and the next is the header
+
+
+@dataclass(frozen=True)
+class _Header:
+    dialect: _Dialect
     line: int  # the last, if a heading is wrapped
     cells: tuple[str, ...]  # up to the last heading
 
@@ -42,7 +53,7 @@ class Sheet:
     def __init__(self, content: bytes, required: Sequence[str], encoding: str = "utf-8") -> None:
         self._text = decode(content, encoding)
         self._header = _find_header(self._text, required)
-        self.separator = self._header.separator
+        self.separator = self._header.dialect.separator
         self.headings = tuple(filter(None, self._header.cells))
         _refuse_repeats(self.headings, self._header.line)
 
@@ -65,9 +76,9 @@ class Sheet:
                 yield line, cells
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        line = self._header.line + 1
+        header, line = self._header, self._header.line + 1
         try:
-            for last, cells in _parse(self._text, self.separator, self._header.line, strict=True):
+            for last, cells in _parse(self._text, header.dialect, header.line, strict=True):
                 yield line, list(map(str.strip, cells))
                 line = last + 1
         except csv.Error as error:
@@ -88,7 +99,7 @@ class Sheet:
             )
         if cells == [_FENCE]:
             cells = []
-        if len(cells) == 1:
+        if len(cells) == 1 and not self._header.dialect.is_adobes:
             for other in _SEPARATORS.replace(self.separator, ""):
                 if cells[0].count(other) >= width - 1:
                     raise SpreadsheetError(
@@ -111,13 +122,17 @@ def decode(content: bytes, encoding: str) -> str:
         raise SpreadsheetError(f"'{encoding}' is not a text encoding.") from None
 
 
-def _parse(text: str, separator: str, skip: int, strict: bool) -> Iterator[tuple[int, list[str]]]:
+def _parse(
+    text: str, dialect: _Dialect, skip: int, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
     """Each row's last line and its cells. A row is measured first, as cells take far more room."""
     last, length = skip, 0
 
     def lines() -> Iterator[str]:
         nonlocal length
         for line in map(re.Match.group, islice(_LINE.finditer(text), skip, None)):
+            if dialect.is_adobes and not length and _COMMENT.match(line):
+                line = "\n"
             if (length := length + len(line)) > MAX_ROW_CHARACTERS:
                 raise SpreadsheetError(
                     f"line {last + 1} starts a row of over {MAX_ROW_CHARACTERS:,} characters."
@@ -125,7 +140,13 @@ def _parse(text: str, separator: str, skip: int, strict: bool) -> Iterator[tuple
                 )
             yield line
 
-    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(
+        lines(),
+        delimiter=dialect.separator,
+        quoting=csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
     for cells in reader:
         last, length = skip + reader.line_num, 0
         yield last, cells
@@ -136,22 +157,30 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:last]
 
 
-def _top_rows(text: str, separator: str, skip: int) -> Iterator[_Header]:
+def _top_rows(text: str, dialect: _Dialect, skip: int) -> Iterator[_Header]:
     try:
-        for last, cells in _parse(text, separator, skip, strict=False):
+        for last, cells in _parse(text, dialect, skip, strict=False):
             if filled := _trimmed([" ".join(cell.split()) for cell in cells]):
-                yield _Header(separator, last, tuple(filled))
+                yield _Header(dialect, last, tuple(filled))
     except csv.Error:
         return  # under a wrong separator, a quote may never close
 
 
-def _find_header(text: str, required: Sequence[str]) -> _Header:
+def _possible_headers(text: str) -> Iterator[_Header]:
+    if preamble := _ADOBE_PREAMBLE.match(text):
+        separator, rest = preamble.groups()
+        # Before version 2.1 a quote is text, unless a spreadsheet has saved the file as CSV.
+        has_quoting = separator != "\t" or "v:2.1" in rest.lower().replace(" ", "")
+        yield from islice(_top_rows(text, _Dialect(separator, has_quoting, is_adobes=True), 0), 1)
+        return
     declared = _SEPARATOR_LINE.match(text)
-    rows = [
-        row
-        for separator in (declared[1] if declared else _SEPARATORS)
-        for row in islice(_top_rows(text, separator, skip=1 if declared else 0), _HEADER_WITHIN)
-    ]
+    for separator in declared[1] if declared else _SEPARATORS:
+        rows = _top_rows(text, _Dialect(separator), skip=1 if declared else 0)
+        yield from islice(rows, _HEADER_WITHIN)
+
+
+def _find_header(text: str, required: Sequence[str]) -> _Header:
+    rows = list(_possible_headers(text))
     if not rows:
         raise SpreadsheetError("the file is empty.")
     # A title may hold a required heading too, but it is narrower than the table.
@@ -166,9 +195,10 @@ def _find_header(text: str, required: Sequence[str]) -> _Header:
     for rival in rows[1:]:
         same_shape = (rival.line, len(rival.cells)) == (best.line, len(best.cells))
         if same_shape and rival.cells != best.cells and not rival.lacks(required):
+            one, other = best.dialect.separator, rival.dialect.separator
             raise SpreadsheetError(
-                f"line {best.line} could be separated by {best.separator!r} or by "
-                f"{rival.separator!r}. Say which in a first line such as sep={rival.separator}"
+                f"line {best.line} could be separated by {one!r} or by "
+                f"{other!r}. Say which in a first line such as sep={other}"
             )
     return best
 

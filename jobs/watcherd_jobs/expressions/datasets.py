@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
-from watcherd.feeds.spreadsheet import Sheet, SpreadsheetError
+from watcherd.feeds.spreadsheet import WORKBOOK_STARTS, Sheet, SpreadsheetError
 from watcherd.feeds.wording import did_you_mean
 from watcherd_jobs.expressions.faults import ExpressionError
 from watcherd_jobs.lake import Lake
@@ -21,7 +21,8 @@ MAX_ROWS = 10_000_000
 MAX_BYTES_READ = 1_000_000_000  # a small Parquet file can hold far more
 
 _BATCH_ROWS = 10_000
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# In an expression: a text to pass over, a name in backticks, or a word that calls no function.
+_NAMES = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`|\b([^\W\d]\w*)\b(?!\s*[(.])""")
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,22 @@ def _content(holder: Lake, name: str) -> bytes:
     return holder.read_bytes(name) or b""
 
 
-def _csv(content: bytes, join: JoinSpec) -> Dataset:
-    if content.startswith(_WORKBOOK_STARTS):
-        raise ExpressionError("it is a workbook or an archive. Save it as CSV UTF-8.")
+def _sheet(content: bytes, join: JoinSpec) -> Sheet:
+    """Finds the table by the heading that `right` is, or else by one that its expression names."""
     heading = as_heading(join.right, join.alias)
-    try:
-        sheet = Sheet(content, [heading], join.encoding)
-    except SpreadsheetError:
-        if re.fullmatch(r"[\w ]+", heading):
-            raise
-        sheet = Sheet(content, [], join.encoding)  # `right` is an expression
+    if re.fullmatch(r"[\w ]+", heading):
+        return Sheet(content, [heading], join.encoding)
+    named = (quoted or word for quoted, word in _NAMES.findall(join.right))
+    for name in filter(None, dict.fromkeys([heading, *named])):
+        with suppress(SpreadsheetError):
+            return Sheet(content, [name], join.encoding)
+    return Sheet(content, [], join.encoding)
+
+
+def _csv(content: bytes, join: JoinSpec) -> Dataset:
+    if content.startswith(WORKBOOK_STARTS):
+        raise ExpressionError("it is a workbook or an archive. Save it as CSV UTF-8.")
+    sheet = _sheet(content, join)
 
     def batches(schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         rows, positions = sheet.rows(), list(map(sheet.headings.index, schema.names))

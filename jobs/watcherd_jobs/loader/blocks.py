@@ -2,10 +2,13 @@
 
 import csv
 import io
+import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from watcherd.feeds.spreadsheet import WORKBOOK_STARTS
 from watcherd_jobs.loader.archives import Member
 from watcherd_jobs.loader.damage import DamageError
 
@@ -13,6 +16,10 @@ BLOCK_SIZE = 4 << 20
 MAX_ROW = 8 << 20  # Adobe's average row is 2 KB, and its longest column 64 KB
 
 _BACKSLASH = ord("\\")
+_SNIFFED = 256 << 10
+_QUOTED = re.compile(rb'"[^"\t]*"')
+_ALL_QUOTED = re.compile(rb'"[\w .()-]+"(\t"[\w .()-]+")+\r?')  # a header, as LibreOffice saves it
+_SEPARATOR_LINE = re.compile(rb"sep=[,;\t](?=[\r\n])")  # for Excel
 
 
 def too_long() -> DamageError:
@@ -24,12 +31,36 @@ def blocks_of(member: Member, file_type: str) -> Iterator[bytes]:
     first = member.stream.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
     if first.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise DamageError("is UTF-16 text, which no feed is. Save it as UTF-8")
-    pieces = chain([first], iter(lambda: member.stream.read(BLOCK_SIZE), b""))
+    if first.startswith(WORKBOOK_STARTS):
+        raise DamageError("is a workbook or an archive, where text is expected. Save it as CSV")
+    if declared := _SEPARATOR_LINE.match(first):
+        first = first[declared.end() :]
+    pieces: Iterable[bytes] = chain([first], iter(lambda: member.stream.read(BLOCK_SIZE), b""))
     first_line = first.lstrip(b"\r\n").partition(b"\n")[0]
+    if _ends_lines_with_returns(first):
+        pieces = (piece.replace(b"\r", b"\n") for piece in pieces)
+        first_line = first_line.partition(b"\r")[0]
     seems_csv = member.name.lower().endswith(".csv") and b"\t" not in first_line
+    seems_csv |= bool(declared or _ALL_QUOTED.fullmatch(first_line))
     if file_type == "csv" or (file_type == "auto" and seems_csv):
-        return _from_csv(pieces, ";" if first_line.count(b";") > first_line.count(b",") else ",")
+        return _from_csv(pieces, max(",;\t", key=first_line.decode("latin-1").count))
     return whole_rows(pieces)
+
+
+def _ends_lines_with_returns(start: bytes) -> bool:
+    """Says whether lines end in CR alone, as Excel for Mac saves them.
+
+    A line feed is then within quotes, or at the file's end. In Adobe's files a CR is text.
+    """
+    first, *others = _QUOTED.sub(b"", start[:_SNIFFED]).strip(b"\r\n").split(b"\n")
+    rows = first.rstrip(b"\r").split(b"\r")
+    if len(rows) == 1:
+        return not others and start.endswith(b"\r")
+    separator = b"\t" if b"\t" in first else max((b",", b";"), key=first.count)
+    widths = Counter(row.count(separator) for row in rows if separator in row)
+    # A hit with a CR in a value falls into pieces too, of which two may be alike by chance.
+    alike, by_chance = max(widths.values(), default=0), 2 if b"\n" in start else 1
+    return len(rows) > len(others) and alike > max(by_chance, widths.total() / 2)
 
 
 def whole_rows(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -54,7 +54,7 @@ def _text(content: bytes) -> str:
 
 def _names(line: str) -> list[str]:
     """In lower case, as Adobe writes them: Delta and SQL tell no names apart by case."""
-    return [name.strip().lower() for name in line.rstrip().split("\t")]
+    return [name.strip().strip('"').lower() for name in line.rstrip().split("\t")]
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:

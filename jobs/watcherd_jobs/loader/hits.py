@@ -15,6 +15,7 @@ from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.chunks import ChunkWriter
 from watcherd_jobs.loader.clock import DATE_TIME, EPOCH_COLUMNS, read_date_time, wall_clock
 from watcherd_jobs.loader.header import Header
+from watcherd_jobs.loader.resaved import refuse_resaved
 from watcherd_jobs.loader.rows import Positions, Reject, RowParser, Rows
 from watcherd_jobs.privacy.erased import ecids_of, visitors_of
 from watcherd_jobs.privacy.screen import Screen
@@ -60,6 +61,7 @@ class HitSorter:
 
     def add(self, rows: Rows) -> None:
         columns = {self.header.columns[position]: array for position, array in rows.columns.items()}
+        refuse_resaved(columns)
         times = self._times(columns, rows.sound.size)
         undated = rows.sound[times.is_null().to_numpy(zero_copy_only=False)]
         is_kept = times.is_valid()
