@@ -48,6 +48,7 @@ def test_paths_start_at_the_files_folder_and_a_runtime_is_implied(load, tmp_path
         CLEAN.replace("\n", "  \n\n"),
         "# The shop's feed\n---\n" + CLEAN,
         CLEAN.replace("hourly", "Hourly").replace("America/New_York", "america/new_york"),
+        CLEAN.replace("suite: shop", "suite: shop\xa0").replace("root: ", "root: \xa0"),
         CLEAN.replace("90m", "1H 30M").replace("local", "Local"),
     ],
 )
@@ -68,6 +69,21 @@ def test_text_that_looks_like_a_number_stays_as_it_was_typed(load, typed):
     [
         ("timeout: ", "timeout:\xa0", ":11: a no-break space"),
         ("    timeout", "\xa0 \xa0 timeout", ":11: a no-break space"),
+        ("timeout: ", "timeout\xa0: ", ":11: a no-break space"),
+        ("timeout: ", "timeout:\u202f", ":11: a no-break space"),
+        ("  web:", "  web: \xa0", ":13: a no-break space"),
+        ("type: ", "type:\xa0", ":2: a no-break space"),
+        (", root", ",\xa0root", ":2: a no-break space"),
+        ("watcher: shop", "watcher: [a, b]", ":14: apps.web.watcher: expected one value, not a"),
+        ("watcher: shop", "watcher: [a, b]", "add an app for each"),
+        ("store: lake", "store: {name: lake}", ":15: apps.web.store: expected one value, not set"),
+        ("timezone: America/New_York", "timezone:", ":10: watchers.shop.timezone: it has no value"),
+        ("timeout: 90m", "active: maybe", ":11: watchers.shop.active: expected true or false"),
+        ("hourly", "weekly", ":9: watchers.shop.frequency: expected 'hourly' or 'daily'"),
+        ("{type: local,", "{\n    type: Snowflake,", ":3: connections.drop.type: there is no type"),
+        ("type: local", "type: snowflake", "watcherctl ddl APP --for snowflake"),
+        ("type: local", "type: postgresql", "Did you mean 'postgres'? The types are: local, s3"),
+        ("stores:", "alerts: {a: {type: teams}}\nstores:", "types are: slack, pagerduty, webhook"),
         ("stores:", "state_dir: ${HOME}/s\nstores:", ":3: state_dir: ${HOME} is not looked up"),
         ("timeout: 90m", "path: in/${SITE}", ":11: watchers.shop.path: ${SITE} is not looked up"),
         ("timeout", "timout", ":11: watchers.shop.timout: unknown key 'timout'. Did you mean 'tim"),
@@ -87,6 +103,14 @@ def test_a_fault_is_named_with_its_file_and_line(load, old, new, expected):
     with pytest.raises(ConfigError, match=r"w\.yaml") as raised:
         load(CLEAN.replace(old, new))
     assert expected in str(raised.value)
+
+
+def test_a_no_break_space_in_a_value_or_comment_is_not_blamed(load):
+    text = CLEAN.replace(
+        "timeout: 90m", "description: Note\xa0:a,\xa0b  # to\xa0: x\n    tiemout: 1h"
+    )
+    with pytest.raises(ConfigError, match=r"^\S+:12: watchers.shop.tiemout"):
+        load(text)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import DuplicateKeyError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from watcherd.errors import ConfigError
 
 MAX_VALUES = 500_000  # with aliases written out
 MAX_DEPTH = 60
+ODD_SPACES = "\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"  # YAML takes them for letters
 
 
 class _AsTyped(SafeConstructor):
@@ -21,6 +22,14 @@ class _AsTyped(SafeConstructor):
     def number_or_text(self, node: ScalarNode) -> object:
         number = SafeConstructor.yaml_constructors[str(node.tag)](self, node)
         return number if str(number) == node.value else node.value
+
+    def flatten_mapping(self, node: MappingNode) -> None:
+        """Also drops no-break spaces from the ends of a bare value, as YAML drops plain ones."""
+        super().flatten_mapping(node)
+        for _, value in node.value:
+            for one in value.value if isinstance(value, SequenceNode) else [value]:
+                if isinstance(one, ScalarNode) and not one.style:
+                    one.value = one.value.strip(f" {ODD_SPACES}") or one.value
 
 
 for _kind in ("int", "float"):
