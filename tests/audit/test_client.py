@@ -4,6 +4,7 @@ import json
 from datetime import date, timedelta
 
 import pytest
+from aiohttp import web
 from jsonschema import Draft4Validator
 
 from tests.support.shared import FEEDS
@@ -13,6 +14,7 @@ from watcherd.connections.adobe.limiter import Limiter
 from watcherd.connections.adobe.reports import Question, fetch_report
 from watcherd.connections.adobe.suites import fetch_names, fetch_suite
 from watcherd.demo import adobe_reports
+from watcherd.demo.adobe import StandIn
 from watcherd.demo.shop import Shop
 from watcherd.feeds.period import Period
 
@@ -123,6 +125,40 @@ async def test_a_wrong_reply_is_refused(adobe, monkeypatch, spoil, text):
     monkeypatch.setattr("watcherd.demo.adobe.report", spoilt)
     with pytest.raises(AdobeError, match=text):
         await fetch(adobe)
+
+
+DENIED = {"columnId": "1", "errorCode": "unauthorized_metric", "errorDescription": "No access"}
+
+
+@pytest.mark.parametrize(
+    "reply", [{"columns": {"columnErrors": [DENIED]}}, {"columnErrors": [DENIED]}]
+)
+async def test_a_206_with_only_errors_gives_adobes_reason_and_no_zeros(
+    serve_adobe, monkeypatch, reply
+):
+    async def only_errors(self, request):
+        return web.json_response(reply, status=206)
+
+    monkeypatch.setattr(StandIn, "_report", only_errors)
+    report = await fetch(serve_adobe(SHOP))
+    assert report.failed == {
+        "revenue": "unauthorized_metric: No access",
+        "visits": "Adobe sent no rows, after unauthorized_metric: No access",
+    }
+
+
+@pytest.mark.parametrize("status", [400, 200])
+async def test_a_wrong_scope_is_not_blamed_on_the_secret(serve_adobe, monkeypatch, status):
+    async def refuse(self, request):
+        error = {"error": "invalid_scope", "error_description": "Not in the credential"}
+        return web.json_response(error, status=status)
+
+    monkeypatch.setattr(StandIn, "_token", refuse)
+    with pytest.raises(
+        AdobeError, match=r"invalid_scope, Not in the credential.*`scope`"
+    ) as raised:
+        await fetch(serve_adobe(SHOP))
+    assert "client_secret" not in str(raised.value)
 
 
 async def test_the_company_is_discovered_unless_there_are_several(adobe):

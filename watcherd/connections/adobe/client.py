@@ -149,20 +149,27 @@ class Adobe:
             cause = getattr(error, "strerror", None) or type(error).__name__
             raise AdobeError(f"Cannot reach Adobe at {where}: {cause}.") from None
         if status not in (200, 206):
-            is_sign_in = url == self._token_url and status in (400, 401, 403)
-            advice = (
-                " Check client_id and client_secret." if is_sign_in else _ADVICE.get(status, "")
-            )
-            raise AdobeError(
-                f"Adobe answered {status} at {where}{self._said(body)}.{advice}", status
-            )
+            raise self._refusal(url, where, status, body)
         try:
             parsed = TypeAdapter(reply).validate_python(json.loads(body, parse_float=Decimal))
         except (ValidationError, ValueError):
+            if self._said(body):  # an error under a good status
+                raise self._refusal(url, where, status, body) from None
             raise AdobeError(f"Adobe's reply from {where} was cut short or malformed.") from None
         if status == 206 and not (isinstance(parsed, Page) and parsed.columns.column_errors):
-            raise AdobeError(f"Adobe's reply from {where} is partial, and does not say where.", 206)
+            why = self._said(body) or ", and does not say where"
+            raise AdobeError(f"Adobe's reply from {where} is partial{why}.", 206)
         return parsed
+
+    def _refusal(self, url: str, where: str, status: int, body: bytes) -> AdobeError:
+        said, advice = self._said(body), _ADVICE.get(status, "")
+        if url == self._token_url and "invalid_scope" in said:
+            advice = (
+                " Set the connection's `scope` to the credential's, from Adobe's Developer Console."
+            )
+        elif url == self._token_url and status in (200, 400, 401, 403):
+            advice = " Check client_id and client_secret."
+        return AdobeError(f"Adobe answered {status} at {where}{said}.{advice}", status)
 
     def _said(self, body: bytes) -> str:
         """The gateway, the service and the sign-in each spell an error in their own way."""

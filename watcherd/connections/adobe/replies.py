@@ -1,9 +1,9 @@
 """The members of Adobe's replies that are used. Others are ignored."""
 
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 
@@ -67,3 +67,13 @@ class Page(_Reply):
     total_elements: int | None = None
     columns: Columns = Columns()
     rows: list[Row] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_only_errors(cls, reply: Any) -> Any:
+        """A partial reply may hold nothing but its errors, within `columns` or not."""
+        if isinstance(reply, dict) and "totalPages" not in reply:
+            columns = reply.get("columns") or reply
+            if isinstance(columns, dict) and columns.get("columnErrors"):
+                return reply | {"totalPages": 0, "columns": columns}
+        return reply

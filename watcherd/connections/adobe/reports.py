@@ -86,6 +86,9 @@ def _read_page(page: Page, question: Question, report: Report) -> None:
         # An error that names no metric's column, such as the dimension's, spoils them all.
         spoilt = [metrics[error.column_id]] if error.column_id in metrics else question.metrics
         report.failed |= dict.fromkeys(spoilt, cause[:300])
+    if page.columns.column_errors and page.rows is None:  # the other metrics are not zero either
+        reason = f"Adobe sent no rows, after {next(iter(report.failed.values()))}"
+        report.failed = dict.fromkeys(question.metrics, reason) | report.failed
     for row in page.rows or ():
         columns = page.columns.column_ids
         if len(row.data) < len(columns):  # what a failed column holds is undocumented
