@@ -140,3 +140,29 @@ def test_the_real_delivery_on_s3(tmp_path, monkeypatch, servers, remote_path):
     assert config.watchers["zwitchdev"].timezone == "America/New_York"
     assert arrived(config, "zwitchdev") == ["2015-07-13"]
     assert server.entry["secret_access_key"] not in (tmp_path / "watcherd.yaml").read_text()
+
+
+def test_a_quiet_hour_is_pointed_out_and_never_guessed_to_be_empty(tmp_path):
+    for hour in set(range(24)) - {3}:
+        deliver(tmp_path, Period(DAY, hour))
+    said = " ".join(init("drop").split())
+    assert "Nothing came for 1 hour (2026-07-01 03:00)" in said
+    assert "Send manifest even when no data" in said and "empty_periods: silent" in said
+
+    path = tmp_path / "watcherd.yaml"
+    assert load_config(path).watchers["shop"].empty_periods == "manifest"
+    path.write_text(
+        path.read_text().replace("# empty_periods: silent\n", "empty_periods: silent\n")
+    )
+    assert load_config(path).watchers["shop"].empty_periods == "silent"
+
+
+def test_no_quiet_hour_is_seen_in_a_clock_change_or_beside_an_empty_manifest(tmp_path):
+    spring = date(2026, 3, 8)
+    for hour in (0, 1, 3):
+        deliver(tmp_path, Period(spring, hour), zone="America/New_York")
+    assert "Nothing came" not in init("drop", "--timezone", "America/New_York")
+
+    write_delivery(tmp_path / "drop", "shop", Period(spring, 4), [])
+    deliver(tmp_path, Period(spring, 6), zone="America/New_York")
+    assert "Nothing came" not in init("drop", "--force")

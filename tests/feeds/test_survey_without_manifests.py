@@ -115,6 +115,45 @@ async def test_what_is_plainly_unfinished_waits(bucket, change, lack):
     assert (feed.arrived, lack in feed[HOUR].waiting_for[0]) == (set(), True)
 
 
+PART = f"02-{STEM}.tsv.gz"
+TEMPORARY = [
+    *(f"{PART}{end}" for end in (".tmp", ".0a1b.partial", ".6E3fa1bC", "_.gstmp", ".!sync", "~")),
+    f".{PART}.Xy12Ab",
+    f".in.{PART}.",
+    f"tmp_{PART}",
+    f".azDownload-0f8fad5b-d9cb-469f-a165-70867728950e-{PART}",
+]
+
+
+@pytest.mark.parametrize("naming", [{}, {"source_pattern": "*-shop_*.tsv.gz"}])
+@pytest.mark.parametrize("name", TEMPORARY)
+async def test_a_last_part_under_any_temporary_name_is_waited_for(bucket, name, naming):
+    bucket.lists_by_prefix = False
+    bucket.put_all(files_of(HOUR, parts=2), but=[".txt", PART])
+    bucket.put(name)
+    feed = Polled(bucket, naming=naming)
+    await feed.poll(after=timedelta(hours=1))
+    await feed.poll(after=timedelta(hours=1))
+    assert not feed.arrived
+    assert f"{PART} is being uploaded, as {name}" in feed[HOUR].waiting_for
+
+    bucket.remove(name)
+    bucket.put(PART)
+    await feed.poll(after=timedelta(hours=1))
+    assert paths(feed[HOUR]) == [f"01-{STEM}.tsv.gz", PART]
+
+
+@pytest.mark.parametrize(
+    "name", [f"{PART}.md5", f".{PART}.crc", f"{PART}.scanned", f"03-{STEM}.tsv.gz.bak"]
+)
+async def test_a_file_that_stays_beside_the_parts_holds_nothing_up(bucket, name):
+    bucket.put_all(files_of(HOUR, parts=2), but=[".txt"])
+    bucket.put(name)
+    feed = Polled(bucket)
+    await feed.poll(after=timedelta(hours=1))
+    assert len(paths(feed[HOUR])) == 2
+
+
 async def test_a_finish_file_needs_no_wait_but_an_old_one_proves_nothing(bucket):
     bucket.put_all({f"{STEM}.tar.gz": b"hits", f"{STEM}.fin": b""})
     feed = Polled(bucket)

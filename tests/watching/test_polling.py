@@ -59,6 +59,13 @@ def test_each_hour_fires_and_waiting_hours_share_a_run(site, poll_at):
     assert queued_periods(site) == [["2026-03-02T00", "2026-03-02T01"]]
 
 
+def test_an_hour_that_has_begun_is_not_called_quiet(site, poll_at, mailbox):
+    site.deliver(*HOURS)[3].data_files[0].unlink()
+    poll_at(DEADLINE)
+    [text] = mailbox.texts
+    assert "missing 03:00" in text and "empty_periods" not in text
+
+
 def test_under_ignore_a_timed_out_day_is_mailed_once_and_fires_when_whole(site, poll_at, mailbox):
     written = site.deliver(*HOURS[:14], *HOURS[15:])
     part = written[3].data_files[0]
@@ -71,6 +78,7 @@ def test_under_ignore_a_timed_out_day_is_mailed_once_and_fires_when_whole(site, 
     [text] = mailbox.texts
     assert "2026-03-02 timed out, missing 03:00, 14:00" in text
     assert f"{part.name} is 10 of" in text
+    assert "empty_periods: silent" in text and "Send manifest even when no data" in text
     assert (site.day(DAY)["status"], queued_periods(site)) == ("timed_out", [])
     part.write_bytes(content)
     site.deliver(HOURS[14])

@@ -33,7 +33,12 @@ def init(
     ] = None,
 ) -> None:
     """Look at a feed's folder and write a config for it."""
-    from watcherd.operations.init.config_text import describe_backlog, describe_shape, describe_zone
+    from watcherd.operations.init.config_text import (
+        describe_backlog,
+        describe_gaps,
+        describe_shape,
+        describe_zone,
+    )
     from watcherd.operations.init.initialising import InitRequest, initialise
 
     target = output or context.obj or Path("watcherd.yaml")
@@ -51,6 +56,8 @@ def init(
                 f"  That is large, so start_date is {finding.start_date}: only the last week "
                 "of deliveries is loaded. Remove it to load them all."
             )
+        if finding.gaps:
+            lines.append(f"  {describe_gaps(finding)}")
         if timezone is None:
             lines.append(f"  Time zone: {describe_zone(finding)} Confirm it before the first run.")
     option = f"--config {shlex.quote(str(target))}"

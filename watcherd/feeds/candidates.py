@@ -16,6 +16,7 @@ from watcherd.feeds.names import (
     finished_name,
     folder_of,
     packing_of,
+    without_temporary_mark,
 )
 from watcherd.feeds.naming import Naming
 from watcherd.feeds.period import Period
@@ -151,16 +152,27 @@ def _from_files(view: PeriodFiles, data: list[NamedFile]) -> Candidate:
 
 
 def uploads(view: PeriodFiles) -> list[str]:
-    """A broken upload can leave its `.part` behind, beside the file that replaced it."""
+    """Names each upload that is under way, with the file to remove if it was abandoned."""
     return [
-        f"{base_name(finished_name(named.file.path))} is being uploaded"
+        f"{base_name(finished_name(named.file.path))} is being uploaded,"
+        f" as {base_name(named.file.path)}"
         for named in view.own
-        if named.name.is_uploading
-        and not (
-            (whole := view.files.get(finished_name(named.file.path)))
-            and whole.modified > named.file.modified
-        )
+        if named.name.is_uploading and not _has_finished(view, named.file)
     ]
+
+
+def _has_finished(view: PeriodFiles, upload: ListedFile) -> bool:
+    """A broken upload can leave its `.part` behind, beside the file that replaced it.
+
+    A newer file with an unknown ending may be no upload at all, so it holds nothing up.
+    """
+    bare = without_temporary_mark(upload.path)
+    is_surely_upload = bare != upload.path
+    paths = {bare, finished_name(upload.path)} - {upload.path}
+    return any(
+        whole.modified > upload.modified or not is_surely_upload
+        for whole in filter(None, map(view.files.get, paths))
+    )
 
 
 def _gaps(data: list[NamedFile]) -> list[str]:

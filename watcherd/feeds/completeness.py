@@ -13,6 +13,12 @@ DayStatus = Literal["waiting", "complete", "partial", "timed_out"]
 OnTimeout = Literal["ignore", "process_partial"]
 EmptyPeriods = Literal["manifest", "silent"]
 
+QUIET_PERIODS = (
+    "By default Adobe sends nothing for a period with no hits, which looks like a lost delivery."
+    ' Tick "Send manifest even when no data" in the feed\'s settings in Adobe, or set the'
+    " watcher's `empty_periods: silent` to count such a period as empty at its day's deadline."
+)
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -43,6 +49,14 @@ def latest_day(policy: Policy, now: datetime) -> date:
     return now.astimezone(policy.zone).date() - timedelta(days=policy.date_offset)
 
 
+def can_be_silent(frequency: Frequency, has_deliveries: bool) -> bool:
+    """Says whether a day's absent periods could be ones without hits.
+
+    An hourly feed that is silent all day has more likely stopped than had no hits.
+    """
+    return has_deliveries or frequency == "daily"
+
+
 def judge_day(
     day: date,
     arrived: Set[Period],
@@ -57,9 +71,8 @@ def judge_day(
     has_deliveries = any(period.day == day for period in arrived)
     is_overdue = now >= deadline(day, policy)
 
-    # An hourly feed that is silent all day has more likely stopped than had no hits.
-    can_be_silent = has_deliveries or policy.frequency == "daily"
-    if is_overdue and policy.empty_periods == "silent" and can_be_silent:
+    is_silent = policy.empty_periods == "silent" and can_be_silent(policy.frequency, has_deliveries)
+    if is_overdue and is_silent:
         missing = tuple(period for period in missing if period in begun)
 
     status: DayStatus

@@ -102,10 +102,11 @@ def _entry(name: str, block: _Block) -> Entry:
     if not _BARE_NAME.fullmatch(name):
         raise ManifestError(f"lists {name[:80]!r}, which is not a file in the feed's folder")
     md5 = block.get("MD5-Digest", "").lower()
-    if not re.fullmatch(r"[0-9a-f]{32}", md5):
+    # Adobe's own sample prints a digest as a number, without its leading zero.
+    if not re.fullmatch(r"[0-9a-f]{24,32}", md5):
         raise ManifestError(f"has no MD5-Digest of 32 hex digits for {name}")
     records = _number(block, "Record-Count", f" for {name}") if "Record-Count" in block else None
-    return Entry(name, _number(block, "File-Size", f" for {name}"), md5, records)
+    return Entry(name, _number(block, "File-Size", f" for {name}"), md5.zfill(32), records)
 
 
 def _number(block: _Block, key: str, whose: str = "") -> int:

@@ -33,8 +33,23 @@ LOOKUP_NAMES = frozenset(
     }
 )
 
-# Adobe's SFTP uploads, WinSCP's and Hadoop's.
-_UPLOADING = re.compile(r"\.(?:part|filepart|_COPYING_)$", re.IGNORECASE)
+# These always mean an upload: the endings of Adobe, WinSCP, Hadoop, rclone and others, and `tmp_`.
+_TEMPORARY = re.compile(
+    r"(?:\.(?:part|filepart|_COPYING_|(?:[0-9a-f]+\.)?partial|te?mp|crdownload|uploading)|_\.gstmp)$"
+    r"|(?<![^/])[._~]?te?mp[._-](?=\d\d+-)",
+    re.IGNORECASE,
+)
+# Any other text around a file's name, as in rsync's `.NAME.Xy12Ab` or ProFTPD's `.in.NAME.`.
+_WRAPPED = re.compile(
+    r"(?:\.in\.|\.azDownload-[0-9a-f-]{36}-|[.~]|_(?=\d\d+-))?"
+    r"(?P<name>.+\.(?:tsv|csv|txt|fin|tgz|gz|zip))(?:[._~-].*)?",
+    re.IGNORECASE,
+)
+# Checksums, copies and other forms of a file, which stay beside it or in its place.
+_COMPANION = re.compile(
+    r"\._.*|.*\.(?:md5|sha\d*|crc|sig|asc|gpg|pgp|bak|old|orig|done|ok|json|bz2|xz|zst|parquet)",
+    re.IGNORECASE,
+)
 _ADOBE_NAME = re.compile(
     r"(?P<head>[^.].*)_(?P<year>(?:19|20)\d\d)-?(?P<month>\d\d)-?(?P<day>\d\d)"
     r"(?:-(?P<hour>\d\d)(?P<minute>\d\d)\d\d)?(?P<lookup>[-_]lookup_data)?"
@@ -89,9 +104,18 @@ def beside(path: str, name: str) -> str:
     return path.removesuffix(base_name(path)) + name
 
 
-def finished_name(name: str) -> str:
-    """The name that a file will have when its upload ends."""
-    return _UPLOADING.sub("", name)
+def without_temporary_mark(path: str) -> str:
+    return _TEMPORARY.sub("", path)
+
+
+def finished_name(path: str) -> str:
+    """Gives the name that a file will have when its upload ends, if it is an upload.
+
+    Uploaders differ, so any text around a data file's name is taken for a temporary name.
+    """
+    name = without_temporary_mark(base_name(path))
+    wrapped = None if _COMPANION.fullmatch(name) else _WRAPPED.fullmatch(name)
+    return beside(path, wrapped["name"] if wrapped else name)
 
 
 def packing_of(name: str) -> Packing:

@@ -1,6 +1,7 @@
 """Tells which files are one watcher's, and what each is for."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -29,25 +30,36 @@ class Naming:
 
     def parse(self, path: str) -> FileName | None:
         """The path starts at the feed's folder. None if the file is not part of a delivery."""
-        if names.base_name(path).startswith("."):
-            return None
-        finished = names.finished_name(path)
-        role = self._role_by_pattern(names.base_name(finished))
-        parsed = None if role else self._as_adobe_names_it(names.base_name(finished))
-        if parsed is None and (role := role or self._role_among_sources(finished)):
-            parsed = self._as_renamed(finished, role)
+        finished = names.without_temporary_mark(path)
+        parsed = self._parse_finished(finished)
+        # A name that the patterns take as it is, such as hits.tsv.001, is no temporary one.
+        if parsed is None and (unwrapped := names.finished_name(path)) != finished:
+            finished = unwrapped
+            with suppress(BadNameError):
+                parsed = self._parse_finished(finished)
         if parsed is not None and finished != path:
             return replace(parsed, is_uploading=True)
         return parsed
 
+    def _parse_finished(self, path: str) -> FileName | None:
+        name = names.base_name(path)
+        if name.startswith("."):
+            return None
+        role = self._role_by_pattern(name)
+        parsed = None if role else self._as_adobe_names_it(name)
+        if parsed is None and (role := role or self._role_among_sources(path)):
+            return self._as_renamed(path, role)
+        return parsed
+
     def is_lookup(self, name: str) -> bool:
         """Whether a file with no period of its own serves every delivery as a lookup."""
-        if name.startswith(".") or names.finished_name(name) != name:
+        if name.startswith(".") or names.without_temporary_mark(name) != name:
             return False
         if self.lookup_pattern:
             return _matches(name, self.lookup_pattern)
         name = name.lower()
-        return name.removesuffix(".gz") in names.LOOKUP_NAMES or name.startswith("lookup_data.")
+        is_archive = name.startswith("lookup_data.") and names.finished_name(name) == name
+        return is_archive or name.removesuffix(".gz") in names.LOOKUP_NAMES
 
     def is_another_suites(self, name: str) -> bool:
         """For a name that did not parse. A renamed manifest may list Adobe's names for it."""

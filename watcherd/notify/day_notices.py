@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time
 from watcherd.config.watchers import WatcherConfig
-from watcherd.feeds.completeness import latest_day
+from watcherd.feeds.completeness import QUIET_PERIODS, can_be_silent, latest_day
 from watcherd.feeds.period import Period
 from watcherd.feeds.wording import given_up, listed
 from watcherd.notify.bulletin import Bulletin
@@ -138,11 +138,17 @@ def _timed_out(session: Session, name: str, watcher: WatcherConfig, days: list[D
         Paragraph(text=f"{'Its' if len(days) == 1 else 'The last'} deadline was {deadline}."),
     ]
     if begun := _begun(session, name, days):
-        blocks.append(Table(caption="Begun but not finished", rows=tuple(begun)))
+        rows = tuple((str(Period.from_key(key)), listed(lacks)) for key, lacks in begun.items())
+        blocks.append(Table(caption="Begun but not finished", rows=rows[-MOST_ROWS_SHOWN:]))
     blocks += [
         Paragraph(text="Ask Adobe for a resend, which is picked up by itself. If none will come:"),
         Verbatim(text=f"watcherctl skip {name} {days[-1].missing[0]} --reason '...'"),
     ]
+    if watcher.empty_periods == "manifest" and any(
+        can_be_silent(watcher.frequency, row.received > 0) and set(row.missing) - begun.keys()
+        for row in days
+    ):
+        blocks.append(Paragraph(text=QUIET_PERIODS))
     return Notice(
         event="timed_out",
         tone="bad",
@@ -172,7 +178,7 @@ def _day_lines(days: list[DayRow]) -> list[tuple[str, ...]]:
     ]
 
 
-def _begun(session: Session, name: str, days: list[DayRow]) -> list[tuple[str, ...]]:
+def _begun(session: Session, name: str, days: list[DayRow]) -> dict[str, list[str]]:
     missing = {period for row in days for period in row.missing}
     rows = session.scalars(
         select(DeliveryRow)
@@ -180,8 +186,6 @@ def _begun(session: Session, name: str, days: list[DayRow]) -> list[tuple[str, .
         .where(DeliveryRow.day.between(days[0].day, days[-1].day))
         .order_by(DeliveryRow.period)
     )
-    waiting = [row for row in rows if row.period in missing and row.waiting_for]
-    return [
-        (str(Period.from_key(row.period)), listed(row.waiting_for))
-        for row in waiting[-MOST_ROWS_SHOWN:]
-    ]
+    return {
+        row.period: row.waiting_for for row in rows if row.period in missing and row.waiting_for
+    }

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from watcherd.clock import show_time
 from watcherd.config.values import format_duration
 from watcherd.config.watchers import WatcherConfig
+from watcherd.feeds.completeness import QUIET_PERIODS
 from watcherd.feeds.lateness import late_periods, stretches
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Sighting
@@ -49,6 +50,7 @@ def newly_late(
     if not fresh:
         return
     first = waiting[fresh[0].day]
+    may_be_quiet = watcher.empty_periods == "manifest" and any(one not in begun for one in fresh)
     rows = [
         (str(one), listed(begun.get(one) or ["Nothing has come"]))
         for one in fresh[:MOST_ROWS_SHOWN]
@@ -66,6 +68,7 @@ def newly_late(
                 text=f"{first.day} times out at {show_time(first.deadline, watcher.zone)}."
                 " Look at the feed's jobs in Adobe Analytics, and resend any that failed."
             ),
+            *([Paragraph(text=QUIET_PERIODS)] if may_be_quiet else []),
         ),
         path=f"/watchers/{name}/days/{first.day}",
     )

@@ -3,9 +3,11 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import wrap
 
 from rich.filesize import decimal
 
+from watcherd.feeds.completeness import QUIET_PERIODS
 from watcherd.feeds.wording import counted, listed
 from watcherd.operations.init.findings import Finding
 
@@ -71,6 +73,9 @@ def _watcher(finding: Finding, zone: str | None) -> Iterator[str]:
     yield "complete_day: true  # false: each hour is loaded as it comes"
     yield "timeout: 12h  # how long after its end a day may stay incomplete"
     yield "on_timeout: ignore  # or process_partial, to load what has come"
+    if finding.gaps:
+        yield from (f"# {line}" for line in wrap(describe_gaps(finding), 94))
+        yield "# empty_periods: silent"
 
 
 def describe_shape(finding: Finding) -> str:
@@ -82,6 +87,14 @@ def describe_backlog(finding: Finding) -> str:
     deliveries = counted(finding.deliveries, "delivery", "deliveries")
     days = sorted({finding.first_day, finding.last_day})
     return f"{deliveries}, {decimal(finding.size)}, {' to '.join(map(str, days))}"
+
+
+def describe_gaps(finding: Finding) -> str:
+    periods = counted(len(finding.gaps), "hour" if finding.frequency == "hourly" else "day")
+    return (
+        f"Nothing came for {periods} ({listed(finding.gaps, 3)}), and a day with such a gap is not"
+        f" loaded. {QUIET_PERIODS}"
+    )
 
 
 def describe_zone(finding: Finding) -> str:

@@ -4,10 +4,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
 from posixpath import commonpath
+from zoneinfo import ZoneInfo
 
 from watcherd.connections.base import Connection, SourceError
 from watcherd.errors import WatcherdError
+from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.catalogue import NamedFile
+from watcherd.feeds.completeness import can_be_silent
 from watcherd.feeds.delivery import ListedFile
 from watcherd.feeds.names import LOOKUP_NAMES, base_name, folder_of
 from watcherd.feeds.period import Frequency, Period
@@ -35,9 +38,12 @@ class Finding:
     last_day: date
     start_date: date | None  # set where the backlog is large
     zone: ZoneGuess | None
+    gaps: tuple[Period, ...]  # periods with no file, which may be ones with no hits
 
 
-async def find_feeds(connection: Connection, path: str) -> tuple[list[Finding], list[str]]:
+async def find_feeds(
+    connection: Connection, path: str, timezone: str | None = None
+) -> tuple[list[Finding], list[str]]:
     """A finding for each report suite, and a sentence for each feed that is left out."""
     files = [file async for file in connection.list(path)]
     loose_lookups = [file for file in files if base_name(file.path) in LOOKUP_NAMES]
@@ -56,7 +62,8 @@ async def find_feeds(connection: Connection, path: str) -> tuple[list[Finding], 
     findings = []
     for feeds in by_suite.values():
         *others, live = sorted(feeds, key=lambda feed: (_days(feed)[-1], len(feed.files)))
-        findings.append(await _examine(connection, live, loose_lookups, path, bool(others)))
+        folder = _undated_folder(live, path) if others else path
+        findings.append(await _examine(connection, live, loose_lookups, folder, timezone))
         notes += [
             f"{other.suite} also has {other.frequency} deliveries, up to {_days(other)[-1]}. "
             "They are left out: to load them, add a watcher and an app."
@@ -87,17 +94,22 @@ def _nothing_found(files: list[ListedFile]) -> str:
 
 
 async def _examine(
-    connection: Connection, feed: FoundFeed, lookups: list[ListedFile], path: str, shares: bool
+    connection: Connection,
+    feed: FoundFeed,
+    lookups: list[ListedFile],
+    path: str,
+    timezone: str | None,
 ) -> Finding:
     days = _days(feed)
     size = sum(named.file.size for named in feed.files)
     week_start = days[-1] - _WEEK + timedelta(days=1)
     is_large = len(days) > LARGE_BACKLOG_DAYS or size > LARGE_BACKLOG_BYTES
     last_week = [named.name for named in feed.files if named.name.period.day >= week_start]
+    guess = guess_zone(await _sample(connection, feed, lookups))
     return Finding(
         suite=feed.suite,
         frequency=feed.frequency,
-        path=_undated_folder(feed, path) if shares else path,
+        path=path,
         shapes=tuple(sorted({name.shape for name in last_week if name.role == "data"})),
         markers=tuple(sorted({name.role for name in last_week if name.is_marker})),
         deliveries=len({named.name.period for named in feed.files if named.name.role != "lookup"}),
@@ -105,7 +117,29 @@ async def _examine(
         first_day=days[0],
         last_day=days[-1],
         start_date=week_start if is_large and days[0] < week_start else None,
-        zone=guess_zone(await _sample(connection, feed, lookups)),
+        zone=guess,
+        gaps=_gaps(feed, ZoneInfo(timezone or (guess.zone if guess else "UTC"))),
+    )
+
+
+def _gaps(feed: FoundFeed, zone: ZoneInfo) -> tuple[Period, ...]:
+    """Finds the periods between the first and the last delivery for which no file has come.
+
+    Where some period has only a manifest, Adobe reports empty periods, and a gap is a loss.
+    """
+    sent = {named.name.period for named in feed.files if named.name.role != "lookup"}
+    with_hits = {named.name.period for named in feed.files if named.name.role == "data"}
+    first, last = min(sent), max(sent)
+    if sent - with_hits - {last}:  # the last may still be on its way
+        return ()
+    days = {period.day for period in sent}
+    span = (first.day + timedelta(days=n) for n in range((last.day - first.day).days + 1))
+    return tuple(
+        period
+        for day in span
+        if can_be_silent(feed.frequency, day in days)
+        for period in expected_periods(day, feed.frequency, zone)
+        if first < period < last and period not in sent
     )
 
 

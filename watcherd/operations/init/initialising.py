@@ -41,7 +41,7 @@ async def initialise(request: InitRequest) -> tuple[list[Finding], list[str]]:
     zone = request.timezone and _checked("--timezone", ZoneName, request.timezone, output)
 
     async with open_connection(settings) as connection:
-        findings, notes = await find_feeds(connection, path)
+        findings, notes = await find_feeds(connection, path, zone)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with output.open("w" if request.force else "x", encoding="utf-8") as file:
