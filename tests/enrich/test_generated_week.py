@@ -44,17 +44,19 @@ def hit_id(hit):
 
 
 def visitor_id(hit):
-    return f"{hit.visit.visitor.id_high}-{hit.visit.visitor.id_low}"
+    return f"{hit.visit.visitor.id_high}-{hit.visit.visitor.id_low}" if hit.is_traffic else None
 
 
 def session_id(hit):
-    return f"{visitor_id(hit)}-{hit.visit.number}-{hit.visit.start.timestamp():.0f}"
+    visitor = visitor_id(hit)
+    return visitor and f"{visitor}-{hit.visit.number}-{hit.visit.start.timestamp():.0f}"
 
 
 def by_day(hits, key):
     groups = defaultdict(list)
     for hit in hits:
-        groups[hit.day, key(hit)].append(hit)
+        if hit.is_traffic:
+            groups[hit.day, key(hit)].append(hit)
     return groups
 
 
@@ -76,6 +78,11 @@ SHOPPING |= {"cart_adds": 12, "cart_removes": 13, "cart_views": 14}
 
 def shopping(hit):
     events = () if hit.action.is_duplicate_purchase else hit.action.standard_events
+    action = hit.action
+    if action.lines and not (
+        action.standard_events or action.custom_events or action.repeated_events
+    ):
+        events = (SHOPPING["product_views"],)
     return (event in events for event in SHOPPING.values())
 
 
@@ -90,13 +97,13 @@ def test_the_week_has_the_hard_cases(counted):
 
 
 def test_events(week, counted):
-    events = (1, 2, 3, 5, 6, 101, 450)
+    events = (1, 2, 3, 4, 5, 6, 7, 101, 450)
     columns = ("hit_id", "session_id", "event_date", "event_hour", "hit_time", "page_name")
     metrics = ("page_views", "orders", "units", "revenue", *(f"cust_metric{n}" for n in events))
     assert table(week, "event", *columns, *metrics, *SHOPPING) == Counter(
         (
             *(hit_id(hit), session_id(hit), hit.day, hit.wall_clock.hour, hit.time, hit.page_name),
-            *(hit.page_name is not None, hit.is_order, hit.units, hit.revenue),
+            *(hit.is_page_view, hit.is_order, hit.units, hit.revenue),
             *map(hit.custom_events.get, events),
             *shopping(hit),
         )
@@ -111,13 +118,12 @@ def own_event(hit, line, number):
 
 def test_products(week, counted):
     columns = ("event_date", "hit_id", "product", "category", "units", "revenue", "cust_field7")
-    metrics = ("orders", *SHOPPING, "cust_metric5", "cust_metric6")
+    metrics = ("cust_metric5", "cust_metric6")
     assert table(week, "product", *columns, *metrics) == Counter(
         (
             *(hit.day, hit_id(hit), line.product.name, line.product.category or None),
             *((line.quantity, line.total) if hit.is_order else (0, 0)),
             None if hit.action.is_duplicate_purchase else line.colour,
-            *(hit.is_order, *shopping(hit)),
             *(own_event(hit, line, number) for number in (5, 6)),
         )
         for hit in counted
@@ -151,8 +157,12 @@ def test_visitors(week, counted):
 
 def test_every_table_reports_each_days_revenue(week, shop):
     expected = {day: totals.revenue for day, totals in shop.totals_by_day().items()}
+    of_visits = shop.totals_by(lambda hit: hit.is_traffic and hit.day)
+    of_visits = {day: of_visits[day].revenue for day in shop.dates}
+    assert of_visits != expected
     for process in ENRICH:
-        assert {day: t.revenue for day, t in week.figures[process].days.items()} == expected
+        found = {day: totals.revenue for day, totals in week.figures[process].days.items()}
+        assert found == (expected if process in ("event", "product") else of_visits)
     counts = week.figures["event"].counts
     assert counts.rows_in == len(shop.hits)
     assert sum(counts.filtered.values()) == sum(not hit.is_counted for hit in shop.hits)

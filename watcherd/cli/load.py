@@ -14,6 +14,7 @@ from watcherd.errors import WatcherdError
 from watcherd.feeds.wording import counted
 
 commands = typer.Typer()
+_UNPROCESSED = "--use-unprocessed-columns"
 
 
 @commands.command()
@@ -26,15 +27,25 @@ def load(
         str | None, typer.Option(help="The suite's. Needed only if the feed lacks epoch columns.")
     ] = None,
     encoding: Annotated[str, typer.Option(help="Of the hits' values.")] = "utf-8",
-    accept: Annotated[
-        bool, typer.Option("--accept", help="Let a resend lose over half of its rows.")
+    accept: Annotated[bool, typer.Option("--accept", help="Load a resend that is held.")] = False,
+    keep_late_hits: Annotated[
+        bool, typer.Option("--keep-late-hits", help="Keep the late hits that a resend lacks.")
+    ] = False,
+    unprocessed: Annotated[
+        bool,
+        typer.Option(
+            _UNPROCESSED, help="Read product_list if there is no post_product_list, and so on."
+        ),
     ] = False,
 ) -> None:
     """Build the tables from deliveries on this machine. It needs no config."""
     from watcherd.notify.built_notice import remarks_on
+    from watcherd.notify.column_notices import gap_remarks
     from watcherd.operations import load as operation
 
-    options = operation.LoadOptions(store, prefix, suite, timezone, encoding, accept)
+    options = operation.LoadOptions(
+        store, prefix, suite, timezone, encoding, accept, keep_late_hits, unprocessed
+    )
     with progress_bar() as show:
         loaded = run_until_stopped(operation.load(path, options, show))
     figures = [step.figures for step in loaded.result.steps]
@@ -42,7 +53,8 @@ def load(
     tables = [one for one in figures if isinstance(one, EnrichFigures)]
     _print_summary(outcomes, tables, prefix.lower())
     fresh = [one for one in outcomes if one.status == "loaded"]
-    for remark in remarks_on(fresh, tables, encoding):
+    gaps = {day: one.gaps.get(day, ()) for one in tables if one.gaps for day in one.days}
+    for remark in [*remarks_on(fresh, tables, encoding), *gap_remarks(gaps, _UNPROCESSED)]:
         console.print(plain(remark))
     faults = [f"{one.path}: {one.cause}" for one in loaded.problems]
     if faults := faults + _faults(outcomes, loaded.result):
@@ -84,9 +96,9 @@ def _faults(outcomes: list[DeliveryOutcome], result: Result) -> list[str]:
     faults = [f"The {step.name} step failed: {step.error}" for step in result.steps if step.error]
     for one in outcomes:
         if one.status == "shrunk":
+            keep = " To keep those hits, pass --keep-late-hits too." if one.late_hits else ""
             faults.append(
-                f"{one.period} was held: it has {one.raw_rows:,} rows, and would replace"
-                f" {one.previous_rows:,}. If that is right, pass --accept."
+                f"{one.period} was held: {one.cause} If that is right, pass --accept.{keep}"
             )
         elif one.status not in ("loaded", "unchanged"):
             faults.append(f"{one.period} was set aside: {one.cause}")

@@ -34,7 +34,9 @@ class LoadOptions:
     suite: str | None = None
     timezone: str | None = None
     encoding: str = "utf-8"
-    accept: bool = False  # resends may lose over half their rows
+    accept: bool = False  # resends load, whatever they lose
+    keep_late_hits: bool = False
+    use_unprocessed_columns: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ async def load(
             done = len(result.steps) - 1 + result.steps[-1].progress
             on_progress(result.steps[-1].name, done / len(steps))
 
+    periods = frozenset(one.period.key for one in feed.deliveries)
+    days = sorted({one.period.day for one in feed.deliveries})
     with scratch_folder() as folder:
         submit = Submit(folder, uuid4().hex)
         spec = Spec(
@@ -68,7 +72,10 @@ async def load(
             result=app.store / submit.result_path(app),
             submit=submit.token,
             deliveries=tuple(feed.deliveries),
-            accepted=frozenset(one.period.key for one in feed.deliveries if options.accept),
+            # So that the option also reaches the days that were loaded without it.
+            dates=tuple(days) if options.use_unprocessed_columns else (),
+            accepted=periods if options.accept else frozenset(),
+            keeps_late_hits=periods if options.keep_late_hits else frozenset(),
         )
         try:
             async with open_store(config, "store") as store:
@@ -122,15 +129,15 @@ def _implied_config(feed: FeedAtPath, options: LoadOptions) -> Config:
         "timezone": options.timezone or "UTC",
         "encoding": options.encoding,
     }
+    app = {"watcher": "feed", "store": "store", "prefix": options.prefix}
+    event = {"use_unprocessed_columns": options.use_unprocessed_columns}
     try:
         return Config.model_validate(
             {
                 "connections": {"disk": {"type": "local", "root": "/"}},
                 "stores": {"store": {"location": options.store}},
                 "watchers": {"feed": watcher},
-                "apps": {
-                    options.prefix: {"watcher": "feed", "store": "store", "prefix": options.prefix}
-                },
+                "apps": {options.prefix: {**app, "event": event}},
             }
         )
     except ValidationError as error:
