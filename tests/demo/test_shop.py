@@ -233,7 +233,7 @@ def test_the_columns_can_change_at_noon(tmp_path):
     eleven, noon = Period(SHOP.first_day, 11), Period(SHOP.first_day, 12)
     written = replace(SHOP, later_columns=(noon, fewer)).write(tmp_path, [eleven, noon])
     for period, columns in ((eleven, SHOP.columns), (noon, fewer)):
-        expected = [{name: row[name] for name in columns} for row in SHOP.rows(period)]
+        expected = [{name: row.get(name, "") for name in columns} for row in SHOP.rows(period)]
         assert read_rows({period: written[period]}, columns) == [
             row | {"period": period} for row in expected
         ]
