@@ -14,7 +14,7 @@ from watcherd.demo.packing import encode_rows, write_delivery
 from watcherd.demo.shop import Shop
 from watcherd.feeds.period import Period
 
-SHOP = Shop(date(2025, 6, 2), days=5, hits_per_day=1200, late_share=0.02)
+SHOP = Shop(date(2025, 6, 2), days=5, hits_per_day=1200, late_share=0.05)
 MISSING, REJECTED, NARROW, REPEATED, SOUND = SHOP.dates
 GAP = Period(MISSING, 14)
 METRICS = ("visitors", "visits", "orders", "units", "revenue")
@@ -187,6 +187,7 @@ def test_uploads_that_adobe_leaves_out(with_adobe, app):
 def test_late_hits(with_adobe, app):
     late = {h for p in SHOP.periods for h in SHOP.hits_in(p) if h.wall_clock.hour != p.hour}
     expected = {m: -n for m, n in lost(app, SOUND, lambda hit: hit not in late).items()}
+    assert expected
     assert with_adobe(app, SOUND, counts=lambda hit: hit not in late) == {"late_hits": expected}
 
 

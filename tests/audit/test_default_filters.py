@@ -122,11 +122,12 @@ def test_the_cause_is_measured_and_its_setting_makes_the_day_pass(site, audit, c
         difference = total(metric, granularity, **in_table) - total(metric, granularity, **books)
         assert sum(amounts.get(metric, 0) for amounts in found.values()) == difference
 
-    [day] = site.json("audit", "web", "--date", DAY)
-    texts = {cause["text"] for one in day["report"]["comparisons"] for cause in one["causes"]}
-    for text in texts:
-        *settings, command = re.findall("`(.*?)`", text)
-        assert YAML(typ="safe").load("\n".join(settings)) == advice
+    [remedy] = re.findall("To match Adobe.*", site.do("audit", "web", "--date", DAY))
+    assert all(
+        row["explanation"].endswith(remedy) for row in site.json("query", "from aa_tb_audit")
+    )
+    *settings, command = re.findall("`(.*?)`", remedy)
+    assert YAML(typ="safe").load("\n".join(settings)) == advice
     site.app["event"] |= advice
     site.do(*command.split()[1:], "--yes")
     assert site.once()

@@ -1,6 +1,7 @@
 """What the audit is given, Adobe's figures among it, and what it finds."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -76,6 +77,11 @@ class Cause(Message):
     amount: Decimal  # its share of the difference
     text: str  # holds no hit data
     is_measured: bool = True  # if not, the text says how the amount was derived
+    remedy: str = ""  # what would end it, and the day's other causes that have a remedy
+
+
+def remedies_of(causes: Iterable[Cause]) -> list[str]:
+    return list(dict.fromkeys(cause.remedy for cause in causes if cause.remedy))
 
 
 class Comparison(Message):
@@ -115,6 +121,10 @@ class DayAudit(Message):
     @property
     def is_hourly(self) -> bool:
         return any(one.hour is not None for one in self.comparisons)
+
+    @property
+    def remedies(self) -> list[str]:
+        return remedies_of(cause for one in self.differences for cause in one.causes)
 
     def series(self) -> dict[str, list[Comparison]]:
         """By metric, in time order."""

@@ -30,7 +30,7 @@ def verdict_text(report: DayAudit) -> str:
 
 
 def findings(report: DayAudit) -> list[str]:
-    return [*report.failures, *map(_cause_text, report.causes()), *report.notes]
+    return [*report.failures, *map(_cause_text, report.causes()), *report.remedies, *report.notes]
 
 
 def hour_blocks(report: DayAudit) -> list[Block]:

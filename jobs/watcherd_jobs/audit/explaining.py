@@ -92,14 +92,14 @@ class Case:
         return self._with_settings({None: self._account_of_day(counts)})
 
     def _with_settings(self, accounts: Mapping[int | None, Account]) -> Causes:
-        """Ends each default filter's cause with the settings that would put all of them right."""
+        """Gives each default filter's cause the settings that would put all of them right."""
         switched = reduce(or_, (account.switched for account in accounts.values()))
 
         def advised(cause: Cause) -> Cause:
             if cause.kind not in wording.FILTER_CAUSES:
                 return cause
-            advice = wording.matching_settings(switched, self._evidence)
-            return cause.model_copy(update={"text": f"{cause.text} {advice}"})
+            remedy = wording.matching_settings(switched, self._evidence)
+            return cause.model_copy(update={"remedy": remedy})
 
         return {
             hour: {metric: tuple(map(advised, own)) for metric, own in account.causes.items()}

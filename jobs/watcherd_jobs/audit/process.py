@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from watcherd.contract.audit import AdobeDay, AuditFigures, AuditSpec, Comparison, DayAudit
+from watcherd.contract.audit import (
+    AdobeDay,
+    AuditFigures,
+    AuditSpec,
+    Comparison,
+    DayAudit,
+    remedies_of,
+)
 from watcherd.contract.spec import Spec
 from watcherd_jobs.audit.comparing import audit_day
 from watcherd_jobs.audit.events import EventDay, event_days
@@ -92,7 +99,8 @@ def _save(lake: Lake, app: str, audit: AuditSpec, days: Sequence[DayAudit]) -> N
 
 
 def _row(day: DayAudit, one: Comparison) -> dict[str, Any]:
-    explanation = " ".join(f"[{cause.amount:+}] {cause.text}" for cause in one.causes)
+    shares = (f"[{cause.amount:+}] {cause.text}" for cause in one.causes)
+    explanation = " ".join([*shares, *remedies_of(one.causes)])
     unexplained = sum((c.amount for c in one.causes if c.kind == "unexplained"), Decimal(0))
     share = one.difference / one.adobe if one.adobe and one.difference is not None else None
     if one.status == "not_audited":

@@ -17,7 +17,11 @@ REJECTED_ROWS = (
 # The cause, its heading, and the hits that the filter removes.
 _DEFAULT_FILTERS: dict[Group, tuple[CauseKind, str, str]] = {
     Group.EXCLUDED_HITS: ("excluded_hits", "Excluded hits", "the hits that exclude_hit marks"),
-    Group.BACKGROUND_HITS: ("background_hits", "Background hits", "hits from apps not in use"),
+    Group.BACKGROUND_HITS: (
+        "background_hits",
+        "Background hits",
+        "hits from apps in the background",
+    ),
     Group.DATA_SOURCE_HITS: ("data_source_hits", "Uploads", "rows from Data Sources"),
     Group.TRANSACTION_ID_HITS: ("data_source_hits", "Uploads", "rows sent by transaction id"),
     Group.VIDEO_HEARTBEATS: ("video_heartbeats", "Video heartbeats", "players' keep-alive hits"),
@@ -68,7 +72,7 @@ def matching_settings(groups: int, evidence: Evidence) -> str:
             chosen = (name for name in names if (name in off) != (name in UPLOAD_FILTERS))
             settings.append(f"`{setting}: [{', '.join(chosen)}]`")
     return (
-        f"To match Adobe, set {listed(settings)} under apps.{evidence.app}.event, and run"
+        f"To match Adobe, set {' and '.join(settings)} under apps.{evidence.app}.event. Then run"
         f" `watcherctl deploy {evidence.app} --rebuild`."
     )
 
