@@ -114,6 +114,7 @@ def _accounting(days: Sequence[BuiltDay]) -> Table:
         ("Rows delivered", sum(one.raw_rows for one in deliveries) + rejects + erased),
         ("Rejected", -rejects),
         *([("Erased", -erased)] if erased else []),
+        *([("Kept late hits", kept)] if (kept := sum(one.kept for one in deliveries)) else []),
         *((f"Filtered: {reason}", -rows) for reason, rows in filtered.most_common()),
         *([("Added by joins", multiplied)] if multiplied else []),
         ("Events", sum(one.rows_out for one in counts)),

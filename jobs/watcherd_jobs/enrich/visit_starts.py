@@ -80,13 +80,16 @@ class VisitStarts:
         on_days = self._records(self._stored.periods_with_hits_on(days))
         return [record for record in on_days if hours_of(record) & hours]
 
-    def _has_start(self, record: Record) -> bool:
-        return VISIT_START in self._stored.columns(record)
+    def _has_start(self, record: Record) -> set[bool]:
+        """Gives both answers where a delivery's own hits and its kept late ones differ."""
+        headers = [self._stored.columns(record), *([record.kept_columns] if record.kept else [])]
+        return {VISIT_START in columns for columns in headers}
 
     def _search(self, records: Collection[Record]) -> None:
-        lacking = [r for r in records if r.period not in self._searched and not self._has_start(r)]
-        self._searched.update(record.period for record in lacking)
-        lent_hours = _around(list(filter(self._has_start, self._near(lacking))))
+        new = [record for record in records if record.period not in self._searched]
+        self._searched.update(record.period for record in new)
+        lacking = [record for record in new if False in self._has_start(record)]
+        lent_hours = _around([r for r in self._near(lacking) if True in self._has_start(r)])
         borrowers = {r.period: r for r in lacking if hours_of(r) & lent_hours}
         if not borrowers:
             return
