@@ -101,7 +101,7 @@ def test_revenue_is_null_where_the_product_list_has_gone(tmp_path, caplog):
         assert rows == [("9-1", 1, None), ("9-2", 1, 10)]
     [lost] = [gap for gap in figures.newest_gaps if gap.is_lost]
     assert (lost.columns, lost.periods) == (("post_product_list",), ("2026-03-02T12",))
-    assert "No post_product_list: units and revenue are null" in caplog.text
+    assert "The feed lacks post_product_list: units and revenue are null" in caplog.text
 
     figures = feed.deliver({"2026-03-02T12": [blind | {"post_product_list": ";mug;1;5"}]})["event"]
     assert figures.days[DAY].revenue == 15

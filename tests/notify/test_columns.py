@@ -42,8 +42,8 @@ def test_check_lists_the_columns_to_add_before_any_load_and_after_the_files_have
     assert checked(site) == (
         "warning",
         [
-            "No exclude_hit: hits that Adobe excludes are counted.",
-            "No va_closer_id: marketing_channel_id is null.",
+            "The feed lacks exclude_hit: hits that Adobe excludes are counted.",
+            "The feed lacks va_closer_id: marketing_channel_id is null.",
             "Add exclude_hit and va_closer_id to the feed in Adobe (docs/ordering-a-feed.md).",
         ],
     )
@@ -54,7 +54,9 @@ def test_check_lists_the_columns_to_add_before_any_load_and_after_the_files_have
     assert site.once()
     shutil.rmtree(site.feed)
     site.feed.mkdir()
-    assert checked(site)[1][0] == "No exclude_hit: hits that Adobe excludes are counted."
+    assert (
+        checked(site)[1][0] == "The feed lacks exclude_hit: hits that Adobe excludes are counted."
+    )
 
 
 def test_a_lost_column_is_an_incident_until_it_is_back(site, mailbox, channel):
@@ -66,7 +68,7 @@ def test_a_lost_column_is_an_incident_until_it_is_back(site, mailbox, channel):
     key = "columns/web/post_product_list"
     assert hook.events == [("columns.trigger", key), ("columns.resolve", key)]
     assert len(mailbox.saying("the feed has lost post_product_list")) == 1
-    assert len(mailbox.saying("No duplicate_events")) == 4
+    assert len(mailbox.saying("The feed lacks duplicate_events")) == 4
 
 
 def test_a_day_of_which_some_hours_lack_a_column_claims_no_whole_figure(site, mailbox):
@@ -74,7 +76,9 @@ def test_a_day_of_which_some_hours_lack_a_column_claims_no_whole_figure(site, ma
         deliver(site, Period(DAY, hour), ["post_product_list", "visit_num"] * (12 <= hour < 18))
     assert site.once()
     [text] = mailbox.saying("2026-03-02 is built")
-    assert "No post_product_list in 2026-03-02 12:00 to 17:00: units and revenue" in text
+    assert (
+        "The feed lacks post_product_list in 2026-03-02 12:00 to 17:00: units and revenue" in text
+    )
     words = " ".join(text.split())
     assert "Visits n/a Visitors 24 Orders 24 Units n/a Revenue n/a" in words
 

@@ -250,10 +250,10 @@ def advice(gaps: Sequence[Gap], setting: str = UNPROCESSED_SETTING) -> str:
 
 
 def described(gap: Gap, where: str = "") -> str:
-    """Puts a gap in one sentence. `where` says which deliveries have it, such as ` at 14:00`."""
+    """Puts a gap in one sentence. `where` says which deliveries have it, as in ` on DATE`."""
     if gap.cause == "emptied":
         return f"`privacy.drop` empties {gap.name}{where}: {gap.cost}."
-    return f"No {gap.name}{where}: {gap.cost}."
+    return f"The feed lacks {gap.name}{where}: {gap.cost}."
 
 
 def _and(names: Sequence[str]) -> str:

@@ -22,8 +22,9 @@ def gap_remarks(
     for day, gaps in sorted(by_day.items()):
         for gap in gaps:
             places[replace(gap, periods=())][day] = gap.periods
-    remarks = [described(gap, _where(own, len(by_day))) for gap, own in places.items()]
-    return list(filter(None, [*remarks, advice(list(places), setting)]))
+    worst_first = sorted(places, key=lambda gap: not gap.nulls)
+    remarks = [described(gap, _where(places[gap], len(by_day))) for gap in worst_first]
+    return list(filter(None, [*remarks, advice(worst_first, setting)]))
 
 
 def _where(periods_by_day: dict[date, tuple[str, ...]], days: int) -> str:
@@ -45,10 +46,11 @@ def columns_seen(news: Bulletin, app: str, newest_gaps: Sequence[Gap]) -> None:
     lost = {key: gap for key, gap in absent.items() if gap.is_lost}
     open_keys = news.open_keys(prefix)
     if gaps := list(lost.values()):
-        where = f" in {Period.from_key(gaps[0].periods[0])}"
+        where = f" in its newest delivery, {Period.from_key(gaps[0].periods[0])}"
         texts = [
             *(described(gap, where) for gap in gaps),
-            f"{advice(gaps)} Then have Adobe reprocess the periods that came without.",
+            advice(gaps),
+            "Once the feed is mended, have Adobe reprocess the periods that came in between.",
         ]
         notice = Notice(
             event="columns",

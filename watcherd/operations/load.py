@@ -1,8 +1,10 @@
 """Building tables from files on this machine, with no config and no state."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from pydantic import ValidationError
@@ -11,6 +13,7 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
+from watcherd.contract.builds import is_outdated
 from watcherd.contract.inventory import Owner
 from watcherd.contract.result import Result
 from watcherd.contract.spec import AppSpec, Spec
@@ -63,20 +66,45 @@ async def load(
 
     periods = frozenset(one.period.key for one in feed.deliveries)
     days = sorted({one.period.day for one in feed.deliveries})
+    result = await _submit(
+        config,
+        app,
+        report,
+        steps,
+        deliveries=tuple(feed.deliveries),
+        accepted=periods if options.accept else frozenset(),
+        keeps_late_hits=periods if options.keep_late_hits else frozenset(),
+        # So that the option also reaches the days that were loaded without it.
+        dates=tuple(days) if options.use_unprocessed_columns else (),
+    )
+    if dates := _outdated(result, days):
+        rebuilt = await _submit(config, app, report, app.builders, dates=dates, is_upgrade=True)
+        failed = tuple(step for step in rebuilt.steps if step.status == "failed")
+        result = result.model_copy(update={"steps": (*result.steps, *failed)})
+    return Loaded(result, found.problems)
+
+
+def _outdated(result: Result, days: Collection[date]) -> tuple[date, ...]:
+    """Picks the days that an earlier release has loaded, and built under older rules."""
+    stored = result.inventory.days if result.inventory else {}
+    return tuple(
+        day
+        for day in sorted(stored.keys() & days)
+        if is_outdated(stored[day].recipes) and not stored[day].lacks_source
+    )
+
+
+async def _submit(
+    config: Config,
+    app: AppSpec,
+    report: Callable[[Result], Awaitable[None]],
+    steps: tuple[str, ...],
+    **work: Any,
+) -> Result:
     with scratch_folder() as folder:
         submit = Submit(folder, uuid4().hex)
-        spec = Spec(
-            run_id=0,
-            app=app,
-            steps=steps,
-            result=app.store / submit.result_path(app),
-            submit=submit.token,
-            deliveries=tuple(feed.deliveries),
-            # So that the option also reaches the days that were loaded without it.
-            dates=tuple(days) if options.use_unprocessed_columns else (),
-            accepted=periods if options.accept else frozenset(),
-            keeps_late_hits=periods if options.keep_late_hits else frozenset(),
-        )
+        place = app.store / submit.result_path(app)
+        spec = Spec(run_id=0, app=app, steps=steps, result=place, submit=submit.token, **work)
         try:
             async with open_store(config, "store") as store:
                 await _take_tables(config, app, store, submit.token)
@@ -86,7 +114,7 @@ async def load(
             ending = await wind_up(config, submit, Ending(spec=spec))
     if not (ending.result and ending.result.finished):
         raise WatcherdError(f"Spark ended without a result. Its last words:\n{ending.log_end}")
-    return Loaded(ending.result, found.problems)
+    return ending.result
 
 
 async def _take_tables(config: Config, app: AppSpec, store: Storage, submit: str) -> None:
