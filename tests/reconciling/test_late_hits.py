@@ -161,3 +161,10 @@ def test_the_api_keeps_them_too(shop):
     assert asyncio.run(accept()) < 300
     assert shop.once()
     assert (revenue(shop), account(shop)) == (40, (4, 0, 1))
+
+
+@pytest.mark.parametrize("resend", [{"own": 0}, {"without": ("post_product_list",)}])
+def test_kept_hits_keep_the_columns_that_the_resend_lacks(shop, mailbox, resend):
+    keep(shop, ORDER, **resend)
+    assert (revenue(shop), account(shop)[2]) == (40, 1)
+    assert mailbox.saying("Kept late hits")

@@ -10,7 +10,7 @@ from watcherd.notify.notice import Block, Chart, Series, Table
 _CAUSE_NAMES = {
     "missing_hour": "an hour not delivered",
     "user_filter": "a user filter",
-    "data_source_hits": "data-source hits",
+    "data_source_hits": "uploaded rows",
     "time_zone_shift": "a time-zone shift",
     "currency_factor": "a currency factor",
     "missing_column": "a missing column",
@@ -30,7 +30,7 @@ def verdict_text(report: DayAudit) -> str:
 
 
 def findings(report: DayAudit) -> list[str]:
-    return [*report.failures, *map(_cause_text, report.causes()), *report.notes]
+    return [*report.failures, *map(_cause_text, report.causes()), *report.remedies, *report.notes]
 
 
 def hour_blocks(report: DayAudit) -> list[Block]:

@@ -37,7 +37,9 @@ class LoadOptions:
     suite: str | None = None
     timezone: str | None = None
     encoding: str = "utf-8"
-    accept: bool = False  # resends may lose over half their rows
+    accept: bool = False  # resends load, whatever they lose
+    keep_late_hits: bool = False
+    use_unprocessed_columns: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,20 @@ async def load(
             done = len(result.steps) - 1 + result.steps[-1].progress
             on_progress(result.steps[-1].name, done / len(steps))
 
-    deliveries = tuple(feed.deliveries)
-    accepted = frozenset(one.period.key for one in deliveries if options.accept)
-    result = await _submit(config, app, report, steps, deliveries=deliveries, accepted=accepted)
-    if dates := _outdated(result, {one.period.day for one in deliveries}):
+    periods = frozenset(one.period.key for one in feed.deliveries)
+    days = sorted({one.period.day for one in feed.deliveries})
+    result = await _submit(
+        config,
+        app,
+        report,
+        steps,
+        deliveries=tuple(feed.deliveries),
+        accepted=periods if options.accept else frozenset(),
+        keeps_late_hits=periods if options.keep_late_hits else frozenset(),
+        # So that the option also reaches the days that were loaded without it.
+        dates=tuple(days) if options.use_unprocessed_columns else (),
+    )
+    if dates := _outdated(result, days):
         rebuilt = await _submit(config, app, report, app.builders, dates=dates, is_upgrade=True)
         failed = tuple(step for step in rebuilt.steps if step.status == "failed")
         result = result.model_copy(update={"steps": (*result.steps, *failed)})
@@ -145,15 +157,15 @@ def _implied_config(feed: FeedAtPath, options: LoadOptions) -> Config:
         "timezone": options.timezone or "UTC",
         "encoding": options.encoding,
     }
+    app = {"watcher": "feed", "store": "store", "prefix": options.prefix}
+    event = {"use_unprocessed_columns": options.use_unprocessed_columns}
     try:
         return Config.model_validate(
             {
                 "connections": {"disk": {"type": "local", "root": "/"}},
                 "stores": {"store": {"location": options.store}},
                 "watchers": {"feed": watcher},
-                "apps": {
-                    options.prefix: {"watcher": "feed", "store": "store", "prefix": options.prefix}
-                },
+                "apps": {options.prefix: {**app, "event": event}},
             }
         )
     except ValidationError as error:
