@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.enriching import Built, hit
 from watcherd.contract.default_filters import DEFAULT_FILTERS
-from watcherd_jobs.enrich.builtin.event_columns import unavailable_metrics
+from watcherd.feeds.needs import Usage, unknown_metrics
 
 BASKET = ";mug^, tall;3;12.00,;pen;1;2.50"
 
@@ -286,7 +286,7 @@ def test_an_unprocessed_column_does_not_stand_in_for_its_post_twin():
     assert built["cust_field1"] == [None]
     assert built.products("product", "revenue") == [("mug, tall", None), ("pen", None)]
     lacking = dict.fromkeys(["events", "orders", "units", "revenue"], "post_event_list")
-    assert unavailable_metrics(row) == lacking
+    assert unknown_metrics(Usage().gaps(row)) == lacking
 
 
 def test_dates_follow_the_wall_clock():

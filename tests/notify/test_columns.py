@@ -102,6 +102,12 @@ def test_unprocessed_twins_are_named_with_the_setting_that_reads_them(site, mail
     assert site.value("select sum(revenue) from aa_tb_product") == 7
 
 
+def test_init_names_the_columns_to_add(site, tmp_path):
+    deliver(site, Period(DAY), ["exclude_hit"])
+    said = site.do("init", str(site.feed), "--output", str(tmp_path / "new.yaml"))
+    assert "Columns to add in Adobe: exclude_hit." in said
+
+
 def test_load_names_its_own_option_which_builds_the_stored_days_again(site, tmp_path):
     deliver(site, Period(DAY), ORDER, **TWINS)
     store = ("--store", str(tmp_path / "store"))

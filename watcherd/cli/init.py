@@ -58,6 +58,8 @@ def init(
             )
         if finding.gaps:
             lines.append(f"  {describe_gaps(finding)}")
+        if names := ", ".join(finding.absent_columns):
+            lines.append(f"  Columns to add in Adobe: {names}. `check` says what each costs.")
         if timezone is None:
             lines.append(f"  Time zone: {describe_zone(finding)} Confirm it before the first run.")
     option = f"--config {shlex.quote(str(target))}"

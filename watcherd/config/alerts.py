@@ -16,6 +16,7 @@ Event = Literal[
     "volume",
     "step",
     "delivery",
+    "columns",
     "store",
     "deploy",
     "audit",

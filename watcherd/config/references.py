@@ -55,6 +55,9 @@ def _names_in_apps(config: Config) -> Iterator[Fault]:
                 if getattr(settings, setting) and process != "event":
                     key = ("apps", name, process, setting)
                     yield key, "Adobe's filters apply to hits. Move this under `event`."
+            if settings.use_unprocessed_columns and process != "event":
+                key = ("apps", name, process, "use_unprocessed_columns")
+                yield key, "It holds for all the tables. Move this under `event`."
 
 
 def _colliding_tables(config: Config) -> Iterator[Fault]:

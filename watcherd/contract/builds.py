@@ -59,7 +59,9 @@ def settings_digest(
     if isinstance(process, ConnectorSpec):
         own = process.model_dump(exclude_defaults=True)
     else:
-        own = process.model_dump(include={"joins", "filters"}, exclude_defaults=True)
+        own = process.model_dump(
+            include={"joins", "filters", "use_unprocessed_columns"}, exclude_defaults=True
+        )
         own["mapping"] = [(one.name, one.function) for one in process.mapping if one.function]
         own["default_filters_off"] = process.default_filters_off - UPLOAD_FILTERS.keys()
     text = json.dumps([own, week_start, timezone], sort_keys=True, default=sorted)

@@ -12,7 +12,7 @@ from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.result import EnrichFigures, Figures, LoaderFigures, Result, StepResult
 from watcherd.contract.spec import Spec, upstream_of
 from watcherd.feeds.period import Period
-from watcherd.notify import run_notices
+from watcherd.notify import column_notices, run_notices
 from watcherd.notify.bulletin import Bulletin, bulletin
 from watcherd.runs import catching_up, lifecycle, loads, rebuilding, repairs
 from watcherd.runs.audit.verdicts import record_audit, with_failed_columns
@@ -160,6 +160,8 @@ def _record_success(
         if run.trigger == "upgrade":
             rebuilding.withdraw_verdicts(session, config, run.lane, step.name, figures)
         loads.record_table(session, run, step.name, figures)
+        if run.app and figures.newest_gaps is not None:
+            column_notices.columns_seen(news, run.app, figures.newest_gaps)
     elif isinstance(figures, PrivacyFigures):
         record_erased(session, run, figures)
         if ending.spec:

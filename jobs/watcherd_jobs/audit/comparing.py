@@ -66,18 +66,18 @@ def _compare_one(
     comparisons = []
     for metric, threshold in audit.thresholds.items():
         theirs = None if metric in adobe.failed else reported.get(metric, Decimal(0))
-        is_known = metric not in lacking or counts.has_values(metric)
+        has_some = metric not in lacking or counts.has_values(metric)
         difference = None if theirs is None else to_the_cent(feed[metric] - theirs)
         status: Status = "not_audited"
         if theirs is not None and difference is not None:
-            is_tolerated = is_known and not is_one_sided and threshold.allows(difference, theirs)
+            is_tolerated = has_some and not is_one_sided and threshold.allows(difference, theirs)
             status = "passed" if is_tolerated or not difference else "differs"
         comparisons.append(
             Comparison(
                 hour=hour,
                 metric=metric,
                 adobe=None if theirs is None else _plain(theirs),
-                feed=_plain(feed[metric]) if is_known else None,
+                feed=_plain(feed[metric]) if metric not in lacking else None,
                 difference=difference,
                 threshold=str(threshold),
                 status=status,

@@ -25,7 +25,7 @@ from watcherd_jobs.connector.validation import reasons_to_reject
 from watcherd_jobs.connector.variables import Variables, column_for
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
 from watcherd_jobs.enrich.output import Sums, Written
-from watcherd_jobs.enrich.sources import EventFile, Reader
+from watcherd_jobs.enrich.sources import EventFile, Reader, readable_columns
 from watcherd_jobs.enrich.zipping import Mapped, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import DataFile
@@ -116,7 +116,7 @@ class XdmPart:
 
     def _fields(self, wanted: Collection[str] | None) -> tuple[Fields, Variables]:
         """Standard and passed-through fields: those within `wanted`, or all."""
-        spec, feed = self.spec, self.source.raw_files[0].columns
+        spec, feed = self.spec, readable_columns(self.reader.app, self.source.raw_files[0].columns)
         passed = {t: how for t, how in self.passed.items() if wanted is None or t in wanted}
         groups = [group for group in standard_groups(spec) if group.is_in(feed, spec)]
         if wanted is not None:

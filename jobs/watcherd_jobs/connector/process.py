@@ -23,7 +23,13 @@ from watcherd_jobs.connector.validation import refuse_unusable_limits
 from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
 from watcherd_jobs.enrich.output import WHOLE_TABLE, Written, makes_way, unbalanced
 from watcherd_jobs.enrich.scopes import scope_of
-from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, event_table
+from watcherd_jobs.enrich.sources import (
+    EventFile,
+    Reader,
+    event_files,
+    event_table,
+    readable_columns,
+)
 from watcherd_jobs.enrich.zipping import build
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
@@ -80,7 +86,7 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     if not (feed := lineage.stored.feed_columns):  # only empty deliveries so far
         return EnrichFigures(table=app.table(XDM))
     refuse_unusable_limits(connector.leaves)
-    layout = Layout(connector, feed)
+    layout = Layout(connector, readable_columns(app, feed))
     sources = sources_of(lineage, work.files_in(events))
     written, columns, calculated = _build(spark, Reader(lake, app), layout, sources, progress)
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.result import DayTotals, EnrichFigures, RowCounts
 from watcherd.contract.spec import AppSpec, Spec
-from watcherd_jobs.enrich.catalog import COLUMNS
+from watcherd_jobs.enrich.catalog import COLUMNS, labels_of
 from watcherd_jobs.enrich.extent import drops_other_dates, sample_details
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
@@ -149,8 +149,7 @@ class Output:
         return pa.schema(types | {column.name: column.type for column in mapped})
 
     def _info(self, schema: pa.Schema) -> TableInfo:
-        spec, names = self.spec, set(schema.names)
-        labels = {c.name: c.label for c in COLUMNS[self.process] if c.label and c.name in names}
+        spec = self.spec
         details = {f"function.{m.name}": m.function for m in spec.mapping if m.function}
         return TableInfo(
             app=self.app.name,
@@ -158,7 +157,7 @@ class Output:
             process=self.process,
             view=spec.view,
             display_name=spec.display_name,
-            labels=labels | {entry.name: entry.label for entry in spec.mapping if entry.label},
+            labels=labels_of(self.process, spec, set(schema.names)),
             details=details
             | sample_details(self.app)
             | ({"alias": spec.alias} if spec.alias else {}),

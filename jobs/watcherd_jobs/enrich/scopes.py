@@ -9,7 +9,7 @@ import pyarrow as pa
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.enrich.builtin.columns import schema_of
 from watcherd_jobs.enrich.catalog import COLUMNS
-from watcherd_jobs.enrich.sources import RAW_ROW
+from watcherd_jobs.enrich.sources import RAW_ROW, readable_columns
 from watcherd_jobs.expressions import Scope
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import EVENT_DATE
@@ -55,10 +55,11 @@ def scope_of(
     """`unloaded` and `event_columns` stand in for what tb_raw and tb_event have now."""
     stored, columns = Stored(lake, app.prefix), schema_of(COLUMNS.get(process, ()))
     lookups = dict.fromkeys(unloaded.lookups, _MOST_FIELDS) if unloaded else _other_lookups(stored)
+    feed = unloaded.columns if unloaded else stored.feed_columns
     return Scope(
         process=process,
         columns=columns,
-        feed=unloaded.columns if unloaded else stored.feed_columns,
+        feed=[*feed, *sorted(readable_columns(app, feed).difference(feed))],
         hit_columns=pa.schema([]) if process == "event" else _hit_columns(lake, app, event_columns),
         lookups=lookups | _LOOKUPS,
         week_start=app.week_start,

@@ -67,6 +67,7 @@ class Reader:
         """What expressions name of each row of the file: its own columns, and the feed's."""
         events = self.lake.read(source.file, inputs.event_schema)
         columns = {hit_name(name): whole(events[name]) for name in inputs.hit_columns}
+        columns |= inputs.event_ids(partial(self.lookup, source.record), source.file.rows)
         if not feed_columns(inputs):
             return columns
         return columns | feed_inputs(self.event_hits(source, feed_columns(inputs)), inputs)
@@ -133,7 +134,9 @@ def feed_columns(inputs: Inputs) -> set[str]:
 
 
 def feed_inputs(hits: Hits, inputs: Inputs) -> dict[str, pa.Array]:
-    return {feed_name(column): hits.text(column) for column in inputs.feed} | {
+    columns = inputs.event_ids(hits.origin.lookup, hits.count)
+    columns |= {feed_name(column): hits.text(column) for column in inputs.feed}
+    return columns | {
         lookup.name: hits.look_up(lookup.table, hits.text(lookup.column), lookup.field)
         for lookup in inputs.lookups
     }

@@ -13,6 +13,7 @@ from watcherd.feeds.catalogue import NamedFile
 from watcherd.feeds.completeness import can_be_silent
 from watcherd.feeds.delivery import ListedFile
 from watcherd.feeds.names import LOOKUP_NAMES, base_name, folder_of
+from watcherd.feeds.needs import Usage
 from watcherd.feeds.period import Frequency, Period
 from watcherd.feeds.wording import counted, listed
 from watcherd.operations.init.zone import ZoneGuess, guess_zone
@@ -39,6 +40,7 @@ class Finding:
     start_date: date | None  # set where the backlog is large
     zone: ZoneGuess | None
     gaps: tuple[Period, ...]  # periods with no file, which may be ones with no hits
+    absent_columns: tuple[str, ...]  # that the default filters and metrics need
 
 
 async def find_feeds(
@@ -105,7 +107,9 @@ async def _examine(
     week_start = days[-1] - _WEEK + timedelta(days=1)
     is_large = len(days) > LARGE_BACKLOG_DAYS or size > LARGE_BACKLOG_BYTES
     last_week = [named.name for named in feed.files if named.name.period.day >= week_start]
-    guess = guess_zone(await _sample(connection, feed, lookups))
+    hits = await _sample(connection, feed, lookups)
+    guess = guess_zone(hits)
+    lacking = [gap for gap in Usage().gaps(hits[-1]) if gap.changes_figures] if hits else []
     return Finding(
         suite=feed.suite,
         frequency=feed.frequency,
@@ -118,6 +122,7 @@ async def _examine(
         last_day=days[-1],
         start_date=week_start if is_large and days[0] < week_start else None,
         zone=guess,
+        absent_columns=tuple(column for gap in lacking for column in gap.columns),
         gaps=_gaps(feed, ZoneInfo(timezone or (guess.zone if guess else "UTC"))),
     )
 

@@ -88,6 +88,14 @@ def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
     )
 
 
+def _unknown(name: str) -> Column[pa.Table]:
+    def fill(hits: pa.Table) -> pa.Array:
+        return whole(hits[name]).is_null()
+
+    return Column(f"unknown_{name}", pa.bool_(), "the hit has no value", fill, (name,))
+
+
+_SUMS = {"page_views": COUNT, "orders": COUNT, "units": AMOUNT, "revenue": AMOUNT}
 # What measures can name beside the columns of tb_event, from which these are worked out.
 HIT_VALUES: dict[str, Column[pa.Table]] = {
     value.name: value
@@ -95,6 +103,7 @@ HIT_VALUES: dict[str, Column[pa.Table]] = {
         Column("channel", TEXT, "the marketing channel", _channel, ("marketing_channel_id",)),
         *_landing_values("referrer"),
         *_landing_values("referrer_type"),
+        *map(_unknown, _SUMS),
     )
 }
 
@@ -111,6 +120,17 @@ def _measured(
         (measure.name,),
         merge=merge,
     )
+
+
+def _sum(name: str, kind: pa.DataType) -> RollUpColumn:
+    total, is_partial = f"sum {name}", f"max unknown_{name}"
+
+    def fill(groups: Groups) -> pa.Array:
+        # Hits that lack the column may have had the only sale. Any other sum stays, so that the
+        # tables still add up alike.
+        return without(groups[total], pc.and_(groups[is_partial], pc.equal(groups[total], 0)))
+
+    return RollUpColumn(name, kind, f"sum({name})", fill, (total, is_partial), merge="sum")
 
 
 def _own(name: str, kind: pa.DataType, description: str, source: str, merge: Merge) -> RollUpColumn:
@@ -165,11 +185,10 @@ def _calendar(groups: Groups) -> tuple[pa.Array, Weekday]:
 
 
 def _activity(of_session: bool) -> list[RollUpColumn]:
-    sums = {"page_views": COUNT, "orders": COUNT, "units": AMOUNT, "revenue": AMOUNT}
     firsts = ("campaign", "browser", "operating_system", "device_type", "geo_country")
     return [
         _own("hits", COUNT, "the number of hits that day", HITS, "sum"),
-        *(_measured(name, kind, "sum") for name, kind in sums.items()),
+        *(_sum(name, kind) for name, kind in _SUMS.items()),
         _measured("entry_page", TEXT, "first", "page_name"),
         _measured("exit_page", TEXT, "last", "page_name"),
         _landing("referrer", of_session),
