@@ -59,6 +59,9 @@ class Work:
         is_stale = day in self.stale_dates and period in self.stale_periods
         return self.is_whole_table or day in self.dates or is_stale
 
+    def holds(self, file: DataFile) -> bool:
+        return self.covers(date_of(file), file.partition[PERIOD])
+
     def periods(self, lineage: Lineage, table: str) -> Periods:
         every = lineage.all_periods(table, self.dates | self.stale_dates)
         return {day: {one for one in own if self.covers(day, one)} for day, own in every.items()}
@@ -66,7 +69,7 @@ class Work:
     def files_in(self, table: Table | None) -> list[DataFile]:
         days = [day.isoformat() for day in self.dates | self.stale_dates]
         files = table.files(event_date=days) if table else []
-        return [file for file in files if self.covers(date_of(file), file.partition[PERIOD])]
+        return [file for file in files if self.holds(file)]
 
     def partitions(self, table: Table | None, new: Iterable[DataFile]) -> Sequence[Partition]:
         if self.is_whole_table:
@@ -110,14 +113,18 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
 
     commit_rejects(lake, app, files[app.table(REJECTS)], work.covers)
     for name in reversed(tables):
-        built = lineage.records_after_build(app.table(name), work.periods(lineage, app.table(name)))
+        # Retention may have dropped a date from just one of the tables.
+        own = _work(lineage, spec, [app.table(name)]) if spec.is_upgrade else work
+        new = [file for file in files[app.table(name)] if own.holds(file)]
+        lake.discard(file for file in files[app.table(name)] if not own.holds(file))
+        built = lineage.records_after_build(app.table(name), own.periods(lineage, app.table(name)))
         lake.replace(
             app.table(name),
             schema=schemas[name],
             info=info_for(name, app),
             partition_by=[EVENT_DATE, PERIOD],
-            partitions=work.partitions(tables[name], files[app.table(name)]),
-            files=files[app.table(name)],
+            partitions=own.partitions(tables[name], new),
+            files=new,
             built=lineage.records_after_replace(app.table(name), built)
             if work.is_whole_table
             else built,
@@ -131,6 +138,8 @@ def sources_of(lineage: Lineage, files: Sequence[DataFile]) -> list[EventFile]:
 
 
 def _work(lineage: Lineage, spec: Spec, tables: Sequence[str]) -> Work:
+    if spec.is_upgrade:
+        return Work(frozenset(day for name in tables for day in lineage.outdated(name, spec.dates)))
     replaces = drops_other_dates(spec)
     asked = {day for name in tables for day in asked_dates(spec, lineage.table(name))}
     due = [] if replaces else [one for name in tables for one in lineage.due(name).items()]

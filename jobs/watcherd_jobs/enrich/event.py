@@ -19,7 +19,7 @@ from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS,
 from watcherd_jobs.enrich.builtin.hits import CONVERSION_SOURCES, VISIT_START, Hits
 from watcherd_jobs.enrich.builtin.values import numbers, split_by
 from watcherd_jobs.enrich.duplicates import Duplicates, find_duplicates, is_lost
-from watcherd_jobs.enrich.extent import Extent, asked_dates
+from watcherd_jobs.enrich.extent import OTHER_DATES, Extent, asked_dates
 from watcherd_jobs.enrich.gaps import Gaps
 from watcherd_jobs.enrich.output import (
     METRICS,
@@ -127,7 +127,7 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
         check_app(spark, lake, app)
     plan = plan_of(lake, app, "event")
 
-    extent = Extent.of(spec)
+    extent = Extent.of(spec, lineage)
     if extent.dates is None:
         asked = lineage.all_periods(name, asked_dates(spec, before))
         changed = set().union(*lineage.stale(name).values(), *asked.values())
@@ -135,7 +135,7 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
         changed = set(stored.periods_with_hits_on(extent.dates))
     starts = VisitStarts(spark, reader, stored)
     starts.find_near(changed)
-    dependencies = (*lineage.winners.items(), *starts.lenders.items())
+    dependencies = (*lineage.dependencies.items(), *starts.lenders.items())
     duplicates = Duplicates(changed | {p for p, others in dependencies if others & changed})
     if DUPLICATE_HITS not in output.spec.default_filters_off:
         duplicates = find_duplicates(spark, reader, stored, changed, duplicates.periods)
@@ -150,13 +150,17 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> En
     written, mapped = build(spark, parts, plan, progress)
     output.check(written)
     counts = _counts_by_period(stored, output, periods, files, written)
+    if spec.is_upgrade and before:
+        counts = {p: _with_other_dates(own, before, p, extent) for p, own in counts.items()}
 
     is_whole = output.replaces_table(spec, mapped)
     partitions, old_files = _replaced(before, periods, extent, is_whole)
     dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
     kept_files = _kept_files(spark, lake, before, dates, old_files)
     depends_on = {p: duplicates.winners[p] | starts.lenders[p] for p in periods}
-    built = lineage.records_after_build(name, _rebuilt_pieces(lineage, extent, periods), depends_on)
+    built = lineage.records_after_build(
+        name, _rebuilt_pieces(lineage, extent, periods), depends_on, is_upgrade=spec.is_upgrade
+    )
     output.commit(
         written,
         mapped,
@@ -223,6 +227,14 @@ def _counts_by_period(
             figures = f"{read} read of the {record.rows} of delivery {record.period}"
             raise unbalanced(output.spec.table, figures)
     return counts
+
+
+def _with_other_dates(counts: RowCounts, table: Table, period: str, extent: Extent) -> RowCounts:
+    """Counts as written the delivery's hits that the table has on the dates left alone."""
+    others = (f for f in table.files(period=[period]) if date_of(f) not in (extent.dates or ()))
+    kept = min(sum(file.rows for file in others), counts.filtered.get(OTHER_DATES, 0))
+    filtered = Counter(counts.filtered) - Counter({OTHER_DATES: kept})
+    return counts.model_copy(update={"rows_out": counts.rows_out + kept, "filtered": filtered})
 
 
 def _kept_files(

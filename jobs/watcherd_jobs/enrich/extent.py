@@ -12,6 +12,7 @@ from watcherd.contract.spec import AppSpec, Spec
 from watcherd_jobs.enrich.builtin.hits import TIME_COLUMNS, VISIT_COLUMNS, Hits
 from watcherd_jobs.enrich.builtin.values import TEXT, Numbers, buckets_of, numbers
 from watcherd_jobs.lake import Table
+from watcherd_jobs.lineage import Lineage
 
 OTHER_DATES = "other_dates"
 NOT_SAMPLED = "not_sampled"
@@ -45,8 +46,10 @@ class Extent:
     sample: float | None = None
 
     @classmethod
-    def of(cls, spec: Spec) -> Self:
-        is_bounded = spec.app.development or drops_other_dates(spec) or spec.is_upgrade
+    def of(cls, spec: Spec, lineage: Lineage) -> Self:
+        if spec.is_upgrade:  # a delivery's late hits may be on a date that must stay as it is
+            return cls(frozenset(lineage.outdated(lineage.event_table, spec.dates)))
+        is_bounded = spec.app.development or drops_other_dates(spec)
         return cls(frozenset(spec.dates), sample_of(spec.app)) if is_bounded else cls()
 
     @property

@@ -49,19 +49,24 @@ def roll_up(
     keeps_others = not drops_other_dates(spec)
     if plan and keeps_others:
         # Filters judge whole visits, and the user's columns may hide the flags of cut ones.
-        dates |= planner.neighbours(dates)
+        dates |= _allowed(planner.neighbours(dates), lineage, spec, name)
     dates = lineage.without_frozen(name, dates, replaces=not keeps_others)
     written, mapped = _build(
         spark, planner, dates, plan, checks_neighbours=keeps_others and not plan
     )
     progress(0.8)
-    outdated = {day for part in written for day in part.outdated}
+    outdated = _allowed({day for part in written for day in part.outdated}, lineage, spec, name)
     if outdated := lineage.without_frozen(name, outdated, replaces=False):
         written += _build(spark, planner, outdated, plan, checks_neighbours=False)[0]
         dates |= outdated
     output.check(written)
     output.commit_dates(spec, lineage, written, mapped, dates)
     return output.figures(written, dates)
+
+
+def _allowed(neighbours: set[date], lineage: Lineage, spec: Spec, name: str) -> set[date]:
+    """Keeps an upgrade from applying an edit to the dates beside those that it rebuilds."""
+    return lineage.unedited(name, neighbours) if spec.is_upgrade else neighbours
 
 
 def _build(

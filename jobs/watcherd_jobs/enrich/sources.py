@@ -166,6 +166,8 @@ def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
     """Gives the dates that are asked for or due, of a table that is built from tb_event."""
     if drops_other_dates(spec):
         return set(spec.dates)
+    if spec.is_upgrade:
+        return lineage.outdated(name, spec.dates)
     return asked_dates(spec, lineage.table(name)) | lineage.due(name).keys()
 
 

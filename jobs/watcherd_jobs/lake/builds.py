@@ -29,7 +29,7 @@ class Piece(NamedTuple):
 
     source: str  # its load id in tb_raw, or its build in tb_event
     build: str  # `RULES.SETTINGS.ID`. An upgrade's rebuild keeps the id.
-    beaten_by: tuple[str, ...] = ()  # the periods that carry some of its hits too, and win
+    depends_on: tuple[str, ...] = ()  # periods that win its duplicates, or give its visits' starts
 
 
 def id_of(build: str) -> str:

@@ -157,24 +157,24 @@ class Lineage:
     # What cannot be built again.
 
     @cached_property
-    def winners(self) -> dict[str, set[str]]:
-        """Gives, by period, those that took duplicate hits from it when its events were built."""
-        winners: dict[str, set[str]] = defaultdict(set)
+    def dependencies(self) -> dict[str, set[str]]:
+        """Gives, by period, the others that shaped its events, as by winning its duplicates."""
+        dependencies: dict[str, set[str]] = defaultdict(set)
         for built in self.builds(self.event_table).values():
             for period, piece in built.pieces.items():
-                if piece.beaten_by:
-                    winners[period].update(piece.beaten_by)
-        return dict(winners)
+                if piece.depends_on:
+                    dependencies[period].update(piece.depends_on)
+        return dict(dependencies)
 
     @cached_property
     def frozen_periods(self) -> set[str]:
         """Finds the periods whose events must stay, for lack of raw rows to build them from.
 
-        So must those of a period that lost hits to such a one, or the hits would count twice.
+        So must those of a period that depends on such a one, or its duplicates would come back.
         """
         events = self.table(self.event_table)
         gone = set(events.partition_values(PERIOD) if events else ()) - self.stored.index.keys()
-        return gone | {period for period, winners in self.winners.items() if winners & gone}
+        return gone | {period for period, others in self.dependencies.items() if others & gone}
 
     def is_frozen(self, name: str, day: date) -> bool:
         """Says whether a rebuild of that date from tb_event would lose rows, or give a part."""
@@ -217,7 +217,7 @@ class Lineage:
         self,
         name: str,
         periods: Periods,
-        winners: Mapping[str, Collection[str]] | None = None,
+        dependencies: Mapping[str, Collection[str]] | None = None,
         *,
         is_upgrade: bool = False,
     ) -> Builds:
@@ -236,8 +236,8 @@ class Lineage:
                 if period in own:
                     old = before.get(period) if is_upgrade else None
                     build_id = id_of(old.build) if old and old.source == source else new_id
-                    beaten_by = tuple(sorted((winners or {}).get(period, ())))
-                    pieces[period] = Piece(source, f"{recipe}.{build_id}", beaten_by)
+                    depends_on = tuple(sorted((dependencies or {}).get(period, ())))
+                    pieces[period] = Piece(source, f"{recipe}.{build_id}", depends_on)
             builds[day] = Built(pieces=pieces, at=now)
         return builds
 

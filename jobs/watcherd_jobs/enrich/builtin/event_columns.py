@@ -1,6 +1,6 @@
 """The default columns of tb_event."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,11 +9,9 @@ from watcherd_jobs.enrich.builtin.columns import CUSTOM_COLUMNS, DATE, Column, c
 from watcherd_jobs.enrich.builtin.event_ids import EVARS, EVENTS, PROPS, SHOPPING_EVENTS
 from watcherd_jobs.enrich.builtin.hits import (
     CONVERSION_COLUMNS,
-    CONVERSION_SOURCES,
     HIT_ID_COLUMNS,
     TIME_COLUMNS,
     VISIT_COLUMNS,
-    VISITOR_COLUMNS,
     Hits,
     as_time,
 )
@@ -35,28 +33,6 @@ DUPLICATE_EVENTS = "duplicate_events"
 _PAGE_COLUMNS = ("post_pagename", "post_page_url")
 _VISIT_START = "visit_start_time_gmt"
 _PURCHASE_COLUMNS = ("post_event_list", "post_product_list")
-
-
-def unavailable_metrics(columns: Collection[str], mapped: Collection[str] = ()) -> dict[str, str]:
-    """Each metric that a delivery with these columns cannot give, and a column that it lacks.
-
-    A list that is among the `mapped` columns of tb_event stands in for the feed's.
-    """
-    columns = {*columns, *(source for name, source in CONVERSION_SOURCES.items() if name in mapped)}
-    visit = (*VISITOR_COLUMNS, "visit_num")
-    has_own_id = {"hitid_high", "hitid_low"}.issubset(columns)
-    needs = {
-        "page_views": () if _PAGE_COLUMNS[1] in columns else _PAGE_COLUMNS[:1],
-        "visitors": VISITOR_COLUMNS,
-        "visits": visit,
-        "hit_id": () if has_own_id else (*visit, "visit_page_num"),
-        "events": _PURCHASE_COLUMNS[:1],
-        "orders": _PURCHASE_COLUMNS[:1],
-        "units": _PURCHASE_COLUMNS,
-        "revenue": _PURCHASE_COLUMNS,
-    }
-    lacking = {metric: [c for c in needed if c not in columns] for metric, needed in needs.items()}
-    return {metric: absent[0] for metric, absent in lacking.items() if absent}
 
 
 def _copy(name: str, source: str, label: str | None = None) -> Column[Hits]:
