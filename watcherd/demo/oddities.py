@@ -18,7 +18,7 @@ _VOUCHER = Action("voucher", "/voucher", channel=AFFILIATE)
 
 def with_oddities(chance: Random, actions: Sequence[Action]) -> list[Action]:
     if actions[0].is_upload:
-        calls = {hits.CALLS: Decimal(chance.randint(1, 9))}
+        calls: dict[int, Decimal | None] = {hits.CALLS: Decimal(chance.randint(1, 9))}
         upload = Action("call centre", "/calls", custom_events=calls, is_upload=True)
         return [upload] if chance.random() < 0.4 else list(actions)
     if len(actions) == 1 and actions[0] is HOME:  # nobody may be there at all
