@@ -125,3 +125,17 @@ def test_another_suite_and_a_doubled_day_are_refused(spark, app, feed):
         "2026-03-02 both by the hour" in daily.attempt([send(feed, None, hits(1))])["loader"].error
     )
     assert statuses(load(daily, send(feed, None, hits(1), DAY_BEFORE))) == ["loaded"]
+
+
+def test_late_hits_hold_a_resend_that_lacks_them_and_can_be_kept(app, feed):
+    load(app, send(feed, 9, hits(1, "old") + hits(2, "late", 23, DAY_BEFORE)))
+    resend = send(feed, 9, hits(2, "new"))
+    (held,) = load(app, resend)
+    assert held.status == "shrunk" and held.cause.endswith("2026-03-01 would lose 2 hits.")
+
+    (kept,) = load(app, resend, accepted={held.period}, keeps_late_hits={held.period})
+    assert (kept.status, kept.raw_rows, kept.kept) == ("loaded", 2, 2)
+    assert pages(app) == ["new0", "new1", "late0", "late1"]
+    assert load(app, resend) == (
+        kept.model_copy(update={"status": "unchanged", "previous_rows": None}),
+    )
