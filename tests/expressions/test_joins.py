@@ -25,6 +25,13 @@ def test_keys_are_text_and_empty_ones_never_match(spark, tmp_path):
     assert joined(spark, tmp_path)["segment"] == ["Gold", "Café", N, N, N]
 
 
+def test_a_classification_export_joins_with_no_format(spark, tmp_path):
+    preamble = "## SC\tSiteCatalyst SAINT Import File\tv:2.1\n## SC\tA note\n## SC\tD:1\tA:0:0\n"
+    (tmp_path / "campaigns.tab").write_text(f"{preamble}Key\tSegment\nX\tGold\n")
+    outcome = joined(spark, tmp_path, dataset="campaigns.tab", right="lower(Key)")
+    assert outcome["segment"] == [N, N, "Gold", N, N]
+
+
 def test_an_inner_join_counts_the_rows_that_it_drops(spark, tmp_path):
     outcome = joined(spark, tmp_path, type="inner")
     assert (outcome["_id"], outcome.tally.filtered) == ([0, 1], {"join crm": 3})

@@ -30,6 +30,7 @@ def restore(site, archive):
     change_state(site, dump.replace(PLACEHOLDER, site.folder.as_uri().removeprefix("file://")))
     saved = YAML(typ="safe").load(site.config_file)
     site.settings |= {section: saved[section] for section in ("watchers", "apps")}
+    site.app = site.settings["apps"]["web"]
 
 
 def change_state(site, script):
@@ -65,6 +66,9 @@ def test_it_opens_and_takes_the_next_delivery(warm_site, archive):
     assert site.run_statuses() == ["succeeded"]
     site.do("wait", "web", "--date", "2026-03-03", "--timeout", "0")
 
+    # The archive's books leave uploads out, so this takes the changelog's step.
+    site.app["event"]["default_filters_on"] = ["data_source_hits", "transaction_id_hits"]
+    site.do("deploy", "web", "--yes")
     shutil.copytree(site.folder / "next", site.feed, dirs_exist_ok=True)
     site.do("resume", "shop", "--yes")
     assert site.once()
@@ -74,6 +78,7 @@ def test_it_opens_and_takes_the_next_delivery(warm_site, archive):
     assert site.value(tidy) is True
     [load] = [run for run in site.json("runs") if run["id"] > 1 and run["periods"]]
     assert load["periods"] == ["2026-03-04"]
+    assert site.json("status")["rebuilds"] == []
 
 
 def test_a_newer_state_is_refused_and_left_alone(site):

@@ -17,6 +17,7 @@ from deltalake import DeltaTable
 from tests.crashes.stand_in import StandIn
 from tests.formats.make import SHOP
 from tests.formats.test_stored import change_state, restore
+from tests.support import oracle
 from tests.support.in_process import in_process
 from tests.support.privacy import files_holding
 from watcherd.contract.access import Credentials
@@ -67,6 +68,7 @@ def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasur
     before = data_files(old)
     with in_process(spark):
         old.do("resume", "shop", "--yes")
+        old.do("rebuild", "web", "--pause")
         assert old.once()
         assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
         assert (data_files(old), old.run_statuses()[0]) == (before, "succeeded")
@@ -88,6 +90,29 @@ def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasur
         assert set(rows(old, "aa_tb_visitor", "visitor_id")) == set(visitors)
         assert not files_holding(old.folder / "lake", her.split("-"))
         assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
+
+
+def test_one_run_without_its_source_corrects_orders_by_product_and_list_values(old, spark):
+    hits = oracle.read_feed(old.feed)
+    by_product = oracle.by_line(hits, "product")
+    orders = {name: own["orders"] for name, own in by_product.items() if "orders" in own}
+    values = Counter(value for hit in hits if hit.is_counted for value in hit.list_values)
+
+    def stored():
+        lines = zip(
+            *(rows(old, "aa_tb_product", name) for name in ("product", "orders")), strict=True
+        )
+        lists = filter(None, rows(old, "aa_tb_event", "list_var1"))
+        return Counter(name for name, count in lines if count), Counter(itertools.chain(*lists))
+
+    before = stored()
+    assert (before[0] != orders, before[1] != values) == (True, True)
+    shutil.rmtree(old.feed)
+    with in_process(spark):
+        assert old.once()  # its watcher is paused
+        assert stored() == (orders, values)
+        assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
+    assert len(rows(old, "aa_tb_xdm", "event_date")) == sum(hit.is_counted for hit in hits)
 
 
 def resend_without_last(site, count):

@@ -41,7 +41,10 @@ PlaceOfFile = Callable[[str, str], Place]
 Format = Literal["table", "csv", "parquet"]
 
 _JOIN_OPERATORS = (*COMPARISONS, *NEGATIONS)
-_FORMATS: dict[str, Format] = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".parquet": "parquet"}
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv"),
+    ".parquet": "parquet",
+}
 
 
 def _label(text: str) -> str:
