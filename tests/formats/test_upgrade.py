@@ -82,11 +82,11 @@ def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasur
         assert {one.format_version for one in map(lineage(old).table, TABLES)} == {2}
         assert len(rows(old, "aa_tb_xdm", "event_date")) == len(rows(old, "aa_tb_event", "period"))
 
-        visitors = Counter(rows(old, "aa_tb_event", "visitor_id"))
+        visitors = Counter(filter(None, rows(old, "aa_tb_event", "visitor_id")))
         [(her, _)] = visitors.most_common(1)
         old.do("erase", her, "--yes")
         del visitors[her]
-        assert Counter(rows(old, "aa_tb_event", "visitor_id")) == visitors
+        assert Counter(filter(None, rows(old, "aa_tb_event", "visitor_id"))) == visitors
         assert set(rows(old, "aa_tb_visitor", "visitor_id")) == set(visitors)
         assert not files_holding(old.folder / "lake", her.split("-"))
         assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)

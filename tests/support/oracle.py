@@ -82,7 +82,7 @@ class Row:
         self.is_hidden = columns["duplicate_purchase"] == "1"
         self.is_counted = (
             columns["exclude_hit"] == "0"
-            and columns["post_customer_perspective"] == "0"
+            and (columns.get("post_customer_perspective") or columns["customer_perspective"]) == "0"
             and columns["post_page_event"] not in ("53", "63")
         )
         has_page = self["post_pagename"] or self["post_page_url"]
@@ -93,7 +93,7 @@ class Row:
             self.visit = *self.visitor, self["visit_num"], self["visit_start_time_gmt"]
 
     def __getitem__(self, column):
-        return value_of(self.columns[column])
+        return value_of(self.columns.get(column, ""))
 
     def channel(self, column):
         return None if self[column] == "0" else self[column]
