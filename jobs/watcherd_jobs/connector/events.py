@@ -23,6 +23,7 @@ from watcherd_jobs.connector.shapes import (
 from watcherd_jobs.connector.standard import standard_groups
 from watcherd_jobs.connector.validation import reasons_to_reject
 from watcherd_jobs.connector.variables import Variables, column_for
+from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR, VISITOR_COLUMNS
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
 from watcherd_jobs.enrich.output import Sums, Written
 from watcherd_jobs.enrich.sources import EventFile, Reader, readable_columns
@@ -125,9 +126,14 @@ class XdmPart:
         has_ids = wanted is None or "_id" in wanted
         columns = {column for group in groups for column in group.columns(feed, spec)}
         columns |= {column_for(source, feed, spec) for source, _ in passed.values()}
-        columns |= {"duplicate_purchase", "hit_source", *(ID_COLUMNS if has_ids else ())}
+        columns |= {
+            "duplicate_purchase",
+            "hit_source",
+            *(ID_COLUMNS if has_ids else VISITOR_COLUMNS),
+        }
         hits = self.reader.event_hits(self.source, columns)
         variables, fields = Variables(hits, spec), self._own_columns()
+        fields |= with_values({UPLOADED_FOR: hits.uploaded_for})
         if has_ids:
             fields["_id"] = event_ids(self.reader, hits, self.twins)
         for group in groups:

@@ -14,6 +14,7 @@ from watcherd_jobs.connector import parsing
 from watcherd_jobs.connector.shapes import ARROW_TYPES, NUMBER, T, Types, leaves_of, type_at
 from watcherd_jobs.connector.standard import standard_groups
 from watcherd_jobs.connector.variables import column_for
+from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR
 from watcherd_jobs.enrich.builtin.values import COUNT, TEXT
 from watcherd_jobs.errors import JobError
 
@@ -28,7 +29,7 @@ PARSERS: dict[pa.DataType, parsing.Parse] = {
 @cache
 def standard_types() -> Types:
     leaves = xdm.standard_leaves() | xdm.OWN_COLUMNS
-    return {leaf: ARROW_TYPES[kind] for leaf, kind in leaves.items()}
+    return {leaf: ARROW_TYPES[kind] for leaf, kind in leaves.items()} | {UPLOADED_FOR: TEXT}
 
 
 @cache

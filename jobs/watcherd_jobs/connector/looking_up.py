@@ -13,6 +13,7 @@ from watcherd.contract.connector import Attribute, Identity, Profile
 from watcherd.contract.xdm import IDENTITY_MAP, standard_leaves
 from watcherd.feeds.wording import did_you_mean, listed
 from watcherd_jobs.connector.shapes import items_at
+from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR
 from watcherd_jobs.enrich.builtin.values import numbers, whole
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -22,7 +23,7 @@ Event = dict[str, Any]
 _PARALLEL_READS = 8
 # These describe one event, or are shown as identities.
 _NOT_ATTRIBUTES = {"_id", "timestamp", "receivedTimestamp", IDENTITY_MAP, "endUserIDs"}
-_NOT_ATTRIBUTES |= {"productListItems", "report_suite"}
+_NOT_ATTRIBUTES |= {"productListItems", "report_suite", UPLOADED_FOR}
 
 
 def events_in(rows: pa.Table) -> list[Event]:

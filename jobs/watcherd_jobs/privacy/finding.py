@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from watcherd.contract.privacy import VISITOR_ID, from_hexadecimal, with_twin
 from watcherd.contract.xdm import IDENTITY_MAP
 from watcherd_jobs.connector.parsing import matching, part
-from watcherd_jobs.connector.shapes import items_at
+from watcherd_jobs.connector.shapes import items_at, leaves_of
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.values import TEXT, numbers, whole
+from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR
+from watcherd_jobs.enrich.builtin.values import TEXT, numbers, whole, without
 from watcherd_jobs.enrich.sources import RAW_ROW
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE
+from watcherd_jobs.loader.stored import PERIOD
 from watcherd_jobs.privacy.erased import (
     Columns,
     Erased,
@@ -37,12 +39,18 @@ _KEYS = {"session": _SESSION_ID, "visitor": VISITOR_ID}  # the others' is the hi
 _VISITOR_OF_SESSION = r"^(?P<part>[0-9]+-[0-9]+)-"
 _NO_VISITOR = "0-0"
 _HIT_HALVES = ("hitid_high", "hitid_low")
+# An upload that names no visitor may lack a hit id too. Its products go by its delivery and row.
+_PLACE = "place"
+_PLACE_IN_PRODUCTS = ("hit_period", "hit_row")
+_EXPERIENCE = "_experience"
+_EVARS_AND_PROPS = f"{_EXPERIENCE}.analytics.customDimensions."
 _HEX_PAIR = "[0-9A-F]{16}-[0-9A-F]{16}"
 _HEX_PAIR_LENGTH = 33
 
 
-def key_of(kind: str) -> str:
-    return _KEYS.get(kind, _HIT_ID)
+def keys_of(kind: str) -> tuple[str, ...]:
+    """The leads that a table follows."""
+    return (_HIT_ID, _PLACE) if kind == "product" else (_KEYS.get(kind, _HIT_ID),)
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,12 @@ class Search:
     def _in_built(self, erased: Erased) -> Finding:
         names = {column: self._names_for(column) for column in erased.columns}
         keys = (_HIT_ID, _SESSION_ID, VISITOR_ID)
-        rows = self._read(*keys, EVENT_DATE, RAW_ROW, *set().union(*names.values()))
+        place = _PLACE_IN_PRODUCTS if self.kind == "product" else (PERIOD, RAW_ROW)
+        others = (UPLOADED_FOR, EVENT_DATE, RAW_ROW, *set().union(*names.values()))
+        rows = dict(self._read(*keys, *place, *others))
+        uploads = rows[UPLOADED_FOR]
+        rows[_HIT_ID] = without(rows[_HIT_ID], _names_a_visitor(uploads))
+        rows[_PLACE] = pc.if_else(pc.equal(uploads, _NO_VISITOR), joined(rows, place), None)
         listed = erased.among(VISITOR_ID, rows[VISITOR_ID])
         for column, own in names.items():
             for name in own & rows.keys():
@@ -98,18 +111,20 @@ class Search:
         is_plain = numbers(pc.equal(adobes, rows[VISITOR_ID]).fill_null(False))
         needs_lead = ~is_plain | is_in(adobes, [_NO_VISITOR])
         # A mapped id may be shared, so these rows put nobody on the list.
-        found = listed | erased.among(VISITOR_ID, adobes)
-        found |= needs_lead & is_in(rows[key_of(self.kind)], self.keys)
-        led_to = {key: rows[key] for key in keys} if self.kind == "event" else {}
+        found = listed | erased.among(VISITOR_ID, adobes) | erased.among(VISITOR_ID, uploads)
+        for key in keys_of(self.kind):
+            found |= needs_lead & is_in(rows[key], self.keys)
+        led_to = {key: rows[key] for key in (*keys, _PLACE)} if self.kind == "event" else {}
         return Finding(
             np.flatnonzero(found),
-            visitors=ids_of(rows[VISITOR_ID], listed),
+            visitors=ids_of(rows[VISITOR_ID], listed) | ids_of(uploads, listed),
             leads=_leads(rows[EVENT_DATE], led_to, found & needs_lead),
             raw_rows=frozenset(map(int, rows[RAW_ROW].filter(listed).drop_null().to_pylist())),
         )
 
     def _in_xdm(self, erased: Erased) -> Finding:
-        rows = self.lake.read(self.file, ["_id", IDENTITY_MAP])
+        rows = self.lake.read(self.file, ["_id", IDENTITY_MAP, UPLOADED_FOR])
+        uploads = whole(rows[UPLOADED_FOR])
         identities, found = whole(rows[IDENTITY_MAP]), np.zeros(self.file.rows, bool)
         for namespace in identities.type.names if pa.types.is_struct(identities.type) else ():
             ids, owners = items_at(identities, f"{namespace}[].id")
@@ -117,10 +132,25 @@ class Search:
             for column in erased.columns:
                 listed = listed | erased.among(column, ids)
             found[owners[listed]] = True
+        if erased.columns and uploads.null_count < len(uploads):
+            found |= numbers(uploads.is_valid()) & self._with_listed_variable(erased)
+        visitors = ids_of(uploads, found)
+        found |= erased.among(VISITOR_ID, uploads)
         if self.keys:
             starts = pc.utf8_slice_codeunits(whole(rows["_id"]), 0, _HEX_PAIR_LENGTH)
-            found |= is_in(_in_decimal(starts), self.keys)
-        return Finding(np.flatnonzero(found))
+            found |= is_in(without(_in_decimal(starts), _names_a_visitor(uploads)), self.keys)
+        return Finding(np.flatnonzero(found), visitors=visitors)
+
+    def _with_listed_variable(self, erased: Erased) -> Mask:
+        """XDM events with a listed eVar or prop, which may alone say whose an upload is."""
+        branch = whole(self.lake.read(self.file, [_EXPERIENCE])[_EXPERIENCE])
+        found = np.zeros(self.file.rows, bool)
+        for leaf, kind in leaves_of([(_EXPERIENCE, branch.type)]).items():
+            for column in erased.columns if leaf.startswith(_EVARS_AND_PROPS) else ():
+                if kind == TEXT and leaf.rpartition(".")[2].lower() in with_twin(column):
+                    values, owners = items_at(branch, leaf.removeprefix(_EXPERIENCE))
+                    found[owners[erased.among(column, values)]] = True
+        return found
 
     def _names_for(self, column: str) -> set[str]:
         """tb_event has an eVar under another name, and may outlast tb_raw."""
@@ -136,6 +166,11 @@ class Search:
             for column in rows.schema
             if not pa.types.is_nested(column.type)
         }
+
+
+def _names_a_visitor(uploads: pa.Array) -> pa.Array:
+    """Such an upload is found by that id, and never by its hit id, which may be another's too."""
+    return pc.not_equal(uploads, _NO_VISITOR).fill_null(False)
 
 
 def _leads(dates: pa.Array, keys: Columns, chosen: Mask) -> frozenset[Lead]:

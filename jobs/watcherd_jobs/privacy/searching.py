@@ -10,7 +10,7 @@ from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, RAW
 from watcherd_jobs.privacy.erased import IN_REJECTS, Erased
-from watcherd_jobs.privacy.finding import Finding, Positions, Search, key_of
+from watcherd_jobs.privacy.finding import Finding, Positions, Search, keys_of
 from watcherd_jobs.privacy.holdings import Holding
 
 RunAll = Callable[[Erased, Sequence[Search]], Sequence[Finding]]
@@ -95,11 +95,12 @@ class _Leads:
             first = rows_before[period]
             rows_before[period] += file.rows
             pointed = (row - first for row in self._raw_rows.get((holding.name, period), ()))
+            day = file.partition.get(EVENT_DATE, "")
             yield Search(
                 holding.lake,
                 file,
                 kind,
-                frozenset(self._keys.get((file.partition.get(EVENT_DATE, ""), key_of(kind)), ())),
+                frozenset(one for key in keys_of(kind) for one in self._keys.get((day, key), ())),
                 frozenset(row for row in pointed if 0 <= row < file.rows),
             )
 

@@ -11,7 +11,9 @@ from watcherd_jobs.enrich.builtin.hits import (
     CONVERSION_COLUMNS,
     HIT_ID_COLUMNS,
     TIME_COLUMNS,
+    UPLOADED_FOR,
     VISIT_COLUMNS,
+    VISITOR_COLUMNS,
     Hits,
     as_time,
 )
@@ -173,6 +175,13 @@ _IDS_AND_TIMES: list[Column[Hits]] = [
         "the visitor, visit_num and visit_start_time_gmt",
         lambda hits: hits.session_id,
         VISIT_COLUMNS,
+    ),
+    Column(
+        UPLOADED_FOR,
+        TEXT,
+        "on an uploaded row, post_visid_high-post_visid_low; no metric counts it",
+        lambda hits: hits.uploaded_for,
+        (*VISITOR_COLUMNS, "hit_source"),
     ),
     _number("visit_number", "visit_num"),
     _number("visit_page_number", "visit_page_num"),

@@ -28,6 +28,7 @@ from watcherd_jobs.enrich.builtin.values import (
 from watcherd_jobs.loader.clock import read_date_time, wall_clock
 
 VISITOR_COLUMNS = ("post_visid_high", "post_visid_low")
+UPLOADED_FOR = "uploaded_for"  # in every table that has a row for an upload
 VISIT_START = "visit_start_time_gmt"
 VISIT_COLUMNS = (*VISITOR_COLUMNS, "visit_num", VISIT_START, "hit_source")
 HIT_ID_COLUMNS = ("hitid_high", "hitid_low", *VISIT_COLUMNS, "visit_page_num")
@@ -153,6 +154,14 @@ class Hits:
     def visitor_id(self) -> pa.Array:
         """The halves vary in length, so they need a separator. An upload makes no visitor."""
         return without(_joined(*map(self.text, VISITOR_COLUMNS)), self.is_upload)
+
+    @cached_property
+    def uploaded_for(self) -> pa.Array:
+        """The visitor that an upload names, so that an erasure finds it without tb_raw."""
+        if not self.is_upload.true_count:
+            return self._no_text
+        named = _joined(*(self.text(half).fill_null("0") for half in VISITOR_COLUMNS))
+        return without(named, pc.invert(self.is_upload))
 
     @cached_property
     def numbered_visit(self) -> pa.Array:

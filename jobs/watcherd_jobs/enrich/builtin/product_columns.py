@@ -11,6 +11,7 @@ from watcherd_jobs.enrich.builtin.columns import CUSTOM_COLUMNS, Column
 from watcherd_jobs.enrich.builtin.conversions import Conversions
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.event_ids import EVARS, EVENTS, SHOPPING_EVENTS
+from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR
 from watcherd_jobs.enrich.builtin.sharing import shares
 from watcherd_jobs.enrich.builtin.values import (
     AMOUNT,
@@ -142,7 +143,7 @@ def _product_event(number: int) -> Column[Products]:
 _FROM_HIT = (
     *("report_suite", "currency", "event_date", "week_start_date", "month_start_date"),
     *("day_of_week", "event_hour", "hit_time", "hit_id", "visitor_id", "session_id"),
-    *("page_name", "campaign", "purchase_id"),
+    *(UPLOADED_FOR, "page_name", "campaign", "purchase_id"),
 )
 
 PRODUCT_COLUMNS: tuple[Column[Products], ...] = (
