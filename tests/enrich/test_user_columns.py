@@ -34,6 +34,12 @@ def events(spark, tmp_path):
     return Feed(spark, tmp_path, steps=("event",))
 
 
+def test_a_mapping_that_is_named_like_a_newer_default_keeps_its_own_type(events):
+    events.configure(event={"mapping": mapping(first_touch_channel_id="cast(va_finder_id as int)")})
+    events.deliver({"2026-03-02T10": [hit(va_finder_id=4)]})
+    assert events.rows("event", "first_touch_channel_id") == [(4,)]
+
+
 def test_expressions_in_all_four_processes(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(rollup_planning, "HITS_PER_BUCKET", 3)
     feed = Feed(

@@ -81,6 +81,11 @@ def test_a_later_hit_never_stands_in_for_a_first_hit_that_is_filtered_out(feed, 
     assert feed.rows("visitor", "visitor_id", "referrer") == [("9-1", None), ("9-2", referrer)]
 
 
+def test_the_site_s_own_page_is_no_referrer_on_a_first_hit_either(feed):
+    deliver(feed, [hit(post_referrer=OWN_PAGE, ref_type=1, visit_referrer="")])
+    assert feed.rows("session", "referrer", "referrer_type") == [(None, INSIDE)]
+
+
 def test_a_visitor_s_referrer_is_that_of_her_first_visit_that_has_one(feed):
     hits = typed_and_searched(lacking=VISIT_LEVEL)
     deliver(feed, [h | {"post_visid_low": "1", "visit_num": h["post_visid_low"]} for h in hits])

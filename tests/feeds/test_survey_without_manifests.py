@@ -121,6 +121,9 @@ TEMPORARY = [
     f".{PART}.Xy12Ab",
     f".in.{PART}.",
     f"tmp_{PART}",
+    f".syncthing.{PART}.tmp",
+    f"~syncthing~{PART}.tmp",
+    f"02-{STEM}.tmp",
     f".azDownload-0f8fad5b-d9cb-469f-a165-70867728950e-{PART}",
 ]
 
@@ -144,7 +147,11 @@ async def test_a_last_part_under_any_temporary_name_is_waited_for(bucket, name, 
 
 
 @pytest.mark.parametrize(
-    "name", [f"{PART}.md5", f".{PART}.crc", f"{PART}.scanned", f"03-{STEM}.tsv.gz.bak"]
+    "name",
+    [
+        *(f"{PART}.md5", f".{PART}.crc", f"{PART}.scanned", f"03-{STEM}.tsv.gz.bak"),
+        *(f"{STEM}.txt.processed", f"{STEM}.zip.processed", f"01-{STEM}.tsv.xlsx"),
+    ],
 )
 async def test_a_file_that_stays_beside_the_parts_holds_nothing_up(bucket, name):
     bucket.put_all(files_of(HOUR, parts=2), but=[".txt"])
@@ -218,3 +225,11 @@ async def test_renamed_files_with_no_lookups_arrive(bucket):
         ["clickstream_20260301-13.csv"],
         (),
     )
+
+
+async def test_a_folder_with_a_temporary_name_holds_nothing_up(bucket):
+    for name, content in files_of(HOUR, parts=2).items():
+        bucket.put(f"tmp_2026-03-01/{name}", content)
+    feed = Polled(bucket)
+    await feed.poll(once=True)
+    assert feed.arrived == {HOUR}

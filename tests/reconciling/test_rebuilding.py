@@ -17,6 +17,7 @@ from watcherd.demo import shop as generator
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd.operations import runs
+from watcherd.runs.built_days import day_totals
 from watcherd_jobs import steps
 from watcherd_jobs.errors import JobError
 
@@ -74,6 +75,24 @@ def after_each_step(call):
 
     with mock.patch.object(steps, "_run_process", run):
         yield
+
+
+def break_at(step):
+    def call(name):
+        if name == step:
+            raise JobError("It is broken.")
+
+    return call
+
+
+def load_an_upload_then_turn_it_off(shop):
+    period = Period(shop.date(1))
+    hits = [hit(period, 1, hit_source="1"), hit(period, 2, hit_source="7")]
+    write_delivery(shop.feed, "shop", period, hits, columns=list(hits[0]))
+    assert shop.once()
+    assert sum(shop.column("tb_product", "revenue")) == 20
+    shop.app["event"] = {"default_filters_on": ["transaction_id_hits"]}
+    shop.do("deploy", "web", "--yes")
 
 
 def test_history_follows_behind_a_fresh_day_with_one_notice_and_no_job(shop, upgrade, mailbox):
@@ -162,18 +181,64 @@ def test_a_batch_that_fails_stops_it_until_it_is_resumed(shop, upgrade):
     shop.app["batch_days"] = 1
     shop.load(1, 2)
     upgrade()
-
-    def fail(name):
-        if name == "visitor":
-            raise JobError("It is broken.")
-
-    with after_each_step(fail):
+    with after_each_step(break_at("event")):
         assert not shop.once()
     assert shop.once()
     assert (batches(shop), "has stopped at run" in status(shop)) == ([[2]], True)
     shop.do("rebuild", "web", "--resume")
     assert shop.once()
     assert (batches(shop), shop.incidents()) == ([[2], [1]], [])
+
+
+def test_a_batch_that_dies_after_a_commit_still_gives_the_state_its_totals(shop, upgrade):
+    load_an_upload_then_turn_it_off(shop)
+    upgrade()
+    with after_each_step(break_at("event")):
+        assert not shop.once()
+    shop.do("rebuild", "web", "--resume")
+    assert shop.once()
+    with shop.workspace.state.reading() as session:
+        assert day_totals(session, "web", shop.date(1))["event"].revenue == 10
+
+
+def test_a_failed_batch_whose_dates_were_run_holds_up_no_later_rebuild(shop, upgrade):
+    shop.load(1)
+    upgrade()
+    with after_each_step(break_at("event")):
+        assert not shop.once()
+    assert shop.run(1).code == 0
+    upgrade()
+    assert shop.once()
+    assert (batches(shop), shop.json("status")["rebuilds"]) == ([[1], [1]], [])
+
+
+def test_it_says_when_dates_wait_for_a_repair(shop, upgrade):
+    shop.load(1, 2)
+    shop.do("pause", "shop")
+    DeltaTable(shop.lake / "aa_tb_product").delete(f"event_date = '{shop.date(1)}'")
+    upgrade()
+    assert shop.once()
+    assert "1 of 2 dates rebuilt. The rest wait" in status(shop)
+
+
+def test_a_day_with_no_event_whose_raw_rows_have_expired_stays_ready(shop, upgrade):
+    shop.app["retention"] = {"tb_raw": "2d"}
+    shop.send(2, count=0)
+    shop.load(1, 5)
+    shop.keep_up()
+    upgrade()
+    assert shop.once()
+    assert (batches(shop), shop.why_not(2)) == ([[5]], "")
+
+
+def test_a_late_hit_does_not_bring_back_the_events_that_tb_xdm_has_dropped(shop, upgrade):
+    shop.app |= {"retention": {"tb_xdm": "2d"}, "connector": {}}
+    shop.load(1, 5)
+    shop.keep_up()
+    shop.load(6, late_for=1)
+    upgrade()
+    assert shop.once()
+    assert (shop.counts(1, ["tb_xdm"]), shop.json("status")["rebuilds"]) == ({1}, [])
 
 
 def test_an_edit_that_was_not_backfilled_is_not_applied(sql_shop, upgrade):
@@ -219,13 +284,7 @@ def test_a_late_hits_date_that_must_stay_is_left_alone(shop, upgrade):
 
 
 def test_default_filters_on_holds_for_the_rebuild(shop, upgrade):
-    period = Period(shop.date(1))
-    hits = [hit(period, 1, hit_source="1"), hit(period, 2, hit_source="7")]
-    write_delivery(shop.feed, "shop", period, hits, columns=list(hits[0]))
-    assert shop.once()
-    assert sum(shop.column("tb_product", "revenue")) == 20
-    shop.app["event"] = {"default_filters_on": ["transaction_id_hits"]}
-    shop.do("deploy", "web", "--yes")
+    load_an_upload_then_turn_it_off(shop)
     upgrade()
     assert shop.once()
     assert sum(shop.column("tb_product", "revenue")) == 10

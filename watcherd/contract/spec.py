@@ -140,6 +140,7 @@ class Spec(Message):
     dates: tuple[date, ...] = ()
     every_stored_date: bool = False  # and those that a table has gained since it was queued
     is_upgrade: bool = False  # it builds only those of `dates` that are under older rules
+    uncounted_dates: tuple[date, ...] = ()  # and these, whose figures an earlier try may have lost
     mode: Mode = "replace_range"  # `drop_and_replace` leaves enrich tables with only `dates`
 
     @property

@@ -157,22 +157,25 @@ def uploads(view: PeriodFiles) -> list[str]:
         f"{base_name(finished_name(named.file.path))} is being uploaded,"
         f" as {base_name(named.file.path)}"
         for named in view.own
-        if named.name.is_uploading and not _has_finished(view, named.file)
+        if named.name.is_uploading and not _has_finished(view, named)
     ]
 
 
-def _has_finished(view: PeriodFiles, upload: ListedFile) -> bool:
-    """A broken upload can leave its `.part` behind, beside the file that replaced it.
+def _has_finished(view: PeriodFiles, upload: NamedFile) -> bool:
+    """Says whether a file with a temporary name is only left over beside the finished one.
 
-    A newer file with an unknown ending may be no upload at all, so it holds nothing up.
+    One with an unknown ending, such as `.processed`, may be no upload at all. So it holds up only
+    a delivery that it could add something to.
     """
-    bare = without_temporary_mark(upload.path)
-    is_surely_upload = bare != upload.path
-    paths = {bare, finished_name(upload.path)} - {upload.path}
-    return any(
-        whole.modified > upload.modified or not is_surely_upload
-        for whole in filter(None, map(view.files.get, paths))
-    )
+    path, name = upload.file.path, upload.name
+    others = view.finished(name.role)
+    paths = {without_temporary_mark(path), finished_name(path)} - {path}
+    finished = list(filter(None, map(view.files.get, paths)))
+    finished += [one.file for one in others if name.part and one.name.part == name.part]
+    if without_temporary_mark(path) != path:
+        return any(whole.modified > upload.file.modified for whole in finished)
+    is_other_shape = name.part is None and any(one.name.part for one in others)
+    return bool(finished) or is_other_shape
 
 
 def _gaps(data: list[NamedFile]) -> list[str]:

@@ -36,12 +36,12 @@ LOOKUP_NAMES = frozenset(
 # These always mean an upload: the endings of Adobe, WinSCP, Hadoop, rclone and others, and `tmp_`.
 _TEMPORARY = re.compile(
     r"(?:\.(?:part|filepart|_COPYING_|(?:[0-9a-f]+\.)?partial|te?mp|crdownload|uploading)|_\.gstmp)$"
-    r"|(?<![^/])[._~]?te?mp[._-](?=\d\d+-)",
+    r"|(?<![^/])[._~]?te?mp[._-](?=\d\d+-[^/]*$)",
     re.IGNORECASE,
 )
 # Any other text around a file's name, as in rsync's `.NAME.Xy12Ab` or ProFTPD's `.in.NAME.`.
 _WRAPPED = re.compile(
-    r"(?:\.in\.|\.azDownload-[0-9a-f-]{36}-|[.~]|_(?=\d\d+-))?"
+    r"(?:\.in\.|\.azDownload-[0-9a-f-]{36}-|[.~][a-z]+[.~](?=\d\d+-)|[.~]|_(?=\d\d+-))?"
     r"(?P<name>.+\.(?:tsv|csv|txt|fin|tgz|gz|zip))(?:[._~-].*)?",
     re.IGNORECASE,
 )
@@ -114,6 +114,8 @@ def finished_name(path: str) -> str:
     Uploaders differ, so any text around a data file's name is taken for a temporary name.
     """
     name = without_temporary_mark(base_name(path))
+    if name != base_name(path) and "." not in name and _PART.fullmatch(name):
+        name += ".tsv.gz"  # the temporary ending has taken the place of the part's own
     wrapped = None if _COMPANION.fullmatch(name) else _WRAPPED.fullmatch(name)
     return beside(path, wrapped["name"] if wrapped else name)
 

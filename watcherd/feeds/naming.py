@@ -38,6 +38,8 @@ class Naming:
             with suppress(BadNameError):
                 parsed = self._parse_finished(finished)
         if parsed is not None and finished != path:
+            if parsed.is_marker and names.without_temporary_mark(path) == path:
+                return None  # such as `.txt.processed`, which may stay for ever
             return replace(parsed, is_uploading=True)
         return parsed
 

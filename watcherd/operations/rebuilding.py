@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
@@ -14,12 +15,13 @@ from watcherd.notify.bulletin import bulletin
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import usable_production
+from watcherd.runs.inventories import days_behind
 from watcherd.runs.loads import follow_target
 from watcherd.runs.outdated import Outdated, outdated_dates
 from watcherd.runs.rebuilding import go_on, open_batch
-from watcherd.state.tables import AppRow
+from watcherd.state.tables import AppRow, RunRow
 
-State = Literal["rebuilding", "paused", "failed", "finished"]
+State = Literal["rebuilding", "waiting", "paused", "failed", "finished"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Rebuild:
         resume = f"watcherctl rebuild {self.app} --resume"
         return {
             "rebuilding": f"Rebuilding history under corrected rules: {done}.",
+            "waiting": f"The rebuild of its history has {done}. The rest wait for a run that"
+            " mends their tables, which a paused watcher or a cancelled run holds up.",
             "paused": f"The rebuild of its history is paused, with {done}. To go on: {resume}",
             "failed": f"The rebuild of its history has stopped at run {self.run}, with {done}."
             f" See `watcherctl logs {self.run}`. To try again: {resume}",
@@ -59,7 +63,8 @@ def rebuilds(session: Session, config: Config) -> list[Rebuild]:
     for app in config.apps:
         if not (outdated := outdated_dates(session, config, app)):
             continue
-        row, batch, left = session.get_one(AppRow, app), open_batch(session, app), len(outdated.due)
+        row, left = session.get_one(AppRow, app), len(outdated.due)
+        batch = open_batch(session, app, outdated.due)
         state: State = "rebuilding"
         if not left:
             state = "finished"
@@ -67,6 +72,8 @@ def rebuilds(session: Session, config: Config) -> list[Rebuild]:
             state = "paused"
         elif batch and batch.status == "failed":
             state = "failed"
+        elif not batch and set(outdated.due) <= set(days_behind(session, app)):
+            state = "waiting"
         others = (outdated.edited, outdated.joined, outdated.without_source)
         rebuilt = max((row.rebuild or {}).get("dates", 0) - len(outdated), 0)
         found.append(Rebuild(app, state, rebuilt, left, batch.id if batch else None, *others))
@@ -77,17 +84,19 @@ def pause(workspace: Workspace, app: str) -> None:
     """Lets no further batch start. One that has begun ends, so that its tables agree."""
     with workspace.state.writing() as session:
         _row(session, workspace.config, app).rebuild_paused = True
-        if (batch := open_batch(session, app)) and not batch.started_at:
+        if (batch := open_batch(session, app, ())) and not batch.started_at:
             lifecycle.cancel(batch, utc_now())
 
 
 def resume(workspace: Workspace, app: str) -> None:
-    """Queues the next batch, or the one that has failed."""
+    """Queues the next batch, or the one that has failed or was cancelled."""
     with workspace.state.writing() as session:
         config, now = usable_production(session, workspace.config), utc_now()
         _row(session, config, app).rebuild_paused = False
-        if (batch := open_batch(session, app)) and batch.status == "failed":
-            lifecycle.retry(batch, now)
+        batches = select(RunRow).filter_by(app=app, trigger="upgrade").order_by(RunRow.id.desc())
+        last = session.scalar(batches.limit(1))
+        if last and last.started_at and last.status in ("failed", "cancelled"):
+            lifecycle.retry(last, now)
         with bulletin(session, config, now) as news:
             go_on(session, config, news, app, now)
 

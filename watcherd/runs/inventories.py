@@ -111,6 +111,10 @@ def stored_day(session: Session, app: str, day: date) -> StoredDay:
     return StoredDay.model_validate(row.stored if row else {})
 
 
+def days_behind(session: Session, app: str) -> list[date]:
+    return list(session.scalars(select(StoredDayRow.day).filter_by(is_behind=True, app=app)))
+
+
 async def ask_inventory(
     config: Config, app: AppSpec, known_months: Mapping[str, str], limit: timedelta | None = None
 ) -> Inventory:

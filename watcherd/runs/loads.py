@@ -123,6 +123,8 @@ def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[
     """A step that committed and died left nothing stale, so a second try would count nothing."""
     if run.started_at is None or run.dev or run.mode != "replace_range":
         return set()
+    if run.trigger == "upgrade":
+        return set(map(date.fromisoformat, run.dates))
     if run.trigger == "privacy":
         return set(PrivacyFigures.model_validate(run.steps[0].figures or {}).dates)
     days, periods = set(), set(run.periods)

@@ -11,7 +11,7 @@ from watcherd.runs.claiming import Claim
 from watcherd.runs.erasures import note_store, share_in
 from watcherd.runs.publishing import prepare_targets, short_days, unloaded_resends
 from watcherd.runs.queueing import holds_whole_days
-from watcherd.runs.rebuilding import still_due
+from watcherd.runs.rebuilding import dates_of_batch
 from watcherd.runs.repairs import REDONE, as_scrubbed_before
 from watcherd.runs.settling import Ending
 from watcherd.runs.sources import Sources, bring_within_reach
@@ -44,7 +44,9 @@ async def prepare_spec(
     publish = await prepare_targets(claim, ending)
     every_period = frozenset(delivery.period.key for delivery in claim.deliveries)
     dates = tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, run.dates))))
-    is_upgrade = run.trigger == "upgrade"
+    is_upgrade, uncounted = run.trigger == "upgrade", tuple[date, ...]()
+    if is_upgrade:
+        dates, uncounted = await state.read(dates_of_batch, config, run, claim.in_doubt)
     return Spec(
         run_id=run.id,
         app=app,
@@ -60,7 +62,8 @@ async def prepare_spec(
         whole_days=bool(claim.deliveries) and holds_whole_days(config, run.app) and not run.dev,
         short_days=await state.read(short_days, settings.watcher),
         resends=await state.read(unloaded_resends, run.app, settings.watcher),
-        dates=await state.read(still_due, config, run) if is_upgrade else dates,
+        dates=dates,
+        uncounted_dates=uncounted,
         is_upgrade=is_upgrade,
         mode=cast(Mode, run.mode),
         every_stored_date=run.trigger == "deploy",

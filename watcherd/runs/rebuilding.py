@@ -19,8 +19,9 @@ from watcherd.notify.rebuild_notice import rebuild_notice
 from watcherd.runs import lifecycle
 from watcherd.runs.audit.scope import auditors_of
 from watcherd.runs.batches import order_outside_jobs, seconds_per_day
+from watcherd.runs.inventories import days_behind, stored_day
 from watcherd.runs.outdated import Outdated, outdated_dates
-from watcherd.state.tables import AppRow, AuditRow, RunRow, StepRow, StoredDayRow, TableDayRow
+from watcherd.state.tables import AppRow, AuditRow, RunRow, StepRow, TableDayRow
 
 
 def go_on(
@@ -41,21 +42,24 @@ def go_on(
     if not (outdated := outdated_dates(session, config, app)):
         return
     _tell_once(session, config, news, row, outdated)
-    if row.rebuild_paused or open_batch(session, app):
+    if row.rebuild_paused or open_batch(session, app, outdated.due):
         return
-    behind = session.scalars(select(StoredDayRow.day).filter_by(is_behind=True, app=app))
+    behind = days_behind(session, app)
     days = sorted(set(outdated.due).difference(behind))[-config.apps[app].batch_days :]
     if days and days != sorted(last_dates):
         # A target that waits for a cron time gets these dates then.
         targets = [one for one in config.prompt_processes(app) if process_of(one) == PUBLISH]
         steps = [*config.apps[app].builders, *sorted(targets)]
         run = order_outside_jobs(config, app, "upgrade", steps).new_run(now)
-        run.dates = [str(day) for day in days]
+        run.dates, run.request = [str(day) for day in days], str(RULES)
         session.add(run)
 
 
-def open_batch(session: Session, app: str) -> RunRow | None:
-    """Finds the batch that has yet to build its tables. It may have failed."""
+def open_batch(session: Session, app: str, due: Collection[date]) -> RunRow | None:
+    """Finds the batch that has yet to build its tables.
+
+    One that has failed counts only under the same rules, and until a person has run its dates.
+    """
     unfinished = (
         select(RunRow)
         .join(StepRow)
@@ -63,13 +67,23 @@ def open_batch(session: Session, app: str) -> RunRow | None:
         .where(RunRow.trigger == "upgrade", StepRow.status.in_((*lifecycle.ACTIVE, "failed")))
         .where(~StepRow.name.startswith(PUBLISH))
     )
-    return session.scalar(unfinished.limit(1))
+    for run in session.scalars(unfinished.order_by(RunRow.id.desc())):
+        is_needed = run.request == str(RULES) and not set(due).isdisjoint(lifecycle.days_of(run))
+        if run.status != "failed" or run.due_at or is_needed:
+            return run
+    return None
 
 
-def still_due(session: Session, config: Config, run: RunRow) -> tuple[date, ...]:
-    """Gives those of a batch's dates that no deploy or loss has ruled out since it was queued."""
-    due = outdated_dates(session, config, run.lane).due
-    return tuple(sorted(set(due).intersection(lifecycle.days_of(run))))
+def dates_of_batch(
+    session: Session, config: Config, run: RunRow, in_doubt: Collection[date]
+) -> tuple[tuple[date, ...], tuple[date, ...]]:
+    """Gives the dates that are still due as a batch starts, and those to build again to count them.
+
+    A deploy or a loss may have ruled some out since it was queued.
+    """
+    due = set(outdated_dates(session, config, run.lane).due).intersection(lifecycle.days_of(run))
+    uncounted = (day for day in in_doubt if not stored_day(session, run.lane, day).lacks_source)
+    return tuple(sorted(due)), tuple(sorted(uncounted))
 
 
 def after_batch(

@@ -1,7 +1,7 @@
 """Queues what a store lacks, cancels what must not be replayed, and tells of days left unbuilt."""
 
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -15,14 +15,14 @@ from watcherd.notify.bulletin import Bulletin
 from watcherd.runs import lifecycle, rebuilding
 from watcherd.runs.batches import add_deliveries, order_outside_jobs
 from watcherd.runs.erasures import queue_rewrite
-from watcherd.runs.inventories import record_inventory
+from watcherd.runs.inventories import days_behind, record_inventory
 from watcherd.runs.ownership import StoppedError, protection_of
 from watcherd.runs.queueing import queue_fired
 from watcherd.runs.readiness import judge_days, pending_steps
 from watcherd.runs.specs import app_spec
 from watcherd.runs.triggers import after_building
 from watcherd.state.conditions import IS_LOADABLE, IS_UNFINISHED
-from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow, StoredDayRow
+from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow
 from watcherd.state.watchers import is_paused
 
 REDONE = "redone"  # the request of a scrub that only repeats an earlier one
@@ -224,7 +224,3 @@ def _still_scrubbed(now: Protection, row: AppRow) -> Protection:
         dropped=tuple(column for column in now.dropped if column in columns),
         hashed=tuple(column for column in now.hashed if column in columns),
     )
-
-
-def days_behind(session: Session, app: str) -> list[date]:
-    return list(session.scalars(select(StoredDayRow.day).filter_by(is_behind=True, app=app)))

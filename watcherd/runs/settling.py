@@ -19,6 +19,7 @@ from watcherd.runs.audit.verdicts import record_audit, with_failed_columns
 from watcherd.runs.built_days import report_built_days
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.erasures import queue_due_erasures, record_erased
+from watcherd.runs.inventories import days_behind
 from watcherd.runs.publish_retries import follow_publishing
 from watcherd.runs.queueing import queue_upkeep
 from watcherd.runs.triggers import after_success
@@ -170,7 +171,7 @@ def _record_success(
 
 def _shows_recovery(session: Session, run: RunRow) -> bool:
     """Says whether the run's steps do all that a failed one left undone. An upgrade's do not."""
-    return not (run.dev or (run.trigger == "upgrade" and repairs.days_behind(session, run.lane)))
+    return not (run.dev or (run.trigger == "upgrade" and days_behind(session, run.lane)))
 
 
 def _recover(session: Session, news: Bulletin, run: RunRow, step: StepRow, now: datetime) -> None:

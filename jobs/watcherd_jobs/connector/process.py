@@ -20,7 +20,7 @@ from watcherd_jobs.connector.rejects import commit_rejects
 from watcherd_jobs.connector.shapes import Types
 from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
 from watcherd_jobs.connector.validation import refuse_unusable_limits
-from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
+from watcherd_jobs.enrich.extent import asked_dates, dates_to_upgrade, drops_other_dates
 from watcherd_jobs.enrich.output import WHOLE_TABLE, Written, makes_way, unbalanced
 from watcherd_jobs.enrich.scopes import scope_of
 from watcherd_jobs.enrich.sources import (
@@ -139,7 +139,7 @@ def sources_of(lineage: Lineage, files: Sequence[DataFile]) -> list[EventFile]:
 
 def _work(lineage: Lineage, spec: Spec, tables: Sequence[str]) -> Work:
     if spec.is_upgrade:
-        return Work(frozenset(day for name in tables for day in lineage.outdated(name, spec.dates)))
+        return Work(frozenset(d for name in tables for d in dates_to_upgrade(lineage, spec, name)))
     replaces = drops_other_dates(spec)
     asked = {day for name in tables for day in asked_dates(spec, lineage.table(name))}
     due = [] if replaces else [one for name in tables for one in lineage.due(name).items()]

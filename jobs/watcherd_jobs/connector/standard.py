@@ -16,7 +16,7 @@ from watcherd_jobs.connector.parsing import Parse, matching, part, translated
 from watcherd_jobs.connector.shapes import Fields, as_struct, lists_of_one
 from watcherd_jobs.connector.variables import Group, Variables
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS, LINK_TYPES, is_page_view
-from watcherd_jobs.enrich.builtin.event_ids import EVARS, PROPS
+from watcherd_jobs.enrich.builtin.event_ids import EVARS, PROPS, SENT_LINK_CODES
 from watcherd_jobs.enrich.builtin.hits import TIME_COLUMNS, as_time
 from watcherd_jobs.enrich.builtin.lists import list_items
 from watcherd_jobs.enrich.builtin.values import TEXT, as_lists, is_among, numbers, without
@@ -26,12 +26,8 @@ _COUNTRIES = {code.lower(): one.alpha2 for one in countries for code in (one.alp
 _REFERRERS = """internal external search_engine hard_drive usenet typed_bookmarked email nojs social
     conversational_ai"""
 _REFERRER_TYPES = {str(key): name for key, name in enumerate(_REFERRERS.split(), 1)}
-# As sent, a link's page_event is 90 less than once it is processed.
-_LINK_TYPES = {
-    str(int(key) - less): "other" if name == "custom" else name
-    for key, name in LINK_TYPES.items()
-    for less in (0, 90)
-}
+_LINK_TYPES = {key: "other" if name == "custom" else name for key, name in LINK_TYPES.items()}
+_LINK_TYPES |= {sent: _LINK_TYPES[key] for sent, key in SENT_LINK_CODES.items()}
 _PROXIMITIES = ("unknown", "immediate", "near", "far")
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _PAGE_VIEWS = next(column for column in EVENT_COLUMNS if column.name == "page_views")

@@ -29,6 +29,11 @@ def asked_dates(spec: Spec, table: Table | None) -> set[date]:
     return {*spec.dates, *map(date.fromisoformat, held)}
 
 
+def dates_to_upgrade(lineage: Lineage, spec: Spec, name: str) -> set[date]:
+    """Gives the dates that an upgrade's run rebuilds in one table."""
+    return lineage.outdated(name, spec.dates) | lineage.unedited(name, spec.uncounted_dates)
+
+
 def sample_of(app: AppSpec) -> float | None:
     return app.development.sample if app.development else None
 
@@ -48,7 +53,7 @@ class Extent:
     @classmethod
     def of(cls, spec: Spec, lineage: Lineage) -> Self:
         if spec.is_upgrade:  # a delivery's late hits may be on a date that must stay as it is
-            return cls(frozenset(lineage.outdated(lineage.event_table, spec.dates)))
+            return cls(frozenset(dates_to_upgrade(lineage, spec, lineage.event_table)))
         is_bounded = spec.app.development or drops_other_dates(spec)
         return cls(frozenset(spec.dates), sample_of(spec.app)) if is_bounded else cls()
 

@@ -34,6 +34,12 @@ _LOOKUPS = {"referrer_type": 2, "mobile_attributes": 49} | dict.fromkeys(
     ),
     1,
 )
+# Columns that take the type of their mapping, by how their names start. All but the first became
+# defaults after users could have mapped such a name, and stored it with a type of their own.
+_ANY_TYPE = (
+    *("cust_field", "first_touch_channel_", "marketing_channel_detail"),
+    *("hit_events", "hit_period", "hit_row"),
+)
 _MOST_FIELDS = 99  # of a lookup that is known only by name
 
 
@@ -64,7 +70,7 @@ def scope_of(
         lookups=lookups | _LOOKUPS,
         week_start=app.week_start,
         keys=_KEYS.get(process, frozenset()),
-        typed=frozenset(name for name in columns.names if not name.startswith("cust_field")),
+        typed=frozenset(name for name in columns.names if not name.startswith(_ANY_TYPE)),
     )
 
 

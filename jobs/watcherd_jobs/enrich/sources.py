@@ -13,9 +13,10 @@ from cachetools import LRUCache
 
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.feeds.needs import stand_ins
+from watcherd_jobs.enrich.builtin.event_ids import SENT_LINK_CODES
 from watcherd_jobs.enrich.builtin.hits import Hits, Origin
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
-from watcherd_jobs.enrich.extent import asked_dates, drops_other_dates
+from watcherd_jobs.enrich.extent import asked_dates, dates_to_upgrade, drops_other_dates
 from watcherd_jobs.errors import JobError, PassingError
 from watcherd_jobs.expressions import Inputs, feed_name, hit_name
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -23,7 +24,7 @@ from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.loader.stored import PERIOD, Record, Stored, read_lookup
 
 RAW_ROW = "raw_row"
-_LINK_CODES = {"10": "100", "11": "101", "12": "102"}  # in page_event, and in its post_ twin
+
 
 # By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.
 _lookups: LRUCache[str, pa.Table | None] = LRUCache(40)
@@ -118,7 +119,7 @@ def _stand_ins(app: AppSpec, columns: Collection[str]) -> dict[str, str]:
 
 def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
     if column == "page_event":
-        for sent, processed in _LINK_CODES.items():
+        for sent, processed in SENT_LINK_CODES.items():
             values = pc.if_else(pc.equal(values, sent), processed, values)
     return values
 
@@ -167,7 +168,7 @@ def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
     if drops_other_dates(spec):
         return set(spec.dates)
     if spec.is_upgrade:
-        return lineage.outdated(name, spec.dates)
+        return dates_to_upgrade(lineage, spec, name)
     return asked_dates(spec, lineage.table(name)) | lineage.due(name).keys()
 
 

@@ -123,15 +123,18 @@ class Lineage:
     def recipes(self, name: str, day: date) -> set[Recipe]:
         """Gives the rules and settings that a table's rows of a date were built with.
 
-        Rows count as outdated if an upgrade has since rebuilt the events that they came from.
+        Rows count as outdated if an upgrade has since rebuilt the events that they came from. A
+        date that has dropped rows has none, so that no rebuild brings those back.
         """
-        sources, found = self.sources(name, day), set()
-        for period, piece in self.pieces(name, day).items():
-            if piece.build != DROPPED:
-                recipe = Recipe.of(piece.build)
-                is_left_behind = _is_upgraded(piece.source, sources.get(period, ""))
-                found.add(recipe._replace(rules=UNKNOWN_RULES) if is_left_behind else recipe)
-        return found
+        sources, pieces = self.sources(name, day), self.pieces(name, day)
+        if any(piece.build == DROPPED for piece in pieces.values()):
+            return set()
+        return {
+            Recipe.of(piece.build)._replace(rules=UNKNOWN_RULES)
+            if _is_upgraded(piece.source, sources.get(period, ""))
+            else Recipe.of(piece.build)
+            for period, piece in pieces.items()
+        }
 
     def outdated(self, name: str, dates: Collection[date]) -> set[date]:
         """Picks the dates on which a table has rows that were built under older rules."""

@@ -94,7 +94,8 @@ def _lacks_source(lineage: Lineage, day: date, lag: Mapping[str, str]) -> bool:
         return False
     events = lineage.pieces(lineage.event_table, day)
     is_cut = any(piece.build == DROPPED for piece in events.values())
-    return is_cut or "stuck" in lag.values() or not lineage.frozen_periods.isdisjoint(events)
+    is_frozen = any(p not in lineage.stored.index or p in lineage.frozen_periods for p in events)
+    return is_cut or is_frozen or "stuck" in lag.values()
 
 
 def _lag_of_expired(lineage: Lineage, day: date, expired: Collection[str]) -> dict[str, str]:

@@ -28,6 +28,9 @@ SHOPPING_EVENTS = {
     "cart_views": _NAMED["cart view"],
 }
 
+# By a link's code in page_event, its code in post_page_event.
+SENT_LINK_CODES = {"10": "100", "11": "101", "12": "102"}
+
 EVENTS = 1000
 EVARS = 250
 PROPS = 75

@@ -14,8 +14,11 @@ import pyarrow.compute as pc
 
 from watcherd.contract.spec import Weekday
 from watcherd_jobs.enrich.builtin.columns import DATE, Column, calendar_columns
+from watcherd_jobs.enrich.builtin.event_columns import NO_CHANNEL
 from watcherd_jobs.enrich.builtin.summaries import HITS, Measure, Merge
 from watcherd_jobs.enrich.builtin.values import AMOUNT, COUNT, TEXT, TIME, is_among, whole, without
+
+_INSIDE = "Inside Your Site"  # Workspace lists no referrer of this type
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class RollUpColumn(Column[Groups]):
 def _channel(hits: pa.Table) -> pa.Array:
     """Adobe writes 0 for no channel, which older files of tb_event still hold."""
     channel = whole(hits["marketing_channel_id"])
-    return without(channel, is_among(channel, "0"))
+    return without(channel, is_among(channel, NO_CHANNEL))
 
 
 def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
@@ -71,17 +74,21 @@ def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
     """
     of_visit, position = f"visit_{name}", "visit_page_number"
 
+    def own(hits: pa.Table) -> pa.Array:
+        is_inside = is_among(whole(hits["referrer_type"]), _INSIDE)
+        return without(whole(hits[name]), is_inside) if name == "referrer" else hits[name]
+
     def known(hits: pa.Table) -> pa.Array:
-        of_first_hit = pc.if_else(pc.equal(hits[position], 1), hits[name], None)
+        of_first_hit = pc.if_else(pc.equal(hits[position], 1), own(hits), None)
         return pc.coalesce(hits[of_visit], of_first_hit)
 
     def unnumbered(hits: pa.Table) -> pa.Array:
         is_later = pc.greater(hits["hit_time"], hits["visit_start_time"]).fill_null(False)
         may_be_first = pc.and_not(hits[position].is_null(), is_later)
         # Empty text, since `first` would pass over a null and reach the second hit.
-        return pc.if_else(may_be_first, hits[name].fill_null(""), None)
+        return pc.if_else(may_be_first, own(hits).fill_null(""), None)
 
-    reads = (name, of_visit, position, "hit_time", "visit_start_time")
+    reads = (name, "referrer_type", of_visit, position, "hit_time", "visit_start_time")
     return (
         Column(f"landing_{name}", TEXT, "the visit's, or else hit 1's own", known, reads),
         Column(f"unnumbered_{name}", TEXT, "of a hit that may be the first", unnumbered, reads),
