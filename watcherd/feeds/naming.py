@@ -37,11 +37,11 @@ class Naming:
             finished = unwrapped
             with suppress(BadNameError):
                 parsed = self._parse_finished(finished)
-        if parsed is not None and finished != path:
-            if parsed.is_marker and names.without_temporary_mark(path) == path:
-                return None  # such as `.txt.processed`, which may stay for ever
-            return replace(parsed, is_uploading=True)
-        return parsed
+        if parsed is None or (finished == path and not parsed.is_uploading):
+            return parsed
+        if parsed.is_marker and names.without_temporary_mark(path) == path:
+            return None  # such as `.txt.processed`, which may stay for ever
+        return replace(parsed, is_uploading=True)
 
     def _parse_finished(self, path: str) -> FileName | None:
         name = names.base_name(path)
