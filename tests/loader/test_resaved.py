@@ -6,7 +6,7 @@ import io
 import pytest
 
 from tests.crashes.stand_in import StandIn
-from tests.support.loading import bare, load
+from tests.support.loading import bare, load, send
 from tests.support.steps import App
 
 HITS = [
@@ -111,6 +111,45 @@ def test_tabs_and_quotes_load_under_the_setting_that_the_refusal_names(app, feed
     as_csv = App(app.spark, app.store, file_type="csv")
     assert outcome_of(as_csv, feed, text).cause is None
     assert rows(as_csv) == HITS
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "times"),
+    [
+        ("post_product_list", '"Sale";Monitor 27"', 6),
+        ("post_product_list", '"Sale;Monitor"', 3),
+        ("post_product_list", '";a;1;2,;b;1;3"', 3),
+        ("post_product_list", '";Monitor 27"";1;2"', 1),
+        ("post_event_list", '"1,20"', 3),
+        ("post_event_list", "1.00101E+14", 1),
+        ("post_visid_high", "6.91753E+18", 2),
+        ("post_visid_high", "1234.0", 2),
+    ],
+)
+def test_odd_values_that_a_site_sent_load(app, feed, column, value, times):
+    hits = changed(column, value)[:times] + HITS[times:]
+    assert outcome_of(app, feed, plain(hits)).cause is None
+    assert rows(app) == hits
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        [{"post_event_list": '"1,20"', "post_product_list": '";a;1;2,;b;1;3"'}],
+        [{"post_product_list": '";Monitor 27"";1;2"'}] * 2,
+        [{"post_event_list": "1.00101E+14"}] * 2,
+    ],
+)
+def test_a_few_changed_values_are_refused_when_none_of_their_kind_is_intact(app, feed, odd):
+    simple = HITS[0] | {"post_event_list": "1", "post_product_list": ";kite;1;10"}
+    hits = [simple] * 20 + [simple | one for one in odd]
+    assert "saved by a spreadsheet" in outcome_of(app, feed, plain(hits)).cause
+
+
+def test_a_file_with_its_manifests_md5_loads_whatever_its_values(app, feed):
+    hits = changed("post_product_list", '";a;1;2,;b;1;3"')
+    assert load(app, send(feed, 9, hits, columns=list(HITS[0])))[0].cause is None
+    assert rows(app) == hits
 
 
 def test_a_workbook_is_named(app, feed):

@@ -40,7 +40,8 @@ class Delivery:
 
     def is_held_by(self, other, erased=()):
         """Says whether it must wait to be accepted before it replaces the other."""
-        drops_late_hits = other.late_hits(erased) and not self.late_hits(erased)
+        # Every late hit here is of the hour before its period, so none excuses the loss of another.
+        drops_late_hits = set(other.late_hits(erased)) - set(self.hits)
         return self.is_under_half_of(other) or bool(drops_late_hits)
 
 

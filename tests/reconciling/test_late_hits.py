@@ -20,13 +20,14 @@ ORDER = hit(MARCH_3, 50)
 _minutes = count(10)
 
 
-def send(shop, *late, own=3, without=(), period=MARCH_4):
+def send(shop, *late, own=3, without=(), period=MARCH_4, run=True):
     hits = [*(hit(period, n) for n in range(own)), *late]
     sent_at = datetime(2026, 4, 1, tzinfo=UTC) + timedelta(minutes=next(_minutes))
     columns = [name for name in hit(period, 0) if name not in without]
     hits = [{name: one[name] for name in columns} for one in hits]
     write_delivery(shop.feed, "shop", period, hits, columns=columns, sent_at=sent_at)
-    shop.once()
+    if run:
+        shop.once()
 
 
 def revenue(shop):
@@ -76,6 +77,60 @@ def test_a_resend_with_some_of_the_late_hits_loads(shop):
     send(shop, ORDER, hit(MARCH_3, 51))
     send(shop, ORDER)
     assert (revenue(shop), shop.why_not(3)) == (40, "")
+
+
+@pytest.mark.parametrize("without", [(), ("hitid_high", "hitid_low")])
+@pytest.mark.parametrize("time", ["00:10:50", "23:10:50"])
+def test_a_hit_of_the_hour_before_does_not_defeat_the_hold(shop, mailbox, time, without):
+    last = hit(MARCH_3, 51, date_time="2026-03-03 23:59:59")
+    shop.load(2)
+    send(shop, last, ORDER | {"date_time": f"2026-03-03 {time}"}, without=without)
+    send(shop, last, without=without)
+    assert revenue(shop) == 50
+    assert mailbox.saying("2026-03-03 would lose 1 hit (1 order, revenue 10.00)")
+
+    shop.do("accept", "web", MARCH_4.key, "--keep-late-hits")
+    assert (revenue(shop), account(shop)) == (50, (4, 0, 1))
+
+
+def test_a_resend_that_still_has_its_hits_of_the_hour_before_loads(shop):
+    last = hit(MARCH_3, 51, date_time="2026-03-03 23:59:59")
+    shop.load(2)
+    send(shop, last)
+    send(shop, last, own=4)
+    assert (revenue(shop), shop.why_not(3), shop.counts(3)) == (40, "", {4})
+
+
+@pytest.mark.parametrize("apart", [True, False])
+def test_a_late_hit_that_its_own_day_now_carries_holds_no_resend(shop, apart):
+    shop.load(2)
+    send(shop, ORDER)
+    send(shop, ORDER, period=MARCH_3, run=apart)
+    send(shop, own=4)
+    assert (revenue(shop), shop.why_not(3), shop.counts(3)) == (40, "", {4})
+
+
+def test_only_the_hits_that_nothing_else_carries_are_counted(shop, mailbox):
+    send(shop, ORDER, period=MARCH_3)
+    send(shop, ORDER, hit(MARCH_3, 51))
+    send(shop, own=4)
+    assert mailbox.saying("2026-03-03 would lose 1 hit (1 order, revenue 10.00)")
+
+
+def test_a_delivery_that_is_being_replaced_carries_nothing(shop):
+    send(shop, ORDER, period=MARCH_3)
+    send(shop, ORDER)
+    send(shop, period=MARCH_3, run=False)
+    send(shop, own=4)
+    assert (revenue(shop), shop.counts(3)) == (40, {3})
+
+
+def test_a_resend_that_is_itself_held_carries_nothing(shop):
+    send(shop, hit(Period.from_key("2026-03-02"), 50), period=MARCH_3)
+    send(shop, ORDER)
+    send(shop, ORDER, period=MARCH_3, run=False)
+    send(shop, own=4)
+    assert (revenue(shop), shop.counts(3)) == (40, {3})
 
 
 def test_kept_hits_outlast_a_rebuild_and_further_resends(shop):

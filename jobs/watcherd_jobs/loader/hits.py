@@ -46,6 +46,8 @@ class HitSorter:
         delivery: Delivery,
         writer: ChunkWriter,
         screen: Screen,
+        *,
+        has_md5: bool,
     ) -> None:
         self.header = header
         self.counts = Counts()
@@ -58,10 +60,12 @@ class HitSorter:
         self._period = delivery.period
         self._writer = writer
         self._screen = screen
+        self._has_md5 = has_md5
 
     def add(self, rows: Rows) -> None:
         columns = {self.header.columns[position]: array for position, array in rows.columns.items()}
-        refuse_resaved(columns)
+        if not self._has_md5:  # which proves that the file is as Adobe sent it, or refuses it
+            refuse_resaved(columns)
         times = self._times(columns, rows.sound.size)
         undated = rows.sound[times.is_null().to_numpy(zero_copy_only=False)]
         is_kept = times.is_valid()

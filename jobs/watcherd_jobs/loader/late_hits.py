@@ -7,7 +7,7 @@ is reprocessed after five days, so tb_raw may have the only copy.
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
@@ -20,9 +20,10 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.enrich.builtin.columns import filled
 from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
 from watcherd_jobs.enrich.builtin.filters import FILTER_COLUMNS, counted_rows
-from watcherd_jobs.enrich.builtin.hits import TIME_COLUMNS, Hits
+from watcherd_jobs.enrich.builtin.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
 from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
 from watcherd_jobs.enrich.sources import RawFile, Reader, raw_files
+from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.chunks import Target
 from watcherd_jobs.loader.judging import KeptFile, Load
@@ -36,23 +37,37 @@ if TYPE_CHECKING:
 _SALES = [column for column in EVENT_COLUMNS if column.name in ("orders", "revenue")]
 
 
-def count_dropped(spark: "SparkSession", stored: Stored, spec: Spec, loads: Sequence[Load]) -> None:
-    """Tells each resend that has none of the stored version's late hits what it would withdraw."""
+@dataclass(frozen=True)
+class _Carrier:
+    """A file of tb_raw, stored or just written, that may have a late hit too."""
+
+    file: DataFile
+    columns: frozenset[str]
+
+
+def count_dropped(
+    spark: "SparkSession", stored: Stored, spec: Spec, screen: Screen, loads: Sequence[Load]
+) -> bool:
+    """Tells each resend that drops the stored version's late hits which would leave the tables.
+
+    The loads have been judged. Says whether any has a loss that was not known before.
+    """
     reader = Reader(stored.lake, spec.app)
-    jobs = [
-        _Count(reader, raw, before)
-        for load in loads
-        if load.period not in spec.accepted and (before := _dropped_before(load))
-        for raw in _readable(stored, load)
-        if not is_kept(raw.file)
-    ]
+    jobs: list[_Count] = []
+    for load in loads:
+        if load.period in spec.accepted or load.late_hits or not (before := _dropped_before(load)):
+            continue
+        carriers = _written(spec, load) + _other_carriers(stored, spec, load, before, loads)
+        own = (raw for raw in _readable(stored, [load.period]) if not is_kept(raw.file))
+        jobs += [_Count(reader, raw, before, carriers, screen) for raw in own]
     by_period: dict[str, dict[date, LateHits]] = defaultdict(dict)
     results = run_tasks(spark, methodcaller("run"), jobs, size=lambda job: job.raw.file.size)
     for job, found in zip(jobs, results, strict=True):
         days = by_period[job.raw.record.period]
         days |= {day: one + days.get(day, LateHits()) for day, one in found.items()}
     for load in loads:
-        load.late_hits = dict(sorted(by_period[load.period].items()))
+        load.late_hits |= dict(sorted(by_period[load.period].items()))
+    return any(by_period.values())
 
 
 def keep(
@@ -65,11 +80,10 @@ def keep(
     for load in loads:
         before = _dropped_before(load) if load.period in spec.keeps_late_hits else None
         has_kept = load.previous and load.previous.kept
-        for raw in _readable(stored, load) if before or has_kept else ():
+        for raw in _readable(stored, [load.period]) if before or has_kept else ():
             if cutoff := datetime.max if is_kept(raw.file) else before:
-                own = [file for file in load.files if file.table == spec.app.table(RAW)]
                 target = Target(stored.lake, spec.app.prefix, load.period, load.load_id)
-                resent = [RawFile(file, raw.record, frozenset(load.columns), 0) for file in own]
+                resent = _written(spec, load)
                 jobs.append(_Copy(reader, raw, cutoff, resent, screen, target, len(jobs)))
                 owners.append(load)
     results = run_tasks(spark, methodcaller("run"), jobs, size=lambda job: job.raw.file.size)
@@ -78,16 +92,19 @@ def keep(
 
 
 def _dropped_before(load: Load) -> datetime | None:
-    """Gives the time before which the stored version has hits and its resend has none.
+    """Gives the time before which the stored version has hits and its resend has no late ones.
 
-    An hour's file may still have the last seconds of the hour before, and none of earlier days.
+    Any file may have the last hits of the hour before its period, so those do not count for the
+    resend. An hour's resend may also have late hits of its own day, and none of earlier days.
     """
     if not (load.previous and load.is_resend) or load.fault:
         return None
     period = load.delivery.period
     old, new = _first_hour(load.previous.hours), _first_hour(load.hours)
-    starts = (datetime.combine(period.day, time(hour)) for hour in (period.hour or 0, 0))
-    return next((start for start in starts if old < start <= new), None)
+    start, midnight = (datetime.combine(period.day, time(hour)) for hour in (period.hour or 0, 0))
+    if old < start and new >= start - timedelta(hours=1):
+        return start
+    return midnight if old < midnight <= new else None
 
 
 def _first_hour(hours: dict[date, tuple[int, ...]]) -> datetime:
@@ -95,9 +112,31 @@ def _first_hour(hours: dict[date, tuple[int, ...]]) -> datetime:
     return min(firsts, default=datetime.max)
 
 
-def _readable(stored: Stored, load: Load) -> list[RawFile]:
-    """Lists the stored version's files, less any that were deleted by hand."""
-    files = raw_files(stored, [load.period])
+def _written(spec: Spec, load: Load) -> list[_Carrier]:
+    columns = frozenset(load.columns)
+    return [_Carrier(file, columns) for file in load.files if file.table == spec.app.table(RAW)]
+
+
+def _other_carriers(
+    stored: Stored, spec: Spec, load: Load, before: datetime, loads: Sequence[Load]
+) -> list[_Carrier]:
+    """Lists the files that other periods will have after this run, on the late hits' dates."""
+    hours = load.previous.hours if load.previous else {}
+    dates = {day for day in hours if datetime.combine(day, time(min(hours[day]))) < before}
+    loading = {one.period: one for one in loads if one.status == "loaded" and one is not load}
+    periods = set(stored.periods_with_hits_on(dates)) - {load.period}
+    staying = [
+        _Carrier(raw.file, raw.columns)
+        for raw in _readable(stored, periods)
+        if raw.record.period not in loading or is_kept(raw.file)
+    ]
+    coming = (one for one in loading.values() if dates.intersection(one.hours))
+    return staying + [carrier for one in coming for carrier in _written(spec, one)]
+
+
+def _readable(stored: Stored, periods: Collection[str]) -> list[RawFile]:
+    """Lists the stored versions' files, less any that were deleted by hand."""
+    files = raw_files(stored, periods)
     gone = stored.lake.missing([raw.file for raw in files if not raw.file.in_production])
     return [raw for raw in files if raw.file not in gone]
 
@@ -108,15 +147,56 @@ def _hits_before(reader: Reader, raw: RawFile, before: datetime, columns: Collec
 
 
 @dataclass(frozen=True)
-class _Count:
+class _Late:
+    """The late hits of one stored file, and the files to look for them in."""
+
     reader: Reader
     raw: RawFile
     before: datetime
+    carriers: list[_Carrier]
+    screen: Screen
 
+    def _rows(self, hits: Hits) -> pa.Table:
+        rows = self.reader.lake.read(self.raw.file).take(hits.raw_rows - self.raw.first_row)
+        columns = self._scrubbed({name: whole(rows[name]) for name in rows.column_names})
+        return pa.table(columns | {HIT_DATE: hits.event_date})
+
+    def _scrubbed(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+        """Brings the rows to the privacy settings that their new record names.
+
+        A hash cannot be undone, so a column that is no longer hashed is left empty.
+        """
+        screen, hashed = self.screen, set(self.raw.record.reading.hashed_columns)
+        plain = {name: values for name, values in columns.items() if name not in hashed}
+        still_hashed = hashed.intersection(screen.hashed, columns) - screen.dropped
+        return screen.scrubbed(plain) | {name: columns[name] for name in still_hashed}
+
+    def _is_carried(self, rows: pa.Table, hits: Hits) -> Numbers:
+        """Marks the hits that a carrier has too, by the columns that both have."""
+        found = np.zeros(hits.count, bool)
+        for other in self.carriers:
+            if found.all():
+                break
+            first, last = pc.min_max(hits.event_date.filter(pa.array(~found))).as_py().values()
+            dates = other.file.hit_dates
+            shared = sorted(self.raw.columns & other.columns)
+            if shared and dates and dates[0] <= last and first <= dates[1]:
+                if not _hits_in(rows, shared, hits).identity.null_count:
+                    shared = [name for name in shared if name in HIT_ID_COLUMNS]
+                theirs = self.reader.lake.read(other.file, shared)
+                keys = _keys(rows, shared, hits), _keys(theirs, shared, hits)
+                found |= numbers(pc.is_in(*keys))
+        return found
+
+
+@dataclass(frozen=True)
+class _Count(_Late):
     def run(self) -> dict[date, LateHits]:
         """Orders and revenue are by the default rules, without the app's mappings and filters."""
         columns = {*FILTER_COLUMNS, *(name for column in _SALES for name in column.reads)}
         hits = _hits_before(self.reader, self.raw, self.before, columns)
+        if hits.count:
+            hits = hits.take(np.flatnonzero(~self._is_carried(self._rows(hits), hits)))
         event = self.reader.app.enrich.get("event")
         filters_off = event.default_filters_off if event else ()
         found = {}
@@ -131,12 +211,7 @@ class _Count:
 
 
 @dataclass(frozen=True)
-class _Copy:
-    reader: Reader
-    raw: RawFile
-    before: datetime
-    resent: list[RawFile]
-    screen: Screen
+class _Copy(_Late):
     target: Target
     number: int
 
@@ -144,44 +219,23 @@ class _Copy:
         hits = _hits_before(self.reader, self.raw, self.before, ())
         if not hits.count:
             return None
-        rows = self.reader.lake.read(self.raw.file).take(hits.raw_rows - self.raw.first_row)
-        columns = self._scrubbed({name: whole(rows[name]) for name in rows.column_names})
-        rows = pa.table(columns | {HIT_DATE: hits.event_date})
-        is_wanted = pa.array(~self._is_resent(rows, hits))
+        rows = self._rows(hits)
+        is_wanted = pa.array(~self._is_carried(rows, hits))
         if not is_wanted.true_count:
             return None
         file = self.target.write_raw(rows.filter(is_wanted), KEPT_PART, self.number)
         hours = pc.unique(pc.floor_temporal(hits.wall_clock.filter(is_wanted), unit="hour"))
         return KeptFile(file, self.raw.columns, set(hours.to_pylist()))
 
-    def _scrubbed(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        """Brings the rows to the privacy settings that their new record names.
 
-        A hash cannot be undone, so a column that is no longer hashed is left empty.
-        """
-        screen, hashed = self.screen, set(self.raw.record.reading.hashed_columns)
-        plain = {name: values for name, values in columns.items() if name not in hashed}
-        still_hashed = hashed.intersection(screen.hashed, columns) - screen.dropped
-        return screen.scrubbed(plain) | {name: columns[name] for name in still_hashed}
-
-    def _is_resent(self, rows: pa.Table, hits: Hits) -> Numbers:
-        """Marks the hits that the resend carries itself, by the columns that both versions have."""
-        found = np.zeros(hits.count, bool)
-        first, last = pc.min_max(hits.event_date).as_py().values()
-        for other in self.resent:
-            dates = other.file.hit_dates
-            shared = sorted(self.raw.columns & other.columns)
-            if shared and dates and dates[0] <= last and first <= dates[1]:
-                theirs = self.reader.lake.read(other.file, shared)
-                keys = _keys(rows, shared, hits), _keys(theirs, shared, hits)
-                found |= numbers(pc.is_in(*keys))
-        return found
+def _hits_in(rows: pa.Table, columns: Sequence[str], like: Hits) -> Hits:
+    held = [name for name in columns if name in rows.column_names]
+    return Hits(rows.select(held), np.arange(rows.num_rows), like.origin)
 
 
 def _keys(rows: pa.Table, columns: Sequence[str], like: Hits) -> pa.Array:
     """Gives each hit's identity, or all its values where it has none."""
-    held = [name for name in columns if name in rows.column_names]
-    hits = Hits(rows.select(held), np.arange(rows.num_rows), like.origin)
+    hits = _hits_in(rows, columns, like)
     if not hits.identity.null_count:
         return hits.identity
     values = (hits.text(name).fill_null("") for name in columns)

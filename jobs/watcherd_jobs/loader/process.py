@@ -63,8 +63,10 @@ def run(
     if passing := [x.fault.cause for x in due if x.fault and x.fault.kind == "passing"]:
         lake.discard(file for load in due for file in load.files)
         raise PassingError(passing[0])
-    late_hits.count_dropped(spark, stored, spec, due)
     judge(due, spec)
+    # Again after each hold, since a held resend cannot carry the hits that another one drops.
+    while late_hits.count_dropped(spark, stored, spec, screen, due):
+        judge(due, spec)
     warn_of_absent(spec.app.feed, {name for load in due for name in load.columns})
     lake.discard(file for load in due if load.status != "loaded" for file in load.files)
 

@@ -175,7 +175,14 @@ class _PartReader:
                 "in another folder, set the watcher's naming.lookup_path"
             )
         job = self._job
-        return HitSorter(self.header, job.feed, job.delivery, self._writer, job.screen)
+        return HitSorter(
+            self.header,
+            job.feed,
+            job.delivery,
+            self._writer,
+            job.screen,
+            has_md5=bool(job.file.md5),
+        )
 
     def _stop_if_hopeless(self) -> None:
         """Under a wrong header every row is a reject, and the rest need not be parsed."""

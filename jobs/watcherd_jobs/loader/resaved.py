@@ -1,10 +1,11 @@
 """Recognises hits that a spreadsheet has opened and saved, which would load with wrong figures.
 
 Adobe's format has no quoting, so a quote in a page name is text. Only the columns that Adobe itself
-composes can show what happened.
+composes can show what happened. A spreadsheet changes all values of a kind, so one odd value among
+sound ones shows nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,42 +26,73 @@ _OTHER_TIME = (
     r"|(\d{1,2} )?\pL{3,9}\.? \d"  # Mar 2, 2026 or 2 March 2026
     r"|\d{5}([.,]\d+)?$)"  # days since 1900
 )
+_LONG_LIST = r"^\d{1,3}(,\d{3}){4,}$"  # reads as a number too long to show in full
+_QUOTED = r'^"([^"]|"")*"$'
+# What makes a spreadsheet quote a value: anything at all, a comma, or a quote inside it.
+_REASONS_TO_QUOTE = ("", ",", '.".')
 _ORIGINAL = "Load the file as Adobe sent it, or import every column as text before saving it"
+_AS_CSV = (
+    "Load the file as Adobe sent it, save it as CSV under a name that ends in .csv,"
+    " or set the watcher's naming.file_type to csv"
+)
 
 
 def refuse_resaved(columns: Mapping[str, pa.Array]) -> None:
-    """Raises if a block's values show it. The cause quotes no hit, since alerts carry it."""
+    """Raises if a block as a whole shows it. The cause quotes no hit, since alerts carry it."""
+    signs = [(count, cause) for count, cause in _signs(columns) if count]
+    changed = sum(count for count, _ in signs)
+    if signs and (changed > 1 or all(len(values) == 1 for values in columns.values())):
+        raise DamageError(f"seems to have been saved by a spreadsheet: {signs[0][1]}")
 
-    def matches(name: str, pattern: str, most: int | None = None) -> pa.Array:
-        values = columns[name][:most].drop_null() if name in columns else pa.array([], pa.string())
-        return pc.match_substring_regex(values, pattern)
 
-    def refuse(change: str, cure: str = _ORIGINAL) -> DamageError:
-        return DamageError(f"seems to have been saved by a spreadsheet: {change}. {cure}")
+def _signs(columns: Mapping[str, pa.Array]) -> Iterator[tuple[int, str]]:
+    """Gives each change that a spreadsheet makes, with the number of values that show it."""
 
-    for name in (*_IDS, *EPOCH_COLUMNS, "visit_start_time_gmt", *_EVENT_LISTS):
-        if matches(name, _EXPONENT, None if name in _EVENT_LISTS else _SAMPLE).true_count:
-            raise refuse(f"{name} has numbers like 6.91753E+18, whose other digits are lost")
+    def values(name: str, most: int | None = _SAMPLE) -> pa.Array:
+        return columns[name][:most].drop_null() if name in columns else pa.array([], pa.string())
+
+    numeric = (
+        *((name, values(name), r"^\d{12,}$") for name in _IDS),
+        *((name, values(name), r"^\d{10,}$") for name in (*EPOCH_COLUMNS, "visit_start_time_gmt")),
+        *((name, values(name, None), _LONG_LIST) for name in _EVENT_LISTS),
+    )
+    for name, own, intact in numeric:
+        yield (
+            _prevailing(own, _EXPONENT, intact),
+            f"{name} has numbers like 6.91753E+18, whose other digits are lost. {_ORIGINAL}",
+        )
     for name in _IDS:
-        if matches(name, _FORMATTED, _SAMPLE).true_count:
-            raise refuse(f"the ids in {name} are formatted as numbers, like 1,234 or 1234.0")
-        if name in columns and _are_rounded(columns[name][:_SAMPLE]):
-            raise refuse(f"the ids in {name} are rounded to 15 digits")
-    times = matches(DATE_TIME, _OTHER_TIME, _SAMPLE)
+        own = values(name)
+        yield (
+            _prevailing(own, _FORMATTED, r"^\d{4,}$"),
+            f"the ids in {name} are formatted as numbers, like 1,234 or 1234.0. {_ORIGINAL}",
+        )
+        if _are_rounded(own):
+            yield len(own), f"the ids in {name} are rounded to 15 digits. {_ORIGINAL}"
+    times = pc.match_substring_regex(values(DATE_TIME), _OTHER_TIME)
     if times.true_count > times.false_count:
-        raise refuse(f"{DATE_TIME} is no longer YYYY-MM-DD HH:MM:SS, and 3/2 could be either date")
-    quoted = {
-        DATE_TIME: r'^"\d.*"$',
-        **dict.fromkeys(_EVENT_LISTS, r'^"\d.*"$'),
-        "post_product_list": r'^".*;.*"$',
-    }
-    for name, pattern in quoted.items():
-        if matches(name, pattern, _SAMPLE if name == DATE_TIME else None).true_count:
-            raise refuse(
-                f"values of {name} are in quotes, which Adobe's format takes for text",
-                "Load the file as Adobe sent it, save it as CSV under a name that ends in .csv,"
-                " or set the watcher's naming.file_type to csv",
-            )
+        change = f"{DATE_TIME} is no longer YYYY-MM-DD HH:MM:SS, and 3/2 could be either date"
+        yield times.true_count, f"{change}. {_ORIGINAL}"
+    for name in (DATE_TIME, *_EVENT_LISTS, "post_product_list"):
+        yield (
+            _quoted(values(name, _SAMPLE if name == DATE_TIME else None)),
+            f"values of {name} are in quotes, which Adobe's format takes for text. {_AS_CSV}",
+        )
+
+
+def _prevailing(values: pa.Array, changed: str, intact: str) -> int:
+    """Counts the changed values, if they outnumber those that the same change would have hit."""
+    count: int = pc.match_substring_regex(values, changed).true_count
+    return count if count and count > pc.match_substring_regex(values, intact).true_count else 0
+
+
+def _quoted(values: pa.Array) -> int:
+    """Counts the values in CSV's quotes, if no value with the same reason for them is without."""
+    is_quoted = pc.match_substring_regex(values, _QUOTED)
+    if not is_quoted.true_count:
+        return 0
+    kinds = (is_quoted.filter(pc.match_substring_regex(values, one)) for one in _REASONS_TO_QUOTE)
+    return max((kind.true_count for kind in kinds if not kind.false_count), default=0)
 
 
 def _are_rounded(ids: pa.Array) -> bool:
