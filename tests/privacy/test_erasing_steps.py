@@ -51,7 +51,7 @@ def test_an_erasure_that_dies_after_each_commit_ends_like_an_undisturbed_one(app
     assert deaths == 4  # session, event, rejects, raw
     assert files_holding(app.store) == set()
     counts = {key: tuple(dict(one).values()) for key, one in step.figures.periods.items()}
-    assert counts == {NINE.key: (2, 0, 2), TEN.key: (0, 0, 1)}
+    assert counts == {NINE.key: (2, 0, 2, 0), TEN.key: (0, 0, 1, 0)}
     outcomes = app.run(deliveries, ("loader", "event"))["loader"].deliveries
     assert [one.status for one in outcomes] == ["unchanged", "unchanged"]
     events = app.table("tb_event", ["page_name", "raw_row"]).sort_by("raw_row").to_pylist()

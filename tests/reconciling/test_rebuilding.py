@@ -292,10 +292,8 @@ def test_default_filters_on_holds_for_the_rebuild(shop, upgrade):
 
 def test_dates_that_join_are_named_and_left(sql_shop, upgrade):
     shop = sql_shop
-    (shop.folder / "joins").mkdir()
-    (shop.folder / "joins/pages.csv").write_text("page,owner\npage1,web team\n")
-    shop.settings["connections"]["joins"] = {"type": "local", "root": "joins"}
-    join = {"connection": "joins", "path": "pages.csv", "alias": "p"}
+    (shop.folder / "pages.csv").write_text("page,owner\npage1,web team\n")
+    join = {"dataset": "pages.csv", "alias": "p"}
     shop.app["event"] = {"joins": [join | {"left": "page_name", "right": "page"}]}
     shop.load(1)
     upgrade()
@@ -312,7 +310,7 @@ def test_dates_with_no_raw_rows_are_named_and_keep_their_rows(shop, upgrade):
     upgrade()
     shop.once()
     assert rewritten(shop, before) == every(2)
-    assert "have gone): 1 date, 2026-03-02." in status(shop)
+    assert "no raw rows or events are left to rebuild from): 1 date, 2026-03-02." in status(shop)
 
 
 @pytest.mark.parametrize("table", ["tb_product", "tb_xdm", "tb_profile"])

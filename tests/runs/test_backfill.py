@@ -29,7 +29,9 @@ def test_ninety_days_interrupted_twice_redo_at_most_one_batch_each_time(warm_sit
     assert site.run_statuses() == ["succeeded"] * 6
     submits = [site.do("logs", run).count(" starts: ") for run in range(1, 7)]
     assert sum(submits) <= 6 + 2
-    by_day = "select event_date, sum(hits) hits, sum(revenue) revenue from aa_tb_session group by 1"
+    by_day = "select event_date, count(*) hits, sum(revenue) revenue from aa_tb_event group by 1"
     assert {
         row["event_date"]: (row["hits"], row["revenue"]) for row in site.json("query", by_day)
     } == {str(day): (totals.hits, totals.revenue) for day, totals in shop.totals_by_day().items()}
+    visits = sum(totals.visits for totals in shop.totals_by_day().values())
+    assert site.value("select count(*) from aa_tb_session") == visits

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import groupby
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
@@ -47,7 +47,7 @@ class Outdated:
         kinds = (
             (self.edited, "built with other mappings or filters than the deployed ones", True),
             (self.joined, "joined to datasets that may have changed since", True),
-            (self.without_source, "the rows to rebuild from have gone", False),
+            (self.without_source, "no raw rows or events are left to rebuild from", False),
         )
         return [
             (
@@ -63,30 +63,34 @@ class Outdated:
 def outdated_dates(session: Session, config: Config, app: str) -> Outdated:
     """Sorts the app's outdated dates by what can be done with them. `config` is deployed."""
     settings, found = config.apps[app], Outdated()
-    distinct = select(StoredDayRow.recipes).filter_by(app=app).distinct()
-    older = {
-        text: recipes
-        for text in session.scalars(distinct)
-        if is_outdated(recipes := _of_processes(text, settings.builders))
-    }
-    if not older:
+    if not _has_outdated(session, app, settings.builders):
         return found
     history = _History(session, config, app)
     has_joins = any(process.joins for process in settings.enrich.values())
     lacks_source = StoredDayRow.stored["lacks_source"].as_boolean()
     days = select(StoredDayRow.day, StoredDayRow.recipes, lacks_source).filter_by(app=app)
     for day, text, is_cut in session.execute(days.order_by(StoredDayRow.day)).all():
-        if text not in older:
+        if not is_outdated(recipes := _of_processes(text, settings.builders)):
             continue
         if is_cut:
             found.without_source.append(day)
         elif has_joins:
             found.joined.append(day)
-        elif all(history.is_deployed(p, one) for p, own in older[text].items() for one in own):
+        elif all(history.is_deployed(p, one) for p, own in recipes.items() for one in own):
             found.due.append(day)
         else:
             found.edited.append(day)
     return found
+
+
+def _has_outdated(session: Session, app: str, processes: Collection[str]) -> bool:
+    """Steps through the distinct recipes, which are few however long the history is."""
+    text: str | None = ""
+    following = select(func.min(StoredDayRow.recipes)).filter_by(app=app)
+    while text := session.scalar(following.where(StoredDayRow.recipes > text)):
+        if is_outdated(_of_processes(text, processes)):
+            return True
+    return False
 
 
 def _ranges(days: list[date]) -> list[tuple[date, date]]:

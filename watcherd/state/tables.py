@@ -123,7 +123,7 @@ class StoredDayRow(Row):
     day: Mapped[date] = mapped_column(primary_key=True)
     stored: Mapped[dict[str, Any]]
     is_behind: Mapped[bool]  # in a process that does not wait for a cron time or a person
-    recipes: Mapped[str]  # those of `stored`, in JSON. Most days have the same.
+    recipes: Mapped[str] = mapped_column(default="{}")  # those of `stored`, in JSON
 
 
 class LoadRow(Row):
