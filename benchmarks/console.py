@@ -15,7 +15,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from benchmarks.history import build_history
 from benchmarks.measuring import describe_machine
-from watcherd.operations.console import read_token
+from watcherd.operations.overview.console import read_token
 from watcherd.web.server import build_app
 
 WATCHERS = 200

@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, insert
 
 from watcherd.clock import utc_now
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.contract.inventory import Mark, commit_path
 from watcherd.contract.result import DeliveryOutcome, RowCounts
 from watcherd.feeds.calendar import days_between
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import deploy_first_versions
-from watcherd.runs.inventories import marked_tables
-from watcherd.runs.loads import target_of
+from watcherd.runs.loads import binding_of
+from watcherd.runs.store.inventories import marked_tables
 from watcherd.state import tables
 from watcherd.watching.ledger import identity_of
 
@@ -49,7 +49,7 @@ def build_history(folder: Path, watchers: int, days: int, port: int = 8480) -> W
                 _copy(connection, names[0], name, number * days, days)
             identity = identity_of(name, config.watchers[name])
             session.add(tables.WatcherRow(name=name, identity=identity, polled_at=now))
-            app = tables.AppRow(name=name, target=target_of(config, name), maintained_at=now)
+            app = tables.AppRow(name=name, binding=binding_of(config, name), maintained_at=now)
             app.marks = {one: _stub(folder, one) for one in marked_tables(config.apps[name])}
             session.add(app)
         deploy_first_versions(session, config, now)

@@ -21,8 +21,8 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from benchmarks.measuring import describe_machine
-from watcherd.config.connections import S3Config
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.connections import S3Config
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.opening import open_connection
 from watcherd.watching.survey import Sighting, survey
 

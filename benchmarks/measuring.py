@@ -23,7 +23,7 @@ _SEARCH_SPACING = 1.03  # a new process is found within 3% of the time gone by
 PROGRAMS = Path(sys.executable).parent
 
 Command = Sequence[str | Path]
-_PYTHON_WORKERS = {"pyspark.daemon", "watcherd_jobs.workers"}
+_PYTHON_WORKERS = {"pyspark.daemon", "watcherd_jobs.spark.workers"}
 
 
 class FailedError(Exception):

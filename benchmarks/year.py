@@ -18,9 +18,9 @@ from benchmarks.measuring import Command
 from benchmarks.sites import EACH_HOUR, once
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
+from watcherd_jobs.hits.stored import Stored, record_path
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.builds import Built
-from watcherd_jobs.loader.stored import Stored, record_path
 
 MODEL = DAY - timedelta(days=1)
 COPIES = [MODEL - timedelta(days=number) for number in range(1, 365)]

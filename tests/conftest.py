@@ -25,13 +25,19 @@ pytest_plugins = [
 ]
 
 # Tests here may start a JVM of their own, through spark-submit or a tool.
-_START_SPARK = {"clusters", "connector", "docs", "end_to_end", "expressions", "reading", "web"}
+_START_SPARK = (
+    *("jobs/connector/", "jobs/expressions/", "jobs/reading/", "docs/", "end_to_end/", "web/"),
+    *("runs/spark/test_commands", "runs/spark/test_kubernetes", "runs/spark/test_standalone"),
+    *("daemon/", "cli/test_connector", "cli/test_reading", "operations/test_mapping"),
+    *("config/test_connector", "config/test_enrich"),
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Two workers: one has all that needs Spark, and so the one session; the other has the rest."""
     for item in items:
-        needs_spark = "spark" in item.fixturenames or item.path.parent.name in _START_SPARK
+        starts_spark = item.nodeid.removeprefix("tests/").startswith(_START_SPARK)
+        needs_spark = starts_spark or "spark" in item.fixturenames
         if needs_spark or not IS_FULL:  # scripts/crash-test shares the rest out between both
             item.add_marker(pytest.mark.xdist_group("spark" if needs_spark else "rest"))

@@ -8,7 +8,7 @@ class JobError(Exception):
     """A fault that a retry cannot cure. Its text is for users: what, where, what to do."""
 
 
-class PassingError(Exception):
+class RetryableError(Exception):
     """A fault that a retry may cure, such as a dropped connection. Its text is for users."""
 
 
@@ -24,8 +24,8 @@ class QuotingJobError(_QuotingError, JobError):
     """A JobError whose text may quote a hit."""
 
 
-class QuotingPassingError(_QuotingError, PassingError):
-    """A PassingError whose text may quote a hit."""
+class QuotingRetryableError(_QuotingError, RetryableError):
+    """A RetryableError whose text may quote a hit."""
 
 
 _LONGEST_TEXT = 2000
@@ -35,8 +35,8 @@ _RAISED_IN_TASK = re.compile(
     r"^(?:\w+\.)*(\w+(?:Error|Exception)|Arrow\w+): (.*?)(?=\n\tat |\Z)",
     re.MULTILINE | re.DOTALL,
 )
-_QUOTING_KINDS = {"QuotingJobError", "QuotingPassingError"}
-_OWN_KINDS = {"JobError", "PassingError", *_QUOTING_KINDS}
+_QUOTING_KINDS = {"QuotingJobError", "QuotingRetryableError"}
+_OWN_KINDS = {"JobError", "RetryableError", *_QUOTING_KINDS}
 # These speak of files, connections and memory, and never of rows.
 _SYSTEM_KINDS = {
     "OSError",
@@ -50,8 +50,8 @@ _SYSTEM_KINDS = {
 }
 _PASSING_KINDS = {
     *_SYSTEM_KINDS,
-    "PassingError",
-    "QuotingPassingError",
+    "RetryableError",
+    "QuotingRetryableError",
     "DeltaError",  # deltalake reports a store that is down under its most general name
     "Py4JNetworkError",
 }
@@ -65,7 +65,7 @@ _SPARK_CONDITION = re.compile(r"\[[A-Z_.0-9]+\]")
 
 class Cause(NamedTuple):
     text: str  # for users
-    can_pass: bool
+    retryable: bool
     redacted: str  # the same, without anything that may quote a hit
 
 
@@ -84,23 +84,23 @@ def describe(error: BaseException) -> Cause:
         else:
             text = _first_cause(text)
             condition = _SPARK_CONDITION.match(text)
-    can_pass = bool(kinds & _PASSING_KINDS)
+    retryable = bool(kinds & _PASSING_KINDS)
     if kinds & _OWN_KINDS:
         text = redacted = text[:_LONGEST_TEXT]
         if kinds & _QUOTING_KINDS:  # one that a task raised has lost its attributes
             redacted = getattr(error, "redacted", "") or f"A task failed. {_LEFT_OUT}"
-        return Cause(text, can_pass, redacted)
+        return Cause(text, retryable, redacted)
     first_line = text.partition("\n")[0].rstrip(".")[:_LONGEST_TEXT]
     text = f"{kind}: {first_line}. The log has the trace."
     if kinds & _SYSTEM_KINDS:
-        return Cause(text, can_pass, text)
+        return Cause(text, retryable, text)
     if full := _DISK_FULL.search(text):
         kind = f"{kind} ({full[0]})"
     elif kind == "DeltaError":
         kind = "A table of the store could not be read or written (DeltaError)"
     elif condition:
         kind = f"{kind} {condition[0]}"
-    return Cause(text, can_pass, f"{kind}. {_LEFT_OUT}")
+    return Cause(text, retryable, f"{kind}. {_LEFT_OUT}")
 
 
 def _raised_in_task(text: str) -> tuple[str, str] | None:

@@ -11,7 +11,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from watcherd_jobs.search_path import prefer_installed_pyspark
+from watcherd_jobs.spark.search_path import prefer_installed_pyspark
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def main(spec_file: str) -> int:
     _log_to_stderr()
-    from watcherd_jobs.spark import StartingSpark
+    from watcherd_jobs.spark.session import StartingSpark
 
     starting = StartingSpark()
 
@@ -30,7 +30,7 @@ def main(spec_file: str) -> int:
     spec = Spec.model_validate_json(Path(spec_file).read_bytes())
 
     if spec.has_expressions and "loader" in spec.steps:
-        from watcherd_jobs.expressions.warming import warm_up_in_background
+        from watcherd_jobs.expressions.jvm.warming import warm_up_in_background
 
         warm_up_in_background(starting.session)
     result = run_steps(spec, Credentials.from_environment(), lambda: cast("SparkSession", starting))

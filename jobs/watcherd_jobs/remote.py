@@ -12,7 +12,7 @@ from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
 from watcherd.contract.spec import Spec
 from watcherd_jobs.main import main
-from watcherd_jobs.spark import start_session
+from watcherd_jobs.spark.session import start_session
 
 
 def run() -> int:

@@ -17,15 +17,15 @@ from watcherd.contract.inventory import Inventory
 from watcherd.contract.result import Figures, Result, StepResult
 from watcherd.contract.spec import UPKEEP, Spec, process_of, upstream_of
 from watcherd_jobs.errors import JobError, describe
+from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import Lake, disk
 from watcherd_jobs.lake.guard import Guard
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.first_format import upgrade
 from watcherd_jobs.lineage.inventory import take_inventory
-from watcherd_jobs.loader.stored import RAW
 from watcherd_jobs.privacy.returning import is_erasure_due
 from watcherd_jobs.publish.loads import record_after
-from watcherd_jobs.tasks import Progress
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -34,10 +34,10 @@ log = logging.getLogger(__name__)
 
 PROCESSES = {
     "loader": "watcherd_jobs.loader.process:run",
-    "event": "watcherd_jobs.enrich.event:run",
+    "event": "watcherd_jobs.enrich.event.process:run",
     "product": "watcherd_jobs.enrich.product:run",
-    "session": "watcherd_jobs.enrich.session:run",
-    "visitor": "watcherd_jobs.enrich.visitor:run",
+    "session": "watcherd_jobs.enrich.rollups.session:run",
+    "visitor": "watcherd_jobs.enrich.rollups.visitor:run",
     "connector": "watcherd_jobs.connector.process:run",
     "audit": "watcherd_jobs.audit.process:run",
     "publish": "watcherd_jobs.publish.process:run",
@@ -78,11 +78,11 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
                 record_after(name, None, _guarded(store, spec), spec)
             if disk.is_full(error):
                 store.discard_uncommitted(began)
-            text, can_pass, redacted = describe(error)
+            text, retryable, redacted = describe(error)
             texts = (text, redacted, traceback.format_exc())
             text, redacted, trace = map(credentials.blanked_in, texts)
             log.error("%s: failed. %s\n%s", name, text, trace)
-            report.end(status="failed", error=text, redacted_error=redacted, can_pass=can_pass)
+            report.end(status="failed", error=text, redacted_error=redacted, retryable=retryable)
             unbuilt.add(name)
         else:
             report.end(status="succeeded", figures=figures, progress=1.0, erasure_due=is_due)
@@ -131,8 +131,8 @@ def _check_first_deliveries(
 ) -> None:
     """A first version deploys itself unchecked, before anyone knows the feed's columns."""
     if "event" in spec.steps and any(one.has_entries for one in spec.app.enrich.values()):
-        from watcherd_jobs.enrich.scopes import Unloaded
-        from watcherd_jobs.expressions.checking import AppCheck
+        from watcherd_jobs.building.checking import AppCheck
+        from watcherd_jobs.building.scopes import Unloaded
 
         AppCheck(spark, lake, spec.app, Unloaded(columns, lookups)).raise_if_wrong()
 

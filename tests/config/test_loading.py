@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.errors import ConfigError
 
 CLEAN = """\

@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from scripts.reference import ROOT, generated_files
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 
 EXAMPLE = ROOT / "etc" / "watcherd.yaml"
 

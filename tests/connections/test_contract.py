@@ -65,7 +65,7 @@ async def test_paths_start_at_the_root_and_cannot_leave_it(server, remote_path):
 @every_kind
 async def test_pages_past_a_thousand_names(server, kind, remote_path, monkeypatch):
     if kind == "azure":
-        monkeypatch.setattr("watcherd.connections.azure.PAGE_SIZE", 1000)
+        monkeypatch.setattr("watcherd.connections.kinds.azure.PAGE_SIZE", 1000)
     names = [f"{number:04}" for number in range(1003)]
     server.put_all(remote_path, dict.fromkeys(names, b"x"))
     async with connect(server.entry) as connection:
@@ -203,7 +203,7 @@ async def test_wrong_credentials_are_named_but_not_shown(server, remote_path, ca
             for call in (paths(connection, remote_path), content(connection, "a")):
                 with pytest.raises(SourceError, match="access was refused") as failure:
                     await call
-                assert not failure.value.can_pass
+                assert not failure.value.retryable
                 shown = "".join(traceback.format_exception(failure.value)) + caplog.text
                 assert WRONG_SECRET.rstrip("=") not in shown
                 assert "PRIVATE KEY" not in shown
@@ -220,7 +220,7 @@ async def test_a_server_that_hangs_and_comes_back(server, remote_path):
         for call in (paths(connection, remote_path), content(connection, f"{remote_path}/a")):
             with pytest.raises(SourceError, match=r"no answer came within 0\.2s") as failure:
                 await call
-            assert failure.value.can_pass
+            assert failure.value.retryable
         relay.hangs = False
         connection._seconds = 60  # a busy machine may need longer for a true answer
         assert await paths(connection, remote_path) == [f"{remote_path}/a"]

@@ -5,8 +5,8 @@ import pytest
 from pydantic import ValidationError
 
 from tests.support.connections import settings_of
-from watcherd.config.stores import StoreConfig
-from watcherd.connections.faults import without_secrets
+from watcherd.config.sections.stores import StoreConfig
+from watcherd.connections.errors import without_secrets
 from watcherd.connections.opening import entry_for_url
 from watcherd.errors import UsageError
 
@@ -127,8 +127,7 @@ def test_a_bad_url_is_refused_without_showing_it(url):
 
 
 def test_no_vendor_library_is_imported_before_its_kind_is_used():
-    code = (
-        "import sys, watcherd.connections.stores, watcherd.connections.local; print(*sys.modules)"
-    )
+    code = "import sys, watcherd.connections.stores, watcherd.connections.kinds.local"
+    code += "; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"botocore", "azure", "gcloud", "asyncssh"} & set(modules)

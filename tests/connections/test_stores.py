@@ -11,7 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from tests.support.connections import connect, content, paths, settings_of, stream
 from tests.support.servers import BUCKET_KINDS
-from watcherd.config.stores import StoreConfig
+from watcherd.config.sections.stores import StoreConfig
 from watcherd.connections.stores import credentials_for, file_place, open_store, store_place
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place

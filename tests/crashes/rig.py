@@ -21,7 +21,7 @@ from tests.crashes import points, rigged_daemon
 from tests.crashes.reader import Reader, tables_in
 from tests.support.mailbox import Mailbox
 from tests.support.site import Site
-from watcherd.runs import spark
+from watcherd.runs.spark import command as spark
 
 ROOT = Path(__file__).parents[2]
 JOB = Path(__file__).with_name("rigged_job.py")
@@ -31,7 +31,12 @@ PATIENCE = 120
 # Each daemon is a fork of one that has done its imports, which is most of a start's time.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["tests.crashes.rigged_daemon", "watcherd.notify.rendering", "watcherd.notify.smtp", "jinja2"]
+    [
+        "tests.crashes.rigged_daemon",
+        "watcherd.notify.channels.email",
+        "watcherd.notify.channels.email",
+        "jinja2",
+    ]
 )
 
 _RUNS = "select job, trigger, status, periods, dates from runs where trigger != 'upkeep'"

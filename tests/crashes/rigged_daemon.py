@@ -11,11 +11,12 @@ from sqlalchemy.orm import Session, configure_mappers
 from tests.crashes import points
 from watcherd import clock
 from watcherd.cli import daemon
-from watcherd.connections import local
+from watcherd.connections.kinds import local
 from watcherd.daemon import health, service
-from watcherd.notify import channels, outbox
-from watcherd.runs import processes, submit
-from watcherd.runs.audit import fetching
+from watcherd.notify import outbox
+from watcherd.notify.channels import sending
+from watcherd.runs.spark import local_processes, submit
+from watcherd.runs.steps.audit import fetching
 from watcherd.state.database import State
 from watcherd.watching import polling
 
@@ -30,7 +31,7 @@ def main(config_file, folder):
     points.note_syncs()
     _surround_transactions()
     points.surround(submit, "spawn", lambda *_: "spawn")
-    points.surround(channels, "send", lambda *arguments: f"email '{arguments[2].subject}'")
+    points.surround(sending, "send", lambda *arguments: f"email '{arguments[2].subject}'")
     points.surround(fetching, "_fetch", lambda *_: "report from Adobe")
     points.surround(local, "_write_at", lambda *_: "draft of landing")
     for verb in ("write", "remove"):
@@ -38,7 +39,7 @@ def main(config_file, folder):
             local.LocalConnection, verb, lambda _, path, *__, v=verb: f"{v} {path.split('/')[2]}"
         )
     if points.orders()["mutation"] == "spare_orphans":
-        processes._end_marked = lambda *_: None
+        local_processes._end_marked = lambda *_: None
     if points.orders()["mutation"] == "split_transaction":
         _commit_between_deciding_and_queueing()
     service._forever.__defaults__ = (0.05,)

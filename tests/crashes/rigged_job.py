@@ -15,8 +15,8 @@ from tests.crashes import points
 from tests.crashes.stand_in import run_spec_file
 from watcherd_jobs import steps
 from watcherd_jobs.lake import Lake, commit
-from watcherd_jobs.publish.folders import StoreFolder
-from watcherd_jobs.publish.postgres import Postgres
+from watcherd_jobs.publish.targets.folders import StoreFolder
+from watcherd_jobs.publish.targets.postgres import Postgres
 
 
 def main(spec_file):

@@ -31,13 +31,14 @@ from watcherd.contract.result import (
 )
 from watcherd.daemon.clock_jumps import note_time
 from watcherd.feeds.period import Period
-from watcherd.notify import channels
-from watcherd.notify.message import SendError
+from watcherd.notify.channels import sending
+from watcherd.notify.channels.message import SendError
 from watcherd.notify.outbox import send_outbox
-from watcherd.runs.claiming import claim, next_run
-from watcherd.runs.inventories import empty_inventory
-from watcherd.runs.settling import Ending, settle
-from watcherd.runs.specs import app_spec
+from watcherd.runs.ending import Ending
+from watcherd.runs.execute.settling import settle
+from watcherd.runs.queue.claiming import claim, next_run
+from watcherd.runs.spark.specs import app_spec
+from watcherd.runs.store.inventories import empty_inventory
 from watcherd.state.database import StateError
 from watcherd.state.retention import forget_before
 from watcherd.state.tables import AppRow, OutboxRow, RunRow
@@ -114,7 +115,7 @@ class Year:
         with ExitStack() as patches:
             patches.enter_context(mock.patch.object(clock, "datetime", the_time))
             patches.enter_context(mock.patch.object(polling, "open_connection", self._connect))
-            patches.enter_context(mock.patch.object(channels, "send", self._send))
+            patches.enter_context(mock.patch.object(sending, "send", self._send))
             while self.now < self.calm_from + CALM:
                 self.now += STEP
                 self._upload()

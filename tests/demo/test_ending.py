@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.site import BIN, eventually
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.demo import keeper
 from watcherd.demo.tour import Tour
 from watcherd.state.locks import Lock

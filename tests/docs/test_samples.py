@@ -6,14 +6,14 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.manual import pieces
-from watcherd.config.apps import AppConfig
-from watcherd.config.connector import ConnectorConfig, ProfileConfig
-from watcherd.config.enrich import EnrichConfig
-from watcherd.config.loading import parse_config
+from watcherd.config.file.loading import parse_config
 from watcherd.config.model import Config
-from watcherd.config.runtimes import RuntimeConfig
-from watcherd.config.watchers import WatcherConfig
-from watcherd.config.xdm_schema import SchemaConfig
+from watcherd.config.sections.apps import AppConfig
+from watcherd.config.sections.connector import ConnectorConfig, ProfileConfig
+from watcherd.config.sections.enrich import EnrichConfig
+from watcherd.config.sections.runtimes import RuntimeConfig
+from watcherd.config.sections.watchers import WatcherConfig
+from watcherd.config.sections.xdm_schema import SchemaConfig
 from watcherd.errors import ConfigError
 
 # What samples name without showing it.

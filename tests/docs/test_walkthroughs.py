@@ -15,7 +15,7 @@ from watcherd.cli.app import app
 from watcherd.contract.access import Credentials
 from watcherd.demo import keeper
 from watcherd.feeds.period import Period
-from watcherd.runs import data_plane
+from watcherd.runs.spark import tools
 
 
 class Terminal:
@@ -46,7 +46,7 @@ def terminal(tmp_path, monkeypatch, spark):
     """Expressions are checked on the suite's session, which saves a JVM for each command."""
     from watcherd_jobs.tools import expressions
 
-    run_tool = data_plane._run
+    run_tool = tools._run
 
     async def run_warm(name, request, *others):
         if name != "expressions":
@@ -55,7 +55,7 @@ def terminal(tmp_path, monkeypatch, spark):
         return reply.model_dump_json().encode()
 
     monkeypatch.setattr(expressions, "_spark", lambda: spark)
-    monkeypatch.setattr(data_plane, "_run", run_warm)
+    monkeypatch.setattr(tools, "_run", run_warm)
     monkeypatch.chdir(tmp_path)
     yield Terminal(monkeypatch)
     keeper.stop(tmp_path / "watcherd-demo")

@@ -14,7 +14,7 @@ import pytest
 from watcherd.contract import access, publish
 from watcherd.contract.base import Place
 from watcherd.contract.spec import AppSpec, FeedSpec
-from watcherd.runs.specs import stored_as
+from watcherd.runs.spark.specs import stored_as
 from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.publish import digests, process
 

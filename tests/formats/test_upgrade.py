@@ -22,7 +22,7 @@ from tests.support.in_process import in_process
 from tests.support.privacy import files_holding
 from watcherd.contract.access import Credentials
 from watcherd.demo import shop
-from watcherd.runs.specs import app_spec
+from watcherd.runs.spark.specs import app_spec
 from watcherd.state import database
 from watcherd.state.tables import AppRow
 from watcherd_jobs.lake import Lake

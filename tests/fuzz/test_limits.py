@@ -17,11 +17,11 @@ import pytest
 from tests.crashes.figures import only_in_full
 from tests.crashes.stand_in import use_stand_in
 from tests.support.site import page_views
-from watcherd.config.enrich import JoinConfig
+from watcherd.config.sections.enrich import JoinConfig
 from watcherd.contract.access import Credentials
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
-from watcherd.runs.log_file import MAX_BYTES, log_path
+from watcherd.runs.spark.log_file import MAX_BYTES, log_path
 
 MEMORY, CPU_SECONDS = 2 << 30, 30  # for each process
 MIB = 1 << 20

@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from tests.crashes.figures import IS_FULL
-from watcherd.config.loading import parse_config
-from watcherd.config.naming import NamingConfig
+from watcherd.config.file.loading import parse_config
+from watcherd.config.sections.naming import NamingConfig
 from watcherd.errors import ConfigError
 from watcherd.feeds.date_patterns import date_pattern
 from watcherd.feeds.extraction import Extraction
+from watcherd.feeds.file_names import BadNameError, parse_name
 from watcherd.feeds.manifests import ManifestError, parse_manifest
-from watcherd.feeds.names import BadNameError, parse_name
 from watcherd.feeds.period import Period
-from watcherd_jobs.enrich.builtin import lists
-from watcherd_jobs.enrich.builtin.values import amount
+from watcherd_jobs.hits import lists
+from watcherd_jobs.hits.values import amount
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2000 if IS_FULL else 30))
 fuzzed = settings(max_examples=EXAMPLES, derandomize=not IS_FULL)

@@ -6,9 +6,9 @@ from pyarrow import orc
 
 from tests.crashes.figures import only_in_full
 from tests.fuzz.test_limits import DAY, MIB, capped  # noqa: F401
-from tests.publish.test_aws import DataApi
-from tests.publish.test_bigquery import Service
-from tests.publish.test_files import read_avro, read_parquet
+from tests.jobs.publish.test_aws import DataApi
+from tests.jobs.publish.test_bigquery import Service
+from tests.jobs.publish.test_files import read_avro, read_parquet
 from tests.support.servers.running import serving
 from tests.support.site import page_views
 from watcherd.demo.packing import write_delivery

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from tests.model.installation import private_values, visitor_id
 from tests.model.model import products, visitors
-from watcherd.operations.readiness import readiness
+from watcherd.operations.runs.readiness import readiness
 from watcherd.state.tables import FaultRow
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from tests.support.site import Site
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd.operations.workspace import Workspace

@@ -11,7 +11,7 @@ from tests.model.checks import Checker, expect
 from tests.model.installation import STORES, Installation, visitor_id
 from tests.model.model import Delivery, Hit, Model, Settings, Store
 from tests.support.in_process import cancelling_before
-from watcherd.operations import runs
+from watcherd.operations.runs import control
 
 # With how often each is drawn.
 ORDINARY = {
@@ -356,7 +356,9 @@ class Player:
         process = self.random.choice(list(self.model.live.tables)[1:])
         self._tell(f"the next run is cancelled before its {process} step")
         self.model.state.cancelled |= set(self.model.days)
-        with cancelling_before(process, lambda run: runs.cancel(self.site.workspace, run)) as ended:
+        with cancelling_before(
+            process, lambda run: control.cancel(self.site.workspace, run)
+        ) as ended:
             self.once()
         self.played["cancelled run"] += len(ended)
 

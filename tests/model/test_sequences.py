@@ -75,7 +75,9 @@ def test_the_few_seeds_have_every_kind_of_step_and_setting():
 def test_the_model_fails_without_the_reconciliation(tmp_path):
     """The same seeds pass with it, above."""
     with (
-        mock.patch("watcherd.runs.reconciling.reconcile", mock.AsyncMock(return_value=None)),
+        mock.patch(
+            "watcherd.runs.reconcile.reconciling.reconcile", mock.AsyncMock(return_value=None)
+        ),
         pytest.raises(BrokenPromise),
     ):
         for seed in FEW:

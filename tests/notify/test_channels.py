@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.alerts import news_of, send
 from tests.support.site import free_port
-from watcherd.notify.faults import Fault
+from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Notice, Paragraph, Verbatim
 from watcherd.notify.outbox import Courier
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.alerts import news_of, send
-from watcherd.notify.faults import Fault
+from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Chart, Notice, Series, Table
 
 FAILED = Notice(event="step", tone="bad", title="failed")

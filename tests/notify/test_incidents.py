@@ -9,9 +9,9 @@ from tests.support.alerts import news_of, poll_at, send
 from tests.support.site import eventually
 from watcherd.contract.result import DeliveryOutcome
 from watcherd.feeds.period import Period
-from watcherd.notify import run_notices
-from watcherd.notify.faults import Fault
+from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Notice
+from watcherd.notify.notices import run_notices
 from watcherd.state.tables import DeliveryRow, LoadRow, RunRow
 
 DAY = date(2026, 3, 2)

@@ -9,8 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
 from tests.support.alerts import news_of
-from watcherd.config.alerts import EVENTS
-from watcherd.notify.faults import Fault
+from watcherd.config.sections.alerts import EVENTS
+from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Notice
 from watcherd.watching.polling import poll
 from watcherd.web.server import build_app

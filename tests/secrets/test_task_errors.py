@@ -5,13 +5,13 @@ from datetime import date
 import pytest
 
 from tests.crashes.figures import only_in_full
-from tests.publish.test_bigquery import Service
+from tests.jobs.publish.test_bigquery import Service
 from tests.support.servers.running import serving
 from watcherd.contract.access import Credentials, S3Access
 from watcherd.contract.base import Place
 from watcherd.contract.secrecy import blanked
 from watcherd.feeds.period import Period
-from watcherd_jobs.errors import PassingError, describe
+from watcherd_jobs.errors import RetryableError, describe
 from watcherd_jobs.lake import Lake
 
 
@@ -22,7 +22,7 @@ def test_the_jvm_never_gets_a_secret_from_a_task(spark, through):
 
     def fail(_):
         key = lake.credentials.connections["c"].secret_access_key
-        raise PassingError(f"The server refused {key}.") from OSError(f"The cause has {key}")
+        raise RetryableError(f"The server refused {key}.") from OSError(f"The cause has {key}")
 
     with pytest.raises(Exception, match="The cause has <secret>") as failure:
         if through == "an RDD":

@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, text
 from sqlalchemy.exc import IntegrityError
 
-from watcherd.runs.batches import Order
+from watcherd.runs.queue.batches import Order
 from watcherd.state.database import REVISION, State, StateError, upgrade
 from watcherd.state.tables import HeartbeatRow, Row, RunRow
 

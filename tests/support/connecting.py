@@ -6,8 +6,8 @@ from pathlib import Path
 from deltalake import DeltaTable
 
 from tests.support.enriching import Feed
-from watcherd.config.connector import ConnectorConfig
-from watcherd_jobs.connector.looking_up import events_in
+from watcherd.config.sections.connector import ConnectorConfig
+from watcherd_jobs.connector.lookup import events_in
 
 DOCS = (Path(__file__).parents[2] / "docs" / "connector.md").read_text(encoding="utf-8")
 

@@ -2,7 +2,7 @@
 
 from pydantic import TypeAdapter
 
-from watcherd.config.connections import ConnectionConfig
+from watcherd.config.sections.connections import ConnectionConfig
 from watcherd.connections.opening import open_connection
 
 settings_of = TypeAdapter(ConnectionConfig).validate_python

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from tests.support.steps import ENRICH, App
-from watcherd.contract.default_filters import UPLOAD_FILTERS
+from watcherd.contract.enrich import UPLOAD_FILTERS
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
-from watcherd_jobs.enrich.builtin.columns import filled
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.event_ids import usual_ids
-from watcherd_jobs.enrich.builtin.filters import counted_rows
-from watcherd_jobs.enrich.builtin.hits import Hits, Origin
-from watcherd_jobs.enrich.builtin.product_columns import PRODUCT_COLUMNS, Products
 from watcherd_jobs.enrich.product import product_rows
+from watcherd_jobs.hits.columns.declaring import filled
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.columns.product_columns import PRODUCT_COLUMNS, Products
+from watcherd_jobs.hits.event_ids import usual_ids
+from watcherd_jobs.hits.filters import counted_rows
+from watcherd_jobs.hits.hits import Hits, Origin
 
 ZONE = "America/New_York"
 _hit_ids = count(1)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from watcherd.config.enrich import EnrichConfig
+from watcherd.config.sections.enrich import EnrichConfig
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
-from watcherd_jobs.expressions import Plan, Scope, Tally, feed_name, hit_name
+from watcherd_jobs.expressions import ExpressionPlan, Scope, Tally, feed_name, hit_name
 from watcherd_jobs.lake import Lake
 
 NO_STORE = Path(__file__).with_name("no-store")
@@ -23,12 +23,12 @@ class Outcome:
         return self.rows[column].to_pylist()
 
 
-def plan_of(section: dict, scope: Scope, folder: Path = NO_STORE) -> Plan:
+def plan_of(section: dict, scope: Scope, folder: Path = NO_STORE) -> ExpressionPlan:
     """`section` is written as in the config file. Tables are in the store `folder`."""
     lake = Lake(Place(uri=f"file://{folder}"), Credentials())
     settings = EnrichConfig.model_validate(section, context={"folder": folder})
     spec = settings.to_spec(scope.process, "aa", lambda _, name: lake.place / name, None)
-    return Plan(spec, scope, lake)
+    return ExpressionPlan(spec, scope, lake)
 
 
 def mapping(**functions) -> list[dict]:
@@ -39,7 +39,7 @@ def _texts(feed: dict) -> dict:
     return {feed_name(name): pa.array(values, pa.string()) for name, values in feed.items()}
 
 
-def _outcome(plan: Plan, results) -> Outcome:
+def _outcome(plan: ExpressionPlan, results) -> Outcome:
     with plan.explaining_failures():
         kept, tally = plan.sieve.split(results.toArrow())
     tally.raise_if_multiplied()

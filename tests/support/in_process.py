@@ -14,12 +14,12 @@ import typer.main
 from watcherd.contract.access import Credentials
 from watcherd.contract.spec import Spec
 from watcherd.errors import WatcherdError
-from watcherd.operations import impact
-from watcherd.runs import processes
-from watcherd.runs.submit import Submit
+from watcherd.operations.apps import deploying
+from watcherd.runs.spark import local_processes
+from watcherd.runs.spark.submit import Submit
 from watcherd_jobs import steps
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.publish import files
+from watcherd_jobs.publish.targets import files
 from watcherd_jobs.tools import expressions
 
 
@@ -56,11 +56,11 @@ def in_process(spark):
 
     with (
         mock.patch.object(Submit, "run", submit),
-        mock.patch.object(sys.modules[impact.call_tool.__module__], "_run", tool),
+        mock.patch.object(sys.modules[deploying.call_tool.__module__], "_run", tool),
         mock.patch.object(expressions, "_spark", lambda: spark),
         # The rest only saves time. No process is started, no power is cut, and nobody reads the
         # SQL that describes a published table.
-        mock.patch.object(processes, "_marked_with", lambda *_: []),
+        mock.patch.object(local_processes, "_marked_with", lambda *_: []),
         mock.patch.object(os, "fsync", lambda _: None),
         mock.patch.object(files, "own_views", lambda _: []),
         mock.patch.object(files, "sql_type", lambda _: None),

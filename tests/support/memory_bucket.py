@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from pydantic import TypeAdapter
 
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import NotFoundError
 from watcherd.feeds.delivery import ListedFile
 from watcherd.feeds.period import Period

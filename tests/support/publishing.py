@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
-from watcherd.runs.publishing import publish_spec, target_credentials
-from watcherd.runs.specs import app_spec
+from watcherd.runs.spark.specs import app_spec
+from watcherd.runs.spark.targets import publish_spec, target_credentials
 from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.publish import process
 

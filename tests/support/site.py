@@ -17,7 +17,7 @@ from unittest import mock
 
 from ruamel.yaml import YAML
 
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.demo.packing import write_delivery
 from watcherd.operations.workspace import Workspace
 

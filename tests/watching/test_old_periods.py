@@ -5,7 +5,7 @@ from datetime import date
 
 from sqlalchemy import select
 
-from watcherd.connections import local
+from watcherd.connections.kinds import local
 from watcherd.feeds.period import Period
 from watcherd.state.tables import DeliveryRow
 from watcherd.watching.polling import poll

@@ -8,7 +8,7 @@ import pytest
 
 from watcherd.feeds.period import Period
 from watcherd.notify.outbox import send_outbox
-from watcherd.runs.erasures import queue_rewrite
+from watcherd.runs.steps.erasures import queue_rewrite
 from watcherd.watching import polling
 
 DAY = date(2026, 3, 2)

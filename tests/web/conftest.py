@@ -1,7 +1,7 @@
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from watcherd.operations.console import read_token
+from watcherd.operations.overview.console import read_token
 from watcherd.web.server import build_app
 
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from watcherd.config.http import HttpConfig
-from watcherd.operations.console import read_token, rotate_token
+from watcherd.config.sections.http import HttpConfig
+from watcherd.operations.overview.console import read_token, rotate_token
 from watcherd.web import access
 from watcherd.web.server import serving
 

@@ -9,7 +9,7 @@ from yarl import URL
 from watcherd.clock import utc_now
 from watcherd.contract.audit import Cause, Comparison, DayAudit
 from watcherd.feeds.period import Period
-from watcherd.operations.deploying import follow_config
+from watcherd.operations.apps.deploying import follow_config
 from watcherd.state.tables import AuditRow
 from watcherd.web import api
 from watcherd.web.charts import chart

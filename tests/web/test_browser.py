@@ -15,8 +15,8 @@ from watcherd.demo import keeper
 from watcherd.demo.packing import write_delivery
 from watcherd.demo.tour import Tour
 from watcherd.feeds.period import Period
-from watcherd.operations.console import sign_in_link
-from watcherd.operations.runs import list_runs
+from watcherd.operations.overview.console import sign_in_link
+from watcherd.operations.runs.control import list_runs
 
 SCRIPT = "<script>window.ran = true</script><img src=x onerror='window.ran = true'>"
 SLOW = 90_000

@@ -5,9 +5,9 @@ from sqlalchemy import event
 
 from benchmarks.history import build_history
 from watcherd.clock import utc_now
-from watcherd.operations.console import read_token
-from watcherd.operations.day_details import day_details
-from watcherd.operations.standings import yesterdays
+from watcherd.operations.overview.console import read_token
+from watcherd.operations.overview.standings import yesterdays
+from watcherd.operations.watchers.day_details import day_details
 from watcherd.state.tables import DeliveryRow, LoadRow, StoredDayRow
 from watcherd.web.server import build_app
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.support.site import eventually
-from watcherd.runs import data_plane
+from watcherd.runs.spark import tools
 from watcherd_jobs.tools.vocabulary import spark_functions
 
 TABLE = "/api/apps/web/tables/aa_tb_event"
@@ -47,7 +47,7 @@ async def test_previews_are_few_and_end_with_their_children_at_the_time_limit(
     connect, site, slow_tool, monkeypatch
 ):
     site.settings["http"]["preview_timeout"] = "1s"
-    monkeypatch.setattr(data_plane, "_SLOT_SECONDS", 0.1)
+    monkeypatch.setattr(tools, "_SLOT_SECONDS", 0.1)
     client, pids = await connect(), slow_tool()
     previews = asyncio.gather(*(client.get(TABLE) for _ in range(3)))
     assert (await client.get("/health")).status == 200

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli import (
+from watcherd.cli.commands import (
     audit,
     backfill,
     backup,
@@ -31,8 +31,7 @@ from watcherd.cli import (
     wait,
     watchers,
 )
-from watcherd.cli.exits import run_program
-from watcherd.cli.terminal import Version, program
+from watcherd.cli.terminal import Version, program, run_program
 from watcherd.logs import configure_logging
 
 app = program()

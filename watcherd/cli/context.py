@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from watcherd.cli.terminal import inert
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.config.model import Config
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.workspace import Workspace

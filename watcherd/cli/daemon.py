@@ -7,9 +7,8 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.exits import StoppedError, run_program, run_until_stopped
-from watcherd.cli.terminal import Version, program
-from watcherd.config.loading import load_config
+from watcherd.cli.terminal import StoppedError, Version, program, run_program, run_until_stopped
+from watcherd.config.file.loading import load_config
 from watcherd.errors import WatcherdError
 from watcherd.logs import LogFormat, configure_logging
 from watcherd.operations.workspace import Workspace

@@ -1,9 +1,19 @@
 """What both programs share on a terminal: their manners, and text that cannot drive it."""
 
+import asyncio
+import atexit
+import gc
+import io
+import os
+import signal
+import sys
+from collections.abc import Coroutine
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
+
+from watcherd.errors import UsageError, WatcherdError
 
 _STAND_INS = {
     **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
@@ -36,3 +46,51 @@ Version = Annotated[
     bool,
     typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
 ]
+
+
+T = TypeVar("T")
+
+
+class StoppedError(WatcherdError):
+    """A signal or Ctrl-C came, and the work has been wound up."""
+
+
+def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
+    """The first signal cancels the work. Later ones leave it to finish cleaning up."""
+
+    async def guarded() -> T:
+        task = asyncio.create_task(work)
+        # A closed terminal must not orphan Spark or the demo's daemon. nohup is respected.
+        hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+        for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: task.cancelling() or task.cancel()
+            )
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise StoppedError("Stopped. A run that was under way is queued again.") from None
+
+    return asyncio.run(guarded())
+
+
+def _refuse_what_is_not_text(argument: str) -> None:
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(argument).decode(errors="backslashreplace")
+        raise UsageError(f"The argument '{shown}' is not UTF-8 text. Type it in UTF-8.") from None
+
+
+def run_program(app: typer.Typer, arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may not fit the locale
+    try:
+        for argument in sys.argv[1:]:
+            _refuse_what_is_not_text(argument)
+        app(arguments)
+    except (WatcherdError, OSError) as error:
+        print(inert(str(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        atexit.register(gc.freeze)  # spares the exit a last collection

@@ -4,21 +4,22 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, PrivateAttr, field_validator
 
-from watcherd.config.alerts import ChannelConfig, ChannelName
-from watcherd.config.apps import AppConfig
-from watcherd.config.audit import AuditConfig
-from watcherd.config.connections import AdobeConfig, ConnectionConfig, SourceConfig
-from watcherd.config.email import EmailConfig
-from watcherd.config.faults import no_such
-from watcherd.config.http import HttpConfig
-from watcherd.config.jobs import JobConfig, TriggerConfig
-from watcherd.config.runtimes import RuntimeConfig
-from watcherd.config.stores import StoreConfig
+from watcherd.config.problems import no_such
+from watcherd.config.sections.alerts import ChannelConfig, ChannelName
+from watcherd.config.sections.apps import AppConfig
+from watcherd.config.sections.audit import AuditConfig
+from watcherd.config.sections.connections import AdobeConfig, ConnectionConfig, SourceConfig
+from watcherd.config.sections.email import EmailConfig
+from watcherd.config.sections.http import HttpConfig
+from watcherd.config.sections.jobs import JobConfig, TriggerConfig
+from watcherd.config.sections.runtimes import RuntimeConfig
+from watcherd.config.sections.stores import StoreConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.config.values import Duration, LocalPath, Name, Section
-from watcherd.config.watchers import WatcherConfig
 from watcherd.errors import UsageError
 
 T = TypeVar("T")
@@ -99,6 +100,18 @@ class Config(Section):
         audit, watcher = self.apps[app].audit, self.audited_watcher(app) or ""
         named = audit.report_suite if audit else None
         return named or self.watchers[watcher].feed_spec(watcher).report_suite
+
+    def audit_zone(self, app: str) -> ZoneInfo:
+        """Gives the time zone of the report suite that an app loads or audits."""
+        if watcher := self.audited_watcher(app):
+            return self.watchers[watcher].zone
+        source = self.audit_of(app).source
+        assert source and source.timezone
+        return ZoneInfo(source.timezone)
+
+    def auditors_of(self, app: str) -> list[str]:
+        """Lists the apps that audit this one's events. It may be among them."""
+        return [n for n, one in self.apps.items() if one.audit and self.audited_app(n) == app]
 
     def job(self, name: str) -> JobConfig:
         return self.jobs.get(name) or _named("job", name, self.jobs_of(name) or self.all_jobs)

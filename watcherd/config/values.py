@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 from watcherd.errors import ConfigError
-from watcherd.feeds.wording import did_you_mean
+from watcherd.text.wording import did_you_mean
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*([dhms])\s*"

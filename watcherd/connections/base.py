@@ -10,9 +10,9 @@ from watcherd.feeds.delivery import ListedFile
 class SourceError(WatcherdError):
     """Vendors' exceptions become this at the boundary. Its text holds no secret."""
 
-    def __init__(self, message: str, *, can_pass: bool = True) -> None:
+    def __init__(self, message: str, *, retryable: bool = True) -> None:
         super().__init__(message)
-        self.can_pass = can_pass
+        self.retryable = retryable
 
 
 class NotFoundError(SourceError):

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TypeVar
 
-from watcherd.config.connections import SourceSettings
+from watcherd.config.sections.connections import SourceSettings
 from watcherd.config.values import Secret, format_duration
-from watcherd.connections import faults
+from watcherd.connections import errors
 from watcherd.connections.base import SourceError
 from watcherd.connections.paths import inside, join
 from watcherd.feeds.delivery import ListedFile
@@ -86,7 +86,7 @@ class Guarded(ABC):
                 raise SourceError(f"the download stopped at {offset} of {download.size} bytes")
             except Exception as error:
                 fault = self._fault("read", path, error)
-            if isinstance(fault, faults.PastEndError) and offset >= (first.size if first else 0):
+            if isinstance(fault, errors.PastEndError) and offset >= (first.size if first else 0):
                 return
             failures = 1 if offset - start >= _HEADWAY else failures + 1
             await self._pause_or_raise(fault, failures)
@@ -112,7 +112,7 @@ class Guarded(ABC):
 
     async def _pause_or_raise(self, fault: SourceError, failures: int) -> None:
         # Raised outside any `except`, so that it carries no vendor's exception and no URL.
-        if not fault.can_pass or failures > self._retries:
+        if not fault.retryable or failures > self._retries:
             raise fault
         await asyncio.sleep(
             min(_FIRST_PAUSE * 2**failures, _LONGEST_PAUSE) * random.uniform(0.5, 1)
@@ -122,9 +122,9 @@ class Guarded(ABC):
         if isinstance(error, TimeoutError):
             cause = SourceError(f"no answer came within {format_duration(self._timeout)}")
         else:
-            cause = self._explain(error) or faults.from_any(error)
-        text = faults.without_secrets(str(cause), self._secrets).rstrip(".")
-        return type(cause)(f"Cannot {verb} {self._shown(path)}: {text}.", can_pass=cause.can_pass)
+            cause = self._explain(error) or errors.from_any(error)
+        text = errors.without_secrets(str(cause), self._secrets).rstrip(".")
+        return type(cause)(f"Cannot {verb} {self._shown(path)}: {text}.", retryable=cause.retryable)
 
     def _full(self, path: str) -> str:
         return join(self._root, inside(path))

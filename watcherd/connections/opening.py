@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pkgutil import resolve_name
 
-from watcherd.config.connections import SourceConfig
+from watcherd.config.sections.connections import SourceConfig
 from watcherd.connections.base import Connection, SourceError
 from watcherd.connections.urls import entry_for_url
 from watcherd.errors import ConfigError
@@ -31,11 +31,11 @@ for _library in ("aiobotocore", "botocore", "azure", "msal", "asyncssh", "gcloud
 @asynccontextmanager
 async def open_connection(settings: SourceConfig) -> AsyncIterator[Connection]:
     """No server is reached before the first call."""
-    name = f"watcherd.connections.{settings.type}:{_KINDS[settings.type]}"
+    name = f"watcherd.connections.kinds.{settings.type}:{_KINDS[settings.type]}"
     kind = await asyncio.to_thread(resolve_name, name)
     try:
         connection = kind(settings)
     except ConfigError as error:
-        raise SourceError(str(error), can_pass=False) from None
+        raise SourceError(str(error), retryable=False) from None
     async with aclosing(connection):
         yield connection

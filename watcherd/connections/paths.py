@@ -7,7 +7,7 @@ def inside(path: str) -> str:
     """The path as it reads from the root, which it cannot leave. The root itself is ''."""
     names = [name for name in path.split("/") if name not in ("", ".")]
     if ".." in names or "\0" in path:
-        raise SourceError(f"The path {path!r} leaves the connection's root.", can_pass=False)
+        raise SourceError(f"The path {path!r} leaves the connection's root.", retryable=False)
     return "/".join(names)
 
 

@@ -4,8 +4,9 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import cast
 
-from watcherd.config.connection_values import Text
-from watcherd.config.connections import (
+from watcherd.config.model import Config
+from watcherd.config.sections.connection_values import Text
+from watcherd.config.sections.connections import (
     AzureConfig,
     ConnectionConfig,
     GcsConfig,
@@ -13,8 +14,7 @@ from watcherd.config.connections import (
     S3Config,
     StorageConfig,
 )
-from watcherd.config.model import Config
-from watcherd.config.stores import split_location
+from watcherd.config.sections.stores import split_location
 from watcherd.config.values import Secret
 from watcherd.connections.base import Storage
 from watcherd.connections.opening import open_connection

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from watcherd.contract.connector import ConnectorSpec
-from watcherd.contract.default_filters import UPLOAD_FILTERS
-from watcherd.contract.enrich import EnrichSpec
+from watcherd.contract.enrich import UPLOAD_FILTERS, EnrichSpec
 from watcherd.contract.inventory import short_digest
 
 # Raise a process's number when a change to its built-in rules changes rows. The dates that were

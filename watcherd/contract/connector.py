@@ -28,7 +28,7 @@ class LeafSpec(Message):
     maximum: float | None = None
 
 
-class TargetSpec(Message):
+class XdmMappingSpec(Message):
     """Has a source or a function."""
 
     target: str
@@ -46,7 +46,7 @@ class ConnectorSpec(Message):
     delimiters: dict[str, str] = Field(default_factory=dict)  # by list prop or hierarchy
     leaves: dict[str, LeafSpec] = Field(default_factory=dict)
     identities: dict[str, str] = Field(default_factory=dict)  # field: namespace
-    mapping: tuple[TargetSpec, ...] = ()
+    mapping: tuple[XdmMappingSpec, ...] = ()
     profile: ProfileSpec | None = None
 
     @property

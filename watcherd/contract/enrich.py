@@ -1,11 +1,25 @@
-"""The one model of the event, product, session and visitor processes."""
+"""The filters that the event process can apply before the user's."""
 
 from collections.abc import Collection
 from typing import Literal
 
 from watcherd.contract.base import Message, Place
-from watcherd.contract.default_filters import UPLOAD_FILTERS
 from watcherd.feeds.needs import Usage
+
+# In the order in which they apply.
+DEFAULT_FILTERS = (
+    "excluded_hits",
+    "background_hits",
+    "data_source_hits",
+    "transaction_id_hits",
+    "video_heartbeats",
+    "duplicate_hits",
+)
+# Each with the `hit_source` codes that it removes. They are off by default, as Workspace counts
+# uploaded rows.
+UPLOAD_FILTERS = {"data_source_hits": ("5", "8", "9"), "transaction_id_hits": ("7",)}
+UPLOAD_SOURCES = tuple(code for codes in UPLOAD_FILTERS.values() for code in codes)
+
 
 Compression = Literal["zstd", "snappy", "gzip", "none"]
 

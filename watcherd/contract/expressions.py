@@ -35,3 +35,21 @@ class ExpressionCheck(Message):
     unchecked: tuple[str, ...] = ()  # each says what, and why
     types: dict[str, dict[str, str]] = Field(default_factory=dict)  # by process and mapped column
     trial: TrialResult | None = None
+
+
+class SyntaxRequest(Message):
+    expressions: tuple[tuple[str, str], ...]  # where each is, and its text
+
+
+class SyntaxReply(Message):
+    problems: tuple[str, ...]
+
+
+class VocabularyRequest(Message):
+    app: AppSpec
+    process: str
+
+
+class Vocabulary(Message):
+    columns: dict[str, str]  # each with where it comes from
+    functions: dict[str, str]  # each with its signature, or its origin

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from watcherd.contract.base import Message
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 
 OWNERS = "_watcherd/_owners"  # a file for each prefix
 MARKED_BYTES = 4096  # a commit opens with its time, and can be megabytes long

@@ -12,7 +12,7 @@ from watcherd.contract.inventory import Inventory
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
 from watcherd.feeds.needs import Gap
-from watcherd.feeds.wording import counted
+from watcherd.text.wording import counted
 
 DeliveryStatus = Literal[
     "loaded",
@@ -134,7 +134,7 @@ class StepResult(Message):
     progress: float = 0.0  # from 0 to 1
     error: str | None = None  # may quote a hit
     redacted_error: str | None = None  # quotes none, and so may go where no erasure reaches
-    can_pass: bool = False  # whether the same step may succeed if it is tried again
+    retryable: bool = False  # whether the same step may succeed if it is tried again
     figures: Figures | None = None
     erasure_due: bool = False  # a load has listed a visitor whose earlier rows may be stored
 

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.config.model import Config
 from watcherd.errors import WatcherdError
 

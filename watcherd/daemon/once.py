@@ -5,13 +5,13 @@ import asyncio
 from watcherd.clock import utc_now
 from watcherd.daemon.clock_jumps import note_time
 from watcherd.notify.outbox import send_outbox
-from watcherd.operations.deploying import follow_config
-from watcherd.operations.status import store_faults
-from watcherd.operations.watchers import list_watchers
+from watcherd.operations.apps.deploying import follow_config
+from watcherd.operations.overview.status import store_faults
+from watcherd.operations.watchers.control import list_watchers
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.cron import queue_cron_jobs
-from watcherd.runs.reconciling import reconcile_unpolled
-from watcherd.runs.runner import Runner
+from watcherd.runs.execute.runner import Runner
+from watcherd.runs.queue.cron import queue_cron_jobs
+from watcherd.runs.reconcile.reconciling import reconcile_unpolled
 from watcherd.state.retention import forget_before
 from watcherd.watching.polling import poll
 

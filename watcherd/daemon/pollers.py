@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 from watcherd.clock import utc_now
 from watcherd.daemon.memory import return_freed_memory
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.reconciling import reconcile_unpolled
+from watcherd.runs.reconcile.reconciling import reconcile_unpolled
 from watcherd.state.database import StateError
-from watcherd.state.watchers import is_paused, requested_polls, watcher_row
+from watcherd.state.queries import is_paused, requested_polls, watcher_row
 from watcherd.watching.polling import poll
 
 log = structlog.get_logger(__name__)

@@ -1,28 +1,38 @@
-"""The daemon's life: start, work, reload, stop."""
+"""sd_notify: one datagram to the socket that systemd names."""
 
 import asyncio
+import os
 import signal
+import socket
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import structlog
 
 from watcherd.clock import utc_now
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.config.model import Config
 from watcherd.daemon.edits import Edits
 from watcherd.daemon.health import Health
 from watcherd.daemon.pollers import Pollers
-from watcherd.daemon.systemd import notify_systemd
 from watcherd.errors import ConfigError, WatcherdError
 from watcherd.notify.outbox import Courier
-from watcherd.operations.deploying import follow_config
+from watcherd.operations.apps.deploying import follow_config
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.cron import cron_is_due, queue_cron_jobs
-from watcherd.runs.runner import Runner
+from watcherd.runs.execute.runner import Runner
+from watcherd.runs.queue.cron import cron_is_due, queue_cron_jobs
 from watcherd.state.database import StateError
 from watcherd.state.retention import forget_before
 from watcherd.watching.ledger import refuse_changed_identities
 from watcherd.web.server import serving
+
+
+def notify_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.setblocking(False)
+            channel.sendto(message.encode(), address.replace("@", "\0", address.startswith("@")))
+
 
 TICK_SECONDS = 1
 TIDY_SECONDS = 6 * 3600

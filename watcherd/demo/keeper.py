@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from watcherd.clock import utc_now
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.demo.adobe import StandIn
 from watcherd.demo.adobe_reports import Books
 from watcherd.demo.shop import Shop

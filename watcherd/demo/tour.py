@@ -13,7 +13,7 @@ from string import Template
 from zoneinfo import ZoneInfo
 
 from watcherd.clock import utc_now
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.contract.audit import DayAudit
 from watcherd.demo import keeper
 from watcherd.demo.adobe import StandIn
@@ -22,15 +22,15 @@ from watcherd.demo.shop import Shop
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.calendar import period_end
 from watcherd.feeds.period import Period
-from watcherd.notify.audit_notices import audit_notice
-from watcherd.notify.message import Envelope
-from watcherd.notify.rendering import compose
-from watcherd.operations.audit import list_audits
-from watcherd.operations.days import list_days
-from watcherd.operations.runs import list_runs
-from watcherd.operations.watchers import list_watchers
+from watcherd.notify.channels.email import compose
+from watcherd.notify.channels.message import Envelope
+from watcherd.notify.notices.audit_notices import audit_notice
+from watcherd.operations.apps.audit import list_audits
+from watcherd.operations.runs.control import list_runs
+from watcherd.operations.watchers.control import list_watchers
+from watcherd.operations.watchers.days import list_days
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.spark import find_java
+from watcherd.runs.spark.command import find_java
 from watcherd.state.locks import Lock
 
 _ZONE = ZoneInfo(Shop.timezone)

@@ -14,10 +14,10 @@ from watcherd.feeds.candidates import (
 )
 from watcherd.feeds.catalogue import path_below
 from watcherd.feeds.delivery import Delivery, ListedFile
+from watcherd.feeds.file_names import base_name
 from watcherd.feeds.fingerprints import files_fingerprint, identity
-from watcherd.feeds.names import base_name
 from watcherd.feeds.sighting import Problem, Sighting
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 
 ARCHIVED = "It is archived (in Glacier or the like), so it cannot be read. Restore it."
 SETTLING = "its files have no manifest, and must first stop changing"

@@ -6,9 +6,7 @@ from datetime import datetime
 
 from watcherd.feeds.catalogue import NamedFile, may_hold_lookups
 from watcherd.feeds.delivery import DeliveredFile, Delivery, ListedFile, Packing
-from watcherd.feeds.fingerprints import files_fingerprint, manifest_fingerprint
-from watcherd.feeds.manifests import Entry, Manifest
-from watcherd.feeds.names import (
+from watcherd.feeds.file_names import (
     HEADER_FILE,
     Role,
     base_name,
@@ -18,10 +16,12 @@ from watcherd.feeds.names import (
     packing_of,
     without_temporary_mark,
 )
-from watcherd.feeds.naming import Naming
+from watcherd.feeds.fingerprints import files_fingerprint, manifest_fingerprint
+from watcherd.feeds.manifests import Entry, Manifest
+from watcherd.feeds.matching import Naming
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Reading
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 
 
 @dataclass(frozen=True)

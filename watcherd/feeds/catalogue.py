@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from watcherd.feeds.delivery import Delivery, ListedFile
-from watcherd.feeds.names import BadNameError, FileName, base_name, folder_of
-from watcherd.feeds.naming import Naming
+from watcherd.feeds.file_names import BadNameError, FileName, base_name, folder_of
+from watcherd.feeds.matching import Naming
 from watcherd.feeds.period import Frequency, Period
 from watcherd.feeds.sighting import Problem
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from watcherd.feeds.date_patterns import DatePattern, date_pattern
-from watcherd.feeds.names import BadNameError, base_name, period_from
+from watcherd.feeds.file_names import BadNameError, base_name, period_from
 from watcherd.feeds.period import Period
 
 Span = tuple[int, int]

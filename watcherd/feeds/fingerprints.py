@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterable
 
 from watcherd.feeds.delivery import ListedFile
+from watcherd.feeds.file_names import base_name
 from watcherd.feeds.manifests import Manifest
-from watcherd.feeds.names import base_name
 
 
 def manifest_fingerprint(manifest: Manifest) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from watcherd.feeds.wording import counted
+from watcherd.text.wording import counted
 
 MAX_MANIFEST_BYTES = 1024 * 1024  # some 7,000 parts
 _TOTALS = ("Lookup-Files", "Data-Files", "Total-Records")

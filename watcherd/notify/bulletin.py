@@ -10,11 +10,11 @@ import structlog
 from pydantic_core import to_json
 from sqlalchemy.orm import Session
 
-from watcherd.config.alerts import EMAIL, EVENTS
-from watcherd.config.email import EmailConfig
 from watcherd.config.model import Config
-from watcherd.notify import faults
-from watcherd.notify.faults import Fault
+from watcherd.config.sections.alerts import EMAIL, EVENTS
+from watcherd.config.sections.email import EmailConfig
+from watcherd.notify import incidents as faults
+from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Notice
 from watcherd.state.tables import OutboxRow
 

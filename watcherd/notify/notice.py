@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from watcherd.config.alerts import Event
+from watcherd.config.sections.alerts import Event
 from watcherd.contract.base import Message
 
 Tone = Literal["good", "warning", "bad"]

@@ -9,12 +9,12 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import back_off, utc_now
-from watcherd.config.alerts import EMAIL
 from watcherd.config.model import Config
+from watcherd.config.sections.alerts import EMAIL
 from watcherd.errors import WatcherdError, crash_text
-from watcherd.notify import channels
-from watcherd.notify.channels import channel_names
-from watcherd.notify.message import Envelope, SendError
+from watcherd.notify.channels import sending as channels
+from watcherd.notify.channels.message import Envelope, SendError
+from watcherd.notify.channels.sending import channel_names
 from watcherd.notify.notice import Notice
 from watcherd.state.database import State
 from watcherd.state.tables import OutboxRow
@@ -117,12 +117,12 @@ async def _try(
     except Exception as error:
         failure = _as_failure(error)
         await state.write(_postpone, row.id, row.recipients, failure)
-        return owed if failure.can_pass else []
+        return owed if failure.retryable else []
     if len(refused) < len(ready):
         log.info("sent", channel=row.channel, subject=envelope.subject)
     left = [one for one in owed if one not in ready or refused.get(one, 500) < 500]
     if refused:
-        failure = SendError(channels.refusal_text(refused), can_pass=bool(left))
+        failure = SendError(channels.refusal_text(refused), retryable=bool(left))
         await state.write(_postpone, row.id, left or list(refused), failure)
     elif left:
         await state.write(_readdress, row.id, left)
@@ -136,7 +136,7 @@ def _as_failure(error: Exception) -> SendError:
         return error if isinstance(error, SendError) else SendError(str(error))
     # A message that cannot be rendered must not stop the daemon at every start.
     log.exception("sending crashed")
-    return SendError(crash_text(error), can_pass=False)
+    return SendError(crash_text(error), retryable=False)
 
 
 def _waiting(session: Session, channel: str) -> list[OutboxRow]:
@@ -162,5 +162,5 @@ def _postpone(session: Session, row_id: int, recipients: list[str], failure: Sen
     row.recipients, row.error = recipients, f"{row.channel}: {failure}"
     row.failures += 1
     delay = max(failure.wait, back_off(row.failures, FIRST_RETRY, LONGEST_RETRY))
-    row.due_at = utc_now() + delay if failure.can_pass else None
-    log.warning("not sent", channel=row.channel, cause=str(failure), will_retry=failure.can_pass)
+    row.due_at = utc_now() + delay if failure.retryable else None
+    log.warning("not sent", channel=row.channel, cause=str(failure), will_retry=failure.retryable)

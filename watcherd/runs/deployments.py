@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.apps import AppConfig
 from watcherd.config.model import Config
-from watcherd.config.references import app_faults
+from watcherd.config.rules.references import app_faults
+from watcherd.config.sections.apps import AppConfig
 from watcherd.errors import ConfigError
 from watcherd.state.tables import DeploymentRow
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from typing import Literal
 
 from watcherd.clock import back_off
-from watcherd.config.runtimes import RuntimeConfig
+from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.contract.spec import UPSTREAM, process_of, upstream_of
 from watcherd.feeds.period import Period
 from watcherd.state.tables import RunRow, StepRow

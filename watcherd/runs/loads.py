@@ -13,8 +13,8 @@ from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
 from watcherd.contract.spec import UPSTREAM, Spec
 from watcherd.errors import WatcherdError
-from watcherd.runs.specs import stored_as
-from watcherd.state.conditions import IS_LOADABLE, ON_ITS_DAY
+from watcherd.runs.spark.specs import stored_as
+from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
 from watcherd.state.tables import (
     AppRow,
     AuditRow,
@@ -31,30 +31,30 @@ SET_ASIDE = ("damaged", "held_back", "shrunk")
 TRIED_AT_EACH_POLL = ("held_back", "replaced", "accepted")
 
 
-def target_of(config: Config, app: str) -> str:
+def binding_of(config: Config, app: str) -> str:
     settings = config.apps[app]
     return f"{settings.watcher} {store_place(config, settings.store).uri} {settings.prefix}"
 
 
-def known_target(config: Config, app: str) -> str:
+def known_binding(config: Config, app: str) -> str:
     """Empty while its store's location cannot be looked up. The app's runs then say why."""
     try:
-        return target_of(config, app)
+        return binding_of(config, app)
     except WatcherdError:
         return ""
 
 
-def follow_target(session: Session, config: Config, app: str, now: datetime) -> AppRow:
+def follow_binding(session: Session, config: Config, app: str, now: datetime) -> AppRow:
     """An app that moves to another watcher, store or prefix starts again from nothing.
 
     Only its erasures and scrubs go with it.
     """
-    target = known_target(config, app)
+    binding = known_binding(config, app)
     row = session.get(AppRow, app)
-    if row is None or (target and row.target != target):
+    if row is None or (binding and row.binding != binding):
         forget_loads(session, app)
         session.execute(delete(StoredDayRow).filter_by(app=app))
-        moved = AppRow(name=app, target=target, maintained_at=now, marks=None, months=None)
+        moved = AppRow(name=app, binding=binding, maintained_at=now, marks=None, months=None)
         row = session.merge(moved)
         session.flush()
     return row

@@ -90,7 +90,8 @@ class AppRow(Row):
     __tablename__ = "apps"
 
     name: Mapped[str] = mapped_column(primary_key=True)
-    target: Mapped[str]  # the watcher, store and prefix that its loads refer to
+    # The watcher, store and prefix that its loads refer to.
+    binding: Mapped[str] = mapped_column("target")
     maintained_at: Mapped[datetime]
     # The store, as it was last found:
     marks: Mapped[dict[str, Any] | None]  # by table; None before its first inventory

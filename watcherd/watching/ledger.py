@@ -11,15 +11,15 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.errors import ConfigError
 from watcherd.feeds.calendar import days_between
 from watcherd.feeds.completeness import deadline, judge_day, latest_day
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Sighting
 from watcherd.state import sightings
+from watcherd.state.queries import watcher_row
 from watcherd.state.tables import DayRow, DeliveryRow, WatcherRow
-from watcherd.state.watchers import watcher_row
 
 # A misnamed file must not make thousands of years time out.
 EARLIEST_DAY = date(2000, 1, 1)

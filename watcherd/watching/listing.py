@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import Connection
 from watcherd.feeds.catalogue import Catalogue, NamedFile, path_below
-from watcherd.feeds.names import base_name, beside, folder_of, split_part
+from watcherd.feeds.file_names import base_name, beside, folder_of, split_part
 from watcherd.feeds.sighting import Sighting
 from watcherd.watching.ranges import Days, Range, distinct, ranges_like, shared_start
 

@@ -55,7 +55,7 @@ class Manifests:
         except NotFoundError:  # moved since it was listed
             return Reading(file.path, None, file.modified)
         except SourceError as error:
-            if error.can_pass:
+            if error.retryable:
                 raise
             return Reading(file.path, None, file.modified, fault=str(error))
         written = _first_written(file, manifest, earlier)

@@ -13,18 +13,18 @@ from watcherd.connections.base import SourceError
 from watcherd.connections.opening import open_connection
 from watcherd.errors import WatcherdError, crash_text
 from watcherd.feeds.completeness import deadline, latest_day
-from watcherd.notify import day_notices, volume_notices, watcher_notices
 from watcherd.notify.bulletin import bulletin
-from watcherd.runs import reconciling, repairs
-from watcherd.runs.built_days import report_built_days
+from watcherd.notify.notices import day_notices, volume_notices, watcher_notices
 from watcherd.runs.deployments import usable_production
-from watcherd.runs.loads import known_target
-from watcherd.runs.queueing import queue_fired, queue_upkeep
-from watcherd.runs.triggers import after_firing
+from watcherd.runs.loads import known_binding
+from watcherd.runs.queue.deliveries import queue_fired, queue_upkeep
+from watcherd.runs.queue.triggers import after_firing
+from watcherd.runs.reconcile import reconciling, repairs
+from watcherd.runs.steps.built_days import report_built_days
 from watcherd.state.database import State
+from watcherd.state.queries import watcher_row
 from watcherd.state.sightings import KnownSightings
 from watcherd.state.tables import ListCallsRow, WatcherRow
-from watcherd.state.watchers import watcher_row
 from watcherd.watching import ledger
 from watcherd.watching.survey import Survey, survey
 
@@ -34,7 +34,7 @@ log = structlog.get_logger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan:
+class PollPlan:
     began: datetime
     days: tuple[date, date] | None  # None sweeps the whole folder
     known: KnownSightings
@@ -89,7 +89,9 @@ async def refresh_ledger(state: State, config: Config, name: str) -> None:
     await state.write(record)
 
 
-def plan_poll(session: Session, config: Config, name: str, now: datetime, *, sweep: bool) -> Plan:
+def plan_poll(
+    session: Session, config: Config, name: str, now: datetime, *, sweep: bool
+) -> PollPlan:
     config = usable_production(session, config)
     watcher, row = config.watchers[name], session.get(WatcherRow, name)
     undecided = ledger.open_days(session, name, watcher, now)
@@ -103,14 +105,20 @@ def plan_poll(session: Session, config: Config, name: str, now: datetime, *, swe
         # Before a day is given up, its files are looked for everywhere.
         or any(deadline(day, watcher.policy) <= now for day in undecided)
     ):
-        return Plan(now, None, KnownSightings(session, name))
+        return PollPlan(now, None, KnownSightings(session, name))
     first = min([latest_day(watcher.policy, now) - ROUTINE_DAYS, *undecided])
     days = first, now.astimezone(watcher.zone).date()
-    return Plan(now, days, KnownSightings(session, name, days))
+    return PollPlan(now, days, KnownSightings(session, name, days))
 
 
 def record_poll(
-    session: Session, config: Config, name: str, plan: Plan, seen: Survey, calls: int, now: datetime
+    session: Session,
+    config: Config,
+    name: str,
+    plan: PollPlan,
+    seen: Survey,
+    calls: int,
+    now: datetime,
 ) -> None:
     config = usable_production(session, config)
     watcher, is_sweep = config.watchers[name], plan.days is None
@@ -172,6 +180,6 @@ def _note_poll(session: Session, name: str, began: datetime, calls: int) -> Watc
 def _settings_digest(config: Config, name: str) -> str:
     """Changes when the watcher's settings do, or when an app has catching up to do."""
     apps = [
-        (app, known_target(config, app), config.loading_job(app)) for app in config.apps_of(name)
+        (app, known_binding(config, app), config.loading_job(app)) for app in config.apps_of(name)
     ]
     return hashlib.sha256(f"{config.watchers[name].model_dump_json()}{apps}".encode()).hexdigest()

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import cast
 
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import Connection
 from watcherd.feeds.arrival import SETTLING, Patience, sight
 from watcherd.feeds.candidates import PeriodFiles
 from watcherd.feeds.catalogue import NamedFile
 from watcherd.feeds.delivery import ListedFile
+from watcherd.feeds.file_names import beside
 from watcherd.feeds.markers import MarkerHabit
-from watcherd.feeds.names import beside
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Problem, Reading, Sighting
 from watcherd.watching.listing import Listing, next_part

@@ -8,8 +8,8 @@ from urllib.parse import urlencode, urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from watcherd.config.http import HttpConfig
-from watcherd.operations.console import read_token
+from watcherd.config.sections.http import HttpConfig
+from watcherd.operations.overview.console import read_token
 from watcherd.web.context import WORKSPACE
 
 # Monitors and schedulers reach these by any name.

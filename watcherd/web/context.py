@@ -10,9 +10,9 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
-from watcherd.config.faults import no_such
-from watcherd.config.loading import load_config
+from watcherd.config.file.loading import load_config
 from watcherd.config.model import Config
+from watcherd.config.problems import no_such
 from watcherd.errors import ConfigError, UsageError
 from watcherd.operations.workspace import Workspace
 

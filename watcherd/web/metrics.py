@@ -7,9 +7,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from watcherd.operations.activity import activity
-from watcherd.operations.standings import yesterday_is_ready
-from watcherd.operations.status import status
+from watcherd.operations.overview.activity import activity
+from watcherd.operations.overview.standings import yesterday_is_ready
+from watcherd.operations.overview.status import status
 from watcherd.operations.workspace import Workspace
 
 

@@ -6,7 +6,7 @@ from typing import cast, get_args
 from aiohttp import web
 
 from watcherd.errors import UsageError
-from watcherd.operations.readiness import Stage, daemons_readiness
+from watcherd.operations.runs.readiness import Stage, daemons_readiness
 from watcherd.web.context import WORKSPACE, NotFoundError, json_response
 
 

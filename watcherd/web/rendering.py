@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from watcherd.clock import show_time, utc_now
-from watcherd.feeds.wording import counted, given_up, listed
-from watcherd.notify.periods import hours_text
+from watcherd.notify.notices.periods import hours_text
+from watcherd.text.wording import counted, given_up, listed
 from watcherd.web.context import HEALTH
 
 if TYPE_CHECKING:

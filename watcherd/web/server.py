@@ -1,21 +1,33 @@
-"""The HTTP server: its routes, and the three that report on the daemon."""
+"""The server's own log."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from aiohttp import web
+from aiohttp.http_exceptions import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from watcherd.errors import WatcherdError
-from watcherd.operations.status import status
+from watcherd.operations.overview.status import status
 from watcherd.operations.workspace import Workspace
-from watcherd.runs.data_plane import LIMITS, Limits
-from watcherd.web import access, api, faults, pages, ready, server_log
+from watcherd.runs.spark.tools import LIMITS, Limits
+from watcherd.web import access, api, errors, pages, ready
 from watcherd.web.context import HEALTH, WORKSPACE, HealthCheck, json_response
 from watcherd.web.metrics import render_metrics
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """The error for a malformed request quotes it, and it may hold the token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
+
 
 LARGEST_BODY = 256 * 1024
 PREVIEWS_AT_ONCE = 2
@@ -24,7 +36,7 @@ SLOTS = web.AppKey("slots", asyncio.Semaphore)
 
 def build_app(workspace: Workspace, health: HealthCheck) -> web.Application:
     app = web.Application(
-        middlewares=[faults.explain, access.guard, _limit_previews], client_max_size=LARGEST_BODY
+        middlewares=[errors.explain, access.guard, _limit_previews], client_max_size=LARGEST_BODY
     )
     app[WORKSPACE], app[HEALTH] = workspace, health
     app[SLOTS] = asyncio.Semaphore(PREVIEWS_AT_ONCE)
@@ -47,7 +59,7 @@ def build_app(workspace: Workspace, health: HealthCheck) -> web.Application:
 async def serving(workspace: Workspace, health: HealthCheck) -> AsyncIterator[None]:
     http = workspace.config.http
     runner = web.AppRunner(
-        build_app(workspace, health), access_log=None, logger=server_log.log, shutdown_timeout=2
+        build_app(workspace, health), access_log=None, logger=log, shutdown_timeout=2
     )
     await runner.setup()
     try:

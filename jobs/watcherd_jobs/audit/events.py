@@ -13,29 +13,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.audit import DISTINCT_METRICS
-from watcherd.contract.default_filters import DEFAULT_FILTERS
+from watcherd.contract.enrich import DEFAULT_FILTERS
 from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.needs import Gap, described, unknown_metrics
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import counted
+from watcherd.text.wording import counted
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import FILTER_GROUPS, Group, Tally
-from watcherd_jobs.enrich.builtin.columns import filled
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
-from watcherd_jobs.enrich.builtin.hits import (
+from watcherd_jobs.building.sources import RAW_ROW, RawFile, Reader, event_table, raw_files
+from watcherd_jobs.errors import RetryableError
+from watcherd_jobs.hits.columns.declaring import filled
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
+from watcherd_jobs.hits.hits import (
     CONVERSION_SOURCES,
     HIT_ID_COLUMNS,
     TIME_COLUMNS,
     VISITOR_COLUMNS,
     Hits,
 )
-from watcherd_jobs.enrich.builtin.values import Numbers, numbers
-from watcherd_jobs.enrich.sources import RAW_ROW, RawFile, Reader, event_table, raw_files
-from watcherd_jobs.errors import PassingError
+from watcherd_jobs.hits.stored import PERIOD, REJECTS
+from watcherd_jobs.hits.values import Numbers, numbers
 from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.loader.stored import PERIOD, REJECTS
 
 _ROLES = {
     "hour": "event_hour",
@@ -251,7 +251,7 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
     table, stored = event_table(lineage), lineage.stored
     stale = lineage.stale(table.name)
     if outdated := [day for day in days if stale.get(day, set()) - lineage.frozen_periods]:
-        raise PassingError(
+        raise RetryableError(
             f"Not audited: {app.name} has yet to build the events of {min(outdated)}."
         )
     wanted = {RAW_ROW, *_ROLES.values(), *map(_column_of, metrics)}

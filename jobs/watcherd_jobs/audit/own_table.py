@@ -12,7 +12,7 @@ from pyarrow.fs import FileType
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.audit import AuditSpec, OwnTable
-from watcherd.feeds.wording import did_you_mean, listed
+from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import Group, Tally
 from watcherd_jobs.errors import JobError, QuotingJobError

@@ -20,12 +20,12 @@ from watcherd_jobs.audit.comparing import audit_day
 from watcherd_jobs.audit.events import EventDay, event_days
 from watcherd_jobs.audit.evidence import DaySource
 from watcherd_jobs.audit.own_table import own_days
-from watcherd_jobs.enrich.builtin.values import AMOUNT, TEXT, TIME
-from watcherd_jobs.enrich.output import date_partitions
-from watcherd_jobs.enrich.sources import Reader
+from watcherd_jobs.building.output import date_partitions
+from watcherd_jobs.building.sources import Reader
+from watcherd_jobs.hits.values import AMOUNT, TEXT, TIME
 from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.lake.files import EVENT_DATE
-from watcherd_jobs.tasks import Progress, run_tasks
+from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -16,8 +16,8 @@ import duckdb
 import pyarrow as pa
 
 from watcherd.contract.audit import DISTINCT_METRICS, Values
-from watcherd.contract.default_filters import DEFAULT_FILTERS
-from watcherd_jobs.scratch import task_folder
+from watcherd.contract.enrich import DEFAULT_FILTERS
+from watcherd_jobs.spark.scratch import task_folder
 
 _MEMORY = "512MB"  # beyond it DuckDB spills to the task's disk
 _ORDER_METRICS = ("orders", "units", "revenue")

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from decimal import Decimal
 
 from watcherd.contract.audit import CauseKind
-from watcherd.contract.default_filters import DEFAULT_FILTERS, UPLOAD_FILTERS
-from watcherd.feeds.wording import counted, listed
+from watcherd.contract.enrich import DEFAULT_FILTERS, UPLOAD_FILTERS
+from watcherd.text.wording import counted, listed
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import FILTER_GROUPS, Group
 

@@ -2,19 +2,19 @@
 
 import pyarrow as pa
 
-from watcherd.contract.connector import XDM, ConnectorSpec, TargetSpec
+from watcherd.contract.connector import XDM, ConnectorSpec, XdmMappingSpec
 from watcherd.contract.expressions import Trial, TrialResult
+from watcherd_jobs.building.checking import AppCheck
+from watcherd_jobs.building.sources import Reader
 from watcherd_jobs.connector.calculations import Calculations, spark_name
 from watcherd_jobs.connector.events import XdmPart
-from watcherd_jobs.connector.layout import Layout
+from watcherd_jobs.connector.fields.layout import Layout
+from watcherd_jobs.connector.fields.shapes import leaves_of
+from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
 from watcherd_jobs.connector.process import sources_of
-from watcherd_jobs.connector.shapes import leaves_of
-from watcherd_jobs.connector.validation import refuse_unusable_limits
 from watcherd_jobs.enrich.samples import first_rows
-from watcherd_jobs.enrich.sources import Reader
+from watcherd_jobs.enrich.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.expressions.checking import AppCheck
-from watcherd_jobs.expressions.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.nesting import as_stored
 from watcherd_jobs.lineage import Lineage
@@ -78,7 +78,7 @@ class ConnectorCheck:
 
     def _with_only_what_it_needs(self, expression: str) -> ConnectorSpec:
         """So that a fault in an entry that it does not name is not in its way."""
-        mapping, text = [TargetSpec(target=_TRIED, function=expression)], expression.lower()
+        mapping, text = [XdmMappingSpec(target=_TRIED, function=expression)], expression.lower()
         for entry in reversed(self.spec.mapping):
             if entry.target.lower() in text.replace("`", ""):
                 mapping.insert(0, entry)

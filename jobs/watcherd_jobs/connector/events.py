@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from watcherd.contract.connector import PROFILE, XDM, ConnectorSpec
 from watcherd.contract.xdm import field_of, is_within
-from watcherd_jobs.connector.identities import custom_identities
-from watcherd_jobs.connector.ids import ID_COLUMNS, Twins, event_ids
-from watcherd_jobs.connector.layout import PARSERS, standard_fields, without_excluded
-from watcherd_jobs.connector.rejects import write_rejects
-from watcherd_jobs.connector.shapes import (
+from watcherd_jobs.building.output import Sums, Written
+from watcherd_jobs.building.sources import EventFile, Reader, readable_columns
+from watcherd_jobs.building.user_columns import Mapped, narrow_rows
+from watcherd_jobs.connector.fields.identities import custom_identities
+from watcherd_jobs.connector.fields.ids import ID_COLUMNS, Twins, event_ids
+from watcherd_jobs.connector.fields.layout import PARSERS, standard_fields, without_excluded
+from watcherd_jobs.connector.fields.shapes import (
     Fields,
     as_struct,
     leaves_of,
@@ -20,18 +22,16 @@ from watcherd_jobs.connector.shapes import (
     type_at,
     with_values,
 )
-from watcherd_jobs.connector.standard import standard_groups
-from watcherd_jobs.connector.validation import reasons_to_reject
-from watcherd_jobs.connector.variables import Variables, column_for
-from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR, VISITOR_COLUMNS
-from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
-from watcherd_jobs.enrich.output import Sums, Written
-from watcherd_jobs.enrich.sources import EventFile, Reader, readable_columns
-from watcherd_jobs.enrich.zipping import Mapped, narrow_rows
+from watcherd_jobs.connector.fields.standard import standard_groups
+from watcherd_jobs.connector.fields.validation import reasons_to_reject
+from watcherd_jobs.connector.fields.variables import Variables, column_for
+from watcherd_jobs.connector.rejects import write_rejects
 from watcherd_jobs.expressions import Inputs
+from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS
+from watcherd_jobs.hits.stored import PERIOD
+from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
-from watcherd_jobs.loader.stored import PERIOD
 
 
 @dataclass(frozen=True)

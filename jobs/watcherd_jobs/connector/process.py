@@ -13,32 +13,32 @@ import pyarrow as pa
 from watcherd.contract.connector import PROFILE, XDM, ConnectorSpec
 from watcherd.contract.result import DayTotals, EnrichFigures, RowCounts
 from watcherd.contract.spec import AppSpec, Spec
-from watcherd_jobs.connector.events import Columns, XdmPart
-from watcherd_jobs.connector.ids import find_twins
-from watcherd_jobs.connector.layout import Layout
-from watcherd_jobs.connector.rejects import commit_rejects
-from watcherd_jobs.connector.shapes import Types
-from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
-from watcherd_jobs.connector.validation import refuse_unusable_limits
-from watcherd_jobs.enrich.extent import asked_dates, dates_to_upgrade, drops_other_dates
-from watcherd_jobs.enrich.output import WHOLE_TABLE, Written, makes_way, unbalanced
-from watcherd_jobs.enrich.scopes import scope_of
-from watcherd_jobs.enrich.sources import (
+from watcherd_jobs.building.extent import asked_dates, dates_to_upgrade, drops_other_dates
+from watcherd_jobs.building.output import WHOLE_TABLE, Written, makes_way, unbalanced
+from watcherd_jobs.building.scopes import scope_of
+from watcherd_jobs.building.sources import (
     EventFile,
     Reader,
     event_files,
     event_table,
     readable_columns,
 )
-from watcherd_jobs.enrich.zipping import build
+from watcherd_jobs.building.user_columns import build
+from watcherd_jobs.connector.events import Columns, XdmPart
+from watcherd_jobs.connector.fields.ids import find_twins
+from watcherd_jobs.connector.fields.layout import Layout
+from watcherd_jobs.connector.fields.shapes import Types
+from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
+from watcherd_jobs.connector.rejects import commit_rejects
+from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
+from watcherd_jobs.hits.stored import PERIOD, REJECTS
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.commit import refuse_changed_types
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage.comparing import Lineage, Periods
-from watcherd_jobs.loader.stored import PERIOD, REJECTS
-from watcherd_jobs.tasks import Progress, run_tasks
+from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from watcherd.contract.connector import XDM
 from watcherd.contract.spec import AppSpec
-from watcherd_jobs.enrich.builtin.values import Numbers
-from watcherd_jobs.enrich.output import Sums
-from watcherd_jobs.enrich.sources import EventFile, Reader
+from watcherd_jobs.building.output import Sums
+from watcherd_jobs.building.sources import EventFile, Reader
+from watcherd_jobs.hits.stored import PERIOD, REJECTS, replace_periods
+from watcherd_jobs.hits.values import Numbers
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.files import XDM_TAG, date_of
-from watcherd_jobs.loader.chunks import REJECTS_SCHEMA
-from watcherd_jobs.loader.stored import PERIOD, REJECTS, replace_periods
+from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA
 
 
 def write_rejects(

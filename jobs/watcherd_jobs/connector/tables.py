@@ -7,9 +7,9 @@ import pyarrow as pa
 from watcherd.contract.connector import PROFILE
 from watcherd.contract.spec import AppSpec
 from watcherd.contract.xdm import IDENTITY_MAP, is_within
-from watcherd_jobs.connector.layout import Layout, standard_types, without_excluded
-from watcherd_jobs.connector.shapes import Types, leaves_of, nested_schema
-from watcherd_jobs.enrich.extent import sample_details
+from watcherd_jobs.building.extent import sample_details
+from watcherd_jobs.connector.fields.layout import Layout, standard_types, without_excluded
+from watcherd_jobs.connector.fields.shapes import Types, leaves_of, nested_schema
 from watcherd_jobs.lake import Table, TableInfo
 from watcherd_jobs.lake.nesting import as_stored
 

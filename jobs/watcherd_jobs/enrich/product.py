@@ -10,16 +10,10 @@ import pyarrow as pa
 
 from watcherd.contract.result import EnrichFigures
 from watcherd.contract.spec import AppSpec, Spec
-from watcherd_jobs.enrich.builtin.columns import Column, filled, schema_of
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.event_ids import usual_ids
-from watcherd_jobs.enrich.builtin.product_columns import LIST_COLUMNS, PRODUCT_COLUMNS, Products
-from watcherd_jobs.enrich.builtin.repeats import once_a_product
-from watcherd_jobs.enrich.builtin.values import numbers
-from watcherd_jobs.enrich.extent import drops_other_dates
-from watcherd_jobs.enrich.output import Output, Written, with_mapped
-from watcherd_jobs.enrich.scopes import plan_of
-from watcherd_jobs.enrich.sources import (
+from watcherd_jobs.building.extent import drops_other_dates
+from watcherd_jobs.building.output import Output, Written, with_mapped
+from watcherd_jobs.building.scopes import plan_of
+from watcherd_jobs.building.sources import (
     EventFile,
     Reader,
     dates_to_rebuild,
@@ -27,12 +21,18 @@ from watcherd_jobs.enrich.sources import (
     event_table,
     in_batches,
 )
-from watcherd_jobs.enrich.zipping import Mapped, build, narrow_rows
+from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
+from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.columns.product_columns import LIST_COLUMNS, PRODUCT_COLUMNS, Products
+from watcherd_jobs.hits.columns.repeats import once_a_product
+from watcherd_jobs.hits.event_ids import usual_ids
+from watcherd_jobs.hits.values import numbers
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.tasks import Progress
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -6,17 +6,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.spec import AppSpec
-from watcherd_jobs.enrich.event import EventPart
-from watcherd_jobs.enrich.groups import GROUP_IDS, HIT_ORDER, ID, OWN, Batch, Day, Grouper
+from watcherd_jobs.building.sources import EventFile, Reader, event_files, in_batches, raw_files
+from watcherd_jobs.building.user_columns import PART, Part, narrow_rows
+from watcherd_jobs.enrich.event.process import EventPart
 from watcherd_jobs.enrich.product import ProductPart
-from watcherd_jobs.enrich.rollup_writing import narrow_grouped
-from watcherd_jobs.enrich.shuffling import gathered
-from watcherd_jobs.enrich.sources import EventFile, Reader, event_files, in_batches, raw_files
-from watcherd_jobs.enrich.zipping import PART, Part, narrow_rows
+from watcherd_jobs.enrich.rollups.groups import GROUP_IDS, HIT_ORDER, ID, OWN, Batch, Day, Grouper
+from watcherd_jobs.enrich.rollups.writing import narrow_grouped
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.spark.shuffle import gathered
 
 _PERIODS = 24
 _HITS = 50_000

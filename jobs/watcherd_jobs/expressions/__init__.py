@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
+from watcherd_jobs.expressions.accounting import Sieve, Tally
 from watcherd_jobs.expressions.scope import Inputs, Lookup, Scope, feed_name, hit_name
-from watcherd_jobs.expressions.sieve import Sieve, Tally
 
 if TYPE_CHECKING:
-    from watcherd_jobs.expressions.plan import Plan
+    from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
 
-__all__ = ["Inputs", "Lookup", "Plan", "Scope", "Sieve", "Tally", "feed_name", "hit_name"]
+__all__ = ["ExpressionPlan", "Inputs", "Lookup", "Scope", "Sieve", "Tally", "feed_name", "hit_name"]
 
 
 def __getattr__(name: str) -> Any:
     """Tasks need only the sieve, so they are spared the import of the compiler."""
-    if name != "Plan":
+    if name != "ExpressionPlan":
         raise AttributeError(name)
-    from watcherd_jobs.expressions.plan import Plan
+    from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
 
-    return Plan
+    return ExpressionPlan

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
-from watcherd.feeds.spreadsheet import WORKBOOK_STARTS, Sheet, SpreadsheetError
-from watcherd.feeds.wording import did_you_mean
-from watcherd_jobs.expressions.faults import ExpressionError
+from watcherd.text.spreadsheet import WORKBOOK_STARTS, Sheet, SpreadsheetError
+from watcherd.text.wording import did_you_mean
+from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.lake import Lake
 
 MAX_FILE_BYTES = 500_000_000

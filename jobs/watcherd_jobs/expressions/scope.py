@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from watcherd.contract.spec import Weekday
-from watcherd_jobs.enrich.builtin.event_ids import ids_in_delivery
-from watcherd_jobs.enrich.builtin.values import AMOUNT, TEXT
+from watcherd_jobs.hits.event_ids import ids_in_delivery
+from watcherd_jobs.hits.values import AMOUNT, TEXT
 
 GROUPED_PROCESSES = ("session", "visitor")
 _MATCHES_NOTHING = "(?!)"

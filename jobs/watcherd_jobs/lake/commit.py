@@ -21,8 +21,8 @@ from deltalake import CommitProperties, PostCommitHookProperties, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
-from watcherd.feeds.wording import listed
-from watcherd_jobs.errors import JobError, PassingError
+from watcherd.text.wording import listed
+from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake.builds import Built, save_builds
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition
 from watcherd_jobs.lake.nesting import as_stored
@@ -80,7 +80,7 @@ def _until_committed(name: str, attempt: Callable[[], None]) -> None:
             return attempt()
         except CommitFailedError:
             time.sleep(random.uniform(0, 0.05 * (number + 1)))
-    raise PassingError(f"Another writer kept changing table {name}, so nothing was committed.")
+    raise RetryableError(f"Another writer kept changing table {name}, so nothing was committed.")
 
 
 def _create(lake: "Lake", change: Replacement) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from watcherd.contract.inventory import Owner, commit_path, owner_path
-from watcherd_jobs.errors import PassingError
+from watcherd_jobs.errors import RetryableError
 
 if TYPE_CHECKING:
     from watcherd_jobs.lake.store import Lake
@@ -33,7 +33,7 @@ class Guard:
     def allow_commit(self, lake: "Lake", name: str, table: "Table | None") -> None:
         """Raises unless the step may commit to that table, which has just been opened."""
         if self.submit and self._owners_submit() != self.submit:
-            raise PassingError(
+            raise RetryableError(
                 f"Nothing was committed to {name}: the store has been replaced, or another writer"
                 " has taken its tables, since this run began."
             )
@@ -41,7 +41,7 @@ class Guard:
         if self._versions[lake.place.uri, name] != (table.version if table else _ABSENT):
             changed = [name]
         if changed:
-            raise PassingError(
+            raise RetryableError(
                 f"Nothing was committed to {name}: another writer changed {min(changed)} after"
                 " this step had read it."
             )

@@ -12,14 +12,14 @@ from typing import Self
 from watcherd.contract.builds import RULES, UNKNOWN_RULES, Recipe, is_outdated, settings_digest
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.spec import AppSpec, FeedSpec
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
+from watcherd_jobs.hits.stored import PERIOD, Stored
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.builds import DROPPED, Built, Piece, id_of
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.table import FORMAT_VERSION
 from watcherd_jobs.lineage import first_format
-from watcherd_jobs.loader.stored import PERIOD, Stored
 
 log = logging.getLogger(__name__)
 

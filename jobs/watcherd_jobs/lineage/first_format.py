@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from watcherd.contract.builds import BuildTime
 from watcherd.contract.connector import PROFILE
 from watcherd.contract.publish import LOADS
+from watcherd_jobs.hits.stored import PERIOD, RAW, REJECTS, own_path
 from watcherd_jobs.lake import DataFile, Table
 from watcherd_jobs.lake.builds import DROPPED, UNKNOWN, Built, Piece
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.table import FORMAT_VERSION
-from watcherd_jobs.loader.stored import PERIOD, RAW, REJECTS, own_path
 
 if TYPE_CHECKING:
     from watcherd_jobs.lineage.comparing import Lineage

@@ -14,9 +14,7 @@ from watcherd.contract.inventory import (
     commit_path,
     short_digest,
 )
-from watcherd_jobs.lake.builds import DROPPED
-from watcherd_jobs.lineage.comparing import Lineage
-from watcherd_jobs.loader.stored import (
+from watcherd_jobs.hits.stored import (
     ERASED_REJECTS,
     PERIOD,
     RAW,
@@ -25,6 +23,8 @@ from watcherd_jobs.loader.stored import (
     own_path,
     rejects_by_period,
 )
+from watcherd_jobs.lake.builds import DROPPED
+from watcherd_jobs.lineage.comparing import Lineage
 
 _DAY = timedelta(days=1)
 

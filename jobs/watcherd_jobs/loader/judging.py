@@ -1,22 +1,23 @@
 """Decides, from what the tasks found, which deliveries are committed. No I/O."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 
-from watcherd.contract.result import DeliveryStatus, LateHits
+from watcherd.contract.result import DeliveryOutcome, DeliveryStatus, LateHits
 from watcherd.contract.spec import RejectLimit, Spec
 from watcherd.feeds.delivery import Delivery
-from watcherd.feeds.wording import counted, listed
+from watcherd.text.wording import counted, listed
+from watcherd_jobs.hits.stored import Record, Stored
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.loader.damage import Fault
-from watcherd_jobs.loader.reading import FileResult
-from watcherd_jobs.loader.sources import name_of
-from watcherd_jobs.loader.stored import Record
+from watcherd_jobs.loader.files.damage import Fault
+from watcherd_jobs.loader.files.download import name_of
+from watcherd_jobs.loader.files.reading import FileResult
 
 # Which fault speaks for a delivery that has several.
-_PRECEDENCE = ("passing", "replaced", "gone", "damaged")
+_PRECEDENCE = ("retryable", "replaced", "gone", "damaged")
 
 
 @dataclass(frozen=True)
@@ -182,3 +183,46 @@ def _hold_back_short_days(loads: Sequence[Load]) -> None:
 def _name(delivery: Delivery) -> str:
     files = (delivery.marker,) if delivery.marker else delivery.data_files
     return name_of(files[0]) if files else f"The delivery for {delivery.period}"
+
+
+def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
+    """`stored` is the store before the commit."""
+    loaded = {load.period: load.columns for load in loads if load.status == "loaded"}
+    periods = sorted({*stored.periods(), *loaded})
+
+    def stored_columns(period: str) -> tuple[str, ...]:
+        record = stored.record(period)
+        return stored.columns(record) if record else ()
+
+    def columns_before(period: str) -> tuple[str, ...]:
+        """Of the version that it replaces, or else of the last period that had a header."""
+        earlier = reversed(periods[: bisect_left(periods, period)])
+        headers = (loaded[key] if key in loaded else stored_columns(key) for key in earlier)
+        return stored_columns(period) or next(filter(None, headers), ())
+
+    return [
+        _outcome(load, columns_before(load.period) if loaded.get(load.period) else ())
+        for load in loads
+    ]
+
+
+def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
+    counted = load.previous if load.previous and load.status == "unchanged" else load
+    in_store = load.previous if load.previous and load.status != "loaded" else load
+    before, now = set(columns_before), set(load.columns)
+    return DeliveryOutcome(
+        period=load.period,
+        fingerprint=load.delivery.fingerprint,
+        status=load.status,
+        cause=load.cause,
+        raw_rows=load.rows if counted is load else counted.rows - counted.kept,
+        rejects=counted.rejects,
+        erased=counted.erased,
+        kept=in_store.kept,
+        late_hits=load.late_hits if load.status == "shrunk" else {},
+        previous_rows=load.previous_rows,
+        undecodable_values=counted.undecodable_values,
+        added_columns=tuple(name for name in load.columns if before and name not in before),
+        removed_columns=tuple(name for name in columns_before if name not in now),
+        dates=tuple(counted.hours),
+    )

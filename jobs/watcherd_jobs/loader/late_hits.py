@@ -17,19 +17,19 @@ import pyarrow.compute as pc
 
 from watcherd.contract.result import LateHits
 from watcherd.contract.spec import Spec
-from watcherd_jobs.enrich.builtin.columns import filled
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.filters import FILTER_COLUMNS, counted_rows
-from watcherd_jobs.enrich.builtin.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
-from watcherd_jobs.enrich.builtin.values import Numbers, numbers, whole
-from watcherd_jobs.enrich.sources import RawFile, Reader, raw_files
+from watcherd_jobs.building.sources import RawFile, Reader, raw_files
+from watcherd_jobs.hits.columns.declaring import filled
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.filters import FILTER_COLUMNS, counted_rows
+from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
+from watcherd_jobs.hits.screen import Screen
+from watcherd_jobs.hits.stored import KEPT_PART, RAW, Stored, is_kept
+from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lake.files import HIT_DATE
-from watcherd_jobs.loader.chunks import Target
+from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.judging import KeptFile, Load
-from watcherd_jobs.loader.stored import KEPT_PART, RAW, Stored, is_kept
-from watcherd_jobs.privacy.screen import Screen
-from watcherd_jobs.tasks import run_tasks
+from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -82,9 +82,9 @@ def keep(
         has_kept = load.previous and load.previous.kept
         for raw in _readable(stored, [load.period]) if before or has_kept else ():
             if cutoff := datetime.max if is_kept(raw.file) else before:
-                target = Target(stored.lake, spec.app.prefix, load.period, load.load_id)
+                address = LoadAddress(stored.lake, spec.app.prefix, load.period, load.load_id)
                 resent = _written(spec, load)
-                jobs.append(_Copy(reader, raw, cutoff, resent, screen, target, len(jobs)))
+                jobs.append(_Copy(reader, raw, cutoff, resent, screen, address, len(jobs)))
                 owners.append(load)
     results = run_tasks(spark, methodcaller("run"), jobs, size=lambda job: job.raw.file.size)
     for load, kept in zip(owners, results, strict=True):
@@ -212,7 +212,7 @@ class _Count(_Late):
 
 @dataclass(frozen=True)
 class _Copy(_Late):
-    target: Target
+    address: LoadAddress
     number: int
 
     def run(self) -> KeptFile | None:
@@ -223,7 +223,7 @@ class _Copy(_Late):
         is_wanted = pa.array(~self._is_carried(rows, hits))
         if not is_wanted.true_count:
             return None
-        file = self.target.write_raw(rows.filter(is_wanted), KEPT_PART, self.number)
+        file = self.address.write_raw(rows.filter(is_wanted), KEPT_PART, self.number)
         hours = pc.unique(pc.floor_temporal(hits.wall_clock.filter(is_wanted), unit="hour"))
         return KeptFile(file, self.raw.columns, set(hours.to_pylist()))
 

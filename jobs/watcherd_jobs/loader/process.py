@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING
 from watcherd.contract.result import DeliveryOutcome, LoaderFigures
 from watcherd.contract.spec import Spec
 from watcherd.feeds.period import Period
-from watcherd.feeds.wording import counted
-from watcherd_jobs.errors import JobError, PassingError
+from watcherd.text.wording import counted
+from watcherd_jobs.errors import JobError, RetryableError
+from watcherd_jobs.hits.screen import Screen, warn_of_absent
+from watcherd_jobs.hits.stored import PERIOD, Expired, Stored, rejects_by_period
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader import late_hits
-from watcherd_jobs.loader.chunks import Target
-from watcherd_jobs.loader.judging import Load, judge
-from watcherd_jobs.loader.outcomes import outcomes
-from watcherd_jobs.loader.reading import LookupJob, PartJob
+from watcherd_jobs.loader.files.chunks import LoadAddress
+from watcherd_jobs.loader.files.download import Sources
+from watcherd_jobs.loader.files.reading import LookupJob, PartJob
+from watcherd_jobs.loader.judging import Load, judge, outcomes
 from watcherd_jobs.loader.saving import save
-from watcherd_jobs.loader.sources import Sources
-from watcherd_jobs.loader.stored import PERIOD, Expired, Stored, rejects_by_period
 from watcherd_jobs.privacy.returning import list_visitors_met
-from watcherd_jobs.privacy.screen import Screen, warn_of_absent
-from watcherd_jobs.tasks import Progress, run_tasks
+from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -60,9 +59,9 @@ def run(
     while unread:  # again where an erased hit's visitor has others
         _read(spark, lake, spec, screen, unread, progress)
         unread = list_visitors_met(spark, lake, screen.erased, due)
-    if passing := [x.fault.cause for x in due if x.fault and x.fault.kind == "passing"]:
+    if passing := [x.fault.cause for x in due if x.fault and x.fault.kind == "retryable"]:
         lake.discard(file for load in due for file in load.files)
-        raise PassingError(passing[0])
+        raise RetryableError(passing[0])
     judge(due, spec)
     # Again after each hold, since a held resend cannot carry the hits that another one drops.
     while late_hits.count_dropped(spark, stored, spec, screen, due):
@@ -124,9 +123,9 @@ def _read(
     for load in loads:
         delivery = load.delivery
         sources = Sources(spec.source_connection, lake.credentials, delivery.marker)
-        target = Target(lake, app.prefix, load.period, load.load_id)
+        address = LoadAddress(lake, app.prefix, load.period, load.load_id)
         for part in range(len(delivery.data_files)):
-            parts.append(PartJob(delivery, part, sources, target, app.feed, screen))
+            parts.append(PartJob(delivery, part, sources, address, app.feed, screen))
         for file in delivery.lookup_files:
             lookups[file] = LookupJob(file, sources, lake, app.prefix, app.feed)
 

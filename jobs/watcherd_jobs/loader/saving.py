@@ -6,12 +6,7 @@ from itertools import chain
 import pyarrow as pa
 
 from watcherd.contract.spec import AppSpec, FeedSpec
-from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import HIT_DATE
-from watcherd_jobs.loader.chunks import REJECTS_SCHEMA, Target
-from watcherd_jobs.loader.judging import Load
-from watcherd_jobs.loader.lookups import content_hash
-from watcherd_jobs.loader.stored import (
+from watcherd_jobs.hits.stored import (
     PERIOD,
     RAW,
     REJECTS,
@@ -22,6 +17,11 @@ from watcherd_jobs.loader.stored import (
     record_path,
     replace_periods,
 )
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA, LoadAddress
+from watcherd_jobs.loader.files.lookups import content_hash
+from watcherd_jobs.loader.judging import Load
 
 
 def save(lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load]) -> None:
@@ -32,7 +32,9 @@ def save(lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load]) -> Non
         path = record_path(app.prefix, load.period, load.load_id)
         lake.write_bytes(path, record.model_dump_json().encode())
         if not load.rows:
-            files.append(Target(lake, app.prefix, load.period, load.load_id).write_placeholder())
+            files.append(
+                LoadAddress(lake, app.prefix, load.period, load.load_id).write_placeholder()
+            )
 
     periods = [load.period for load in loads]
     # tb_raw goes last: once it holds a fingerprint, that delivery is not read again.

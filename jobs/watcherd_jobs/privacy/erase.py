@@ -16,12 +16,12 @@ import pyarrow as pa
 
 from watcherd.contract.privacy import PeriodCounts, PrivacyFigures
 from watcherd.contract.spec import Spec
+from watcherd_jobs.hits.erased import Erased
+from watcherd_jobs.hits.stored import ERASED_REJECTS, PERIOD, is_kept, own_path, rejects_by_period
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.builds import save_builds
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.loader.stored import ERASED_REJECTS, PERIOD, is_kept, own_path, rejects_by_period
-from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search
 from watcherd_jobs.privacy.holdings import Holding, holdings
 from watcherd_jobs.privacy.purge import purge
@@ -34,7 +34,7 @@ from watcherd_jobs.privacy.rewriting import (
     stale_dates,
 )
 from watcherd_jobs.privacy.searching import Found, search
-from watcherd_jobs.tasks import Progress, run_tasks
+from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

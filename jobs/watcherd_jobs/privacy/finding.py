@@ -9,16 +9,11 @@ from numpy.typing import NDArray
 
 from watcherd.contract.privacy import VISITOR_ID, from_hexadecimal, with_twin
 from watcherd.contract.xdm import IDENTITY_MAP
-from watcherd_jobs.connector.parsing import matching, part
-from watcherd_jobs.connector.shapes import items_at, leaves_of
-from watcherd_jobs.enrich.builtin.event_columns import EVENT_COLUMNS
-from watcherd_jobs.enrich.builtin.hits import UPLOADED_FOR
-from watcherd_jobs.enrich.builtin.values import TEXT, numbers, whole, without
-from watcherd_jobs.enrich.sources import RAW_ROW
-from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE
-from watcherd_jobs.loader.stored import PERIOD
-from watcherd_jobs.privacy.erased import (
+from watcherd_jobs.building.sources import RAW_ROW
+from watcherd_jobs.connector.fields.parsing import matching, part
+from watcherd_jobs.connector.fields.shapes import items_at, leaves_of
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.erased import (
     Columns,
     Erased,
     Mask,
@@ -29,6 +24,11 @@ from watcherd_jobs.privacy.erased import (
     joined,
     visitors_of,
 )
+from watcherd_jobs.hits.hits import UPLOADED_FOR
+from watcherd_jobs.hits.stored import PERIOD
+from watcherd_jobs.hits.values import TEXT, numbers, whole, without
+from watcherd_jobs.lake import DataFile, Lake
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE
 
 Positions = NDArray[np.int64]
 Lead = tuple[str, str, str]  # a date, a column that is the key of some table, and its value

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from watcherd.contract.privacy import Share
 from watcherd.contract.spec import DEVELOPMENT_FOLDER
+from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.store import own_folder
-from watcherd_jobs.loader.stored import RAW, REJECTS
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.privacy.holdings import both_lakes, holdings
-from watcherd_jobs.tasks import Progress
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

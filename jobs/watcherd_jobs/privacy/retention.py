@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 from watcherd.contract.spec import AppSpec
 from watcherd.feeds.period import Period
+from watcherd_jobs.hits.stored import RAW, Expired, Stored
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.inventory import stored_days
-from watcherd_jobs.loader.stored import RAW, Expired, Stored
 from watcherd_jobs.privacy.rewriting import replace_partitions
 
 log = logging.getLogger(__name__)

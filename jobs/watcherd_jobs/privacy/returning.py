@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from watcherd.contract.privacy import ERASURES, VISITOR_ID, Erasure, applied_path
 from watcherd.contract.spec import Spec
+from watcherd_jobs.hits.erased import IN_REJECTS, Erased
+from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.loader.judging import Load
-from watcherd_jobs.loader.stored import REJECTS
-from watcherd_jobs.privacy.erased import IN_REJECTS, Erased
 from watcherd_jobs.privacy.finding import Finding, Search
 from watcherd_jobs.privacy.searching import Found
-from watcherd_jobs.tasks import run_tasks
+from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

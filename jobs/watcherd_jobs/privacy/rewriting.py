@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, load_id_in, record_path
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE, new_path
 from watcherd_jobs.lineage.comparing import Builds, Lineage
-from watcherd_jobs.loader.stored import PERIOD, Record, Stored, is_kept, load_id_in, record_path
 from watcherd_jobs.privacy.holdings import Holding
-from watcherd_jobs.tasks import run_tasks
+from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.spec import Spec
-from watcherd_jobs.enrich.builtin.values import whole
-from watcherd_jobs.enrich.output import WHOLE_TABLE
+from watcherd_jobs.building.output import WHOLE_TABLE
+from watcherd_jobs.hits.screen import Screen
+from watcherd_jobs.hits.stored import PERIOD, Record
+from watcherd_jobs.hits.values import whole
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.loader.stored import PERIOD, Record
 from watcherd_jobs.privacy.holdings import Holding, holdings
 from watcherd_jobs.privacy.purge import purge
 from watcherd_jobs.privacy.rewriting import (
@@ -23,8 +24,7 @@ from watcherd_jobs.privacy.rewriting import (
     rewrite_raw,
     stale_dates,
 )
-from watcherd_jobs.privacy.screen import Screen
-from watcherd_jobs.tasks import Progress
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

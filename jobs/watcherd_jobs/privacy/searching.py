@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from watcherd.contract.privacy import VISITOR_ID, Erasure, Share
+from watcherd_jobs.hits.erased import IN_REJECTS, Erased
+from watcherd_jobs.hits.stored import PERIOD, RAW
 from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.loader.stored import PERIOD, RAW
-from watcherd_jobs.privacy.erased import IN_REJECTS, Erased
 from watcherd_jobs.privacy.finding import Finding, Positions, Search, keys_of
 from watcherd_jobs.privacy.holdings import Holding
 

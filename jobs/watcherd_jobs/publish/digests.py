@@ -11,8 +11,8 @@ from typing import Any
 from watcherd.contract.access import TargetAccess
 from watcherd.contract.privacy import applied_path
 from watcherd.contract.publish import Target
+from watcherd_jobs.hits.stored import PERIOD, Stored
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
-from watcherd_jobs.loader.stored import PERIOD, Stored
 from watcherd_jobs.publish.tables import Rows
 
 TARGET_FIELDS = (

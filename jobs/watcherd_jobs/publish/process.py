@@ -1,10 +1,8 @@
 """A publish step: sends one target the dates whose files are not those that it last got."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from datetime import date
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from watcherd.contract.base import Message
@@ -16,8 +14,9 @@ from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import files_digest, privacy_digest, shape_digest, target_digest
+from watcherd_jobs.publish.opening import open_publisher
 from watcherd_jobs.publish.tables import Publisher, Rows, Warehouse, files_by_day
-from watcherd_jobs.tasks import Progress
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -26,7 +25,6 @@ log = logging.getLogger(__name__)
 
 DATES_PER_TRANSACTION = 31  # so that a long catch-up keeps what it has done
 _UNKNOWN = ""
-_EXTRAS = ("redshift", "bigquery", "glue")
 
 
 class Sent(Message):
@@ -155,18 +153,3 @@ class _Copy:
     def _save(self, **changes: object) -> None:
         self._sent = self._sent.model_copy(update=changes)
         self._lake.write_bytes(self._path, self._sent.model_dump_json().encode())
-
-
-@contextmanager
-def open_publisher(spark: "SparkSession", lake: Lake, publish: PublishSpec) -> Iterator[Publisher]:
-    kind = publish.target.type
-    try:
-        module = import_module(f"watcherd_jobs.publish.{kind}")
-    except ImportError as error:
-        package = f"'watcherd[{kind}]'" if kind in _EXTRAS else "watcherd"
-        raise JobError(
-            f"Publishing to {kind} needs a package that Spark's Python lacks ({error})."
-            f" Run: pip install {package}"
-        ) from None
-    with module.opened(spark, lake, publish.target) as publisher:
-        yield publisher

@@ -10,7 +10,7 @@ from typing import Protocol, Self, runtime_checkable
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import EVENT_DATE

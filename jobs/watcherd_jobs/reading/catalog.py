@@ -13,7 +13,7 @@ from deltalake.exceptions import DeltaError
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd.contract.spec import DEVELOPMENT_FOLDER
-from watcherd.feeds.wording import did_you_mean, listed
+from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import readable_names, readable_table

@@ -1,8 +1,10 @@
-"""What `watcherctl tables` shows. Only the preview reads a table's rows."""
+"""Column types as Spark SQL calls them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
+
+import pyarrow as pa
 
 from watcherd.contract.reading import DateState, TableColumn, TableReply, TableSummary
 from watcherd_jobs.errors import JobError
@@ -10,8 +12,20 @@ from watcherd_jobs.lake import DataFile, Table
 from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading, refuse_unreadable
 from watcherd_jobs.reading.labels import headings
 from watcherd_jobs.reading.text_rows import text_value
-from watcherd_jobs.reading.type_names import type_name
 from watcherd_jobs.reading.views import functions_of
+
+_TYPE_NAMES = {"int32": "int", "int64": "bigint", "bool": "boolean", "date32[day]": "date"}
+
+
+def type_name(data_type: pa.DataType) -> str:
+    if pa.types.is_decimal(data_type):
+        return f"decimal({data_type.precision},{data_type.scale})"
+    if pa.types.is_timestamp(data_type):
+        return "timestamp" if data_type.tz else "timestamp_ntz"
+    if pa.types.is_list(data_type):
+        return f"array<{type_name(data_type.value_type)}>"
+    return _TYPE_NAMES.get(str(data_type), str(data_type))
+
 
 PREVIEW_ROWS = 100
 

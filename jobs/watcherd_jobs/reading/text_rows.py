@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from watcherd.feeds.wording import counted
+from watcherd.text.wording import counted
 from watcherd_jobs.reading.json_rows import json_value
 
 Batch = Sequence[Sequence[Any]]

@@ -6,8 +6,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from watcherd_jobs.enrich.builtin.rollup_columns import SESSION_COLUMNS
-from watcherd_jobs.enrich.builtin.summaries import Merge
+from watcherd_jobs.hits.columns.rollup_columns import SESSION_COLUMNS
+from watcherd_jobs.hits.columns.summaries import Merge
 
 _KEY = "session_id"
 _DEFAULT_MERGES = {column.name: column.merge for column in SESSION_COLUMNS}

@@ -2,7 +2,7 @@
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.connector import Preview, PreviewRequest
-from watcherd_jobs.connector.looking_up import Event, events_in
+from watcherd_jobs.connector.lookup import Event, events_in
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.tools.serving import serve

@@ -2,8 +2,8 @@
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultColumn, DefaultsReply, DefaultsRequest
-from watcherd_jobs.enrich.catalog import default_columns
-from watcherd_jobs.reading.type_names import type_name
+from watcherd_jobs.hits.columns.catalog import default_columns
+from watcherd_jobs.reading.descriptions import type_name
 from watcherd_jobs.tools.serving import serve
 
 

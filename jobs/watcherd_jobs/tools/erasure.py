@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.privacy import VISITOR_ID, SearchReply, SearchRequest, TableFinding
+from watcherd_jobs.hits.erased import Erased
+from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.loader.stored import RAW
-from watcherd_jobs.privacy.erased import Erased
 from watcherd_jobs.privacy.finding import Finding, Search
 from watcherd_jobs.privacy.holdings import holdings, left_by_failed_loads, out_of_reach
 from watcherd_jobs.privacy.searching import search

@@ -7,17 +7,17 @@ from functools import cache
 from watcherd.contract.access import Credentials
 from watcherd.contract.expressions import ExpressionCheck, ExpressionRequest
 from watcherd.feeds.delivery import DeliveredFile
+from watcherd_jobs.building.checking import AppCheck
+from watcherd_jobs.building.scopes import Unloaded
 from watcherd_jobs.connector.checking import ConnectorCheck
-from watcherd_jobs.enrich.scopes import Unloaded
+from watcherd_jobs.enrich.trial import try_on_rows
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.expressions.checking import AppCheck
-from watcherd_jobs.expressions.trial import try_on_rows
+from watcherd_jobs.hits.stored import Stored
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.loader.archives import members, read_whole
-from watcherd_jobs.loader.damage import FaultError
-from watcherd_jobs.loader.header import HEADER_FILE, parse_header
-from watcherd_jobs.loader.sources import Sources
-from watcherd_jobs.loader.stored import Stored
+from watcherd_jobs.loader.files.archives import members, read_whole
+from watcherd_jobs.loader.files.damage import FaultError
+from watcherd_jobs.loader.files.download import Sources
+from watcherd_jobs.loader.files.header import HEADER_FILE, parse_header
 from watcherd_jobs.tools.local_spark import start_local_spark
 from watcherd_jobs.tools.serving import serve
 

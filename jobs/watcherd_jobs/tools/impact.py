@@ -12,10 +12,10 @@ from watcherd.contract.connector import PROFILE, ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd.contract.spec import AppSpec
-from watcherd_jobs.connector.layout import without_excluded
+from watcherd_jobs.connector.fields.layout import without_excluded
 from watcherd_jobs.connector.tables import custom_leaves_in, retyped
-from watcherd_jobs.enrich.catalog import COLUMNS, default_columns, labels_of
 from watcherd_jobs.errors import JobError
+from watcherd_jobs.hits.columns.catalog import COLUMNS, default_columns, labels_of
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import LOADED
 from watcherd_jobs.lake.files import EVENT_DATE

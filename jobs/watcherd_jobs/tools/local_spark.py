@@ -5,7 +5,7 @@ from tempfile import gettempdir
 from pyspark.sql import SparkSession
 
 from watcherd.contract.java import quick_java
-from watcherd_jobs.spark import start_session
+from watcherd_jobs.spark.session import start_session
 
 
 def start_local_spark() -> SparkSession:

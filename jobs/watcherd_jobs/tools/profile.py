@@ -2,7 +2,7 @@
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.connector import Profile, ProfileRequest
-from watcherd_jobs.connector.looking_up import profile_of
+from watcherd_jobs.connector.lookup import profile_of
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.catalog import reading

@@ -7,18 +7,18 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.syntax import SyntaxReply, SyntaxRequest
+from watcherd.contract.expressions import SyntaxReply, SyntaxRequest
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.expressions.analysis import (
+from watcherd_jobs.expressions.errors import ExpressionError, blaming
+from watcherd_jobs.expressions.jvm.analysis import (
     Analyser,
     first_sentence,
     function_names,
     no_such_function,
 )
-from watcherd_jobs.expressions.catalyst import Catalyst, Node
-from watcherd_jobs.expressions.faults import ExpressionError, blaming
-from watcherd_jobs.expressions.refusals import refuse_what_is_not_one_value
-from watcherd_jobs.expressions.tokens import called, tokenize
+from watcherd_jobs.expressions.jvm.catalyst import Catalyst, Node
+from watcherd_jobs.expressions.text.lexer import called, tokenize
+from watcherd_jobs.expressions.text.refusals import refuse_what_is_not_one_value
 from watcherd_jobs.tools.local_spark import start_local_spark
 from watcherd_jobs.tools.serving import serve
 

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.publish import TargetReply, TargetRequest
-from watcherd_jobs.errors import JobError, PassingError
+from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import EVENT_DATE
-from watcherd_jobs.publish.process import open_publisher
+from watcherd_jobs.publish.opening import open_publisher
 from watcherd_jobs.publish.tables import Rows
 from watcherd_jobs.tools.serving import serve
 
@@ -20,7 +20,7 @@ def answer(request: TargetRequest, credentials: Credentials) -> TargetReply:
     try:
         with open_publisher(no_spark, lake, request.publish) as publisher:
             held = [t for t in tables if publisher.holds(Rows(lake, t, pa.schema([]), EVENT_DATE))]
-    except (PassingError, OSError) as error:
+    except (RetryableError, OSError) as error:
         raise JobError(str(error)) from None
     return TargetReply(held=tuple(held))
 

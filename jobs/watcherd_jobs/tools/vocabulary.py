@@ -6,12 +6,12 @@ from contextlib import suppress
 from pyspark.sql import functions
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.vocabulary import Vocabulary, VocabularyRequest
-from watcherd_jobs.enrich.scopes import scope_of
-from watcherd_jobs.expressions.faults import ExpressionError
-from watcherd_jobs.expressions.functions import FUNCTIONS
-from watcherd_jobs.expressions.refusals import refuse_what_is_not_one_value
-from watcherd_jobs.expressions.tokens import tokenize
+from watcherd.contract.expressions import Vocabulary, VocabularyRequest
+from watcherd_jobs.building.scopes import scope_of
+from watcherd_jobs.expressions.errors import ExpressionError
+from watcherd_jobs.expressions.text.functions import FUNCTIONS
+from watcherd_jobs.expressions.text.lexer import tokenize
+from watcherd_jobs.expressions.text.refusals import refuse_what_is_not_one_value
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.tools.serving import serve
 

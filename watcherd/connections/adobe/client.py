@@ -13,12 +13,12 @@ from urllib.parse import quote, urlsplit
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
 
-from watcherd.config.connections import AdobeConfig
+from watcherd.config.sections.connections import AdobeConfig
 from watcherd.connections.adobe.limiter import limiter_of
 from watcherd.connections.adobe.replies import Discovery, Page, Token
 from watcherd.contract.secrecy import blanked
 from watcherd.errors import WatcherdError
-from watcherd.feeds.wording import listed
+from watcherd.text.wording import listed
 
 Reply = TypeVar("Reply")
 

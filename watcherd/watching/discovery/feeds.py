@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from watcherd.config.watchers import WatcherConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import Connection
 from watcherd.feeds.catalogue import NamedFile
 from watcherd.feeds.delivery import ListedFile
-from watcherd.feeds.names import BadNameError, base_name, parse_name
+from watcherd.feeds.file_names import BadNameError, base_name, parse_name
 from watcherd.feeds.period import Frequency
 from watcherd.watching.survey import Survey, survey
 

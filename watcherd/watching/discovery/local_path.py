@@ -8,18 +8,18 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from watcherd.config.connections import LocalConfig
+from watcherd.config.sections.connections import LocalConfig
 from watcherd.config.values import from_home
 from watcherd.connections.base import Connection
 from watcherd.connections.opening import open_connection
 from watcherd.errors import UsageError
-from watcherd.feeds import names
+from watcherd.feeds import file_names
 from watcherd.feeds.arrival import NO_MARKER
 from watcherd.feeds.catalogue import QUARTER_HOURS
 from watcherd.feeds.delivery import DeliveredFile, Delivery, ListedFile
 from watcherd.feeds.extraction import Extraction
+from watcherd.feeds.file_names import BadNameError, base_name, folder_of
 from watcherd.feeds.fingerprints import files_fingerprint
-from watcherd.feeds.names import BadNameError, base_name, folder_of
 from watcherd.feeds.period import Frequency, Period
 from watcherd.feeds.sighting import Problem, Sighting
 from watcherd.watching.discovery.feeds import FoundFeed, feeds_among, survey_files
@@ -194,11 +194,11 @@ def _lookups_among(files: list[ListedFile]) -> list[ListedFile]:
 
 
 def _is_lookup(name: str) -> bool:
-    return name.lower() in names.LOOKUP_NAMES or bool(_LOOKUP_ARCHIVE.fullmatch(name))
+    return name.lower() in file_names.LOOKUP_NAMES or bool(_LOOKUP_ARCHIVE.fullmatch(name))
 
 
 def _named_by(label: str) -> tuple[str, Period | None]:
-    if (name := names.parse_name(f"{label}.zip")) and name.suite:
+    if (name := file_names.parse_name(f"{label}.zip")) and name.suite:
         if name.minute:
             raise BadNameError(QUARTER_HOURS)
         return name.suite.lower(), name.period
@@ -217,7 +217,7 @@ async def _day_of_hits(disk: Connection, delivery: Delivery) -> Period:
     if not days:
         raise BadNameError(
             "Its day is unknown: its name holds no date, and no hit with a date_time could be "
-            f"read. Check that {names.HEADER_FILE} is in it or beside it, or name it like "
+            f"read. Check that {file_names.HEADER_FILE} is in it or beside it, or name it like "
             "suite_2026-03-01.tsv."
         )
     return Period(days.most_common(1)[0][0])
@@ -232,7 +232,7 @@ def _listed(path: Path) -> ListedFile:
 
 
 def _delivered(file: ListedFile) -> DeliveredFile:
-    return DeliveredFile(file.path, file.size, names.packing_of(file.path))
+    return DeliveredFile(file.path, file.size, file_names.packing_of(file.path))
 
 
 def _with_uris(delivery: Delivery, root: Path) -> Delivery:

@@ -14,7 +14,7 @@ from typing import IO, cast
 
 from watcherd.connections.base import Connection
 from watcherd.feeds.delivery import DeliveredFile, Delivery
-from watcherd.feeds.names import HEADER_FILE, base_name
+from watcherd.feeds.file_names import HEADER_FILE, base_name
 
 Hit = dict[str, str]
 

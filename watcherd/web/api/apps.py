@@ -6,15 +6,16 @@ from hashlib import sha256
 
 from pydantic import Field
 
-from watcherd.config.faults import no_such
 from watcherd.config.model import Config
+from watcherd.config.problems import no_such
 from watcherd.contract.enrich import MAX_EXPRESSION_LENGTH
-from watcherd.contract.expressions import TrialResult
+from watcherd.contract.expressions import TrialResult, Vocabulary
 from watcherd.contract.impact import Impact
 from watcherd.contract.reading import TableReply
-from watcherd.contract.vocabulary import Vocabulary
 from watcherd.errors import WatcherdError
-from watcherd.operations import audit, deploying, expressions, query, tables, vocabulary
+from watcherd.operations.apps import audit, deploying, expressions, syntax
+from watcherd.operations.data import query
+from watcherd.operations.data import query as tables
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.endpoints import Api, Done
 from watcherd.web.api.watchers import Span
@@ -109,16 +110,14 @@ async def describe_table(workspace: Workspace, given: OfTable) -> TableReply:
 @api.get("/apps/{app}/expressions/{process}/names")
 async def list_names(workspace: Workspace, given: OfProcess) -> Vocabulary:
     """The columns and functions that an expression may use."""
-    return await vocabulary.vocabulary(
-        await config_with(workspace, given), given.app, given.process
-    )
+    return await syntax.vocabulary(await config_with(workspace, given), given.app, given.process)
 
 
 @api.post("/apps/{app}/expressions/{process}/check")
 async def check_expression(workspace: Workspace, given: Expression) -> Done:
     """Parse an expression with Spark's parser."""
     await config_with(workspace, given)
-    if problem := await vocabulary.syntax_problem(given.expression):
+    if problem := await syntax.syntax_problem(given.expression):
         raise WatcherdError(problem)
     return Done("The syntax is right. Preview checks names and types too.")
 

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from watcherd.clock import utc_now
-from watcherd.operations import dataflows
+from watcherd.operations.runs import dataflows
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.apps import OfApp
 from watcherd.web.api.endpoints import Api

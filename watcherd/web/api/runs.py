@@ -7,10 +7,10 @@ from pydantic import Field
 from watcherd.config.values import Day
 from watcherd.contract.spec import Mode
 from watcherd.errors import UsageError, WatcherdError
-from watcherd.feeds.wording import counted, listed
-from watcherd.operations import backfill, runs
+from watcherd.operations.runs import backfill, control
 from watcherd.operations.workspace import Workspace
 from watcherd.state.database import StateError
+from watcherd.text.wording import counted, listed
 from watcherd.web.api.endpoints import Api, Done
 from watcherd.web.context import Arguments, NotFoundError, RunId, edited
 
@@ -21,7 +21,7 @@ class Filters(Arguments):
     app: str | None = None
     job: str | None = None
     tag: str | None = None
-    status: runs.RunStatus | None = None
+    status: control.RunStatus | None = None
     day: Day | None = Field(None, description="Only runs that cover this date.")
     before: RunId | None = Field(None, description="Only runs older than this one.")
     limit: int = Field(50, ge=1, le=1000)
@@ -54,9 +54,9 @@ class Log:
 
 
 @api.get("/runs")
-def list_runs(workspace: Workspace, given: Filters) -> list[runs.RunInfo]:
+def list_runs(workspace: Workspace, given: Filters) -> list[control.RunInfo]:
     """List runs, newest first."""
-    return runs.list_runs(workspace, **given.model_dump())
+    return control.list_runs(workspace, **given.model_dump())
 
 
 @api.post("/runs")
@@ -77,10 +77,10 @@ async def run(workspace: Workspace, given: Order) -> Done:
 
 
 @api.get("/runs/{id}")
-def get_run(workspace: Workspace, given: OfRun) -> runs.RunInfo:
+def get_run(workspace: Workspace, given: OfRun) -> control.RunInfo:
     """One run, with each step's progress and figures."""
     try:
-        return runs.get_run(workspace, given.id)
+        return control.get_run(workspace, given.id)
     except StateError:
         raise
     except WatcherdError:
@@ -91,18 +91,18 @@ def get_run(workspace: Workspace, given: OfRun) -> runs.RunInfo:
 def read_log(workspace: Workspace, given: LogPlace) -> Log:
     """Up to a megabyte of the log. It has ended when the run has, and the text is empty."""
     status = get_run(workspace, given).status
-    return Log(*runs.read_log(workspace, given.id, given.offset), status)
+    return Log(*control.read_log(workspace, given.id, given.offset), status)
 
 
 @api.post("/runs/{id}/retry")
 def retry(workspace: Workspace, given: OfRun) -> Done:
     """Run again from the steps that did not succeed."""
-    runs.retry(workspace, get_run(workspace, given).id)
+    control.retry(workspace, get_run(workspace, given).id)
     return Done(f"Run {given.id} is queued again.")
 
 
 @api.post("/runs/{id}/cancel")
 def cancel(workspace: Workspace, given: OfRun) -> Done:
     """End a queued or running run."""
-    runs.cancel(workspace, get_run(workspace, given).id)
+    control.cancel(workspace, get_run(workspace, given).id)
     return Done(f"Run {given.id} is being cancelled.")

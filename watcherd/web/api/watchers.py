@@ -8,8 +8,8 @@ from pydantic import Field, StringConstraints
 from watcherd.config.values import Day
 from watcherd.errors import WatcherdError
 from watcherd.feeds.period import Period
-from watcherd.notify.periods import periods_text
-from watcherd.operations import day_details, days, periods, polls, watchers
+from watcherd.notify.notices.periods import periods_text
+from watcherd.operations.watchers import control, day_details, days, periods, polls
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.endpoints import Api, Done
 from watcherd.web.context import Arguments
@@ -49,22 +49,22 @@ class Accepting(OfPeriod):
 
 
 @api.get("/watchers")
-def list_watchers(workspace: Workspace, given: Arguments) -> list[watchers.WatcherInfo]:
+def list_watchers(workspace: Workspace, given: Arguments) -> list[control.WatcherInfo]:
     """List the watchers."""
-    return watchers.list_watchers(workspace)
+    return control.list_watchers(workspace)
 
 
 @api.post("/watchers/{watcher}/pause")
 def pause(workspace: Workspace, given: OfWatcher) -> Done:
     """Stop polling. Runs that are queued go on."""
-    has_changed = watchers.pause(workspace, given.watcher)
+    has_changed = control.pause(workspace, given.watcher)
     return Done(f"{given.watcher} is {'' if has_changed else 'already '}paused.")
 
 
 @api.post("/watchers/{watcher}/resume")
 def resume(workspace: Workspace, given: OfWatcher) -> Done:
     """Poll again, starting now."""
-    has_changed = watchers.resume(workspace, given.watcher)
+    has_changed = control.resume(workspace, given.watcher)
     return Done(f"{given.watcher} is {'' if has_changed else 'already '}active.")
 
 

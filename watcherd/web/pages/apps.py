@@ -7,11 +7,11 @@ from typing import Any
 from aiohttp import web
 
 from watcherd.errors import UsageError
-from watcherd.operations import deploying, mapping
-from watcherd.operations.jobs import list_jobs
-from watcherd.operations.processes import stages
-from watcherd.operations.runs import list_runs
-from watcherd.operations.standings import last_ended_day
+from watcherd.operations.apps import deploying, mapping
+from watcherd.operations.apps.processes import stages
+from watcherd.operations.overview.standings import last_ended_day
+from watcherd.operations.runs.control import list_runs
+from watcherd.operations.runs.jobs import list_jobs
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api import apps as api
 from watcherd.web.context import WORKSPACE, edited, parse

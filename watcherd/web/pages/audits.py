@@ -9,8 +9,8 @@ from aiohttp import web
 
 from watcherd.config.values import Day
 from watcherd.contract.audit import Comparison
-from watcherd.notify.audit_blocks import figures, verdict_text
-from watcherd.operations.audit import AuditInfo, list_audits
+from watcherd.notify.notices.audit_blocks import figures, verdict_text
+from watcherd.operations.apps.audit import AuditInfo, list_audits
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.apps import OfApp
 from watcherd.web.charts import Chart, chart

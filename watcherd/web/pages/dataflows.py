@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from aiohttp import web
 
 from watcherd.clock import utc_now
-from watcherd.operations.dataflows import Batch
+from watcherd.operations.runs.dataflows import Batch
 from watcherd.web.api.apps import OfApp
 from watcherd.web.api.dataflows import Window, list_dataflows, preview_batch
 from watcherd.web.charts import Chart, chart

@@ -5,8 +5,8 @@ from typing import get_args
 
 from aiohttp import web
 
-from watcherd.operations.runs import RunStatus
-from watcherd.operations.standings import last_ended_day
+from watcherd.operations.overview.standings import last_ended_day
+from watcherd.operations.runs.control import RunStatus
 from watcherd.web.api import runs as api
 from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from watcherd.contract.reading import TableColumn, TableReply
 from watcherd.errors import WatcherdError
-from watcherd.operations.runs import list_runs
+from watcherd.operations.runs.control import list_runs
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.apps import OfTable, describe_table
 from watcherd.web.context import WORKSPACE, parse

@@ -10,13 +10,13 @@ from pydantic import Field
 
 from watcherd.config.model import Config
 from watcherd.config.values import Day
-from watcherd.operations.attention import concerns
-from watcherd.operations.day_details import day_details
-from watcherd.operations.readiness import refresh_stores
-from watcherd.operations.runs import list_runs
-from watcherd.operations.standings import standings, today_of, yesterdays
-from watcherd.operations.status import status
-from watcherd.operations.watchers import WatcherInfo, list_watchers
+from watcherd.operations.overview.attention import concerns
+from watcherd.operations.overview.standings import standings, today_of, yesterdays
+from watcherd.operations.overview.status import status
+from watcherd.operations.runs.control import list_runs
+from watcherd.operations.runs.readiness import refresh_stores
+from watcherd.operations.watchers.control import WatcherInfo, list_watchers
+from watcherd.operations.watchers.day_details import day_details
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.watchers import OfDay, OfWatcher
 from watcherd.web.context import WORKSPACE, Arguments, parse

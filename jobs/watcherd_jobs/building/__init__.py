@@ -1,0 +1,1 @@
+"""What the processes that build tables share: their sources, users' columns and output."""

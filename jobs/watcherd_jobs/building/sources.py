@@ -1,0 +1,206 @@
+"""The files that tasks read hits from: tb_raw's, and tb_event's with the way back to tb_raw."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cache, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from cachetools import LRUCache
+
+from watcherd.contract.spec import AppSpec, Spec
+from watcherd.feeds.needs import stand_ins
+from watcherd_jobs.building.extent import asked_dates, dates_to_upgrade, drops_other_dates
+from watcherd_jobs.errors import JobError, RetryableError
+from watcherd_jobs.expressions import Inputs, feed_name, hit_name
+from watcherd_jobs.hits.event_ids import SENT_LINK_CODES
+from watcherd_jobs.hits.hits import Hits, Origin
+from watcherd_jobs.hits.stored import PERIOD, Record, Stored, read_lookup
+from watcherd_jobs.hits.values import Numbers, numbers, whole
+from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lineage import Lineage
+
+RAW_ROW = "raw_row"
+
+
+# By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.
+_lookups: LRUCache[str, pa.Table | None] = LRUCache(40)
+
+
+@dataclass(frozen=True)
+class RawFile:
+    file: DataFile
+    record: Record
+    columns: frozenset[str]  # its delivery's
+    first_row: int  # its place in its delivery
+
+
+@dataclass(frozen=True)
+class EventFile:
+    file: DataFile
+    record: Record | None = None
+    raw_files: tuple[RawFile, ...] = ()  # its delivery's, where expressions need them
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Small when pickled, so tasks can carry it."""
+
+    lake: Lake
+    app: AppSpec
+
+    def hits(self, raw: RawFile, columns: Iterable[str]) -> Hits:
+        rows = self._read(raw, columns)
+        return Hits(rows, raw.first_row + np.arange(raw.file.rows), self._origin(raw))
+
+    def lookup(self, record: Record | None, name: str) -> pa.Table | None:
+        if record is None or name not in record.lookups:
+            return None
+        content = record.lookups[name]
+        if content not in _lookups:
+            _lookups[content] = read_lookup(self.lake, self.app.prefix, record, name)
+        return _lookups[content]
+
+    def hit_inputs(self, source: EventFile, inputs: Inputs) -> dict[str, pa.Array]:
+        """What expressions name of each row of the file: its own columns, and the feed's."""
+        events = self.lake.read(source.file, inputs.event_schema)
+        columns = {hit_name(name): whole(events[name]) for name in inputs.hit_columns}
+        columns |= inputs.event_ids(partial(self.lookup, source.record), source.file.rows)
+        if not feed_columns(inputs):
+            return columns
+        return columns | feed_inputs(self.event_hits(source, feed_columns(inputs)), inputs)
+
+    def event_hits(self, source: EventFile, columns: Collection[str]) -> Hits:
+        """The hit in tb_raw of each row of the file."""
+        rows = numbers(self.lake.read(source.file, pa.schema({RAW_ROW: pa.int64()}))[RAW_ROW])
+        starts = [raw.first_row for raw in source.raw_files]
+        homes = np.searchsorted(starts, rows, side="right") - 1
+        parts = []
+        for home in np.unique(homes):
+            raw = source.raw_files[home]
+            held = self._read(raw, columns)
+            parts.append(_taken(held, rows[homes == home] - raw.first_row))
+        feed = pa.concat_tables(parts, promote_options="default")
+        if len(parts) > 1:
+            feed = _taken(feed, np.argsort(np.argsort(homes, kind="stable")))
+        return Hits(feed, rows, self._origin(source.raw_files[0]))
+
+    def _read(self, raw: RawFile, columns: Iterable[str]) -> pa.Table:
+        wanted = set(columns)
+        twins = {p: twin for p, twin in _stand_ins(self.app, raw.columns).items() if p in wanted}
+        rows = self.lake.read(raw.file, sorted(raw.columns & wanted | {*twins.values()}))
+        for post, twin in twins.items():
+            rows = rows.append_column(post, _as_processed(twin, rows[twin]))
+        return rows
+
+    def _origin(self, raw: RawFile) -> Origin:
+        return Origin(
+            raw.record.period,
+            readable_columns(self.app, raw.columns).difference(raw.record.reading.dropped_columns),
+            partial(self.lookup, raw.record),
+            self.app.feed.report_suite,
+            self.app.feed.timezone,
+            self.app.week_start,
+        )
+
+
+def readable_columns(app: AppSpec, columns: Collection[str]) -> frozenset[str]:
+    """Gives a feed's columns, and the `post_` ones that the app reads from unprocessed twins."""
+    return frozenset(columns).union(_stand_ins(app, columns))
+
+
+def _stand_ins(app: AppSpec, columns: Collection[str]) -> dict[str, str]:
+    event = app.enrich.get("event")
+    return stand_ins(columns) if event and event.use_unprocessed_columns else {}
+
+
+def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column == "page_event":
+        for sent, processed in SENT_LINK_CODES.items():
+            values = pc.if_else(pc.equal(values, sent), processed, values)
+    return values
+
+
+def _taken(rows: pa.Table, positions: Numbers) -> pa.Table:
+    """Without the columns that have no value, which most of a feed's are."""
+    filled = [name for name in rows.column_names if rows[name].null_count < rows.num_rows]
+    return rows.select(filled or rows.column_names[:1]).take(positions) if rows.columns else rows
+
+
+def feed_columns(inputs: Inputs) -> set[str]:
+    return {*inputs.feed, *(lookup.column for lookup in inputs.lookups)}
+
+
+def feed_inputs(hits: Hits, inputs: Inputs) -> dict[str, pa.Array]:
+    columns = inputs.event_ids(hits.origin.lookup, hits.count)
+    columns |= {feed_name(column): hits.text(column) for column in inputs.feed}
+    return columns | {
+        lookup.name: hits.look_up(lookup.table, hits.text(lookup.column), lookup.field)
+        for lookup in inputs.lookups
+    }
+
+
+def raw_files(stored: Stored, periods: Collection[str]) -> list[RawFile]:
+    found = []
+    rows_before: dict[str, int] = defaultdict(int)
+    shared = cache(frozenset[str])
+    for file in stored.files(periods):
+        if record := stored.record(file.partition[PERIOD]):
+            own = shared(stored.columns_in(record, file))
+            found.append(RawFile(file, record, own, rows_before[record.period]))
+            rows_before[record.period] += file.rows
+    return found
+
+
+def event_table(lineage: Lineage) -> Table:
+    table = lineage.table(lineage.event_table) if "event" in lineage.app.enrich else None
+    if table is None:
+        name = lineage.app.name
+        raise JobError(f"App {name} has no event table yet. Run its event process first.")
+    return table
+
+
+def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
+    """Gives the dates that are asked for or due, of a table that is built from tb_event."""
+    if drops_other_dates(spec):
+        return set(spec.dates)
+    if spec.is_upgrade:
+        return dates_to_upgrade(lineage, spec, name)
+    return asked_dates(spec, lineage.table(name)) | lineage.due(name).keys()
+
+
+def event_files(
+    lineage: Lineage, files: Sequence[DataFile], inputs: Inputs | None
+) -> list[EventFile]:
+    stored = lineage.stored
+    by_period: dict[str, list[RawFile]] = defaultdict(list)
+    if inputs and feed_columns(inputs):
+        if outdated := [f.partition[PERIOD] for f in files if not lineage.points_at_raw(f)]:
+            raise RetryableError(
+                f"Delivery {min(outdated)} was loaded again after its events were built, so the"
+                " feed's columns cannot be matched to them. Run the event process first."
+            )
+        for raw in raw_files(stored, {file.partition[PERIOD] for file in files}):
+            by_period[raw.record.period].append(raw)
+    return [
+        EventFile(file, stored.record(period), tuple(by_period[period]))
+        for file in files
+        for period in [file.partition[PERIOD]]
+    ]
+
+
+def in_batches(files: Iterable[EventFile], rows: int) -> Iterator[tuple[EventFile, ...]]:
+    """Runs of files that each have about that many rows."""
+    batch: list[EventFile] = []
+    held = 0
+    for source in files:
+        batch.append(source)
+        held += source.file.rows
+        if held >= rows:
+            yield tuple(batch)
+            batch, held = [], 0
+    if batch:
+        yield tuple(batch)

@@ -1,0 +1,176 @@
+"""Sends narrow rows through the user's Spark SQL, and hands the results to the writing tasks."""
+
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from watcherd_jobs.building.output import NO_COLUMNS, Written
+from watcherd_jobs.expressions import Inputs, Sieve
+from watcherd_jobs.hits.values import Numbers, numbers, split_by
+from watcherd_jobs.spark.tasks import Progress, run_tasks
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+    from watcherd_jobs.expressions import ExpressionPlan
+
+PART = "_part"
+ROW = "_row"
+ROW_IDS = pa.schema({PART: pa.int32(), ROW: pa.int64()})
+
+# A task holds the narrow results of this many rows, and the wide rows of one part.
+_ROWS_PER_TASK = 500_000
+WIDE_ROWS = 100_000
+_BATCH_ROWS = 20_000
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The rows of a part that the user's filters and joins leave, with their mapped columns."""
+
+    rows: Numbers  # positions in the part's narrow rows, repeated where a join multiplies
+    columns: pa.Table
+    earlier: "Mapped | None" = None  # where a part is written in pieces, the rows before these
+
+    def piece(self, start: int, count: int) -> "Mapped":
+        earlier = Mapped(self.rows[:start], self.columns.slice(0, start))
+        return Mapped(self.rows[start : start + count], self.columns.slice(start, count), earlier)
+
+
+class Part(Protocol):
+    """A share of a table's rows that one task can hold."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def narrow(self, inputs: Inputs) -> pa.Table: ...
+
+    def write(self, mapped: Mapped | None) -> Written: ...
+
+
+def build(
+    spark: "SparkSession", parts: Sequence[Part], plan: "ExpressionPlan | None", progress: Progress
+) -> tuple[list[Written], pa.Schema]:
+    """What each part wrote, and the types of the mapped columns."""
+    if plan is None:
+        return _run(spark, parts, None, progress), NO_COLUMNS
+    inputs, sieve = plan.inputs, plan.sieve
+    tasks = task_count(spark, len(parts), sum(part.rows for part in parts))
+    # Parts are dealt to the tasks like cards, largest first, so that none ends the job alone.
+    order = sorted(range(len(parts)), key=lambda index: -parts[index].rows)
+    parts = [parts[index] for index in order]
+    dealt = sorted(range(len(parts)), key=lambda index: index % tasks)
+    shared = spark.sparkContext.broadcast(parts)
+
+    def narrow(turn: int) -> pa.Table:
+        index = dealt[turn]
+        return with_row_ids(shared.value[index].narrow(inputs), index)
+
+    def write(index: int, results: pa.Table) -> Written:
+        return write_zipped(shared.value[index].write, results, sieve, schema)
+
+    narrow_schema = pa.schema([*ROW_IDS, *inputs.schema])
+    results = plan.map_rows(frame(spark, narrow, len(parts), tasks, narrow_schema), ROW_IDS.names)
+    schema = plan.output_schema(results)
+    with plan.explaining_failures():
+        written = by_part(results, tasks, write)
+    # A part whose rows all fell to the default filters has no results, but has counts.
+    rest = [index for index in range(len(parts)) if index not in written]
+    nothing = Mapped(np.zeros(0, np.int64), schema.empty_table())
+    written |= zip(rest, _run(spark, [parts[i] for i in rest], nothing, progress), strict=True)
+    return [written[index] for index in np.argsort(order).tolist()], schema
+
+
+def narrow_rows(columns: Mapping[str, pa.Array], schema: pa.Schema, count: int) -> pa.Table:
+    """Exactly the schema's columns, and ROW, so that even a table of none has its rows."""
+    arrays = {c.name: columns.get(c.name, pa.nulls(count, c.type)) for c in schema}
+    return pa.table({ROW: np.arange(count), **arrays})
+
+
+def with_row_ids(rows: pa.Table, part: int) -> pa.Table:
+    numbered = rows.set_column(0, ROW, pa.array(np.arange(rows.num_rows)))
+    return numbered.add_column(0, PART, pa.array(np.full(rows.num_rows, part, np.int32)))
+
+
+def write_zipped(
+    write: Callable[[Mapped], Written], results: pa.Table, sieve: Sieve, schema: pa.Schema
+) -> Written:
+    kept, tally = sieve.split(results)
+    kept = kept.sort_by(ROW)
+    mapped = Mapped(numbers(kept[ROW]), kept.select(schema.names).cast(schema))
+    # A join that multiplies can give more wide rows than a task can hold at once.
+    written, *more = (
+        write(mapped.piece(start, WIDE_ROWS))
+        for start in range(0, max(len(mapped.rows), 1), WIDE_ROWS)
+    )
+    for part in more:
+        written.files += part.files
+        written.malformed += part.malformed
+        written.optional_columns |= part.optional_columns
+    written.tally = tally
+    written.multiplied = results.num_rows - len(np.unique(numbers(results[ROW])))
+    return written
+
+
+def task_count(spark: "SparkSession", parts: int, rows: int) -> int:
+    return max(1, min(parts, max(spark.sparkContext.defaultParallelism, rows // _ROWS_PER_TASK)))
+
+
+def frame(
+    spark: "SparkSession",
+    read: Callable[[int], pa.Table],
+    count: int,
+    tasks: int,
+    schema: pa.Schema,
+) -> "DataFrame":
+    """The rows of `read(0)` to `read(count - 1)`."""
+    return expanded(spark.range(0, count, 1, tasks), read, schema)
+
+
+def expanded(seeds: "DataFrame", read: Callable[[Any], pa.Table], schema: pa.Schema) -> "DataFrame":
+    """The rows of `read(value)` for each value of a one-column frame."""
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+    spark_schema = from_arrow_schema(schema)
+    expected = to_arrow_schema(spark_schema, timezone="UTC")
+
+    def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for seed in batch.column(0):
+                table = read(seed.as_py()).select(schema.names).cast(expected)
+                yield from table.to_batches(_BATCH_ROWS)
+
+    return seeds.mapInArrow(rows, spark_schema)
+
+
+def by_part(
+    results: "DataFrame", tasks: int, work: Callable[[int, pa.Table], Item]
+) -> dict[int, Item]:
+    """`work(part, its results)`, in tasks. Joins and windows may have moved the rows anywhere."""
+
+    def outcomes(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if held := list(batches):
+            rows = pa.Table.from_batches(held)
+            for part, own in split_by(rows, numbers(rows[PART])).items():
+                yield pa.record_batch({"outcome": [pickle.dumps((part, work(part, own)))]})
+
+    gathered = results.repartitionById(tasks, results[PART] % tasks)
+    collected = gathered.mapInArrow(outcomes, "outcome binary").collect()
+    return dict(pickle.loads(row.outcome) for row in collected)
+
+
+def _run(
+    spark: "SparkSession", parts: Sequence[Part], mapped: Mapped | None, progress: Progress
+) -> list[Written]:
+    return run_tasks(
+        spark, lambda part: part.write(mapped), parts, size=lambda p: p.size, progress=progress
+    )

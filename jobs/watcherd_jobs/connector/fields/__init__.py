@@ -1,0 +1,1 @@
+"""Fills and checks XDM's fields, a column at a time."""

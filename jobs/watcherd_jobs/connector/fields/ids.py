@@ -1,0 +1,103 @@
+"""`_id`: Adobe's hit id, which is only nearly unique, and a digest of whose hit it is and when.
+
+Hits that agree even in that are *twins*. The event process leaves twins only within one delivery,
+where they are numbered in the order of their content, so the order of files plays no part.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watcherd_jobs.building.sources import EventFile, Reader
+from watcherd_jobs.connector.fields.parsing import hex_pair
+from watcherd_jobs.hits.filters import DUPLICATE_HITS
+from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
+from watcherd_jobs.hits.values import TEXT, Numbers, numbers, spread, whole, without
+
+ID_COLUMNS = (*HIT_ID_COLUMNS, *TIME_COLUMNS)
+
+Twins = tuple[Numbers, Numbers]  # rows of one file, and the number of each, from 2
+
+_WHO = (
+    "hitid_high",
+    "hitid_low",
+    "post_visid_high",
+    "post_visid_low",
+    "visit_num",
+    "visit_page_num",
+)
+
+
+def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
+    """`hits` are those of a whole file."""
+    digests = _in_sql("upper(left(md5(text), 16))", _keys(reader, hits))
+    own = hex_pair(hits.text("hitid_high"), hits.text("hitid_low"))
+    ids = pc.coalesce(pc.binary_join_element_wise(own, digests, "-"), digests)
+    if twins is None:
+        return ids
+    suffixes = spread(pa.array(twins[1]).cast(TEXT), twins[0], hits.count)
+    return pc.binary_join_element_wise(ids, suffixes, "-", null_handling="skip")
+
+
+def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]:
+    """By path, among the files of one date and delivery."""
+    keys = [_hashes(_keys(reader, reader.event_hits(source, ID_COLUMNS))) for source in sources]
+    every = np.sort(np.concatenate(keys))
+    repeated = every[1:][every[1:] == every[:-1]]
+    found = []
+    for index, (source, own) in enumerate(zip(sources, keys, strict=True)):
+        if len(rows := np.flatnonzero(np.isin(own, repeated))):
+            contents = _contents(reader, source, rows)
+            found.append((own[rows], contents, np.full(len(rows), index), rows))
+    if not found:
+        return {}
+    key, content, file, row = map(np.concatenate, zip(*found, strict=True))
+    order = np.lexsort((content, key))
+    key, file, row = key[order], file[order], row[order]
+    number = np.arange(len(key)) - np.searchsorted(key, key) + 1
+    return {
+        source.file.path: (row[later], number[later])
+        for index, source in enumerate(sources)
+        if (later := (file == index) & (number > 1)).any()
+    }
+
+
+def _keys(reader: Reader, hits: Hits) -> pa.Array:
+    # Where the event process cannot remove what two deliveries share, the delivery tells apart.
+    period = pa.repeat(hits.origin.period, hits.count)
+    if DUPLICATE_HITS not in reader.app.enrich["event"].default_filters_off:
+        period = without(period, hits.identity.is_valid())
+    times = (hits.seconds.cast(TEXT), hits.wall_clock.cast(pa.int64()).cast(TEXT))
+    return _joined([*map(hits.text, _WHO), *times, period])
+
+
+def _contents(reader: Reader, source: EventFile, rows: Numbers) -> Numbers:
+    columns = sorted(source.raw_files[0].columns)
+    hits = reader.event_hits(source, columns).take(rows)
+    return _hashes(_joined([hits.text(column) for column in columns]))
+
+
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "\t", null_handling="replace")
+
+
+def _hashes(texts: pa.Array) -> Numbers:
+    return numbers(_in_sql("md5_number_lower(text)", texts))
+
+
+def _in_sql(expression: str, texts: pa.Array) -> pa.Array:
+    """Arrow has no hash function."""
+    with _database().cursor() as cursor:
+        rows = cursor.from_arrow(pa.table({"text": texts}))
+        return whole(rows.select(expression).to_arrow_table()[0])
+
+
+@cache
+def _database() -> Any:
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})

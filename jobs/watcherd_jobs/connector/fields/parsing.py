@@ -1,0 +1,66 @@
+"""Turns text into XDM's types, a column at a time. What cannot be read becomes null."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watcherd_jobs.connector.fields.shapes import NUMBER
+from watcherd_jobs.hits.values import COUNT, TEXT, numbers, text, without
+
+Parse = Callable[[pa.Array], pa.Array]
+
+_LARGEST_HALF = str(2**64 - 1)
+_HEX_PAIRS = np.array([f"{byte:02X}" for byte in range(256)], "S2")
+_FLAGS = dict.fromkeys(("1", "y", "yes", "true"), True)
+_FLAGS |= dict.fromkeys(("0", "n", "no", "false"), False)
+
+
+def matching(values: pa.Array, pattern: str) -> pa.Array:
+    return without(values, pc.invert(pc.match_substring_regex(values, f"^(?:{pattern})$")))
+
+
+def part(values: pa.Array, pattern: str) -> pa.Array:
+    """What the pattern's group `part` takes."""
+    return text(pc.struct_field(pc.extract_regex(values, pattern), "part"))
+
+
+def translated(values: pa.Array, meanings: Mapping[str, object]) -> pa.Array:
+    positions = pc.index_in(pc.ascii_lower(values), pa.array(list(meanings)))
+    return pa.array(list(meanings.values())).take(positions)
+
+
+def integer(values: pa.Array) -> pa.Array:
+    return part(values, r"^\s*\+?(?P<part>-?[0-9]{1,18})(?:\.0*)?\s*$").cast(COUNT)
+
+
+def number(values: pa.Array) -> pa.Array:
+    digits = r"-?(?:[0-9]{1,100}\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?"
+    return part(values, rf"^\s*\+?(?P<part>{digits})\s*$").cast(NUMBER)
+
+
+def boolean(values: pa.Array) -> pa.Array:
+    return translated(pc.ascii_trim_whitespace(values), _FLAGS)
+
+
+def nearest_number(amounts: pa.Array) -> pa.Array:
+    """Arrow's direct cast may miss by one bit, which would print 19.99 with 15 decimals."""
+    return amounts.cast(TEXT).cast(NUMBER)
+
+
+def hex_pair(high: pa.Array, low: pa.Array) -> pa.Array:
+    """Two unsigned 64-bit halves, as Adobe writes an id outside its feeds."""
+    pair = pc.binary_join_element_wise(_hexadecimal(high), _hexadecimal(low), "-")
+    return without(pair, pc.equal(pair, f"{0:016}-{0:016}"))
+
+
+def _hexadecimal(halves: pa.Array) -> pa.Array:
+    is_too_large = pc.or_(
+        pc.greater(pc.binary_length(halves), 20),
+        pc.greater(pc.ascii_lpad(halves, 20, "0"), _LARGEST_HALF),
+    )
+    halves = without(halves, pc.or_(is_too_large, pc.invert(pc.ascii_is_decimal(halves))))
+    octets = numbers(halves.cast(pa.uint64()).fill_null(0)).astype(">u8").view(np.uint8)
+    digits = pa.array(_HEX_PAIRS[octets].view("S16"), pa.binary()).cast(TEXT)
+    return without(digits, halves.is_null())

@@ -1,0 +1,67 @@
+"""Which feed column a variable is read from, and what a group of standard fields is."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from watcherd.contract.connector import ConnectorSpec
+from watcherd_jobs.connector.fields.shapes import Fields
+from watcherd_jobs.hits.hits import Hits
+from watcherd_jobs.hits.values import without
+
+_EVAR = re.compile(r"evar\d+")
+# As in tb_event, a duplicate purchase has none of these.
+_CONVERSION_DATA = re.compile(r"(post_)?(evar\d+|mvvar\d|campaign)")
+
+
+def column_for(variable: str, feed: Collection[str], spec: ConnectorSpec) -> str:
+    """The processed column where the feed has it. `raw.NAME` is always that very column."""
+    if variable.startswith("raw."):
+        return variable.removeprefix("raw.")
+    is_as_sent = spec.evars == "as_sent" and _EVAR.fullmatch(variable)
+    return f"post_{variable}" if f"post_{variable}" in feed and not is_as_sent else variable
+
+
+@dataclass
+class Variables:
+    """Of some hits of one delivery."""
+
+    hits: Hits
+    spec: ConnectorSpec
+    failed: Counter[str] = field(default_factory=Counter)  # by field
+
+    def __getitem__(self, variable: str) -> pa.Array:
+        column = column_for(variable, self.hits.origin.columns, self.spec)
+        is_conversion = _CONVERSION_DATA.fullmatch(column) and not variable.startswith("raw.")
+        return self.hits.conversion_text(column) if is_conversion else self.hits.text(column)
+
+    def count_lost(self, path: str, given: pa.Array, converted: pa.Array) -> pa.Array:
+        self.failed[path] += converted.null_count - given.null_count
+        return converted
+
+
+@dataclass(frozen=True)
+class Group:
+    """Standard fields that are worked out together."""
+
+    leaves: tuple[str, ...]  # a table has them once the feed has any of `variables`
+    variables: tuple[str, ...]
+    fill: Callable[[Variables], Fields]
+    also_reads: tuple[str, ...] = ()  # feed columns
+    once_used: tuple[str, ...] = ()  # leaves that a table has only once a hit fills them
+    is_of_visitors: bool = False  # then an uploaded row, which has no visitor or visit, lacks them
+
+    def fields(self, variables: Variables) -> Fields:
+        fields = self.fill(variables)
+        if not self.is_of_visitors:
+            return fields
+        return {path: without(values, variables.hits.is_upload) for path, values in fields.items()}
+
+    def is_in(self, feed: Collection[str], spec: ConnectorSpec) -> bool:
+        return any(column_for(variable, feed, spec) in feed for variable in self.variables)
+
+    def columns(self, feed: Collection[str], spec: ConnectorSpec) -> list[str]:
+        return [*(column_for(one, feed, spec) for one in self.variables), *self.also_reads]

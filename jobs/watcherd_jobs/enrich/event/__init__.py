@@ -1,0 +1,1 @@
+"""The event process: one row for each hit that Adobe counts."""

@@ -1,0 +1,255 @@
+"""The event process: from tb_raw, one row for each hit that Adobe counts."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from watcherd.contract.result import EnrichFigures, RowCounts
+from watcherd.contract.spec import Spec
+from watcherd.feeds.needs import advice, described
+from watcherd.text.wording import listed
+from watcherd_jobs.building.extent import OTHER_DATES, Extent, asked_dates
+from watcherd_jobs.building.output import (
+    METRICS,
+    WHOLE_TABLE,
+    Output,
+    Sums,
+    Written,
+    counts_of,
+    date_partitions,
+    sums_of,
+    unbalanced,
+    with_mapped,
+)
+from watcherd_jobs.building.scopes import plan_of
+from watcherd_jobs.building.sources import RawFile, Reader, feed_columns, feed_inputs, raw_files
+from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
+from watcherd_jobs.enrich.event.duplicates import Duplicates, find_duplicates, is_lost
+from watcherd_jobs.enrich.event.gaps import Gaps
+from watcherd_jobs.enrich.event.visit_starts import Borrowed, VisitStarts, borrowed_starts
+from watcherd_jobs.expressions import Inputs
+from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
+from watcherd_jobs.hits.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
+from watcherd_jobs.hits.hits import CONVERSION_SOURCES, VISIT_START, Hits
+from watcherd_jobs.hits.stored import PERIOD, Stored
+from watcherd_jobs.hits.values import numbers, split_by
+from watcherd_jobs.lake import DataFile, Lake, Partition, Table
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
+from watcherd_jobs.spark.tasks import Progress, run_tasks
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
+
+_METRIC_SCHEMA = schema_of(column for column in EVENT_COLUMNS if column.name in METRICS)
+
+
+@dataclass(frozen=True)
+class EventPart:
+    reader: Reader
+    raw: RawFile
+    lost: bytes | None = None  # its rows that a later delivery carries too
+    extent: Extent = field(default_factory=Extent)
+    starts: Borrowed | None = None  # of its visits, where only other deliveries have them
+
+    @property
+    def rows(self) -> int:
+        return self.raw.file.rows
+
+    @property
+    def size(self) -> int:
+        return self.raw.file.size
+
+    def narrow(self, inputs: Inputs) -> pa.Table:
+        columns = [column for column in EVENT_COLUMNS if column.name in inputs.columns]
+        hits, _ = self._counted_hits(columns, feed_columns(inputs))
+        arrays = filled(columns, hits) | feed_inputs(hits, inputs)
+        return narrow_rows(arrays, inputs.schema, hits.count)
+
+    def write(self, mapped: Mapped | None) -> Written:
+        replaced = mapped.columns.column_names if mapped else []
+        columns = [column for column in EVENT_COLUMNS if column.name not in replaced]
+        hits, filtered = self._counted_hits(columns, mapped=mapped)
+        written = Written(rows_in=self.rows, filtered=filtered)
+        if not hits.count:
+            return written
+        events = with_mapped(filled(columns, hits), mapped.columns if mapped else None)
+        output = Output(self.reader.lake, self.reader.app, "event")
+        for rows in split_by(events, numbers(hits.event_date.cast(pa.int32()))).values():
+            day = rows[EVENT_DATE][0].as_py().isoformat()
+            output.write(written, {EVENT_DATE: day, PERIOD: self.raw.record.period}, rows)
+        written.malformed = hits.malformed
+        return written
+
+    def _counted_hits(
+        self,
+        columns: Iterable[Column[Hits]],
+        feed: Iterable[str] = (),
+        mapped: Mapped | None = None,
+    ) -> tuple[Hits, Counter[str]]:
+        needed = {*FILTER_COLUMNS, *feed, *(name for column in columns for name in column.reads)}
+        hits = self.reader.hits(self.raw, {*needed, *self.extent.reads})
+        if self.starts:
+            hits = hits.with_columns({VISIT_START: borrowed_starts(self.starts, self.rows)})
+        turned_off = self.reader.app.enrich["event"].default_filters_off
+        rows, filtered = counted_rows(hits, is_lost(self.lost, self.rows), turned_off)
+        for reason, goes in self.extent.removes(hits).items():
+            filtered += Counter({reason: int(goes[rows].sum())})
+            rows = rows[~goes[rows]]
+        if mapped:
+            return hits.take(rows[mapped.rows]).as_mapped(self._with_sources(mapped)), filtered
+        return hits.take(rows), filtered
+
+    def _with_sources(self, mapped: Mapped) -> pa.Table:
+        """Leaves out a list that is only mapped from an absent one, as it would give 0 for null."""
+        gaps = self.reader.app.enrich["event"].usage().gaps(self.raw.columns)
+        absent = {column for gap in gaps if gap.cause == "absent" for column in gap.columns}
+        names = mapped.columns.column_names
+        return mapped.columns.select([n for n in names if CONVERSION_SOURCES.get(n) not in absent])
+
+
+def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
+    app = spec.app
+    reader, output, lineage = Reader(lake, app), Output(lake, app, "event"), Lineage(lake, app)
+    name, stored = output.spec.table, lineage.stored
+    before = lineage.table(name)
+    if stored.feed_columns and any(one.has_entries for one in app.enrich.values()):
+        from watcherd_jobs.building.checking import check_app
+
+        check_app(spark, lake, app)
+    plan = plan_of(lake, app, "event")
+
+    extent = Extent.of(spec, lineage)
+    if extent.dates is None:
+        asked = lineage.all_periods(name, asked_dates(spec, before))
+        changed = set().union(*lineage.stale(name).values(), *asked.values())
+    else:
+        changed = set(stored.periods_with_hits_on(extent.dates))
+    starts = VisitStarts(spark, reader, stored)
+    starts.find_near(changed)
+    dependencies = (*lineage.dependencies.items(), *starts.lenders.items())
+    duplicates = Duplicates(changed | {p for p, others in dependencies if others & changed})
+    if DUPLICATE_HITS not in output.spec.default_filters_off:
+        duplicates = find_duplicates(spark, reader, stored, changed, duplicates.periods)
+    periods = _rebuildable(lineage, extent, duplicates.periods)
+    files = raw_files(stored, periods)
+    starts.find(periods)
+    parts = [
+        EventPart(reader, raw, duplicates.lost.get(path), extent, starts.borrowed.get(path))
+        for raw in files
+        for path in [raw.file.path]
+    ]
+    written, mapped = build(spark, parts, plan, progress)
+    output.check(written)
+    counts = _counts_by_period(stored, output, periods, files, written)
+    if spec.is_upgrade and before:
+        counts = {p: _with_other_dates(own, before, p, extent) for p, own in counts.items()}
+
+    is_whole = output.replaces_table(spec, mapped)
+    partitions, old_files = _replaced(before, periods, extent, is_whole)
+    dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
+    kept_files = _kept_files(spark, lake, before, dates, old_files)
+    depends_on = {p: duplicates.winners[p] | starts.lenders[p] for p in periods}
+    built = lineage.records_after_build(
+        name, _rebuilt_pieces(lineage, extent, periods), depends_on, is_upgrade=spec.is_upgrade
+    )
+    output.commit(
+        written,
+        mapped,
+        partitions,
+        lineage.records_after_replace(name, built) if is_whole else built,
+    )
+
+    figures = Gaps(stored, app).added_to(output.figures(written, dates, kept_files))
+    _log_gaps(figures)
+    return figures.model_copy(update={"periods": counts})
+
+
+def _log_gaps(figures: EnrichFigures) -> None:
+    gaps = [gap for own in figures.gaps.values() for gap in own]
+    for line in filter(None, dict.fromkeys([*map(described, gaps), advice(gaps)])):
+        log.warning("event: %s", line)
+
+
+def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[str]:
+    """Leaves out the periods whose raw rows have gone, so that their events stay as they are."""
+    frozen = set() if lineage.app.development else lineage.frozen_periods
+    if events := lineage.table(lineage.event_table):
+        cut = [day for day in extent.dates or () if events.periods_on(day) & frozen]
+        refuse_to_replace(events.name, cut)
+    if kept := periods & frozen:
+        log.warning("event: left as it is for %s, for lack of raw rows", listed(sorted(kept)))
+    return sorted(periods & lineage.stored.index.keys() - frozen)
+
+
+def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) -> Periods:
+    name = lineage.event_table
+    if extent.dates is not None:
+        return lineage.all_periods(name, extent.dates)
+    rebuilt = set(periods)
+    every = lineage.all_periods(name, {*lineage.loads, *lineage.builds(name)})
+    return {day: own & rebuilt for day, own in every.items() if own & rebuilt}
+
+
+def _replaced(
+    table: Table | None, periods: Sequence[str], extent: Extent, is_whole: bool
+) -> tuple[Sequence[Partition], list[DataFile]]:
+    """The partitions that the commit replaces, and the files that are in them now."""
+    if is_whole:
+        return WHOLE_TABLE, table.files() if table else []
+    if extent.dates is not None:
+        days = [day.isoformat() for day in extent.dates]
+        return date_partitions(extent.dates), table.files(event_date=days) if table else []
+    return [{PERIOD: period} for period in periods], table.files(period=periods) if table else []
+
+
+def _counts_by_period(
+    stored: Stored,
+    output: Output,
+    periods: Sequence[str],
+    files: Sequence[RawFile],
+    written: Sequence[Written],
+) -> dict[str, RowCounts]:
+    parts: dict[str, list[Written]] = defaultdict(list)
+    for raw, part in zip(files, written, strict=True):
+        parts[raw.record.period].append(part)
+    counts = {period: counts_of(parts[period]) for period in periods}
+    for record in filter(None, map(stored.record, periods)):
+        if (read := counts[record.period].rows_in) != record.rows:
+            figures = f"{read} read of the {record.rows} of delivery {record.period}"
+            raise unbalanced(output.spec.table, figures)
+    return counts
+
+
+def _with_other_dates(counts: RowCounts, table: Table, period: str, extent: Extent) -> RowCounts:
+    """Counts as written the delivery's hits that the table has on the dates left alone."""
+    others = (f for f in table.files(period=[period]) if date_of(f) not in (extent.dates or ()))
+    kept = min(sum(file.rows for file in others), counts.filtered.get(OTHER_DATES, 0))
+    filtered = Counter(counts.filtered) - Counter({OTHER_DATES: kept})
+    return counts.model_copy(update={"rows_out": counts.rows_out + kept, "filtered": filtered})
+
+
+def _kept_files(
+    spark: "SparkSession",
+    lake: Lake,
+    table: Table | None,
+    dates: Collection[date],
+    replaced: Iterable[DataFile],
+) -> list[tuple[DataFile, Sums]]:
+    """Other deliveries' files on the dates, with their sums."""
+    files = table.files(event_date=[day.isoformat() for day in dates]) if table else []
+    gone = {file.path for file in replaced}
+    return run_tasks(
+        spark,
+        lambda file: (file, sums_of(lake.read(file, _METRIC_SCHEMA), METRICS)),
+        [file for file in files if file.path not in gone],
+        size=lambda file: file.rows,
+    )

@@ -1,0 +1,1 @@
+"""The session and visitor processes: one row for each id on each day."""

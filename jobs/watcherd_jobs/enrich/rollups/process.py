@@ -1,0 +1,122 @@
+"""What the session and visitor processes share: from tb_event, one row per id and date."""
+
+from collections.abc import Callable, Collection
+from datetime import date
+from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
+
+import pyarrow as pa
+
+from watcherd.contract.result import EnrichFigures
+from watcherd.contract.spec import Spec
+from watcherd_jobs.building import user_columns
+from watcherd_jobs.building.extent import drops_other_dates
+from watcherd_jobs.building.output import (
+    NO_COLUMNS,
+    Output,
+    Written,
+    unbalanced,
+)
+from watcherd_jobs.building.scopes import plan_of
+from watcherd_jobs.building.sources import Reader, dates_to_rebuild, event_table
+from watcherd_jobs.enrich.rollups.groups import Batch, Day, Grouped, Grouper
+from watcherd_jobs.enrich.rollups.planning import Planner
+from watcherd_jobs.enrich.rollups.writing import pickled_bucket, write_grouped, write_mapped
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lineage import Lineage
+from watcherd_jobs.spark.shuffle import gathered, shuffled
+from watcherd_jobs.spark.tasks import Progress
+
+if TYPE_CHECKING:
+    from pyspark import RDD
+    from pyspark.sql import SparkSession
+
+    from watcherd_jobs.expressions import ExpressionPlan
+
+Outcome = TypeVar("Outcome")
+
+
+def roll_up(
+    spark: "SparkSession", lake: Lake, spec: Spec, process: str, progress: Progress
+) -> EnrichFigures:
+    lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, process)
+    event_table(lineage)  # refuses an app that has none
+    name, plan = output.spec.table, plan_of(lake, spec.app, process)
+    planner = Planner(
+        Grouper(Reader(lake, spec.app), process), lineage, plan.inputs if plan else None
+    )
+    dates = dates_to_rebuild(lineage, spec, name)
+    keeps_others = not drops_other_dates(spec)
+    if plan and keeps_others:
+        # Filters judge whole visits, and the user's columns may hide the flags of cut ones.
+        dates |= _allowed(planner.neighbours(dates), lineage, spec, name)
+    dates = lineage.without_frozen(name, dates, replaces=not keeps_others)
+    written, mapped = _build(
+        spark, planner, dates, plan, checks_neighbours=keeps_others and not plan
+    )
+    progress(0.8)
+    outdated = _allowed({day for part in written for day in part.outdated}, lineage, spec, name)
+    if outdated := lineage.without_frozen(name, outdated, replaces=False):
+        written += _build(spark, planner, outdated, plan, checks_neighbours=False)[0]
+        dates |= outdated
+    output.check(written)
+    output.commit_dates(spec, lineage, written, mapped, dates)
+    return output.figures(written, dates)
+
+
+def _allowed(neighbours: set[date], lineage: Lineage, spec: Spec, name: str) -> set[date]:
+    """Keeps an upgrade from applying an edit to the dates beside those that it rebuilds."""
+    return lineage.unedited(name, neighbours) if spec.is_upgrade else neighbours
+
+
+def _build(
+    spark: "SparkSession",
+    planner: Planner,
+    dates: Collection[date],
+    plan: "ExpressionPlan | None",
+    checks_neighbours: bool,
+) -> tuple[list[Written], pa.Schema]:
+    grouper, batches = planner.grouper, planner.batches(dates, checks_neighbours)
+    hits = sum(map(planner.hits_on, dates))
+    if plan:
+        buckets = _grouped(spark, grouper, batches, hits, pickled_bucket)
+        every = list(chain(*batches.values()))
+        count = sum(len(day.buckets) for day in batches)
+        outcomes, mapped = write_mapped(spark, grouper, plan, buckets, every, count, hits)
+    else:
+        writing = _grouped(
+            spark, grouper, batches, hits, lambda _, one: (one.hits, write_grouped(grouper, one))
+        )
+        outcomes, mapped = writing.collect() if batches else [], NO_COLUMNS
+    if (grouped_hits := sum(count for count, _ in outcomes)) != hits:
+        table = grouper.reader.app.enrich[grouper.process].table
+        raise unbalanced(table, f"{grouped_hits} hits grouped of {hits}")
+    return [written for _, written in outcomes], mapped
+
+
+def _grouped(
+    spark: "SparkSession",
+    grouper: Grouper,
+    batches: dict[Day, list[Batch]],
+    hits: int,
+    work: Callable[[int, Grouped], Outcome],
+) -> "RDD[Outcome]":
+    """`work(number, rows)` of each bucket. After a union, it would take a second Python process.
+
+    A date that fits one bucket is grouped where it is read. Only larger ones are shuffled.
+    """
+
+    def group_whole(item: tuple[Day, list[Batch]]) -> Outcome:
+        day, own = item
+        tables = dict(gathered(chain.from_iterable(map(grouper.parcels, own))))
+        return work(day.buckets.start, grouper.finish(day, tables.get(day.buckets.start, {})))
+
+    small = [item for item in batches.items() if len(item[0].buckets) == 1]
+    tasks = user_columns.task_count(spark, len(small), hits)
+    outcomes = spark.sparkContext.parallelize(small, tasks).map(group_whole)
+    days = {bucket: day for day in batches if len(day.buckets) > 1 for bucket in day.buckets}
+    if not days:
+        return outcomes
+    large = [batch for day, own in batches.items() if len(day.buckets) > 1 for batch in own]
+    sorted_out = shuffled(spark, large, grouper.parcels, len(days))
+    return outcomes + sorted_out.map(lambda b: work(b[0], grouper.finish(days[b[0]], b[1])))

@@ -1,0 +1,112 @@
+"""Tries one expression on a sample of real rows."""
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from watcherd.contract.enrich import EnrichSpec, JoinSpec, MappingSpec
+from watcherd.contract.expressions import Trial, TrialResult
+from watcherd_jobs.building.checking import AppCheck, on_no_rows
+from watcherd_jobs.enrich.samples import sample
+from watcherd_jobs.errors import JobError
+from watcherd_jobs.expressions.errors import blaming
+from watcherd_jobs.expressions.jvm.compiling import where
+from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+from watcherd_jobs.expressions.text.lexer import everywhere, tokenize
+from watcherd_jobs.reading.json_rows import json_array, json_value
+
+SAMPLE_ROWS = 5000
+
+RESULT = "tried_expression"
+WHERE = "The expression"
+
+
+def try_on_rows(check: AppCheck, trial: Trial) -> TrialResult:
+    process = trial.process
+    if process != "event":
+        check.compile("event", check.app.enrich["event"])
+    try:
+        return _try(check, trial, _with_only_what_it_needs(check.app.enrich[process], trial))
+    except JobError as error:
+        raise JobError(str(error).replace(f"{process} mapping '{RESULT}'", WHERE)) from None
+
+
+def _try(check: AppCheck, trial: Trial, spec: EnrichSpec) -> TrialResult:
+    scope = check.scope(trial.process)
+    plan = ExpressionPlan(spec, scope, check.lake)
+    kind = dict(on_no_rows(check.spark(), plan, scope).dtypes)[RESULT]
+    if check.unloaded:
+        return TrialResult(type=kind)
+    rows, hits = sample(check.lake, check.app, trial.process, plan.inputs, SAMPLE_ROWS)
+    if not rows.num_rows:
+        return TrialResult(type=kind)
+    frame = check.spark().createDataFrame
+    if hits is None:
+        ids, rows = ["_tried"], rows.append_column("_tried", pa.arange(0, rows.num_rows))
+        results: DataFrame = plan.map_rows(frame(rows), ids)
+    else:
+        ids = ["_bucket", "_id"]
+        results = plan.map_groups(frame(rows), frame(hits), ids, ["_order"])
+    with plan.explaining_failures():
+        kept, tally = plan.sieve.split(results.toArrow())
+    tally.raise_if_multiplied()
+    return trial_result(trial, kind, kept, rows, ids, tally.failed_casts.get(RESULT, 0))
+
+
+def trial_result(
+    trial: Trial, kind: str, kept: pa.Table, rows: pa.Table, ids: list[str], failed_casts: int
+) -> TrialResult:
+    """`kept` has the results, and `rows` what they were made from."""
+    headings, shown = _beside_inputs(kept, rows, ids, trial)
+    return TrialResult(
+        type=kind,
+        rows_tried=kept.num_rows,
+        nulls=kept[RESULT].null_count,
+        failed_casts=failed_casts,
+        headings=tuple(headings),
+        rows=tuple(tuple(map(_as_text, row)) for row in shown),
+        as_json="".join(json_array(headings, [shown] if shown else [])),
+    )
+
+
+def _with_only_what_it_needs(spec: EnrichSpec, trial: Trial) -> EnrichSpec:
+    """So that a fault in an entry that it does not name is not in its way."""
+    mapping = [MappingSpec(name=RESULT, function=trial.expression)]
+    joins: list[JoinSpec] = []
+    words = _words(trial.expression, WHERE)
+    for entry in reversed(spec.mapping):
+        if entry.function and entry.name in words:
+            mapping.insert(0, entry)
+            words |= _words(entry.function, where(trial.process, entry))
+    for join in reversed(spec.joins):
+        if join.alias in words:
+            joins.insert(0, join)
+            words |= _words(join.left, where(trial.process, join))
+    return spec.model_copy(update={"mapping": tuple(mapping), "joins": tuple(joins), "filters": ()})
+
+
+def _words(sql: str, place: str) -> set[str]:
+    with blaming(place):
+        return {level[index].name for level, index in everywhere(tokenize(sql))}
+
+
+def _beside_inputs(
+    kept: pa.Table, rows: pa.Table, ids: list[str], trial: Trial
+) -> tuple[list[str], list[list[object]]]:
+    """Most hits leave most variables empty, so rows that have a result or an input come first."""
+    named = [name for name in rows.column_names if name[0] != "_"]
+    inputs = {tuple(row[name] for name in ids): row for row in rows.to_pylist()}
+    shown = []
+    for row in kept.sort_by([(name, "ascending") for name in ids]).to_pylist():
+        given = inputs[tuple(row[name] for name in ids)]
+        shown.append([*(given[name] for name in named), row[RESULT]])
+        if "_id" in ids:
+            shown[-1].insert(0, row["_id"])
+    shown.sort(key=lambda row: (row[-1] is None, row.count(None) == len(row)))
+    plain = [name.removeprefix("raw.") for name in named]
+    plain = [short if plain.count(short) == 1 else n for short, n in zip(plain, named, strict=True)]
+    own_id = [f"{trial.process}_id"] if "_id" in ids else []
+    return [*own_id, *plain, "result"], shown[: trial.limit]
+
+
+def _as_text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json_value(value).strip('"')

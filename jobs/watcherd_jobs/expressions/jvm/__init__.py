@@ -1,0 +1,1 @@
+"""Has Spark analyse users' SQL, and runs it on narrow rows."""

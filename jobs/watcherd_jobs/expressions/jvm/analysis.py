@@ -1,0 +1,188 @@
+"""Checks an analysed tree for faults that Spark would raise only on meeting a row."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import ParseException, PySparkException
+from pyspark.logger import PySparkLogger
+from pyspark.sql import Column, DataFrame, SparkSession
+
+from watcherd.text.wording import did_you_mean
+from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.jvm.casts import CastGuard
+from watcherd_jobs.expressions.jvm.catalyst import Catalyst, Java, Node
+from watcherd_jobs.expressions.text.binder import Expression
+from watcherd_jobs.expressions.text.functions import FUNCTIONS
+from watcherd_jobs.expressions.text.refusals import SUBQUERY
+
+_FORBIDDEN = {"CallMethodViaReflection", "XmlToStructs", "SchemaOfXml"}
+_WITH_GROUP = {"RegExpExtract", "RegExpExtractAll"}
+_WITH_PATTERN = {
+    *_WITH_GROUP,
+    *("RLike", "RegExpReplace", "RegExpCount", "RegExpSubStr", "RegExpInStr", "StringSplit"),
+}
+_WITH_TIME_FORMAT = {
+    *("ParseToDate", "ParseToTimestamp", "UnixTimestamp", "ToUnixTimestamp"),
+    *("FromUnixTime", "DateFormatClass"),
+}
+_WITH_ZONE = {"FromUTCTimestamp", "ToUTCTimestamp"}
+
+
+def check_tree(trees: Catalyst, node: Node) -> None:
+    if node.kind in _FORBIDDEN:
+        raise ExpressionError("it calls Java or can reach files, which is not allowed.")
+    for child in node.children:
+        check_tree(trees, child)
+    if len(node.children) > 1 and node.children[1].kind == "Literal":
+        _check_second_argument(trees, node)
+
+
+def _check_second_argument(trees: Catalyst, node: Node) -> None:
+    if node.kind not in _WITH_PATTERN | _WITH_TIME_FORMAT | _WITH_ZONE:
+        return
+    argument = node.children[1].java
+    text = argument.toString()
+    try:
+        if node.kind in _WITH_PATTERN:
+            _check_pattern(trees, node, text)
+            return
+        moment = trees.cast(trees.literal(0), "timestamp").java
+        if node.kind in _WITH_ZONE:
+            trees.load(node.kind)(moment, argument).eval(None)
+        else:
+            trees.load("DateFormatClass")(moment, argument, trees.utc).eval(None)
+    except (Py4JJavaError, PySparkException):
+        what = "a time format, such as 'yyyy-MM-dd HH:mm:ss'"
+        if node.kind not in _WITH_TIME_FORMAT:
+            what = "a time zone" if node.kind in _WITH_ZONE else "a valid regular expression"
+        raise ExpressionError(f"'{shortened(text)}' is not {what}.") from None
+
+
+def _check_pattern(trees: Catalyst, node: Node, pattern: str) -> None:
+    groups = trees.load("java.util.regex.Pattern").compile(pattern).matcher("").groupCount()
+    if node.kind in _WITH_GROUP and node.children[2].kind == "Literal":
+        group = node.children[2].java.value()
+        if group is not None and not 0 <= group <= groups:
+            raise ExpressionError(
+                f"the pattern '{shortened(pattern)}' has no group {group}. Put brackets around"
+                " the part to extract, or ask for group 0, the whole match."
+            )
+
+
+# Results and safety depend on these, so they override a runtime's own settings.
+SETTINGS = {
+    "spark.sql.ansi.enabled": "false",  # a bad value is null, not the end of the day
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.icu.caseMappings.enabled": "false",  # as in Hive; ICU takes a second to start
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.mapKeyDedupPolicy": "LAST_WIN",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.variable.substitute": "false",  # '${env:SECRET}' stays text
+    "spark.sql.runSQLOnFiles": "false",
+    "spark.sql.alwaysInlineCommonExpr": "true",  # so that any part of a tree can stand alone
+}
+# Spark would work out a part that two expressions share beforehand, where no error is caught.
+_WHERE_ERRORS_ARE_CAUGHT = {"spark.sql.subexpressionElimination.enabled": "false"}
+_SPARK_ERRORS = (PySparkException, Py4JJavaError)
+
+# It would log each failed try in the search for a wrong entry, with a Java trace.
+PySparkLogger.getLogger("SQLQueryContextLogger").disabled = True
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    value: Column
+    type: str  # as Spark SQL spells it
+    failed: Column | None  # true where a cast lost a value
+    failed_in_aggregates: Sequence[Column]  # likewise, about each hit
+
+
+class Analyser:
+    def __init__(self, spark: SparkSession, survives_errors: bool = False) -> None:
+        self.spark, self._survives_errors = spark, survives_errors
+        settings = SETTINGS | (_WHERE_ERRORS_ARE_CAUGHT if survives_errors else {})
+        for setting, value in settings.items():
+            if spark.conf.get(setting) != value:  # setting a deprecated one logs a warning
+                spark.conf.set(setting, value)
+        self._trees = Catalyst(spark)
+
+    def evaluate(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Evaluated]:
+        evaluated = []
+        for expression, tree in zip(expressions, self._resolve(frame, expressions), strict=True):
+            with blaming(expression.entry.where):
+                evaluated.append(self._guard(tree))
+        return evaluated
+
+    def _resolve(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Java]:
+        """Analyses them all at once, and in halves only to find the one at fault."""
+        try:
+            for expression in expressions:
+                with blaming(expression.entry.where):
+                    self._refuse_queries(expression.sql)
+            named = (f"({one.sql}) AS _{number}" for number, one in enumerate(expressions))
+            trees = frame.selectExpr(*named)._jdf.queryExecution().analyzed().expressions()
+        except _SPARK_ERRORS as error:
+            if half := len(expressions) // 2:
+                halves = expressions[:half], expressions[half:]
+                return [tree for part in halves for tree in self._resolve(frame, part)]
+            with blaming(expressions[0].entry.where):
+                raise ExpressionError(self._explain(error, expressions[0])) from None
+        return [trees.apply(number).child() for number in range(len(expressions))]
+
+    def _refuse_queries(self, sql: str) -> None:
+        """Before analysis, which would already open the files that a query names."""
+        parsed = self._trees.parser.parseExpression(f"({sql})")
+        patterns = self._trees.load("org.apache.spark.sql.catalyst.trees.TreePattern")
+        if parsed.containsPattern(patterns.PLAN_EXPRESSION()):
+            raise ExpressionError(SUBQUERY)
+        if parsed.containsPattern(patterns.UNRESOLVED_IDENTIFIER()):
+            raise ExpressionError("a name cannot be built from text. Write the name itself.")
+
+    def _guard(self, java: Java) -> Evaluated:
+        tree = self._trees.read(java)
+        check_tree(self._trees, tree)
+        casts = CastGuard(self._trees)
+        guarded, column = casts.guard(tree), self._trees.column
+        if self._survives_errors:
+            guarded = casts.catching_errors(guarded)
+        failed = column(guarded.failed) if guarded.failed else None
+        in_aggregates = [column(test) for test in casts.failed_in_aggregates]
+        return Evaluated(column(guarded.value), tree.type, failed, in_aggregates)
+
+    def _explain(self, error: Exception, expression: Expression) -> str:
+        if not isinstance(error, PySparkException):
+            too_deep = "StackOverflowError" in str(error)
+            return "it is nested too deeply. Split it." if too_deep else first_sentence(error)
+        condition, details = error.getCondition() or "", error.getMessageParameters() or {}
+        if condition.startswith("UNRESOLVED_COLUMN"):
+            name = details["objectName"].replace("`", "")
+            hint = expression.names.nearest(name) or " If it is meant as text, put it in quotes."
+            return f"there is no column '{name}'.{hint}"
+        if condition == "UNRESOLVED_ROUTINE":
+            name = details["routineName"].replace("`", "")
+            return no_such_function(name, function_names(self.spark))
+        if isinstance(error, ParseException) and condition == "PARSE_SYNTAX_ERROR":
+            near = details["error"].replace("')'", "a closing bracket or its end")
+            return f"it is not valid Spark SQL near {near}."
+        return first_sentence(error)
+
+
+def function_names(spark: SparkSession) -> list[str]:
+    registry = spark._jsparkSession.sessionState().functionRegistry()
+    names = registry.listFunction().mkString(" ").split()
+    return [*FUNCTIONS, *(name.rpartition(".")[2] for name in names)]
+
+
+def no_such_function(name: str, known: Iterable[str]) -> str:
+    return f"there is no function {name}().{did_you_mean(name, known)}"
+
+
+def first_sentence(error: Exception) -> str:
+    """Spark's own words, without its codes, positions and plan."""
+    text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
+    text = re.sub(r"^.*?\[[A-Z_.0-9]+\] ", "", text.strip().partition("\n")[0], count=1)
+    text = re.split(r" SQLSTATE:|; line \d+ pos", text)[0]
+    return shortened(re.sub(r'^Cannot resolve ".*?" due to data type mismatch: ', "", text), 500)

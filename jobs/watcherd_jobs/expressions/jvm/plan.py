@@ -1,0 +1,179 @@
+"""A process's joins, mapping and filters, applied to narrow rows in one Spark plan."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException, PythonException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
+
+from watcherd.contract.enrich import EnrichSpec
+from watcherd.text.wording import listed
+from watcherd_jobs.errors import QuotingJobError, describe
+from watcherd_jobs.expressions.accounting import BOOKKEEPING, Sieve
+from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
+from watcherd_jobs.expressions.jvm.compiling import compile_process
+from watcherd_jobs.expressions.jvm.frames import aggregated, columns_of, in_layers, with_short_names
+from watcherd_jobs.expressions.scope import Inputs, Scope
+from watcherd_jobs.expressions.text.aggregates import HIT_ORDER
+from watcherd_jobs.expressions.text.binder import Expression
+from watcherd_jobs.lake import Lake
+
+_UNSTORABLE = re.compile(
+    r"(?:^|[<:,])(interval|variant|time\(|timestamp_ntz|void|geo(?:metry|graphy))(?![\w ]*:)"
+)
+# Spark starts the text of an error with its condition. Those of class 22 are about data.
+_ABOUT_A_VALUE = re.compile(r"\[([A-Z_.0-9]+)\] ([^\n]*?) SQLSTATE: (?:22|P0)")
+_FORMER_EVENT_DECIMALS = 6
+
+
+class ExpressionPlan:
+    """Building it reads the datasets' headings and binds names. Only `map_*` use the JVM."""
+
+    def __init__(self, spec: EnrichSpec, scope: Scope, lake: Lake) -> None:
+        self._spec, self._scope, self._lake = spec, scope, lake
+        self._compiled = compiled = compile_process(spec, scope, lake)
+        self.sieve = Sieve(tuple(compiled.entries))
+        own, hits = compiled.rows.names, compiled.hits.names
+        of_events = hits.used["event"] if scope.process != "event" else {}
+        self.inputs = Inputs(
+            pa.schema(map(scope.columns.field, own.used[scope.process])),
+            pa.schema(map(scope.hit_columns.field, of_events)),
+            tuple(hits.used["raw"]),
+            tuple(hits.lookups),
+            tuple(hits.events),
+        )
+
+    def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
+        """Every row comes back, as its ids, its mapped columns and what `sieve` reads."""
+        analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
+        return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
+
+    def map_groups(
+        self, groups: DataFrame | None, hits: DataFrame, ids: Sequence[str], order: Sequence[str]
+    ) -> DataFrame:
+        """Like `map_rows`, with a row for each group. `groups` holds its default columns."""
+        return self._in_stored_types(lambda: self._map_groups(groups, hits, ids, order))
+
+    def _map_groups(
+        self, groups: DataFrame | None, hits: DataFrame, ids: Sequence[str], order: Sequence[str]
+    ) -> DataFrame:
+        analyser, compiled = Analyser(hits.sparkSession), self._compiled
+        if groups is not None and not (compiled.rows.aggregates or compiled.hit_joins):
+            return self._finish(analyser, groups, ids)
+        hits = with_short_names(hits, compiled.hits.names)
+        for join in compiled.hit_joins:
+            hits = join.apply(analyser, hits)
+        ties = [j.dataset.position for j in compiled.hit_joins if j.dataset.spec.may_multiply]
+        hits = hits.selectExpr("*", f"struct({', '.join([*order, *ties])}) AS {HIT_ORDER}")
+        rows = aggregated(analyser, hits, ids, compiled.rows.aggregates)
+        return self._finish(analyser, rows if groups is None else groups.join(rows, [*ids]), ids)
+
+    def output_schema(self, results: DataFrame) -> pa.Schema:
+        types = {column.name: column.dataType for column in results.schema.toNullable()}
+        names = [expression.column for expression in self._compiled.mapping]
+        return pa.schema((name, to_arrow_type(types[name], timezone="UTC")) for name in names)
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Turns an error that a function raises on meeting a value into a JobError."""
+        try:
+            yield
+        except (PySparkException, Py4JJavaError) as error:
+            cause = _ABOUT_A_VALUE.search(str(error))
+            if cause is None or isinstance(error, PythonException) or describe(error).retryable:
+                raise
+            where = self._suspects(cause[0])
+            raise QuotingJobError(
+                f"{where}: {shortened(cause[2], 500)}",
+                f"{where}: it failed on a value, with Spark's error {cause[1]}.",
+            ) from error
+
+    def stored_schema(self, results: DataFrame) -> pa.Schema:
+        """The mapped columns, as the table names them."""
+        return self.output_schema(results)
+
+    def _in_stored_types(self, apply: Callable[[], DataFrame]) -> DataFrame:
+        """Keeps event_value() at its former decimals where the table's types came from those.
+
+        A stored column cannot change its type, so the run would fail otherwise.
+        """
+        results, current = apply(), self._compiled
+        is_used = any("event_value" in expression.functions for expression in current.mapping)
+        table = self._lake.table(self._spec.table) if is_used else None
+        if table is None or not table.changed_types(self.stored_schema(results)):
+            return results
+        scope = replace(self._scope, event_decimals=_FORMER_EVENT_DECIMALS)
+        self._compiled = compile_process(self._spec, scope, self._lake)
+        if not table.changed_types(self.stored_schema(former := apply())):
+            return former
+        self._compiled = current
+        return results
+
+    def _finish(self, analyser: Analyser, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
+        compiled = self._compiled
+        rows = with_short_names(rows, compiled.rows.names, self._scope.process)
+        for join in compiled.joins:
+            rows = join.apply(analyser, rows)
+        for layer in in_layers([*compiled.mapping, *compiled.filters]):
+            columns: dict[str, Column] = {}
+            for expression, result in zip(layer, analyser.evaluate(rows, layer), strict=True):
+                if result.type == "void" and expression.column != expression.entry.keeps:
+                    (result,) = analyser.evaluate(rows, [compiled.as_default_type(expression)])
+                _check_type(expression, result, rows)
+                columns |= columns_of(expression, result)
+            rows = rows.withColumns(columns)
+        notes = [name for name in rows.columns if name.startswith(BOOKKEEPING)]
+        return rows.select(*ids, *(expression.column for expression in compiled.mapping), *notes)
+
+    def _suspects(self, message: str) -> str:
+        """Spark names the function that failed, at best, and not the column."""
+        compiled, words = self._compiled, set(re.findall(r"\w+", message.lower()))
+        if "user_raised_exception" in words:
+            words = {"raise_error", "assert_true"}
+        lefts = [join.left for join in (*compiled.hit_joins, *compiled.joins)]
+        every = [*lefts, *compiled.mapping, *compiled.filters]
+        named = [one.entry.where for one in every if one.functions & words]
+        return listed(named or [one.entry.where for one in every])
+
+
+def _check_type(expression: Expression, result: Evaluated, rows: DataFrame) -> None:
+    with blaming(expression.entry.where):
+        if expression.column == expression.entry.keeps and result.type != "boolean":
+            raise ExpressionError(
+                f"a filter is true or false, but this gives {result.type}. Compare it with a value."
+            )
+        if _UNSTORABLE.search(result.type):
+            raise ExpressionError(
+                f"a table cannot hold its type, {result.type}. Cast it, as to string, bigint or"
+                " timestamp."
+            )
+        if "struct<" in result.type:
+            _check_fields(rows.select(result.value).schema[0].dataType)
+
+
+def _check_fields(kind: DataType) -> None:
+    """Spark takes structs that Parquet and Delta do not."""
+    if isinstance(kind, ArrayType):
+        _check_fields(kind.elementType)
+    elif isinstance(kind, MapType):
+        _check_fields(kind.keyType)
+        _check_fields(kind.valueType)
+    elif isinstance(kind, StructType):
+        if not kind.fields:
+            raise ExpressionError("a table cannot hold a struct with no fields. Give it one.")
+        seen = set()
+        for field in kind.fields:
+            if field.name.lower() in seen:
+                raise ExpressionError(
+                    f"its struct has two fields named '{field.name}', as a table ignores case."
+                    " Rename one."
+                )
+            seen.add(field.name.lower())
+            _check_fields(field.dataType)

@@ -1,0 +1,47 @@
+"""Spark SQL takes seconds to load its classes, on one core. That can overlap the loader."""
+
+import logging
+from collections.abc import Callable
+from threading import Thread
+
+import pyarrow as pa
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from watcherd_jobs.expressions.jvm.catalyst import Java
+
+log = logging.getLogger(__name__)
+
+
+def warm_up_in_background(session: Callable[[], SparkSession]) -> None:
+    def attempt() -> None:
+        try:
+            warm_up(session)
+        except Exception as error:  # the run may have ended, and nothing depends on this
+            log.debug("Spark SQL was not warmed up: %s", error)
+
+    Thread(target=attempt, name="warm-up", daemon=True).start()
+
+
+def warm_up(session: Callable[[], SparkSession]) -> None:
+    _load_catalyst()
+    _plan_a_query(session())
+
+
+def _load_catalyst() -> None:
+    """Its functions, parser and code generator need no context, so they load while that starts."""
+    SparkContext._ensure_initialized()
+    jvm: Java = SparkContext._jvm
+    catalyst = jvm.org.apache.spark.sql.catalyst
+    catalyst.analysis.FunctionRegistry.functionSet()
+    number = catalyst.parser.CatalystSqlParser().parseExpression("cast('1' AS int) + 1")
+    catalyst.expressions.UnsafeProjection.create(number)
+
+
+def _plan_a_query(spark: SparkSession) -> None:
+    """It is never run, so it takes no task's slot."""
+    keys = spark.createDataFrame(pa.table({"key": ["1"]})).selectExpr("trim(key) AS key")
+    rows = spark.range(1).mapInArrow(lambda batches: batches, "text string")
+    joined = rows.join(keys.hint("broadcast"), rows.text == keys.key, "left")
+    mapped = joined.selectExpr("cast(text AS int) > 1 AS value").repartition(2)
+    mapped.mapInArrow(lambda batches: batches, "done string")._jdf.queryExecution().executedPlan()

@@ -1,0 +1,1 @@
+"""Reads users' SQL as text: its words, names and functions. It needs no JVM."""

@@ -1,0 +1,1 @@
+"""The default columns of the four tables, as pure functions of Arrow tables."""

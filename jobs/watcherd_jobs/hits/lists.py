@@ -1,0 +1,119 @@
+"""The syntax of event lists, product lists and list variables, and their items as rows.
+
+The SQL functions are written from the public constants and patterns here.
+"""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watcherd_jobs.hits.values import (
+    AMOUNT,
+    PLACEHOLDERS,
+    TEXT,
+    amount,
+    as_lists,
+    first_of_each,
+    integers,
+    numbers,
+    text,
+)
+
+ESCAPED = "^,;="  # after a caret, each stands for itself
+ITEM_SEPARATOR = "--**--"  # in a list variable
+
+
+def event_pattern(ids: str) -> str:
+    """A pattern, for Python and Java, of one `id[:serial][=value][:serial]` with no escapes left.
+
+    `ids` is a pattern too. The last group is the value. An item set to a placeholder is no event.
+    """
+    placeholder = f"(?:{'|'.join(map(re.escape, PLACEHOLDERS))})(?![^,])"
+    return rf"\s*0*{ids}\s*(?::[^=,]*)?(?:=(?!{placeholder})([^:,]*)(?::[^,]*)?)?"
+
+
+# While a list is split, each escaped character hides behind a byte that UTF-8 never uses.
+_MASKS = {f"^{one}".encode(): bytes([0xF8 + place]) for place, one in enumerate(ESCAPED)}
+_EVENT = re.compile(event_pattern("([0-9]{1,9})"), re.ASCII)
+_EVENT_FIELDS = pa.struct([("id", pa.int32()), ("has_value", pa.bool_()), ("value", AMOUNT)])
+_PRODUCT_FIELDS = ("category", "product", "quantity", "price", "events", "evars")
+
+
+def masked(lists: pa.Array) -> pa.Array:
+    lists = lists.cast(pa.binary())
+    if _contains(lists, b"^"):
+        for escape, mask in _MASKS.items():
+            lists = pc.replace_substring(lists, escape, mask)
+    return lists
+
+
+def unmasked(values: pa.Array) -> pa.Array:
+    for escape, mask in _MASKS.items():
+        if _contains(values, mask):
+            values = pc.replace_substring(values, mask, escape[1:])
+    return text(values.cast(TEXT))
+
+
+def split_events(lists: pa.Array, separator: bytes, usual_ids: Mapping[int, int]) -> pa.Table:
+    """`row`, `id`, `has_value` and `value` of each `id[=value][:serial]` in masked lists."""
+    rows, items = _split(lists, separator)
+    distinct = items.dictionary_encode()
+    events = [_event(item, usual_ids) for item in distinct.dictionary.to_pylist()]
+    fields = pa.Table.from_struct_array(pa.array(events, _EVENT_FIELDS))
+    return fields.take(distinct.indices).append_column("row", rows)
+
+
+def split_products(lists: pa.Array) -> pa.Table:
+    """`row`, and the six fields of each entry in masked lists. They are still masked."""
+    rows, entries = _split(lists, b",")
+    padded = pc.binary_join_element_wise(entries, b";" * len(_PRODUCT_FIELDS), b"")
+    fields = pc.split_pattern(padded, b";", max_splits=len(_PRODUCT_FIELDS))
+    columns = {name: pc.list_element(fields, index) for index, name in enumerate(_PRODUCT_FIELDS)}
+    return pa.table({"row": rows, **columns})
+
+
+def split_evars(lists: pa.Array) -> pa.Table:
+    """`row`, `key` and `value` of each merchandising eVar that has a value."""
+    rows, items = _split(lists, b"|")
+    has_key = pc.match_substring(items, b"=")
+    halves = pc.split_pattern(items.filter(has_key), b"=", max_splits=1)
+    keys = integers(unmasked(pc.list_element(halves, 0)))
+    values = unmasked(pc.list_element(halves, 1))
+    return pa.table({"row": rows.filter(has_key), "key": keys, "value": values}).drop_null()
+
+
+def list_items(variables: pa.Array) -> pa.Array:
+    """The distinct values of each list variable, in their order. Null where it has none."""
+    if variables.null_count == len(variables):
+        return pa.nulls(len(variables), pa.list_(TEXT))
+    rows, items = _split(masked(variables), ITEM_SEPARATOR.encode())
+    values = unmasked(items)
+    rows, values = numbers(rows.filter(values.is_valid())), values.drop_null()
+    firsts = first_of_each(rows, numbers(values.dictionary_encode().indices))
+    return as_lists(values.take(firsts), rows[firsts], len(variables))
+
+
+def _split(lists: pa.Array, separator: bytes) -> tuple[pa.Array, pa.Array]:
+    """The items that are not empty, with the row of each."""
+    split = pc.split_pattern(lists, separator)
+    rows, items = pc.list_parent_indices(split), pc.list_flatten(split)
+    is_filled = numbers(pc.binary_length(items)) > 0
+    return (rows, items) if np.all(is_filled) else (rows.filter(is_filled), items.filter(is_filled))
+
+
+def _event(item: bytes, usual_ids: Mapping[int, int]) -> tuple[int, bool, Decimal | None]:
+    """Id 0, which no event has, stands for an item that is none."""
+    event = _EVENT.fullmatch(item.decode("latin-1"))
+    if not event:
+        return 0, False, None
+    key, value = int(event[1]), event[2]
+    return usual_ids.get(key, key), bool(value), amount(value) if value else None
+
+
+def _contains(values: pa.Array, needle: bytes) -> bool:
+    data = values.buffers()[2]
+    return data is not None and needle in data.to_pybytes()

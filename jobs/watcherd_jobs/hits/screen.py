@@ -1,0 +1,82 @@
+"""What stands between a delivery and tb_raw: erased hits go, and columns are dropped or hashed."""
+
+import logging
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Self
+
+import pyarrow as pa
+
+from watcherd.contract.privacy import keyed_hash, with_twin
+from watcherd.contract.spec import AppSpec, FeedSpec
+from watcherd.text.wording import did_you_mean
+from watcherd_jobs.errors import JobError
+from watcherd_jobs.hits.erased import Columns, Erased
+from watcherd_jobs.hits.values import PLACEHOLDERS
+from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.store import own_folder
+
+log = logging.getLogger(__name__)
+
+_DATE_TIME = re.compile(r"(?<![^\t])\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?![^\t])")
+
+
+@dataclass(frozen=True)
+class Screen:
+    erased: Erased = field(default_factory=Erased)
+    dropped: frozenset[str] = frozenset()
+    hashed: frozenset[str] = frozenset()
+    key: str = field(default="", repr=False)
+
+    @classmethod
+    def of(cls, lake: Lake, app: AppSpec) -> Self:
+        feed = app.feed
+        key = _same_key_as_before(lake, app) if feed.hashed_columns else ""
+        dropped, hashed = frozenset(feed.dropped_columns), frozenset(feed.hashed_columns)
+        return cls(Erased.read(lake), dropped, hashed, key)
+
+    def scrubbed(self, columns: Columns) -> dict[str, pa.Array]:
+        return {
+            name: self._hashes(values) if name in self.hashed else values
+            for name, values in columns.items()
+            if name not in self.dropped
+        }
+
+    def reject_text(self, text: str) -> str:
+        """Any of a reject's values may be the private one. The audit needs only its time."""
+        if not (self.dropped or self.hashed):
+            return text
+        return time[0] if (time := _DATE_TIME.search(text)) else ""
+
+    def _hashes(self, values: pa.Array) -> pa.Array:
+        distinct = values.dictionary_encode()
+        hashes = [
+            value if value in PLACEHOLDERS else keyed_hash(self.key, value)
+            for value in distinct.dictionary.to_pylist()
+        ]
+        return pa.array(hashes, pa.string()).take(distinct.indices)
+
+
+def warn_of_absent(feed: FeedSpec, columns: Collection[str]) -> None:
+    """A misspelt name would let the column that was meant through."""
+    for name in (*feed.dropped_columns, *feed.hashed_columns) if columns else ():
+        if name == with_twin(name)[0] and not any(twin in columns for twin in with_twin(name)):
+            hint = did_you_mean(name, columns)
+            log.warning("loader: privacy names '%s', which the deliveries lack.%s", name, hint)
+
+
+def _same_key_as_before(lake: Lake, app: AppSpec) -> str:
+    """Under a second key, one value would have two hashes, and an erasure would miss one."""
+    key, path = lake.credentials.hash_key, f"{own_folder(app.prefix)}/key_check"
+    if not key:
+        raise JobError(f"App {app.name} hashes columns, but its privacy.key is empty.")
+    check, saved = keyed_hash(key, path).encode(), (lake.production or lake).read_bytes(path)
+    if saved is None and not lake.production:
+        lake.write_bytes(path, check)
+    elif saved not in (None, check):
+        raise JobError(
+            f"privacy.key is not the key that {app.name}'s stored rows were hashed with. Put that"
+            f" one back. To change keys on purpose, delete the store's {path}."
+        )
+    return key

@@ -1,0 +1,1 @@
+"""Reads one delivered file in a task, and writes its rows as Parquet."""

@@ -1,0 +1,203 @@
+"""What a task does with one delivered file: a part, or a file of lookups."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TypeVar
+
+from watcherd.contract.spec import FeedSpec
+from watcherd.feeds.delivery import DeliveredFile, Delivery
+from watcherd.text.wording import counted, listed
+from watcherd_jobs.hits.screen import Screen
+from watcherd_jobs.lake import DataFile, Lake
+from watcherd_jobs.loader.files.archives import Member, holds_hits, is_archive, members, read_whole
+from watcherd_jobs.loader.files.blocks import blocks_of
+from watcherd_jobs.loader.files.chunks import ChunkWriter, LoadAddress
+from watcherd_jobs.loader.files.damage import DamageError, Fault, FaultError
+from watcherd_jobs.loader.files.download import Source, Sources, name_of
+from watcherd_jobs.loader.files.header import HEADER_FILE, Header, as_header, parse_header
+from watcherd_jobs.loader.files.lookups import LookupKeeper
+from watcherd_jobs.loader.files.raw_rows import Counts, HitSorter
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class FileResult:
+    name: str
+    fault: Fault | None = None
+    files: tuple[DataFile, ...] = ()
+    columns: tuple[str, ...] | None = None
+    counts: Counts = field(default_factory=Counts)
+    lookups: dict[str, str] = field(default_factory=dict)
+    has_header: bool = False  # among its own members
+
+
+@dataclass(frozen=True)
+class LookupJob:
+    file: DeliveredFile
+    sources: Sources
+    lake: Lake
+    prefix: str
+    feed: FeedSpec
+
+    def run(self) -> FileResult:
+        keeper = LookupKeeper(self.lake, self.prefix, self.feed)
+        try:
+            with self.sources.open(self.file) as source:
+                for member in members(source):
+                    # Another hour's whole archive may stand in for the lookups.
+                    if not (
+                        is_archive(self.file)
+                        and holds_hits(member, self.file, self.feed.event_file)
+                    ):
+                        keeper.offer(member)
+        except FaultError as error:
+            return FileResult(name_of(self.file), error.fault)
+        return FileResult(name_of(self.file), lookups=keeper.hashes)
+
+
+@dataclass(frozen=True)
+class PartJob:
+    delivery: Delivery
+    part: int
+    sources: Sources
+    address: LoadAddress
+    feed: FeedSpec
+    screen: Screen
+
+    @property
+    def file(self) -> DeliveredFile:
+        return self.delivery.data_files[self.part]
+
+    def run(self) -> FileResult:
+        writer = ChunkWriter(self.address, self.part, name_of(self.file))
+        keeper = LookupKeeper(self.address.lake, self.address.prefix, self.feed)
+        try:
+            reader = _PartReader(self, self._find_header(), writer)
+            with self.sources.open(self.file) as source:
+                reader.read(source, keeper)
+            files = writer.finish()
+        except FaultError as error:
+            writer.abandon()
+            return FileResult(name_of(self.file), error.fault)
+        except BaseException:
+            writer.abandon()
+            raise
+        return FileResult(
+            name=name_of(self.file),
+            files=tuple(files),
+            columns=reader.header.columns if reader.header else None,
+            counts=reader.counts,
+            lookups=keeper.hashes,
+            has_header=keeper.saw_header,
+        )
+
+    def _find_header(self) -> Header | None:
+        """Its own archive's header wins, since the lookups may be another hour's."""
+        own = [self.file] if is_archive(self.file) else []
+        siblings = [f for f in self.delivery.data_files if is_archive(f) and f != self.file]
+        lookups = [
+            file
+            for file in self.delivery.lookup_files
+            if is_archive(file) or name_of(file).lower().startswith(HEADER_FILE)
+        ]
+        for file in (*own, *lookups, *siblings):
+            with self.sources.open(file, verify=False) as source:
+                for member in members(source):
+                    if member.name.lower() == HEADER_FILE:
+                        return parse_header(read_whole(member))
+        return None
+
+
+class _PartReader:
+    def __init__(self, job: PartJob, header: Header | None, writer: ChunkWriter) -> None:
+        self.header = header
+        self._job = job
+        self._writer = writer
+        self._sorter: HitSorter | None = None
+
+    @property
+    def counts(self) -> Counts:
+        return self._sorter.counts if self._sorter else Counts()
+
+    def read(self, source: Source, keeper: LookupKeeper) -> None:
+        file, event_file = self._job.file, self._job.feed.event_file
+        others, found_hits = [], False
+        for member in members(source):
+            if not is_archive(file) or holds_hits(member, file, event_file):
+                found_hits = True
+                self._read_hits(member)
+            else:
+                others.append(member.name)
+                keeper.offer(member)
+        if not found_hits and file.records != 0:
+            raise DamageError(
+                f"has no member {event_file} among its regular files ({listed(others) or 'none'}). "
+                "If the hits go by another name, set the watcher's naming.event_file"
+            )
+        records = self.counts.records
+        if file.records not in (None, records):
+            raise DamageError(
+                f"holds {counted(records, 'row')}, but its manifest says {file.records:,}"
+            )
+
+    def _read_hits(self, member: Member) -> None:
+        with closing(_read_ahead(blocks_of(member, self._job.feed.file_type))) as blocks:
+            first = self._without_header_row(next(blocks, b""))
+            filled = filter(None, chain([first], blocks))
+            if first := next(filled, b""):
+                self._sort(chain([first], filled))
+
+    def _sort(self, blocks: Iterator[bytes]) -> None:
+        sorter = self._sorter = self._sorter or self._new_sorter()
+        with closing(_read_ahead(map(sorter.parser.parse, blocks))) as parsed:
+            for rows in parsed:
+                sorter.add(rows)
+                self._stop_if_hopeless()
+
+    def _without_header_row(self, block: bytes) -> bytes:
+        line, _, rest = block.lstrip(b"\r\n").partition(b"\n")
+        header = as_header(line, self.header)
+        if header is None:
+            return block
+        if self._sorter and header != self._sorter.header:
+            raise DamageError("has members with different headers")
+        self.header = header
+        return rest
+
+    def _new_sorter(self) -> HitSorter:
+        if self.header is None:
+            raise DamageError(
+                f"came with no {HEADER_FILE}, and its first row is no header. If the lookups are "
+                "in another folder, set the watcher's naming.lookup_path"
+            )
+        job = self._job
+        return HitSorter(
+            self.header,
+            job.feed,
+            job.delivery,
+            self._writer,
+            job.screen,
+            has_md5=bool(job.file.md5),
+        )
+
+    def _stop_if_hopeless(self) -> None:
+        """Under a wrong header every row is a reject, and the rest need not be parsed."""
+        limit, records = self._job.feed.max_rejects, self._job.delivery.records
+        if records is not None and self.counts.rejects > max(limit.rows, limit.share * records):
+            raise DamageError(
+                f"has more damaged rows than max_rejects allows: at least {self.counts.rejects:,} "
+                f"of the delivery's {records:,}. The first is {self.counts.first_reject}"
+            )
+
+
+def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Makes the next in a thread. So one part is inflated, parsed and gathered on several cores."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

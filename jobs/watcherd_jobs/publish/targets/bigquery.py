@@ -1,0 +1,207 @@
+"""BigQuery: one load job for each date, which replaces that date's partition atomically."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import date
+from functools import partial
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from google.api_core import exceptions
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import bigquery
+from google.oauth2.service_account import Credentials
+from requests import RequestException
+
+from watcherd.contract.access import BigQueryAccess
+from watcherd.contract.publish import BigQueryTarget
+from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
+from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.publish.sql import BIGQUERY, own_views, relation
+from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped, refuse_too_wide, size_of
+from watcherd_jobs.publish.values import fitted, flattened, plain_name
+from watcherd_jobs.spark.tasks import run_tasks
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+MOST_COLUMNS = 10_000
+_SILENCE = 60  # seconds. By default the client waits for an answer for ever
+_CALL: dict[str, Any] = {"retry": bigquery.DEFAULT_RETRY.with_timeout(60), "timeout": _SILENCE}
+_TYPES = {
+    **dict.fromkeys(("int8", "int16", "int32", "int64"), "INTEGER"),
+    **dict.fromkeys(("float", "double"), "FLOAT"),
+    "string": "STRING",
+    "binary": "STRING",
+    "bool": "BOOLEAN",
+    "date32[day]": "DATE",
+}
+_REFUSALS = (
+    exceptions.BadRequest,
+    exceptions.Unauthorized,
+    exceptions.Forbidden,
+    exceptions.NotFound,
+)
+_PASSING_REASONS = {"quotaExceeded", "rateLimitExceeded", "resourceInUse", "tableUnavailable"}
+
+
+@contextmanager
+def opened(spark: "SparkSession", lake: Lake, target: BigQueryTarget) -> Iterator["BigQuery"]:
+    access = lake.credentials.targets[target.connection]
+    assert isinstance(access, BigQueryAccess)
+    with _connected(access) as client:
+        yield BigQuery(spark, client, access, target.schema_name)
+
+
+@contextmanager
+def _connected(access: BigQueryAccess) -> Iterator[bigquery.Client]:
+    options = {"api_endpoint": access.endpoint} if access.endpoint else None
+    try:
+        client = bigquery.Client(
+            access.project, _credentials(access), location=access.location, client_options=options
+        )
+        with closing(client):
+            yield client
+    except (exceptions.GoogleAPIError, GoogleAuthError, RequestException) as error:
+        service = f"BigQuery ({access.project})"
+        if not _is_lasting(error):
+            raise RetryableError(f"{service}: {error}") from None
+        if isinstance(error, exceptions.BadRequest):  # as when a load job meets a wrong value
+            redacted = f"{service} refused a request as invalid."
+            raise QuotingJobError(f"{service}: {error}", redacted) from None
+        raise JobError(f"{service}: {error}") from None
+
+
+def _credentials(access: BigQueryAccess) -> Any:
+    if access.service_account_key:
+        return Credentials.from_service_account_info(json.loads(access.service_account_key))  # type: ignore[no-untyped-call]
+    return AnonymousCredentials() if access.anonymous else None  # type: ignore[no-untyped-call]
+
+
+def _is_lasting(error: Exception) -> bool:
+    """The status alone does not tell: 403 is a refusal, or a quota that will refill."""
+    reasons = {one.get("reason") for one in getattr(error, "errors", ())}
+    return isinstance(error, _REFUSALS) and reasons.isdisjoint(_PASSING_REASONS)
+
+
+class BigQuery:
+    def __init__(
+        self, spark: "SparkSession", client: bigquery.Client, access: BigQueryAccess, dataset: str
+    ) -> None:
+        self._spark, self._client, self._access = spark, client, access
+        self._dataset = bigquery.DatasetReference(access.project, dataset)
+
+    def holds(self, rows: Rows) -> bool:
+        return self._get(rows.table) is not None
+
+    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+        names = fitted(rows.types, BIGQUERY.longest_name, plain_name)
+        here = {names[column]: _type_name(kind) for column, kind in rows.types.items()}
+        schema = [field.to_api_repr() for field in self._add_columns(rows, here)]
+        self._delete(rows, [day for day, files in days.items() if not files])
+        load = partial(_load, self._access, self._dataset.dataset_id, rows, schema, names)
+        filled = [(day, files) for day, files in days.items() if files]
+        run_tasks(self._spark, load, filled, size=lambda item: size_of(item[1]))
+        for view in own_views(table):
+            source = relation(self._access.project, self._dataset.dataset_id, table.name)
+            self._replace_view(view.name, BIGQUERY.query(view, source, names.__getitem__))
+
+    def clear(self, rows: Rows, days: Collection[date]) -> None:
+        if table := self._get(rows.table):
+            _require_partitions(table, rows)
+            self._delete(rows, days)
+
+    def _delete(self, rows: Rows, days: Collection[date]) -> None:
+        for day in days:
+            partition = self._dataset.table(f"{rows.table}${day:%Y%m%d}")
+            self._client.delete_table(partition, not_found_ok=True, **_CALL)
+
+    def _add_columns(self, rows: Rows, here: dict[str, str]) -> list[bigquery.SchemaField]:
+        table = self._get(rows.table)
+        old = list(table.schema) if table else []
+        there = {field.name: field.field_type for field in old}
+        whole_name = f"{self._access.project}.{self._dataset.dataset_id}.{rows.table}"
+        refuse_retyped(rows.table, there, here, f"DROP TABLE {whole_name}")
+        refuse_too_wide(rows.table, len(there | here), "BigQuery", MOST_COLUMNS)
+        new = [bigquery.SchemaField(name, kind) for name, kind in here.items() if name not in there]
+        if table is None:
+            table = bigquery.Table(self._dataset.table(rows.table), new)
+            table.time_partitioning = bigquery.TimePartitioning(field=rows.date_column)
+            self._client.create_table(table, **_CALL)
+            return new
+        _require_partitions(table, rows)
+        if new:
+            table.schema = old + new
+            self._client.update_table(table, ["schema"], **_CALL)
+        return old + new
+
+    def _replace_view(self, name: str, query: Any) -> None:
+        old, text = self._get(name), BIGQUERY.sql(query)
+        view = old or bigquery.Table(self._dataset.table(name))
+        if view.view_query != text:
+            view.view_query = text
+            if old:
+                self._client.update_table(view, ["view_query"], **_CALL)
+            else:
+                self._client.create_table(view, **_CALL)
+
+    def _get(self, name: str) -> bigquery.Table | None:
+        try:
+            return self._client.get_table(self._dataset.table(name), **_CALL)
+        except exceptions.NotFound:
+            return None
+
+
+def _require_partitions(table: bigquery.Table, rows: Rows) -> None:
+    if not table.time_partitioning or table.time_partitioning.field != rows.date_column:
+        raise JobError(
+            f"BigQuery's {rows.table} is not partitioned by {rows.date_column}. Drop it."
+        )
+
+
+def _type_name(kind: pa.DataType) -> str:
+    """Nested values go as JSON text: BigQuery has no maps, and takes no null in an array."""
+    if pa.types.is_nested(kind):
+        return "STRING"
+    if pa.types.is_decimal(kind):
+        return "NUMERIC" if kind.scale <= 9 and kind.precision - kind.scale <= 29 else "BIGNUMERIC"
+    if pa.types.is_timestamp(kind):
+        return "TIMESTAMP" if kind.tz else "DATETIME"
+    return _TYPES[str(kind)]
+
+
+def _load(
+    access: BigQueryAccess,
+    dataset: str,
+    rows: Rows,
+    schema: list[dict[str, Any]],
+    names: dict[str, str],
+    item: tuple[date, Sequence[DataFile]],
+) -> None:
+    def fit(read: pa.Table) -> pa.Table:
+        return pa.table([flattened(column) for column in read.columns], list(names.values()))
+
+    day, files = item
+    settings = bigquery.LoadJobConfig(
+        source_format="PARQUET",
+        write_disposition="WRITE_TRUNCATE",
+        create_disposition="CREATE_NEVER",
+        schema=schema,
+        decimal_target_types=["NUMERIC", "BIGNUMERIC"],
+    )
+    partition = bigquery.DatasetReference(access.project, dataset).table(
+        f"{rows.table}${day:%Y%m%d}"
+    )
+    with TemporaryFile(prefix="watcherd-") as spool, _connected(access) as client:
+        shape = fit(rows.schema.empty_table()).schema
+        with pq.ParquetWriter(spool, shape, store_schema=False) as writer:
+            for read in rows.read(files):
+                writer.write_table(fit(read))
+        job = client.load_table_from_file(
+            spool, partition, rewind=True, job_config=settings, timeout=_SILENCE
+        )
+        job.result()

@@ -1,0 +1,150 @@
+"""Files. A date or an hour is one file of a fixed name, so replacing it cannot double a row."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from watcherd.contract.access import Credentials
+from watcherd.contract.base import Place
+from watcherd.contract.publish import FilesTarget, Layout
+from watcherd_jobs.errors import JobError
+from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.publish.sql import SPARK, own_views, relation, sql_type
+from watcherd_jobs.publish.tables import Days, Rows, size_of
+from watcherd_jobs.publish.targets import formats
+from watcherd_jobs.publish.targets.folders import Folder, open_folder
+from watcherd_jobs.spark.scratch import task_folder
+from watcherd_jobs.spark.tasks import run_tasks
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+HOUR = "event_hour"
+COLUMNS_FILE, VIEWS_FILE = "_columns.json", "_views.sql"
+_NO_HOUR = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Change:
+    """Paths from the table's folder."""
+
+    written: tuple[str, ...]
+    removed: tuple[str, ...]
+
+
+@contextmanager
+def opened(spark: "SparkSession", lake: Lake, target: FilesTarget) -> Iterator["Files"]:
+    yield Files(spark, lake, target)
+
+
+class Files:
+    def __init__(self, spark: "SparkSession", lake: Lake, target: FilesTarget) -> None:
+        self._spark, self._target = spark, target
+        self._folder = open_folder(target.place, lake.credentials)
+
+    def holds(self, rows: Rows) -> bool:
+        names = self._folder.names(rows.table)
+        if "_delta_log/" in names:
+            place = (self._target.place / rows.table).uri
+            raise JobError(f"{place} is a Delta table. Give the target another `path`.")
+        return COLUMNS_FILE in names
+
+    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+        self.write(table, rows, days)
+
+    def write(self, table: Table, rows: Rows, days: Days) -> list[Change]:
+        work = partial(
+            _replace_day, self._folder, self._target.layout, rows, self._folder.names(rows.table)
+        )
+        changes = run_tasks(self._spark, work, list(days.items()), size=lambda d: size_of(d[1]))
+        self._describe(table, rows)
+        return changes
+
+    def _describe(self, table: Table, rows: Rows) -> None:
+        labels = table.info.labels if table.info else {}
+        keys = partition_keys(rows, self._target.layout)
+        columns = [
+            {"name": name, "type": SPARK.sql(sql_type(kind)), "label": labels.get(name)}
+            for name, kind in rows.types.items()
+        ]
+        views = [
+            f"CREATE OR REPLACE VIEW {SPARK.quoted(view.name)} AS"
+            f" {SPARK.sql(SPARK.query(view, relation(table.name)))};\n"
+            for view in own_views(table)
+        ]
+        description = json.dumps({"partitioned_by": keys, "columns": columns}, indent=1)
+        with task_folder() as scratch:
+            for name, text in ((VIEWS_FILE, "".join(views)), (COLUMNS_FILE, description)):
+                if text:
+                    Path(scratch, name).write_text(text, encoding="utf-8")
+                    self._folder.put(Path(scratch, name), f"{rows.table}/{name}")
+
+
+def partition_keys(rows: Rows, layout: Layout) -> list[str]:
+    """The columns that folders are named for, which the files leave out."""
+    if layout.partition_scheme == "none":
+        return []
+    has_hours = HOUR in rows.types and pa.types.is_integer(rows.types[HOUR])
+    return [
+        rows.date_column,
+        *([HOUR] if has_hours and layout.partition_scheme == "hourly" else []),
+    ]
+
+
+def _replace_day(
+    folder: Folder,
+    layout: Layout,
+    rows: Rows,
+    top: Sequence[str],
+    item: tuple[date, Sequence[DataFile]],
+) -> Change:
+    day, files = item
+    keys, written = partition_keys(rows, layout), []
+    schema = pa.schema(column for column in rows.schema if column.name not in keys)
+    with task_folder() as scratch:
+        spool = Path(scratch, "spool")
+        for inner, parts in _contents(Path(scratch), keys, rows, day, files):
+            formats.write_file(spool, schema, layout, (part.drop_columns(keys) for part in parts))
+            written.append(f"{inner}part-{day}{formats.ending(layout)}")
+            folder.put(spool, f"{rows.table}/{written[-1]}")
+    # Under any layout, since the target's settings may have changed, and a crash's drafts too.
+    present = [*top, *_walk(folder, rows.table, f"{rows.date_column}={day}/")]
+    own = [path for path in present if f"part-{day}." in path.rpartition("/")[2]]
+    removed = tuple(path for path in own if path not in written)
+    for path in removed:
+        folder.remove(f"{rows.table}/{path}")
+    return Change(tuple(written), removed)
+
+
+def _walk(folder: Folder, table: str, path: str) -> Iterator[str]:
+    for name in folder.names(f"{table}/{path}".rstrip("/")):
+        yield from _walk(folder, table, path + name) if name.endswith("/") else [path + name]
+
+
+def _contents(
+    scratch: Path, keys: Sequence[str], rows: Rows, day: date, files: Sequence[DataFile]
+) -> Iterator[tuple[str, Iterable[pa.Table]]]:
+    """Each folder with its rows, one after another: a wide table's writer is large."""
+    folder = f"{rows.date_column}={day}/" if keys else ""
+    if HOUR not in keys:
+        yield from [(folder, rows.read(files))] if files else []
+        return
+    local = Lake(Place(uri=f"file://{scratch}"), Credentials())
+    pieces = defaultdict(list)
+    for file in files:
+        (whole,) = rows.read([file], sorted({*rows.filled(file), HOUR}))
+        for hour in pc.unique(whole[HOUR]).to_pylist():
+            is_own = pc.is_null(whole[HOUR]) if hour is None else pc.equal(whole[HOUR], hour)
+            pieces[hour].append(local.write("hours", {}, whole.filter(is_own)))
+    for hour, own in pieces.items():
+        parts = (local.read(piece, rows.schema) for piece in own)
+        yield f"{folder}{HOUR}={_NO_HOUR if hour is None else hour}/", parts

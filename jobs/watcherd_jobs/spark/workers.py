@@ -1,0 +1,31 @@
+"""Spark's daemon for Python workers, without the work that watcherd's tasks have no use for."""
+
+import gc
+import sys
+from importlib.abc import MetaPathFinder
+
+from watcherd_jobs.spark.search_path import prefer_installed_pyspark
+
+
+class WithoutPandas(MetaPathFinder):
+    """pyarrow imports pandas if it can, which would cost each worker time and memory."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("watcherd's tasks do without pandas.", name=name)
+
+
+def serve() -> None:
+    prefer_installed_pyspark()
+    sys.meta_path.insert(0, WithoutPandas())
+    gc.disable()
+    import pyspark.worker  # noqa: F401  (once, rather than in each worker)
+    from pyspark.daemon import manager
+
+    gc.freeze()  # Spark collects garbage after every task
+    gc.enable()
+    manager()
+
+
+if __name__ == "__main__":
+    serve()

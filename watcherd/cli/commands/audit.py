@@ -1,0 +1,127 @@
+"""The `audit` and `mapping autofill` commands."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watcherd.cli.arguments import FirstDate, LastDate, date_option
+from watcherd.cli.commands.mapping import App, Process, mapping
+from watcherd.cli.context import (
+    AsJson,
+    Yes,
+    config_of,
+    confirm,
+    console,
+    found_workspace_of,
+    plain,
+    print_json,
+    print_table,
+)
+from watcherd.clock import show_time
+from watcherd.contract.spec import Weekday
+from watcherd.errors import UsageError
+from watcherd.text.wording import counted
+
+if TYPE_CHECKING:
+    from watcherd.contract.audit import DayAudit
+    from watcherd.notify.notice import Chart
+
+commands = typer.Typer()
+
+LATEST_DAYS = 7
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+@commands.command()
+def audit(
+    context: typer.Context,
+    app: App,
+    day: Annotated[date | None, date_option("--date", "Only this date.")] = None,
+    first: FirstDate = None,
+    last: LastDate = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where days differ from Adobe's reports, and why."""
+    from watcherd.operations.apps.audit import list_audits
+
+    if day and (first or last):
+        raise UsageError("Give either --date, or --from and --to.")
+    workspace, limit = found_workspace_of(context), None if day or first or as_json else LATEST_DAYS
+    days = list_audits(workspace, app, day or first, day or last, limit)
+    if not days:
+        workspace.config.audit_of(app)
+    if as_json:
+        print_json(days)
+        return
+    if reports := [one.report for one in days if one.report]:
+        _print_audit(app, reports)
+    else:
+        console.print(
+            "Nothing has been audited there yet. A day is audited once it has fired and Adobe's"
+            f" figures have settled, or by: watcherctl run {app} --process audit --from D --to D"
+        )
+    for one in days:
+        if one.due_at:
+            console.print(f"{one.date} is looked at again from {show_time(one.due_at)}.")
+
+
+def _print_audit(app: str, reports: Sequence["DayAudit"]) -> None:
+    from watcherd.notify.channels.plain_text import as_text
+    from watcherd.notify.notice import Chart, Verbatim
+    from watcherd.notify.notices.audit_notices import audit_notice
+
+    notice = audit_notice(app, reports)
+    blocks = tuple(
+        Verbatim(caption=one.caption, text=_drawn(one)) if isinstance(one, Chart) else one
+        for one in notice.blocks
+    )
+    console.print(plain(as_text(notice.model_copy(update={"blocks": blocks}))))
+
+
+def _drawn(chart: "Chart") -> str:
+    top = max((value or 0 for series in chart.series for value in series.values), default=0)
+
+    def bar(value: float | None) -> str:
+        return "  " if not value or value < 0 else _BARS[int(value / top * (len(_BARS) - 1))] * 2
+
+    lines = [(series.name, list(map(bar, series.values))) for series in chart.series]
+    labels = [label + "*" * (at in chart.marked) for at, label in enumerate(chart.labels)]
+    return "\n".join(
+        f"{name:6}{''.join(f'{cell:3}' for cell in cells)}".rstrip()
+        for name, cells in (*lines, ("", labels))
+    )
+
+
+@mapping.command()
+def autofill(
+    context: typer.Context,
+    app: App,
+    week_start: Annotated[
+        Weekday | None,
+        typer.Option(case_sensitive=False, metavar="DAY", help="Also set the week's first day."),
+    ] = None,
+    process: Process = "event",
+    connection: Annotated[str | None, typer.Option(help="By default, the audit's.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show only.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Label the custom columns with their names in Adobe."""
+    from watcherd.operations.apps.autofill import propose_autofill
+
+    config = config_of(context)
+    filling = asyncio.run(propose_autofill(config, app, process, connection, week_start))
+    changes = filling.proposal.changes
+    if changes:
+        rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
+        print_table(["NAME", "BECOMES", "FUNCTION"], rows)
+    for column, name in filling.kept.items():
+        console.print(plain(f"{column} keeps your entry. Adobe calls its variable: {name}"))
+    if not changes or dry_run:
+        console.print("Nothing was written." if changes else "Nothing changes.")
+        return
+    confirm(f"Save {counted(len(changes), 'change')}?", yes)
+    filling.proposal.draft.save()
+    console.print(f"Saved in {config.path}. To put it in production: watcherctl deploy {app}")

@@ -1,0 +1,46 @@
+"""The `check` command."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from watcherd.cli.context import AsJson, config_of, console, plain, print_json
+from watcherd.cli.terminal import run_until_stopped
+
+if TYPE_CHECKING:
+    from watcherd.operations.check.installation import Finding
+
+commands = typer.Typer()
+_STYLES = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@commands.command()
+def check(
+    context: typer.Context,
+    offline: Annotated[bool, typer.Option("--offline", help="Reach nothing; for CI.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Try all that the config names, Java and expressions too."""
+    from watcherd.operations.check import installation as operation
+
+    config = config_of(context)
+    findings = []
+
+    async def gather() -> None:
+        async for finding in operation.check(config, offline=offline):
+            findings.append(finding)
+            if not as_json:
+                _print(finding)
+
+    run_until_stopped(gather())
+    if as_json:
+        print_json(findings)
+    raise typer.Exit(int(any(finding.status == "failed" for finding in findings)))
+
+
+def _print(finding: "Finding") -> None:
+    mark = Text(f"{finding.status:<8}", _STYLES[finding.status])
+    console.print(Text.assemble(mark, plain(f"{finding.subject}: {finding.message}")))
+    for detail in finding.details:
+        console.print(plain(f"          {detail}"))

@@ -1,0 +1,92 @@
+"""watcherctl dataflows."""
+
+import asyncio
+import json
+from dataclasses import asdict
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from watcherd.cli.arguments import date_option, duration_argument
+from watcherd.cli.context import AsJson, console, found_workspace_of, plain, print_json, print_table
+from watcherd.clock import utc_now
+from watcherd.errors import UsageError
+
+if TYPE_CHECKING:
+    from watcherd.operations.runs.dataflows import Dataflow
+
+commands = typer.Typer()
+
+_MOST_BATCHES = 10
+
+
+@commands.command()
+def dataflows(
+    context: typer.Context,
+    app: Annotated[
+        str | None, typer.Argument(help="By default, each app with a connector.")
+    ] = None,
+    since: Annotated[
+        timedelta,
+        typer.Option(parser=duration_argument, metavar="SPAN", help="How far back, as in 7d."),
+    ] = "24h",  # type: ignore[assignment]
+    first: Annotated[date | None, date_option("--from", "Or from this date, in UTC.")] = None,
+    last: Annotated[date | None, date_option("--to", "The last date, included.")] = None,
+    preview: Annotated[
+        int, typer.Option(min=0, max=100, help="How many events of the last batch to show.")
+    ] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the connectors have ingested, and the last batch."""
+    from watcherd.operations.runs import dataflows as operations
+
+    if first and last and first > last:
+        raise UsageError("--from is after --to.")
+    workspace = found_workspace_of(context)
+    until = datetime.combine(last, time.max, UTC) if last else None
+    start = datetime.combine(first, time.min, UTC) if first else (until or utc_now()) - since
+    flows = operations.dataflows(workspace, start, until, app)
+    previews = [
+        asyncio.run(operations.preview(workspace, flow.app, preview)) if preview else []
+        for flow in flows
+    ]
+    if as_json:
+        print_json([asdict(f) | {"preview": p} for f, p in zip(flows, previews, strict=True)])
+    elif not flows:
+        console.print("No app has a `connector` section in production.")
+    else:
+        console.print(f"From {start:%Y-%m-%d %H:%M} to {until or utc_now():%Y-%m-%d %H:%M} UTC")
+        for flow, events in zip(flows, previews, strict=True):
+            _print_flow(flow, events)
+
+
+def _print_flow(flow: "Dataflow", events: list[dict[str, Any]]) -> None:
+    console.print(
+        f"\n{flow.app} (report suite {flow.report_suite})\n"
+        f"Batches: {flow.batches_ingested:,} ingested, {flow.batches_failed:,} failed\n"
+        f"Records: {flow.records_ingested:,} ingested, {flow.records_failed:,} failed,"
+        f" {flow.records_kept_from_profile:,} kept from the profile"
+    )
+    if flow.batches:
+        console.print()
+        print_table(
+            ("run", "status", "ended", "received", "ingested", "failed", "kept from profile"),
+            (
+                (
+                    *(one.run_id, one.status, f"{one.ended_at:%Y-%m-%d %H:%M}"),
+                    *(f"{one.records_received:,}", f"{one.records_ingested:,}"),
+                    *(f"{one.records_failed:,}", f"{one.records_kept_from_profile:,}"),
+                )
+                for one in flow.batches[:_MOST_BATCHES]
+            ),
+        )
+    if len(flow.batches) > _MOST_BATCHES:
+        console.print(f"--json has all {len(flow.batches):,} batches.")
+    if flow.errors:
+        console.print()
+        print_table(("count", "error"), ((f"{n:,}", text) for text, n in flow.errors.items()))
+    if events:
+        console.print("\nFrom the last batch:")
+    for event in events:
+        console.print(plain(json.dumps(event, indent=2, ensure_ascii=False)))

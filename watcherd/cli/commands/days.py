@@ -1,0 +1,137 @@
+"""Commands on days and periods."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from watcherd.cli.arguments import FirstDate, LastDate, period_argument
+from watcherd.cli.commands.watchers import WatcherName
+from watcherd.cli.context import AsJson, Yes, console, found_workspace_of, plain, print_json
+from watcherd.feeds.period import Period
+from watcherd.notify.notices.periods import periods_text
+from watcherd.operations.watchers.days import DayInfo, PeriodState, list_days
+
+commands = typer.Typer()
+PeriodArgument = Annotated[
+    Period,
+    typer.Argument(parser=period_argument, metavar="PERIOD", help="2026-03-01T14, or a whole day."),
+]
+
+DAYS_SHOWN = 31
+# Each state has its own mark, so that the calendar reads without colour.
+_MARKS: dict[PeriodState, tuple[str, str]] = {
+    "arrived": ("#", "green"),
+    "late": ("L", "cyan"),
+    "resent": ("R", "cyan"),
+    "empty": ("0", "green"),
+    "arriving": ("~", "yellow"),
+    "skipped": ("s", "magenta"),
+    "missing": (".", "bold red"),
+}
+_STATUS_STYLES = {"complete": "green", "partial": "yellow", "timed_out": "red", "waiting": ""}
+
+
+@commands.command()
+def days(
+    context: typer.Context,
+    name: WatcherName,
+    first: FirstDate = None,
+    last: LastDate = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show each day's verdict, as a calendar of hours."""
+    found = list_days(found_workspace_of(context), name, first, last)
+    if as_json:
+        print_json(found)
+    elif not found:
+        console.print(f"No day is tracked yet. Look for deliveries with: watcherctl poll {name}")
+    else:
+        print_calendar(found, most=len(found) if first else DAYS_SHOWN)
+
+
+@commands.command()
+def skip(
+    context: typer.Context,
+    name: WatcherName,
+    period: PeriodArgument,
+    reason: Annotated[str, typer.Option(help="Why it will never come.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Wait for it again.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Declare a missing or damaged period lost. Then its day can fire."""
+    from watcherd.operations.watchers import periods
+
+    workspace = found_workspace_of(context)
+    if undo:
+        undone = periods.undo_skip(workspace, name, period)
+        console.print(f"No longer skipped: {periods_text(undone)}. Rows that were loaded stay.")
+    elif skipped := periods.skip(workspace, name, period, reason):
+        console.print(f"Skipped {periods_text(skipped)}. If it comes after all, it is loaded.")
+    else:
+        console.print(f"Nothing more of {period} to skip. What was skipped keeps its reason.")
+
+
+@commands.command()
+def accept(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="WATCHER_OR_APP")],
+    period: PeriodArgument,
+    keep_late_hits: Annotated[
+        bool, typer.Option("--keep-late-hits", help="Keep the late hits that the resend lacks.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Let a held resend replace its period's rows."""
+    from watcherd.cli.commands.runs import follow
+    from watcherd.operations.watchers import periods
+
+    workspace = found_workspace_of(context)
+    follow(workspace, periods.accept(workspace, name, period, keep_late_hits=keep_late_hits))
+
+
+def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
+    lines = _lines(days)
+    is_hourly = any(Period.from_key(key).hour is not None for key in days[0].periods)
+    if len(lines) > most:
+        console.print(f"Earlier days: add --from {days[0].date}", style="dim")
+    if is_hourly:
+        console.print(" " * 16 + "".join(f"{hour:02}".ljust(6) for hour in range(0, 24, 3)))
+    for line in lines[-most:]:
+        console.print(line)
+    legend = (Text.assemble((mark, style), f" {state}") for state, (mark, style) in _MARKS.items())
+    console.print(Text("  ").join(legend))
+
+
+def _lines(days: Sequence[DayInfo]) -> list[Text]:
+    """A long silence takes one line."""
+    lines = []
+    for is_silent, group in groupby(days, lambda d: d.status == "timed_out" and not d.received):
+        stretch = list(group)
+        if is_silent and len(stretch) > 3:
+            span = f"{stretch[0].date} to {stretch[-1].date}: nothing came on {len(stretch):,} days"
+            lines.append(Text.assemble(span, ("  timed_out", "red")))
+        else:
+            lines += map(_line, stretch)
+    return lines
+
+
+def _line(day: DayInfo) -> Text:
+    marks = {Period.from_key(key).hour: _MARKS[state] for key, state in day.periods.items()}
+    hours = [None] if None in marks else range(24)
+    cells = Text(" ").join(Text(*marks.get(hour, (" ", ""))) for hour in hours)
+    line = Text.assemble(
+        f"{day.date} {day.date:%a}  ", cells, f"  {day.received:>2}/{day.expected} "
+    )
+    verdict = [Text(day.status, _STATUS_STYLES[day.status])]
+    if day.skipped:  # which is never called complete
+        given_up = Text(f"{len(day.skipped)} given up", "magenta")
+        verdict = [given_up] if day.status == "complete" else [*verdict, given_up]
+    line += Text(", ").join(verdict)
+    notes = [*day.waiting_for[:3], *(f"{key} skipped: {why}" for key, why in day.skipped.items())]
+    notes += [f"{key} resend skipped: {why}" for key, why in day.skipped_resends.items()]
+    for note in notes:
+        line += plain(f"\n{' ' * 16}{note}")
+    return line

@@ -1,0 +1,174 @@
+"""Commands on an app's versions, and on jobs."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watcherd.cli.commands.runs import follow
+from watcherd.cli.context import (
+    AsJson,
+    Yes,
+    config_of,
+    confirm,
+    console,
+    found_workspace_of,
+    plain,
+    print_json,
+    print_table,
+    workspace_of,
+)
+from watcherd.cli.terminal import run_until_stopped
+from watcherd.clock import show_time
+from watcherd.contract.impact import TableImpact
+from watcherd.operations.workspace import Workspace
+from watcherd.text.wording import counted, listed
+
+if TYPE_CHECKING:
+    from watcherd.operations.apps.deploying import Change
+
+commands = typer.Typer()
+Rebuild = Annotated[bool, typer.Option("--rebuild", help="Then build every stored date again.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would happen.")]
+
+
+@commands.command()
+def deploy(
+    context: typer.Context,
+    app: str,
+    rebuild: Rebuild = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+) -> None:
+    """Put the edited app in production. It first shows what changes."""
+    from watcherd.operations.apps.deploying import plan_deploy
+
+    workspace = workspace_of(context)
+    if change := run_until_stopped(plan_deploy(workspace, app)):
+        _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=True)
+    else:
+        console.print(f"Production already runs '{app}' as it is edited.")
+
+
+@commands.command()
+def rollback(
+    context: typer.Context,
+    app: str,
+    rebuild: Rebuild = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    weaken_privacy: Annotated[
+        bool, typer.Option("--weaken-privacy", help="Agree that it drops or hashes less.")
+    ] = False,
+) -> None:
+    """Put production back to the app's version before. The config file stays as it is."""
+    from watcherd.operations.apps.deploying import plan_rollback
+
+    workspace = found_workspace_of(context)
+    change = run_until_stopped(plan_rollback(workspace, app))
+    # Who types the answer has just read the warning. A script's --yes has not.
+    agreed = weaken_privacy or not yes
+    _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=agreed)
+
+
+@commands.command()
+def adopt(context: typer.Context, app: str, yes: Yes = False) -> None:
+    """Give an app the tables in its store, as they are."""
+    from watcherd.operations.apps import adopting
+
+    workspace = workspace_of(context)
+    if not (causes := run_until_stopped(adopting.what_stops(workspace, app))):
+        console.print(f"Nothing stops '{app}' from writing its tables.")
+        return
+    for cause in causes:
+        console.print(plain(cause))
+    confirm(f"Give '{app}' these tables all the same?", yes)
+    run_until_stopped(adopting.adopt(workspace, app))
+    console.print(f"'{app}' owns its tables, and its runs go on.")
+
+
+@commands.command()
+def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
+    """List an app's deployed versions."""
+    from watcherd.operations.apps import deploying
+
+    found = deploying.versions(found_workspace_of(context), app)
+    if as_json:
+        print_json(found)
+        return
+    rows = [(v.version, show_time(v.created_at), "production" if v.live else "") for v in found]
+    print_table(["Version", "Deployed", ""], rows)
+
+
+@commands.command()
+def jobs(context: typer.Context, as_json: AsJson = False) -> None:
+    """List the jobs, with the implied one of each app that has none."""
+    from watcherd.operations.runs.jobs import list_jobs
+
+    found = list_jobs(config_of(context))
+    if as_json:
+        print_json(found)
+        return
+    print_table(
+        ["Job", "App", "Runs", "Triggers", "Runtime", "Tags", "Description"],
+        [
+            (
+                j.name,
+                j.app,
+                ", ".join(j.runs),
+                "; ".join(j.triggers),
+                j.runtime,
+                ", ".join(j.tags),
+                j.description,
+            )
+            for j in found
+        ],
+    )
+
+
+def _offer(
+    workspace: Workspace,
+    change: "Change",
+    *,
+    rebuild: bool,
+    dry_run: bool,
+    yes: bool,
+    weaken_privacy: bool,
+) -> None:
+    from watcherd.operations.apps.deploying import apply, refuse_unsafe
+
+    for line in change.difference:
+        console.print(plain(line), style={"+": "green", "-": "red"}.get(line[0]))
+    for sentence in (*map(_describe, change.impact.tables), *change.impact.unchecked):
+        console.print(plain(sentence))
+    for clash in change.impact.clashes:
+        console.print(plain(clash), style="yellow")
+    refuse_unsafe(change, rebuild=rebuild)
+    if not rebuild and any(table.dates for table in change.impact.tables):
+        console.print("Stored dates stay as they were built, until you run them or pass --rebuild.")
+    if change.exposes:
+        console.print(plain(change.privacy_warning), style="bold red")
+    if dry_run:
+        return
+    weakening = ", and weaken its privacy" if change.exposes else ""
+    confirm(f"Change production's '{change.app}'{weakening}?", yes)
+    with workspace.state.writing() as session:
+        version, run_ids = apply(
+            session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy
+        )
+    console.print(f"Production runs version {version} of '{change.app}'.")
+    if run_ids:
+        follow(workspace, run_ids)
+
+
+def _describe(table: TableImpact) -> str:
+    if not table.exists:
+        return f"{table.table}: a new table"
+    retyped = [f"{column} ({old} to {new})" for column, (old, new) in table.retyped.items()]
+    changes = {"adds": table.added, "stops filling": table.removed, "retypes": retyped}
+    text = "; ".join(f"{verb} {listed(names, 20)}" for verb, names in changes.items() if names)
+    if table.to_drop_in:
+        text += (
+            f". The copy in {listed(table.to_drop_in)} keeps the old type, so publishing there can"
+            " fail until you drop that table. It is then sent again"
+        )
+    return f"{table.table} ({counted(len(table.dates), 'date')}): {text or 'the same columns'}"

@@ -1,0 +1,141 @@
+"""watcherctl mapping try."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from watcherd.cli.context import AsJson, Yes, config_of, confirm, console, print_json, print_table
+from watcherd.cli.display import folded
+from watcherd.errors import WatcherdError
+from watcherd.text.wording import counted
+
+
+def try_expression(
+    context: typer.Context,
+    app: Annotated[str, typer.Argument(help="The app's name.")],
+    expression: Annotated[str, typer.Argument(help="Spark SQL, as in a mapping entry.")],
+    process: Annotated[
+        Literal["event", "product", "session", "visitor", "connector"],
+        typer.Option(case_sensitive=False, help="The process whose rows it is tried on."),
+    ] = "event",
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="The most rows to show.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Check an expression and show its result on real rows. Changes nothing."""
+    from watcherd.operations.apps import expressions
+
+    config = config_of(context)
+    result = asyncio.run(expressions.try_expression(config, app, process, expression, limit))
+    if as_json:
+        print(result.as_json, end="")
+    elif not result.rows_tried:
+        console.print(f"It is valid and gives {result.type}. There are no rows to try it on yet.")
+    else:
+        print_table(result.headings, ([_shown(value) for value in row] for row in result.rows))
+        console.print(
+            f"\nIt gives {result.type}. Tried on {counted(result.rows_tried, 'row')}:"
+            f" {result.nulls:,} null, {counted(result.failed_casts, 'failed cast')}."
+        )
+
+
+def _shown(value: str | None) -> str:
+    return "NULL" if value is None else value
+
+
+commands = typer.Typer()
+mapping = typer.Typer(help="Show, export, import and try an app's columns.", no_args_is_help=True)
+commands.add_typer(mapping, name="mapping")
+
+App = Annotated[str, typer.Argument(help="The app's name.")]
+Process = Annotated[
+    Literal["event", "product", "session", "visitor"],
+    typer.Option(case_sensitive=False, help="The process whose mapping it is."),
+]
+
+
+@mapping.command()
+def show(
+    context: typer.Context,
+    app: App,
+    process: Process = "event",
+    as_json: AsJson = False,
+    every_column: Annotated[bool, typer.Option("--all", help="List each numbered column.")] = False,
+) -> None:
+    """List your entries, then the default columns."""
+    from watcherd.operations.apps.mapping import show_mapping
+
+    columns = asyncio.run(show_mapping(config_of(context), app, process))
+    if as_json:
+        print_json(columns)
+        return
+    own = [[c.name, c.label, "config", c.function or c.default] for c in columns if c.in_config]
+    rest = [[c.name, c.label or "", "default", c.default or ""] for c in columns if not c.in_config]
+    print_table(
+        ["NAME", "LABEL", "FROM", "VALUE"], [*own, *(rest if every_column else folded(rest))]
+    )
+
+
+@mapping.command()
+def export(
+    context: typer.Context,
+    app: App,
+    file: Annotated[Path | None, typer.Argument(help="By default, standard output.")] = None,
+    process: Process = "event",
+) -> None:
+    """Write every column as CSV, to edit in a spreadsheet."""
+    from watcherd.operations.apps.mapping import export_mapping
+
+    content = asyncio.run(export_mapping(config_of(context), app, process))
+    if file is None:
+        sys.stdout.buffer.write(content)
+        return
+    try:
+        file.write_bytes(content)
+    except OSError as error:
+        raise WatcherdError(f"Cannot write {file}: {error.strerror}.") from None
+    console.print(f"Wrote {file}.")
+
+
+@mapping.command("import")
+def import_(
+    context: typer.Context,
+    app: App,
+    file: Annotated[Path, typer.Argument(help="CSV or JSON with name, label and function.")],
+    process: Process = "event",
+    encoding: Annotated[str, typer.Option(help="The file's, such as cp1252.")] = "utf-8",
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Remove the entries that the file does not name.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and show only.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Put a file's labels and functions in the config, once checked."""
+    from watcherd.operations.apps.mapping import propose_import
+
+    config = config_of(context)
+    proposal = asyncio.run(propose_import(config, app, process, file, encoding, replace))
+    if not proposal.changes:
+        console.print("Nothing changes.")
+        return
+    print_table(
+        ["NAME", "FIELD", "WAS", "BECOMES"],
+        ([c.name, c.field, c.old or "(not set)", c.new or "(not set)"] for c in proposal.changes),
+    )
+    for reason in proposal.unchecked:
+        console.print(reason)
+    if dry_run:
+        console.print("Nothing was written.")
+        return
+    if replace:
+        confirm("Replace the mapping?", yes)
+    proposal.draft.save()
+    console.print(
+        f"Saved {counted(len(proposal.changes), 'change')} in {config.path}. "
+        f"To put it in production: watcherctl deploy {app}"
+    )
+
+
+mapping.command("try")(try_expression)

@@ -1,0 +1,51 @@
+"""watcherctl query."""
+
+import asyncio
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from watcherd.cli.context import AsJson, config_of, console
+
+if TYPE_CHECKING:
+    from watcherd.operations.data.query import Stores
+
+commands = typer.Typer()
+
+Store = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Read this store, and no config. A folder or a bucket's URL."),
+]
+Dev = Annotated[bool, typer.Option("--dev", help="The tables that `run --dev` built.")]
+
+
+def chosen_stores(context: typer.Context, store: str | None, dev: bool) -> "Stores":
+    from watcherd.operations.data.query import store_at, stores_of
+
+    stores = asyncio.run(stores_of(config_of(context))) if store is None else store_at(store)
+    return replace(stores, dev=dev)
+
+
+# SQL may open with a `--` comment, which is no option.
+@commands.command(context_settings={"ignore_unknown_options": True})
+def query(
+    context: typer.Context,
+    sql: Annotated[str, typer.Argument(help="One DuckDB statement, or - to read it from stdin.")],
+    as_json: AsJson = False,
+    store: Store = None,
+    dev: Dev = False,
+) -> None:
+    """Run SQL over the tables and views. It cannot change them."""
+    from watcherd.operations.data.query import stream_query
+
+    stores = chosen_stores(context, store, dev)
+    text = sys.stdin.read().removeprefix("\ufeff") if sql == "-" else sql
+    width = console.width if console.is_terminal else None
+    asyncio.run(stream_query(text, stores, _print, "json" if as_json else "text", width))
+
+
+def _print(content: bytes) -> None:
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()

@@ -1,0 +1,158 @@
+"""Commands on runs."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from watcherd.cli.context import (
+    AsJson,
+    Yes,
+    console,
+    found_workspace_of,
+    plain,
+    print_json,
+    print_table,
+)
+from watcherd.cli.display import progress_bar
+from watcherd.cli.terminal import run_until_stopped
+from watcherd.clock import show_time
+from watcherd.errors import WatcherdError
+from watcherd.operations.runs import control
+from watcherd.operations.runs.control import RunInfo, RunStatus, StepInfo
+from watcherd.operations.workspace import Workspace
+
+commands = typer.Typer()
+RunId = Annotated[int, typer.Argument(metavar="RUN")]
+Wait = Annotated[bool, typer.Option(help="Wait for the end. With no daemon, run it here.")]
+
+RUNS_SHOWN = 20
+
+
+@commands.command("runs")
+def list_runs(
+    context: typer.Context,
+    app: Annotated[str | None, typer.Option(help="Only this app's.")] = None,
+    job: Annotated[str | None, typer.Option(help="Only this job's.")] = None,
+    tag: Annotated[str | None, typer.Option(help="Only those of jobs or apps so tagged.")] = None,
+    status: Annotated[RunStatus | None, typer.Option(help="Only those in this state.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=10**9, help="20, or with --json all.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first, with each step's state, time and rows."""
+    limit = limit or (None if as_json else RUNS_SHOWN)
+    found = control.list_runs(
+        found_workspace_of(context), app=app, job=job, tag=tag, status=status, limit=limit
+    )
+    if as_json:
+        print_json(found)
+    elif found:
+        print_runs(found)
+    else:
+        console.print("No runs.")
+
+
+@commands.command()
+def logs(
+    context: typer.Context,
+    run_id: Annotated[int | None, typer.Argument(metavar="[RUN]", help="The newest.")] = None,
+    keep_on: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
+) -> None:
+    """Print a run's log."""
+    workspace = found_workspace_of(context)
+    run_id = run_id or next((one.id for one in control.list_runs(workspace, limit=1)), 1)
+    offset = 0
+    while True:
+        is_active = control.get_run(workspace, run_id).status in ("queued", "running")
+        text, offset = control.read_log(workspace, run_id, offset)
+        console.print(plain(text), end="")
+        if not text:
+            if not (keep_on and is_active):
+                break
+            time.sleep(0.5)
+    if not offset:
+        console.print(f"Run {run_id} has no log: it has not started.")
+
+
+@commands.command()
+def retry(context: typer.Context, run_id: RunId, wait: Wait = True, yes: Yes = False) -> None:
+    """Try a failed or cancelled run again, from the step that failed."""
+    workspace = found_workspace_of(context)
+    control.retry(workspace, run_id)
+    follow(workspace, [run_id], wait=wait)
+
+
+@commands.command()
+def cancel(context: typer.Context, run_id: RunId, yes: Yes = False) -> None:
+    """End a run. Steps that have committed stay."""
+    from watcherd.operations.runs.waiting import wait_for_runs
+
+    workspace = found_workspace_of(context)
+    control.cancel(workspace, run_id)
+    [ended] = run_until_stopped(wait_for_runs(workspace, [run_id], start_runs=False))
+    console.print(f"Run {run_id}: {ended.status}.")
+
+
+def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -> None:
+    from watcherd.operations.runs.waiting import wait_for_runs
+
+    if not wait:
+        print_runs([control.get_run(workspace, run_id) for run_id in run_ids])
+        return
+    with progress_bar() as show:
+
+        def on_progress(now: list[RunInfo]) -> None:
+            steps = [(one, step) for one in now for step in one.steps]
+            busy = [f"run {r.id}: {s.name}" for r, s in steps if _shown_status(s) == "running"]
+            show(busy[0] if busy else "waiting", sum(s.progress for _, s in steps) / len(steps))
+
+        ended = run_until_stopped(wait_for_runs(workspace, run_ids, on_progress))
+    print_runs(ended)
+    for one in ended:
+        if one.found_nothing:
+            console.print(f"Run {one.id} found nothing to load or build for {_span(one)}.")
+        if one.status == "queued":
+            console.print(
+                f"Run {one.id} audits from {show_time(one.due_at)}, once Adobe has settled."
+            )
+    if bad := [one for one in ended if one.status in ("failed", "cancelled") or one.error]:
+        status = "cancelled" if bad[0].status == "cancelled" else "failed"
+        raise WatcherdError(f"Run {bad[0].id}: {status}. See: watcherctl logs {bad[0].id}")
+
+
+def print_runs(found: Sequence[RunInfo]) -> None:
+    rows: list[Sequence[object]] = []
+    for one in found:
+        status = "no data" if one.found_nothing else one.status
+        started = show_time(one.started_at)
+        version = "dev" if one.dev else f"v{one.version}" if one.version else ""
+        rows.append((one.id, f"{one.job} {version}", status, _span(one), started, None, None))
+        rows += [
+            (
+                None,
+                f"  {step.name}",
+                _shown_status(step),
+                None,
+                None,
+                None if step.seconds is None else f"{step.seconds:.1f}s",
+                None if step.rows is None else f"{step.rows:,}",
+            )
+            for step in one.steps
+        ]
+    print_table(["Run", "Job, step", "Status", "Days", "Started", "Time", "Rows"], rows)
+    for one in found:
+        if one.error:
+            again = f" (next try {show_time(one.due_at)})" if one.due_at else ""
+            console.print(plain(f"\nRun {one.id}{again}: {one.error}"))
+
+
+def _span(run: RunInfo) -> str:
+    return " to ".join(dict.fromkeys(map(str, run.days[:1] + run.days[-1:])))
+
+
+def _shown_status(step: StepInfo) -> str:
+    """A submit's steps all count as running until its result is recorded."""
+    return "done" if step.status == "running" and step.seconds is not None else step.status

@@ -1,0 +1,111 @@
+"""The `status` and `rebuild` commands."""
+
+from typing import Annotated
+
+import typer
+
+from watcherd.cli.context import (
+    AsJson,
+    config_of,
+    console,
+    found_workspace_of,
+    plain,
+    print_json,
+    used_workspace,
+)
+from watcherd.clock import show_time
+from watcherd.config.sections.watchers import WatcherConfig
+from watcherd.notify.notices.periods import hours_text
+from watcherd.operations.overview import status as operation
+from watcherd.operations.overview.status import OpenDay
+from watcherd.operations.runs import rebuilding
+from watcherd.text.wording import counted, given_up
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Say what needs attention, and what each watcher is waiting for."""
+    workspace = found_workspace_of(context)
+    now = operation.status(workspace)
+    if as_json:
+        print_json(now)
+        return
+    daemon = "The daemon is up." if now.daemon_is_up else "The daemon is not running."
+    console.print(f"{daemon} Runs: {now.runs['running']} running, {now.runs['queued']} queued.")
+    if now.unsent_messages:
+        unsent = counted(now.unsent_messages, "message")
+        console.print(plain(f"{unsent} unsent. {now.send_error or ''}"), style="yellow")
+    for incident in now.incidents:
+        console.print(plain(f"! {incident.title} (since {show_time(incident.since)})"), style="red")
+    for app, fault in now.store_faults.items():
+        console.print(plain(f"{app}: {' '.join(fault.splitlines())}"), style="red")
+    for app in now.undeployed_apps:
+        console.print(f"{app} has undeployed edits. See: watcherctl deploy {app}", style="yellow")
+    for rebuild in now.rebuilds:
+        _show(rebuild)
+    for watcher in now.watchers:
+        console.print(f"\n{watcher.name}: {watcher.state}", style="bold")
+        lines = [f"Last poll: {show_time(watcher.last_poll) or 'never'}"]
+        if watcher.next_poll and now.daemon_is_up:
+            lines[0] += f"; next: {show_time(watcher.next_poll)}"
+        if watcher.error:
+            lines.append(f"It failed: {watcher.error}")
+        if calls := now.list_calls.get(watcher.name):
+            per_day = ", ".join(f"{day:%m-%d}: {count:,}" for day, count in calls.items())
+            lines.append(f"List calls per day: {per_day}")
+        settings = workspace.config.watchers[watcher.name]
+        lines += [_explain(day, settings) for day in now.open_days if day.watcher == watcher.name]
+        lines += [
+            f"{day.date} has {given_up(len(day.periods), settings.frequency)}:"
+            f" {hours_text(day.periods)}."
+            for day in now.skipped_days
+            if day.watcher == watcher.name
+        ]
+        for line in lines:
+            console.print(plain(f"  {line}"))
+
+
+@commands.command()
+def rebuild(
+    context: typer.Context,
+    app: str,
+    pause: Annotated[
+        bool | None, typer.Option("--pause/--resume", help="Stop after this batch, or go on.")
+    ] = None,
+) -> None:
+    """Show or pause the rebuild of history after an upgrade."""
+    config = config_of(context)
+    config.app(app)
+    workspace = used_workspace(config)
+    if pause is not None:
+        (rebuilding.pause if pause else rebuilding.resume)(workspace, app)
+    with workspace.state.reading() as session:
+        found = [one for one in rebuilding.rebuilds(session, config) if one.app == app]
+    if found:
+        _show(found[0])
+    else:
+        paused = " A rebuild will wait for --resume." if pause else ""
+        console.print(f"No date of {app} is known to be under older rules.{paused}")
+
+
+def _show(rebuild: rebuilding.Rebuild) -> None:
+    if rebuild.progress:
+        style = "red" if rebuild.state == "failed" else None
+        console.print(plain(f"{rebuild.app}: {rebuild.progress}"), style=style)
+    for sentence, own in rebuild.left_alone:
+        console.print(plain(f"{rebuild.app}: {sentence}"), style="yellow")
+        for command in own:
+            console.print(f"  {command}")
+
+
+def _explain(day: OpenDay, watcher: WatcherConfig) -> str:
+    lacking = f"lacks {hours_text(day.overdue)}" if day.overdue else "is not over"
+    deadline = show_time(day.deadline, watcher.zone)
+    verdict = {
+        "waiting": f"Waiting until {deadline}.",
+        "partial": "It fired with what had come.",
+        "timed_out": f"It timed out at {deadline}.",
+    }[day.status]
+    return f"{day.date} has {day.received} of {day.expected} and {lacking}. {verdict}"

@@ -1,0 +1,1 @@
+"""Reads the config file, and edits it without losing its comments."""

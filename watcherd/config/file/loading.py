@@ -1,0 +1,148 @@
+"""Reads the config file, and reports each fault with its line."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from watcherd.config.model import Config
+from watcherd.config.problems import Fault, Where
+from watcherd.config.rules.references import broken_references
+from watcherd.config.values import UnknownKeyError
+from watcherd.config.yaml_text import ODD_SPACES, parse_yaml, yaml_reader
+from watcherd.contract.publish import Engine
+from watcherd.errors import ConfigError
+from watcherd.text.wording import did_you_mean
+
+MAX_BYTES = 2_000_000
+MAX_FAULTS_SHOWN = 20
+
+_ODD, _KEY = f"[{ODD_SPACES}]", r"[\w.-]{1,100}"
+# In a line's indentation, or around one of its keys. In a value it may be meant.
+_PASTED_SPACE = re.compile(
+    rf"^(?:[ -]{{0,200}}|[^#'\"\n]{{0,500}}[{{,] ?(?={_ODD}?{_KEY}{_ODD}?:))"
+    rf"(?:{_ODD}|{_KEY}(?: ?{_ODD}+ ?:|:{_ODD}|: +{_ODD}[ {ODD_SPACES}]*(?:#|$)))",
+    re.MULTILINE,
+)
+_SETTINGS = "expected `key: value` settings here."
+# By pydantic's name for the fault.
+_EXPECTED = {
+    **dict.fromkeys(("model_type", "dict_type", "model_attributes_type"), _SETTINGS),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "expected true or false."),
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "expected a whole number."),
+    **dict.fromkeys(("float_type", "float_parsing"), "expected a number, such as 0.5."),
+    **dict.fromkeys(("list_type", "tuple_type"), "expected a list, such as [a, b]."),
+    "string_type": "expected text. Put quotes around it.",
+}
+# For a list in place of one value, by section and key.
+_ONE_EACH = {
+    ("apps", "watcher"): "An app loads one watcher: add an app for each, with its own prefix.",
+    ("apps", "store"): "An app writes to one store: add an app for each, or `publish` its tables.",
+    ("watchers", "report_suite"): "A watcher follows one report suite: add a watcher for each.",
+    ("watchers", "path"): "A watcher polls one folder, with its sub-folders: name their parent.",
+}
+
+
+def load_config(path: Path) -> Config:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes. Is it the config file?")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return parse_config(text, path)
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """`path` is where the text is, or will be, saved: relative paths start at its folder."""
+    try:
+        return _validated(text, path)
+    except ConfigError as error:
+        if not (space := _PASTED_SPACE.search(text)):
+            raise
+        line = text.count("\n", 0, space.end()) + 1
+        # The parser stumbles only on a later line, so its own words would mislead.
+        others = "" if "not valid YAML" in str(error) else f"\n{error}"
+        raise ConfigError(
+            f"{path}:{line}: a no-break space, as in text copied from a web page, is no space to"
+            f" YAML. Type plain ones in their place.{others}"
+        ) from None
+
+
+def _validated(text: str, path: Path) -> Config:
+    context = {"folder": path.absolute().parent, "path": path.absolute()}
+    try:
+        config = Config.model_validate(parse_yaml(text, path), context=context)
+    except ValidationError as error:
+        raise _located(map(_fault, error.errors()), text, path) from None
+    if faults := broken_references(config):
+        raise _located(faults, text, path)
+    return config
+
+
+def _fault(details: ErrorDetails) -> Fault:
+    where, cause = details["loc"], details.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        return (*where, str(cause.key)), str(cause)
+    if details["type"] == "missing":
+        return where[:-1], f"'{where[-1]}' is required."
+    if details["type"] == "union_tag_not_found":
+        return where, "'type' is required."
+    if details["type"] == "union_tag_invalid":
+        return (*where, "type"), _unknown_type(
+            details["ctx"]["tag"], details["ctx"]["expected_tags"]
+        )
+    if details["type"] in ("string_type", "int_type", "path_type", "literal_error"):
+        if isinstance(details["input"], list):
+            advice = _ONE_EACH.get(
+                (str(where[0]), str(where[-1])), "Put quotes around text with [."
+            )
+            return where, f"expected one value, not a list. {advice}"
+        if isinstance(details["input"], dict):
+            return where, "expected one value, not settings. Put quotes around text with : or {."
+        if details["input"] is None:
+            return where, "it has no value. Give it one, or remove the key."
+    if details["type"] == "literal_error":
+        return where, f"expected {details['ctx']['expected']}."
+    return where, str(cause or _EXPECTED.get(details["type"], details["msg"]))
+
+
+def _unknown_type(given: str, expected: str) -> str:
+    known = re.findall(r"\w+", expected)
+    hint = did_you_mean(given, known)
+    if given in get_args(Engine):
+        hint = (
+            f" It reads the tables in place, with no connection: watcherctl ddl APP --for {given}."
+        )
+    return f"there is no type '{given}'.{hint} The types are: {', '.join(known)}."
+
+
+def _located(faults: Iterable[Fault], text: str, path: Path) -> ConfigError:
+    root = yaml_reader().compose(text)
+    lines = []
+    for where, message in faults:
+        line, keys = _find(root, where)
+        lines.append(f"{path}:{line}: {'.'.join(keys)}{': ' if keys else ''}{message}")
+    return ConfigError("\n".join(list(dict.fromkeys(lines))[:MAX_FAULTS_SHOWN]))
+
+
+def _find(node: Node, where: Where) -> tuple[int, list[str]]:
+    """The line of the deepest key that is written. pydantic's own path parts are passed over."""
+    line, keys = 1, []
+    for part in where:
+        children = {}
+        if isinstance(node, MappingNode):
+            children = {str(key.value): (key, value) for key, value in node.value}
+        elif isinstance(node, SequenceNode):
+            children = {str(index): (item, item) for index, item in enumerate(node.value)}
+        if str(part) in children:
+            start, node = children[str(part)]
+            line = start.start_mark.line + 1
+            keys.append(str(part))
+    return line, keys

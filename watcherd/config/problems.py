@@ -1,0 +1,21 @@
+"""A fault in the config: the keys that lead to it, and what is wrong."""
+
+from collections.abc import Iterator, Mapping
+
+from watcherd.text.wording import did_you_mean, listed
+
+Where = tuple[str | int, ...]
+Fault = tuple[Where, str]
+
+
+def no_such(kind: str, name: str, known: Mapping[str, object]) -> str:
+    choices = f" The config has: {listed(list(known))}." if known else " The config has none."
+    return f"There is no {kind} '{name}'.{did_you_mean(name, known) or choices}"
+
+
+def missing_name(
+    where: Where, name: str | None, known: Mapping[str, object], kind: str | None = None
+) -> Iterator[Fault]:
+    """The kind of thing is, by default, the key that names it."""
+    if name is not None and name not in known:
+        yield where, no_such(kind or str(where[-1]), name, known)

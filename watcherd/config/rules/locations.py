@@ -1,0 +1,84 @@
+"""Where a store really is, so that two spellings of one place can be told to be the same."""
+
+import os
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from watcherd.config.model import Config
+from watcherd.config.sections.connection_values import Text
+from watcherd.config.sections.connections import AzureConfig, LocalConfig, StorageConfig
+from watcherd.config.sections.stores import split_location
+from watcherd.errors import ConfigError
+
+_CLOUD_HOSTS = (".amazonaws.com", ".googleapis.com", ".blob.core.windows.net")
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Location(NamedTuple):
+    """A folder on this machine or in a bucket. It is for comparing, not for opening or showing."""
+
+    kind: str
+    server: str  # empty for this machine, and for the cloud's own
+    bucket: str  # on Azure, ACCOUNT/CONTAINER
+    path: PurePosixPath
+
+
+def resolved_location(config: Config, store_name: str, below: str = "") -> Location:
+    """Finds the place of a store, or of a folder below it, with no secret and no network.
+
+    A `${NAME}` that cannot be looked up stands for itself. The runs that need it say why.
+    """
+    store = config.stores[store_name]
+    settings = config.connections.get(store.connection or "")
+    connection = settings if isinstance(settings, StorageConfig) else None
+    location = _looked_up(store.location)
+    try:
+        kind, bucket, path = split_location(location)
+    except ValueError:
+        return Location("invalid", "", location, PurePosixPath(below))
+    if isinstance(connection, LocalConfig):
+        return _on_this_machine(connection.root, f"{path}/{below}")
+    if connection is None and kind is None:
+        return _on_this_machine(store.location, below)
+    if connection and kind is None:
+        name = connection.container if isinstance(connection, AzureConfig) else connection.bucket
+        kind, bucket = connection.type, _looked_up(name)
+        path = f"{_looked_up(connection.root)}/{path}"
+    endpoint = _looked_up(connection.endpoint) if connection and connection.endpoint else ""
+    if kind == "s3":
+        endpoint = endpoint or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL", "")
+    if kind == "azure":
+        account = Text("${AZURE_STORAGE_ACCOUNT}")
+        if isinstance(connection, AzureConfig):
+            account = connection.account
+        bucket = f"{_looked_up(account)}/{bucket}"
+    folder = PurePosixPath(f"{path}/{below}".lstrip("/"))
+    return Location(str(kind), _server(endpoint), bucket, folder)
+
+
+def _looked_up(text: Text) -> str:
+    try:
+        return text.reveal()
+    except ConfigError:
+        return str(text)
+
+
+def _on_this_machine(root: Text, below: str) -> Location:
+    folder = f"{root}/{below}"
+    with suppress(ConfigError, OSError, ValueError):
+        folder = os.path.realpath(f"{root.path()}/{below}")
+    return Location("local", "", "", PurePosixPath(folder))
+
+
+def _server(endpoint: str) -> str:
+    """A bucket's name is the same at each of a cloud's addresses, but not on another server."""
+    with suppress(ValueError):
+        url = urlsplit(endpoint)
+        if url.hostname and url.hostname.endswith(_CLOUD_HOSTS):
+            return ""
+        if url.hostname:
+            host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
+            return f"{host}:{url.port or _DEFAULT_PORTS.get(url.scheme)}{url.path.rstrip('/')}"
+    return endpoint

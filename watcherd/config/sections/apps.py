@@ -1,0 +1,135 @@
+"""The `apps` section: the processes that turn a watcher's deliveries into tables."""
+
+from datetime import timedelta
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic_core import to_json
+
+from watcherd.config.sections.audit import AuditConfig
+from watcherd.config.sections.connector import ConnectorConfig, Switched
+from watcherd.config.sections.enrich import EnrichConfig
+from watcherd.config.sections.privacy import PrivacyConfig, Retention, days_by_table
+from watcherd.config.sections.publish import TargetConfig
+from watcherd.config.values import AnyCase, Duration, Identifier, OneOrMore, Section
+from watcherd.contract.publish import LOADS, PartitionScheme
+from watcherd.contract.spec import PUBLISH, Weekday
+
+
+class AppConfig(Section):
+    # These change no table, so an edit applies without a deploy.
+    UNVERSIONED: ClassVar = frozenset({"description", "tags", "deploy", "runtime", "batch_days"})
+
+    description: str = Field("", description="Free text.")
+    tags: OneOrMore[str] = Field((), description="Words to search by.")
+    watcher: str = Field("", description="Whose deliveries it loads. None, if it only audits.")
+    store: str = Field(description="The store that holds its tables.")
+    prefix: Identifier = Field("aa", description="Starts each table's name: `aa_tb_event`.")
+    runtime: str = Field("default", description="The runtime that it runs on.")
+    deploy: AnyCase[Literal["manual", "auto"]] = Field(
+        "manual", description="With `auto`, safe edits deploy when the config is read."
+    )
+    week_start: AnyCase[Weekday] = Field("sunday", description="The first day of a week.")
+    batch_days: int = Field(7, ge=1, description="The most days that one run takes on.")
+    keep_versions: Duration = Field(
+        timedelta(days=7), description="How long replaced table files stay for running readers."
+    )
+    privacy: PrivacyConfig = Field(
+        default_factory=PrivacyConfig, description="Columns to drop or hash before `tb_raw`."
+    )
+    retention: Retention = Field({}, description="By table: how long its dates stay, like `90d`.")
+    event: EnrichConfig = Field(default_factory=EnrichConfig, description="`tb_event`.")
+    product: EnrichConfig = Field(default_factory=EnrichConfig, description="`tb_product`.")
+    session: EnrichConfig = Field(default_factory=EnrichConfig, description="`tb_session`.")
+    visitor: EnrichConfig = Field(default_factory=EnrichConfig, description="`tb_visitor`.")
+    audit: AuditConfig | None = Field(None, description="Compares with Adobe's own reports.")
+    connector: Annotated[ConnectorConfig | None, Switched] = Field(
+        None, validate_default=False, description="Hits as XDM events: `tb_xdm`, `tb_profile`."
+    )
+    publish: dict[Identifier, TargetConfig] = Field({}, description="Where tables also go.")
+    partition_scheme: AnyCase[PartitionScheme] = Field(
+        "daily", description="The folders of published files, unless a target says otherwise."
+    )
+
+    _definition: str = PrivateAttr("{}")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_definition(cls, data: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        app = validate(data)
+        if isinstance(data, dict):
+            versioned = {key: value for key, value in data.items() if key not in cls.UNVERSIONED}
+            if app.connector:
+                versioned["connector"] = app.connector.self_contained(data["connector"])
+            app._definition = to_json(versioned).decode()
+        return app
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        has_source = bool(self.audit and self.audit.source)
+        if not (self.watcher or has_source):
+            raise ValueError("'watcher' is missing. Name the one whose deliveries it loads.")
+        of_a_feed = {"watcher", "event", "product", "session", "visitor", "connector"}
+        if has_source and self.model_fields_set & of_a_feed:
+            raise ValueError("an app with audit.source only audits: it has no watcher or tables.")
+        if self.audit and not self.event.enabled:
+            raise ValueError("the audit reads the events, so `event` must be on.")
+        if self.connector and not self.enrich:
+            raise ValueError("the connector reads the events, so it needs a watcher and `event`.")
+        days_by_table(self.retention, self.table_names, self.prefix)
+        return self
+
+    @property
+    def definition(self) -> str:
+        """As it was written, in JSON: what a deploy records."""
+        return self._definition
+
+    def is_same_as(self, other: "AppConfig") -> bool:
+        return self is other or self.model_dump() == other.model_dump()
+
+    @property
+    def enrich(self) -> dict[str, EnrichConfig]:
+        """The enrich processes that are on. The others read the events, so they need those."""
+        every = {
+            "event": self.event,
+            "product": self.product,
+            "session": self.session,
+            "visitor": self.visitor,
+        }
+        has_events = self.watcher and self.event.enabled
+        return {name: one for name, one in every.items() if one.enabled and has_events}
+
+    @property
+    def builders(self) -> tuple[str, ...]:
+        """The processes that build tables from the loader's."""
+        return (*self.enrich, *(["connector"] if self.connector else []))
+
+    @property
+    def processes(self) -> tuple[str, ...]:
+        return (
+            *(["loader"] if self.watcher else []),
+            *self.builders,
+            *(["audit"] if self.audit else []),
+            *(f"{PUBLISH}:{name}" for name in self.publish),
+        )
+
+    @property
+    def table_names(self) -> tuple[str, ...]:
+        """tb_loads comes last, so that a target never hears of rows that it lacks."""
+        return (*(table for _, table in self.tables()), f"{self.prefix}_{LOADS}")
+
+    def tables(self) -> list[tuple[str, str]]:
+        """Each process with a table that it writes."""
+        loaded = [
+            ("loader", f"{self.prefix}_{name}") for name in ("tb_raw", "tb_rejects") if self.watcher
+        ]
+        audited = [("audit", n) for n in self.audit.table_names(self.prefix)] if self.audit else []
+        return (
+            loaded
+            + audited
+            + [(n, one.table_name(n, self.prefix)) for n, one in self.enrich.items()]
+            + [
+                ("connector", n)
+                for n in (self.connector.table_names(self.prefix) if self.connector else ())
+            ]
+        )

@@ -1,0 +1,185 @@
+"""An enrich process's filters: SQL text, or comparisons in nested AND and OR groups."""
+
+import math
+import re
+from datetime import date
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from watcherd.config.values import Section
+from watcherd.contract.enrich import COMPARISONS, MAX_EXPRESSION_LENGTH, NEGATIONS
+from watcherd.text.wording import did_you_mean
+
+MAX_NESTING = 10
+
+_NUMBER = re.compile(r"[-+]?([0-9]+(_[0-9]{3})*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_IN_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(_[0-9]{3})+(\.[0-9]+)?")
+_ORDERINGS = ("<", "<=", ">", ">=")
+_SPELLINGS = {"==": "=", "<>": "!=", "regexp": "rlike", "is null": "is empty"}
+_SPELLINGS |= {"is not null": "is not empty", "does not contain": "not contains"}
+# Platform's words, for the connector's profile rules.
+_SPELLINGS |= {"equals": "=", "does not equal": "!=", "not equals": "!="}
+_SPELLINGS |= {"exists": "is not empty", "does not exist": "is empty", "not exists": "is empty"}
+_SPELLINGS |= {"does not start with": "not starts with", "does not end with": "not ends with"}
+_POSITIVE = NEGATIONS | {"not in": "in", "not between": "between", "is not empty": "is empty"}
+_POSITIVE |= {"not starts with": "starts with", "not ends with": "ends with"}
+_FOR_ANY_OF = ("=", "contains", "starts with", "ends with")
+_OPERATORS = tuple(dict.fromkeys([*COMPARISONS, "in", "between", "is empty", *_POSITIVE]))
+
+Value = bool | int | float | str
+
+
+def known_operator(text: str, known: tuple[str, ...]) -> str:
+    spelled = " ".join(text.lower().replace("_", " ").split())
+    operator = _SPELLINGS.get(spelled, spelled)
+    if operator not in known:
+        raise ValueError(
+            f"'{text}' is not an operator.{did_you_mean(spelled, known)} Use: {', '.join(known)}."
+        )
+    return operator
+
+
+def _sql_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str) and len(value) > MAX_EXPRESSION_LENGTH:
+        raise ValueError(f"it is longer than {MAX_EXPRESSION_LENGTH:,} characters.")
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("it is empty. Write a Spark SQL expression, or remove the key.")
+    return value.strip() if isinstance(value, str) else value
+
+
+def _plain_values(value: object) -> object:
+    """YAML reads 2026-03-01 as a date, which Spark compares best as text."""
+    values = [_plain_value(item) for item in (value if isinstance(value, list) else [value])]
+    return values if isinstance(value, list) else values[0]
+
+
+def _plain_value(value: object) -> object:
+    if isinstance(value, list | dict) or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("expected text, a number, true or false.")
+    return str(value) if isinstance(value, date) else value
+
+
+Sql = Annotated[str, BeforeValidator(_sql_text)]
+
+
+class FilterConfig(Section):
+    """Keeps the rows for which it is true. Bare text stands for `sql`."""
+
+    SHORT_FORM = "string"
+
+    name: str | None = Field(None, description="The reason that removed rows are counted under.")
+    sql: Sql | None = Field(None, description="A Spark SQL condition.")
+    left: Sql | None = Field(None, description="A column or a Spark SQL expression.")
+    operator: Annotated[str, AfterValidator(lambda text: known_operator(text, _OPERATORS))] = Field(
+        "=", description=f"One of: {', '.join(_OPERATORS)}."
+    )
+    right: Annotated[Value | tuple[Value, ...] | None, BeforeValidator(_plain_values)] = Field(
+        None, description="A value, never SQL. A list for `between`, or to match any of several."
+    )
+    all_of: tuple["FilterConfig", ...] | None = Field(
+        None, alias="and", description="Filters that must all be true."
+    )
+    any_of: tuple["FilterConfig", ...] | None = Field(
+        None, alias="or", description="Filters of which one must be true."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, data: Any) -> Any:
+        if isinstance(data, str | bool):
+            return {"sql": data}
+        if isinstance(data, dict):
+            data = {str(key).lower(): value for key, value in data.items()}
+            _limit_nesting(data)
+        return data
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        forms = [self.sql, self.left, self.all_of, self.any_of]
+        if sum(form is not None for form in forms) != 1 or not any(forms):
+            raise ValueError("a filter is one of: SQL text, `left` and `right`, `and`, `or`.")
+        if self.left is not None:
+            self._check_right()
+        elif self.model_fields_set & {"operator", "right"}:
+            raise ValueError("`operator` and `right` need `left`.")
+        return self
+
+    def _check_right(self) -> None:
+        operator, count = _POSITIVE.get(self.operator, self.operator), len(self._values)
+        fits, wanted = {
+            "is empty": (count == 0, "no `right`"),
+            "in": (count >= 1, "a list of values as `right`"),
+            **dict.fromkeys(_FOR_ANY_OF, (count >= 1, "one value as `right`, or a list")),
+            "between": (count == 2, "a list of two values as `right`"),
+        }.get(operator, (count == 1, "one value as `right`"))
+        if not fits:
+            raise ValueError(f"the operator '{self.operator}' takes {wanted}.")
+
+    @property
+    def _values(self) -> tuple[Value, ...]:
+        if self.right is None:
+            return ()
+        return self.right if isinstance(self.right, tuple) else (self.right,)
+
+    @property
+    def reason(self) -> str:
+        """What the rows that it removes are counted under."""
+        return self.name or " ".join(self.condition.split())
+
+    @property
+    def condition(self) -> str:
+        if self.left is not None:
+            return _comparison(_enclosed(self.left), self.operator, self._values)
+        members, joiner = (self.all_of, " AND ") if self.all_of else (self.any_of, " OR ")
+        return self.sql or joiner.join(_enclosed(member.condition) for member in members or ())
+
+
+def _limit_nesting(group: dict[str, Any]) -> None:
+    level = [group]
+    for _ in range(MAX_NESTING + 1):
+        lists = [one for g in level for key, one in g.items() if str(key).lower() in ("and", "or")]
+        if not lists:
+            return
+        level = [m for one in lists if isinstance(one, list) for m in one if isinstance(m, dict)]
+    raise ValueError(f"groups are nested more than {MAX_NESTING} deep. Flatten them.")
+
+
+def _enclosed(sql: str) -> str:
+    if re.fullmatch(r"[\w.]+", sql):
+        return sql
+    return f"({sql}\n)" if "--" in sql else f"({sql})"  # a comment ends at its line's end
+
+
+def _comparison(left: str, operator: str, values: tuple[Value, ...]) -> str:
+    if operator in _POSITIVE:
+        # A missing value is not 'usa', whatever SQL's null logic says.
+        return f"({_comparison(left, _POSITIVE[operator], values)}) IS NOT TRUE"
+    if operator == "is empty":
+        return f"coalesce(cast({left} AS string), '') = ''"
+    if operator == "between":
+        return f"{_comparison(left, '>=', values[:1])} AND {_comparison(left, '<=', values[1:])}"
+    if operator == "in":
+        plain = [_literal(value) for value in values if not _is_in_thousands(value)]
+        tests = [_comparison(left, "=", (value,)) for value in values if _is_in_thousands(value)]
+        return " OR ".join([f"{left} IN ({', '.join(plain)})", *tests] if plain else tests)
+    if len(values) > 1:
+        return " OR ".join(_comparison(left, operator, (value,)) for value in values)
+    (value,) = values
+    number = str(value).replace("_", "")
+    if operator == "=" and _is_in_thousands(value):  # 100_200 may be a code as well as a number
+        return f"cast({left} AS string) = {_literal(value)} OR {left} = {number}"
+    is_number = operator in _ORDERINGS and _NUMBER.fullmatch(str(value))
+    return COMPARISONS[operator].format(left, number if is_number else _literal(value))
+
+
+def _is_in_thousands(value: Value) -> bool:
+    return bool(_IN_THOUSANDS.fullmatch(str(value)))
+
+
+def _literal(value: Value) -> str:
+    if not isinstance(value, str):
+        return str(value).lower()
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"

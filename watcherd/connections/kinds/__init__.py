@@ -1,0 +1,1 @@
+"""One file for each kind of connection, and the parts that several kinds share."""

@@ -1,0 +1,189 @@
+"""Amazon S3 and compatible servers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+from typing import Any
+
+import aioboto3
+from aiobotocore.config import AioConfig
+from aiobotocore.credentials import (
+    AioAssumeRoleCredentialFetcher,
+    AioDeferredRefreshableCredentials,
+)
+from aiobotocore.session import AioSession
+from botocore import exceptions
+
+from watcherd.config.sections.connections import S3Config
+from watcherd.connections import errors
+from watcherd.connections.base import SourceError
+from watcherd.connections.guard import CHUNK_SIZE, Download
+from watcherd.connections.kinds.aws_models import LOADER
+from watcherd.connections.kinds.bucket import (
+    Bucket,
+    Page,
+    in_parts,
+    not_a_listing,
+    range_from,
+    whole_size,
+)
+from watcherd.contract.access import sts_endpoint
+from watcherd.feeds.delivery import ListedFile
+
+_COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
+_DIRECTORY_BUCKET = "--x-s3"  # how such a name ends
+_SETUP_FAULTS = (
+    exceptions.ProfileNotFound,
+    exceptions.PartialCredentialsError,
+    exceptions.ParamValidationError,
+    exceptions.InvalidRegionError,
+)
+
+
+class S3Connection(Bucket):
+    def __init__(self, settings: S3Config) -> None:
+        self._settings = settings
+        self._bucket = settings.bucket.reveal()
+        super().__init__(settings, f"s3://{self._bucket}")
+        # A directory bucket lists only whole folders, in no order, and has no cold storage.
+        self.lists_by_prefix = not self._bucket.endswith(_DIRECTORY_BUCKET)
+        self._client: Any = None
+        self._connecting = asyncio.Lock()
+
+    async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:
+        send = partial(self._request, "write", path)
+        upload: str | None = None
+        parts: list[dict[str, Any]] = []
+        try:
+            async for part, is_last in in_parts(chunks):
+                if is_last and not upload:
+                    await send("put_object", Body=part)
+                    return
+                upload = upload or (await send("create_multipart_upload"))["UploadId"]
+                number = len(parts) + 1
+                reply = await send("upload_part", UploadId=upload, PartNumber=number, Body=part)
+                parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+            await send(
+                "complete_multipart_upload", UploadId=upload, MultipartUpload={"Parts": parts}
+            )
+        except BaseException:
+            if upload:  # unfinished parts are unseen, but billed
+                with suppress(SourceError):
+                    await send("abort_multipart_upload", UploadId=upload)
+            raise
+
+    async def remove(self, path: str) -> None:
+        await self._request("remove", path, "delete_object")
+
+    async def _request(self, verb: str, path: str, operation: str, **arguments: Any) -> Any:
+        send = partial(self._send, operation, Key=self._full(path), **arguments)
+        return await self._call(verb, path, send)
+
+    async def _page(self, prefix: str, start: str, token: str | None) -> Page:
+        query: dict[str, Any] = {"ContinuationToken": token} if token else {}
+        if self.lists_by_prefix:
+            query |= {"Prefix": prefix, "OptionalObjectAttributes": ["RestoreStatus"]}
+            if start[:-1] and not token:
+                query["StartAfter"] = start[:-1]  # shortened, as the key named is itself left out
+        else:
+            query["Prefix"] = prefix[: prefix.rfind("/") + 1]
+        reply = await self._send("list_objects_v2", **query)
+        next_token = reply.get("NextContinuationToken")
+        if reply.get("IsTruncated", True) and not next_token:
+            raise not_a_listing()
+        items = [item for item in reply.get("Contents", ()) if item["Key"].startswith(prefix)]
+        return Page(list(map(self._listed, items)), next_token)
+
+    def _listed(self, item: dict[str, Any]) -> ListedFile:
+        is_restored = "RestoreExpiryDate" in item.get("RestoreStatus", {})
+        return ListedFile(
+            self._path_of(item["Key"]),
+            item["Size"],
+            item["ETag"].strip('"'),
+            item["LastModified"],
+            archived=item.get("StorageClass") in _COLD_CLASSES and not is_restored,
+        )
+
+    @asynccontextmanager
+    async def _download(self, path: str, offset: int) -> AsyncIterator[Download]:
+        reply = await self._send("get_object", Key=self._full(path), **range_from(offset))
+        with closing(reply["Body"]) as body:
+            size = whole_size(reply["ResponseMetadata"]["HTTPHeaders"], offset)
+            yield Download(size, reply["ETag"], body.iter_chunks(CHUNK_SIZE))
+
+    async def _send(self, operation: str, **arguments: Any) -> Any:
+        async with self._connecting:
+            self._client = self._client or await self._connect()
+        return await getattr(self._client, operation)(Bucket=self._bucket, **arguments)
+
+    async def _connect(self) -> Any:
+        settings = self._settings
+        endpoint = settings.endpoint.reveal() if settings.endpoint else None
+        session = self._signed_in()
+        if settings.role_arn:
+            session = await self._in_role(session, settings.role_arn.reveal(), endpoint)
+        config = AioConfig(
+            retries={"total_max_attempts": 1},
+            connect_timeout=self._backstop,
+            read_timeout=self._backstop,
+            # Many compatible servers refuse the checksums that AWS's clients now add unasked.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        clients = aioboto3.Session(botocore_session=session)
+        session.register_component("data_loader", LOADER)
+        region = settings.region.reveal() if settings.region else None
+        client = await self._resources.enter_async_context(
+            clients.client("s3", region_name=region, endpoint_url=endpoint, config=config)
+        )
+        client.meta.events.register("before-send.s3.ListObjectsV2", self._count_list_call)
+        return client
+
+    def _count_list_call(self, **_: Any) -> None:
+        self.list_calls += 1
+
+    def _signed_in(self) -> Any:
+        settings = self._settings
+        session = AioSession(profile=settings.profile.reveal() if settings.profile else None)
+        if settings.access_key_id:
+            keys = (settings.access_key_id, settings.secret_access_key, settings.session_token)
+            session.set_credentials(*map(self._reveal, keys))
+        return session
+
+    async def _in_role(self, source: Any, role_arn: str, endpoint: str | None) -> Any:
+        """A session that assumes the role on first use, and again before that runs out."""
+        credentials = await source.get_credentials()
+        if credentials is None:
+            raise exceptions.NoCredentialsError
+        external_id = self._reveal(self._settings.external_id)
+        proof = {"ExternalId": external_id} if external_id else {}
+        region = self._settings.region.reveal() if self._settings.region else None
+        fetcher = AioAssumeRoleCredentialFetcher(
+            partial(source.create_client, region_name=region, endpoint_url=sts_endpoint(endpoint)),
+            credentials,
+            role_arn,
+            extra_args={"RoleSessionName": "watcherd", **proof},
+        )
+        session = AioSession(profile=source.profile)
+        session._credentials = AioDeferredRefreshableCredentials(  # botocore has no setter
+            fetcher.fetch_credentials, "assume-role"
+        )
+        return session
+
+    def _explain(self, error: Exception) -> SourceError | None:
+        if isinstance(error, exceptions.NoCredentialsError):
+            return errors.lasting("no AWS credentials were found. Give keys or a profile")
+        if isinstance(error, _SETUP_FAULTS):
+            return errors.lasting(str(error))
+        if not isinstance(error, exceptions.ClientError):
+            return None
+        code = error.response.get("Error", {}).get("Code")
+        detail = f"{code}: {error.response.get('Error', {}).get('Message')}"
+        if code == "InvalidObjectState":
+            return errors.archived()
+        if code == "NoSuchBucket":
+            return errors.no_bucket()
+        if code in ("RequestTimeout", "Throttling", "InternalError"):
+            return SourceError(detail)
+        return errors.from_status(error.response["ResponseMetadata"]["HTTPStatusCode"], detail)

@@ -1,0 +1,108 @@
+"""Listing for kinds that have real folders."""
+
+from abc import abstractmethod
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import fsencode
+
+from watcherd.connections import errors
+from watcherd.connections.base import NotFoundError
+from watcherd.connections.guard import Guarded
+from watcherd.connections.paths import inside, join
+from watcherd.feeds.delivery import ListedFile
+
+MAX_DEPTH = 32
+# File systems make these. The first is unreadable, and the others hold copies of every file.
+_SYSTEM_FOLDERS = {"lost+found", ".snapshot", ".snapshots", ".zfs"}
+
+
+@dataclass(frozen=True, slots=True)
+class SubFolder:
+    name: str
+    is_link: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RealPath:
+    """Where the folder being scanned is, with links resolved."""
+
+    path: str
+
+
+Entry = ListedFile | SubFolder | RealPath
+
+
+@dataclass
+class _Contents:
+    real_path: str
+    files: list[ListedFile] = field(default_factory=list)
+    folders: list[SubFolder] = field(default_factory=list)
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, ListedFile):
+            self.files.append(entry)
+        elif isinstance(entry, RealPath):
+            self.real_path = entry.path
+        elif entry.name not in _SYSTEM_FOLDERS:
+            self.folders.append(entry)
+
+
+class Tree(Guarded):
+    @abstractmethod
+    def _scan(self, folder: str) -> AsyncGenerator[Sequence[Entry], None]:
+        """One folder's entries, in batches. The time limit is for each batch."""
+
+    async def list(
+        self, folder: str, prefix: str = "", start: str = ""
+    ) -> AsyncIterator[ListedFile]:
+        top = inside(folder)
+        wanted = f"{top}/{prefix}" if top else prefix
+        seen: set[str] = set()
+        # Links wait at the far end, so a folder with two names is listed under its real one.
+        waiting = deque([top])
+        while waiting:
+            current = waiting.popleft()
+            contents = await self._contents(current, top)
+            if contents.real_path in seen:
+                continue
+            seen.add(contents.real_path)
+            for file in contents.files:
+                if file.path.startswith(wanted):
+                    yield _printable(file)
+            for child in contents.folders:
+                path = join(current, child.name)
+                if path.startswith(wanted) or wanted.startswith(f"{path}/"):
+                    (waiting.append if child.is_link else waiting.appendleft)(path)
+
+    async def _contents(self, folder: str, top: str) -> _Contents:
+        if folder.removeprefix(top).count("/") > MAX_DEPTH:
+            raise self._fault("list", top, errors.lasting(f"it is over {MAX_DEPTH} folders deep"))
+        try:
+            return await self._retry("list", folder, partial(self._collect, folder))
+        except NotFoundError:
+            if folder == top or await self._is_still_listed(folder, top):
+                raise
+            return _Contents(self._full(folder))
+
+    async def _is_still_listed(self, folder: str, top: str) -> bool:
+        """Tells a folder that was just removed from one that a server will not open."""
+        parent, _, name = folder.rpartition("/")
+        return any(child.name == name for child in (await self._contents(parent, top)).folders)
+
+    async def _collect(self, folder: str) -> _Contents:
+        contents = _Contents(self._full(folder))
+        async with aclosing(self._scan(folder)) as batches:
+            while (batch := await self._in_time(anext(batches, None))) is not None:
+                for entry in batch:
+                    contents.add(entry)
+        return contents
+
+
+def _printable(file: ListedFile) -> ListedFile:
+    """A name that is not UTF-8 could be neither stored nor shown, so its bytes are escaped."""
+    if file.path.isascii():
+        return file
+    return replace(file, path=fsencode(file.path).decode(errors="backslashreplace"))

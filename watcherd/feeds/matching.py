@@ -1,0 +1,144 @@
+"""Tells which files are one watcher's, and what each is for."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from watcherd.feeds import file_names
+from watcherd.feeds.delivery import Packing
+from watcherd.feeds.extraction import Extraction
+from watcherd.feeds.file_names import BadNameError, FileName, Role
+from watcherd.feeds.period import Period
+
+
+@dataclass(frozen=True)
+class Naming:
+    """A kind of file that has no pattern goes by Adobe's name for it."""
+
+    suite: str | None
+    extraction: Extraction
+    manifest_pattern: str | None = None
+    source_pattern: str | None = None
+    lookup_pattern: str | None = None
+    packing: Packing | None = None  # of source files, whatever their names end in
+
+    @property
+    def renames_sources(self) -> bool:
+        found = self.extraction
+        return bool(self.source_pattern or found.regex or found.date_span or found.date_pattern)
+
+    def parse(self, path: str) -> FileName | None:
+        """The path starts at the feed's folder. None if the file is not part of a delivery."""
+        finished = file_names.without_temporary_mark(path)
+        parsed = self._parse_finished(finished)
+        # A name that the patterns take as it is, such as hits.tsv.001, is no temporary one.
+        if parsed is None and (unwrapped := file_names.finished_name(path)) != finished:
+            finished = unwrapped
+            with suppress(BadNameError):
+                parsed = self._parse_finished(finished)
+        if parsed is None or (finished == path and not parsed.is_uploading):
+            return parsed
+        if parsed.is_marker and file_names.without_temporary_mark(path) == path:
+            return None  # such as `.txt.processed`, which may stay for ever
+        return replace(parsed, is_uploading=True)
+
+    def _parse_finished(self, path: str) -> FileName | None:
+        name = file_names.base_name(path)
+        if name.startswith("."):
+            return None
+        role = self._role_by_pattern(name)
+        parsed = None if role else self._as_adobe_names_it(name)
+        if parsed is None and (role := role or self._role_among_sources(path)):
+            return self._as_renamed(path, role)
+        return parsed
+
+    def is_lookup(self, name: str) -> bool:
+        """Whether a file with no period of its own serves every delivery as a lookup."""
+        if name.startswith(".") or file_names.without_temporary_mark(name) != name:
+            return False
+        if self.lookup_pattern:
+            return _matches(name, self.lookup_pattern)
+        name = name.lower()
+        is_archive = name.startswith("lookup_data.") and file_names.finished_name(name) == name
+        return is_archive or name.removesuffix(".gz") in file_names.LOOKUP_NAMES
+
+    def is_another_suites(self, name: str) -> bool:
+        """For a name that did not parse. A renamed manifest may list Adobe's names for it."""
+        if self.renames_sources or self.manifest_pattern or self.lookup_pattern:
+            return False
+        return file_names.is_adobes(name)
+
+    def packing_of_source(self, name: str) -> Packing:
+        return self.packing or file_names.packing_of(name)
+
+    def _role_by_pattern(self, name: str) -> Role | None:
+        if _matches(name, self.manifest_pattern):
+            return "fin" if name.lower().endswith(".fin") else "manifest"
+        # A wide pattern for loose lookups, such as *.tsv, must not take the hits.
+        is_source = _matches(name, self.source_pattern) and "lookup" not in name.lower()
+        return "lookup" if _matches(name, self.lookup_pattern) and not is_source else None
+
+    def _as_adobe_names_it(self, name: str) -> FileName | None:
+        parsed = file_names.parse_name(name, self.suite) if self.suite else None
+        if parsed is None:
+            return None
+        if parsed.role == "data":
+            if self.renames_sources:
+                return None
+            return replace(parsed, packing=self.packing) if self.packing else parsed
+        if parsed.role == "manifest" and (self.manifest_pattern or self._has_text_sources):
+            return None
+        return parsed
+
+    @property
+    def _has_text_sources(self) -> bool:
+        return (self.source_pattern or "").lower().endswith(".txt")
+
+    def _role_among_sources(self, path: str) -> Role | None:
+        """A pattern like `clickstream_*` also takes in the markers and lookups."""
+        name = file_names.base_name(path).lower()
+        if not self._is_source(path) or self.is_lookup(name):
+            return None
+        if "lookup_data" in name:
+            return "lookup"
+        if name.endswith(".fin"):
+            return "fin"
+        if name.endswith(".txt") and not self._has_text_sources:
+            return None if self.manifest_pattern else "manifest"
+        return "data"
+
+    def _is_source(self, path: str) -> bool:
+        name = file_names.base_name(path)
+        if self.source_pattern:
+            return _matches(name, self.source_pattern)
+        if self.extraction.regex:
+            return self.extraction.match(path) is not None
+        suite_and_date = rf"(\d+-)?{re.escape(self.suite or '')}[-_]\d"
+        return self.renames_sources and bool(re.match(suite_and_date, name, re.IGNORECASE))
+
+    def _as_renamed(self, path: str, role: Role) -> FileName | None:
+        name = file_names.base_name(path)
+        try:
+            period, minute = self._period(path, role)
+        except BadNameError:
+            if role == "lookup":
+                return None
+            raise
+        packing = self.packing_of_source(name) if role == "data" else file_names.packing_of(name)
+        # A name that starts with the day of the month has no part number.
+        part = file_names.split_part(name)[0] if re.match(r"\d{2,3}-\D", name) else None
+        return FileName(role, period, packing, self.suite, part, minute)
+
+    def _period(self, path: str, role: Role) -> tuple[Period, int]:
+        try:
+            return self.extraction.pick(path)
+        except BadNameError:
+            if role == "data":
+                raise
+        # The settings describe the source files, and the others have the date elsewhere.
+        return self.extraction.search(path)
+
+
+def _matches(name: str, pattern: str | None) -> bool:
+    return pattern is not None and fnmatchcase(name.lower(), pattern.lower())

@@ -1,0 +1,1 @@
+"""Sends notices by email, Slack, PagerDuty and webhook."""

@@ -1,0 +1,1 @@
+"""Shows, checks, edits and deploys apps."""

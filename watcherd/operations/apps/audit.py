@@ -1,0 +1,80 @@
+"""Each day's audit, as the state keeps it, and the check of an app's access to Adobe."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from sqlalchemy import select
+
+from watcherd.clock import utc_now
+from watcherd.config.model import Config
+from watcherd.contract.audit import DayAudit
+from watcherd.errors import WatcherdError
+from watcherd.operations.workspace import Workspace
+from watcherd.state.tables import AuditRow
+
+
+@dataclass(frozen=True)
+class AuditInfo:
+    date: date
+    status: str  # waiting, passed, differs or not_audited
+    is_whole: bool
+    audited_at: datetime | None
+    due_at: datetime | None  # when it is looked at again
+    report: DayAudit | None
+
+
+def list_audits(
+    workspace: Workspace,
+    app: str,
+    first: date | None = None,
+    last: date | None = None,
+    limit: int | None = None,
+) -> list[AuditInfo]:
+    """Oldest first. A limit keeps the newest."""
+    workspace.config.app(app)
+    in_span = AuditRow.day.between(first or date.min, last or date.max)
+    query = select(AuditRow).filter_by(app=app).where(in_span).order_by(AuditRow.day.desc())
+    with workspace.state.reading() as session:
+        rows = session.scalars(query.limit(limit)).all()
+    return [
+        AuditInfo(
+            date=row.day,
+            status=row.status,
+            is_whole=row.is_whole,
+            audited_at=row.audited_at,
+            due_at=row.due_at,
+            report=DayAudit.model_validate(row.report) if row.report else None,
+        )
+        for row in reversed(rows)
+    ]
+
+
+async def check_suite(config: Config, app: str) -> str:
+    """Raises if Adobe cannot be reached, or keeps the suite by another clock."""
+    from watcherd.connections.adobe.client import open_adobe
+    from watcherd.connections.adobe.suites import fetch_suite
+
+    name, ours = config.audited_suite(app), config.audit_zone(app)
+    async with open_adobe(config.adobe(config.audit_of(app).connection)) as adobe:
+        suite = await fetch_suite(adobe, name)
+    try:
+        theirs = ZoneInfo(suite.timezone_zoneinfo or "")
+    except (ZoneInfoNotFoundError, ValueError):
+        return f"Adobe has report suite {name}, but names no known time zone for it"
+    if not _same_clock(ours, theirs):
+        watcher = config.audited_watcher(app)
+        whose = f"watcher '{watcher}'" if watcher else "audit.source"
+        raise WatcherdError(
+            f"Adobe keeps report suite {name} in {theirs.key}, but the timezone of {whose} is"
+            f" {ours.key}. Set it to {theirs.key}."
+        )
+    return f"Adobe keeps report suite {name} in {theirs.key}" + (
+        f" and {suite.currency}" if suite.currency else ""
+    )
+
+
+def _same_clock(one: ZoneInfo, other: ZoneInfo) -> bool:
+    """US/Pacific is America/Los_Angeles."""
+    year = [utc_now() - timedelta(days=days) for days in range(366)]
+    return all(t.astimezone(one).utcoffset() == t.astimezone(other).utcoffset() for t in year)

@@ -1,0 +1,251 @@
+"""What a version of an app would do to its tables."""
+
+import difflib
+import io
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import structlog
+from ruamel.yaml import YAML
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from watcherd.clock import utc_now
+from watcherd.config.model import Config
+from watcherd.config.rules.publish import target_kind
+from watcherd.config.rules.references import app_faults
+from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
+from watcherd.errors import ConfigError, WatcherdError
+from watcherd.notify.bulletin import bulletin, dismiss_orphans
+from watcherd.notify.notices.run_notices import deploy_tried
+from watcherd.operations.apps.expressions import check_expressions
+from watcherd.operations.workspace import Workspace
+from watcherd.runs import deployments
+from watcherd.runs.deployments import live_version, with_definition
+from watcherd.runs.queue.batches import order_for_app, rebuilding_processes
+from watcherd.runs.queue.retries import is_stuck_at_its_start, retry_first_runs
+from watcherd.runs.spark.specs import app_credentials, app_spec
+from watcherd.runs.spark.tools import call_tool
+from watcherd.runs.store.ownership import protection_of
+from watcherd.state.tables import DeploymentRow
+from watcherd.text.wording import listed
+
+_TIME_LIMIT = timedelta(minutes=10)
+_WAREHOUSES = ("postgres", "redshift", "bigquery")
+
+
+async def impact_on_tables(config: Config, app: str) -> Impact:
+    check, spec = await check_expressions(config, app), app_spec(config, app)
+    request = ImpactRequest(app=spec, types=check.types)
+    credentials = await app_credentials(config, spec)
+    found = await call_tool("impact", request, Impact, credentials, time_limit=_TIME_LIMIT)
+    tables = tuple(with_targets(config, app, table) for table in found.tables)
+    return Impact(
+        problems=check.problems, unchecked=check.unchecked, tables=tables, clashes=found.clashes
+    )
+
+
+def with_targets(config: Config, app: str, table: TableImpact) -> TableImpact:
+    """Warehouses hold a nested value as JSON, so a field's type inside one may change freely."""
+    settings = config.apps[app]
+    targets = tuple(
+        name
+        for name, target in settings.publish.items()
+        if target_kind(config, target) in _WAREHOUSES
+        and table.table in target.chosen(settings.table_names, settings.prefix)
+        and any("." not in column for column in table.retyped)
+    )
+    return table.model_copy(update={"to_drop_in": targets})
+
+
+log = structlog.get_logger(__name__)
+
+
+@dataclass(frozen=True)
+class Version:
+    version: int
+    live: bool
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Change:
+    app: str
+    from_version: int | None
+    to_version: int | None  # None for a new one
+    definition: str
+    difference: list[str]  # a unified diff
+    impact: Impact
+    exposes: list[str]  # the columns that production drops or hashes, and this version would not
+
+    @property
+    def privacy_warning(self) -> str:
+        return (
+            f"This version weakens privacy: it no longer drops or hashes {listed(self.exposes, 20)}"
+            " as production does."
+        )
+
+    @property
+    def retyped(self) -> list[str]:
+        return [
+            f"{table.table}.{column} changes from {old} to {new}"
+            for table in self.impact.tables
+            for column, (old, new) in table.retyped.items()
+        ]
+
+
+def versions(workspace: Workspace, app: str) -> list[Version]:
+    workspace.config.app(app)
+    with workspace.state.reading() as session:
+        rows = session.scalars(select(DeploymentRow).filter_by(app=app).order_by("version"))
+        return [Version(row.version, row.live, row.created_at) for row in rows]
+
+
+def undeployed_difference(workspace: Workspace, app: str) -> list[str]:
+    """Empty when production runs the app as it is edited."""
+    with workspace.state.reading() as session:
+        return _edits(workspace.config, app, live_version(session, app))
+
+
+async def plan_deploy(workspace: Workspace, app: str) -> Change | None:
+    """None when production already has it."""
+    edited, live = workspace.config.app(app), await workspace.state.read(live_version, app)
+    difference = _edits(workspace.config, app, live)
+    if live and not difference:
+        return None
+    impact = await impact_on_tables(workspace.config, app)
+    exposes = _exposed_by(workspace.config, app, live)
+    version = live.version if live else None
+    return Change(app, version, None, edited.definition, difference, impact, exposes)
+
+
+async def plan_rollback(workspace: Workspace, app: str) -> Change:
+    if workspace.config.app(app).deploy == "auto":
+        raise WatcherdError(f"'{app}' has `deploy: auto`, so revert the config file instead.")
+    with workspace.state.reading() as session:
+        live = live_version(session, app)
+        if live is None or live.replaces is None:
+            raise WatcherdError(f"'{app}' has no earlier version to go back to.")
+        earlier = session.get_one(DeploymentRow, (app, live.replaces))
+    config = with_definition(workspace.config, app, earlier.definition)
+    for _, message in app_faults(config):
+        raise WatcherdError(f"Version {earlier.version} no longer fits the config: {message}")
+    difference = _difference(live, earlier.definition, f"version {earlier.version}")
+    impact = await impact_on_tables(config, app)
+    exposes = _exposed_by(config, app, live)
+    return Change(
+        app, live.version, earlier.version, earlier.definition, difference, impact, exposes
+    )
+
+
+def _exposed_by(config: Config, app: str, live: DeploymentRow | None) -> list[str]:
+    if live:
+        with suppress(ConfigError):  # the store's own record then guards its columns
+            before = protection_of(with_definition(config, app, live.definition), app)
+            return before.given_up_by(protection_of(config, app))
+    return []
+
+
+def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
+    if change.impact.problems:
+        raise WatcherdError("\n".join([*change.impact.problems, "Nothing was deployed."]))
+    if change.retyped and not rebuild:
+        raise WatcherdError(
+            f"{'; '.join(change.retyped)}. The table's stored dates have the old type, so nothing"
+            " was deployed. Cast it to the old type, or pass --rebuild to build every date again."
+        )
+
+
+def apply(
+    session: Session, config: Config, change: Change, *, rebuild: bool, weaken_privacy: bool
+) -> tuple[int, list[int]]:
+    """Returns the version that is live now, and the run that rebuilds the tables, if any."""
+    refuse_unsafe(change, rebuild=rebuild)
+    if change.exposes and not weaken_privacy:
+        command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
+        raise WatcherdError(
+            f"{change.privacy_warning} Nothing was deployed. If you want that, run:"
+            f" watcherctl {command} {change.app}"
+        )
+    live, now = live_version(session, change.app), utc_now()
+    if (live.version if live else None) != change.from_version:
+        raise WatcherdError(f"Someone else has just deployed '{change.app}'. Look again.")
+    if change.to_version is None:
+        row = deployments.add_version(session, change.app, change.definition, now)
+        _tell_deploy(session, config, change.app, None)
+    else:
+        row = session.get_one(DeploymentRow, (change.app, change.to_version))
+        deployments.make_live(session, row, now)
+    row.exposed = _still_exposed(config, change, live)
+    log.info("deployed", app=change.app, version=row.version)
+    retry_first_runs(session, change.app, now)
+    dates = sorted({str(day) for table in change.impact.tables for day in table.dates})
+    config = with_definition(config, change.app, change.definition)
+    processes = rebuilding_processes(config, change.app)
+    if not (rebuild and dates and processes):
+        return row.version, []
+    run = order_for_app(config, change.app, "deploy", processes).new_run(now)
+    run.dates = dates
+    session.add(run)
+    session.flush()
+    return row.version, [run.id]
+
+
+def _still_exposed(config: Config, change: Change, before: DeploymentRow | None) -> list[str]:
+    """Carries a user's agreement on, since versions may pass before one writes the store."""
+    now = protection_of(with_definition(config, change.app, change.definition), change.app)
+    again = {*now.dropped, *now.hashed}
+    return sorted({*change.exposes, *(set(before.exposed if before else ()) - again)})
+
+
+async def follow_config(workspace: Workspace) -> None:
+    """First versions deploy themselves, as do their corrections, and edits under `deploy: auto`."""
+    state, config = workspace.state, workspace.config
+    await state.write(deployments.deploy_first_versions, config, utc_now())
+    await state.write(dismiss_orphans, config, utc_now())
+    undeployed = await state.read(deployments.undeployed_apps, config)
+    for name, app in config.apps.items():
+        if app.deploy == "auto" or await state.read(is_stuck_at_its_start, name):
+            await _deploy_automatically(workspace, name)
+        elif name in undeployed:
+            log.warning("undeployed edits", app=name, to_apply=f"watcherctl deploy {name}")
+    await state.read(deployments.refuse_broken_versions, config)
+
+
+async def _deploy_automatically(workspace: Workspace, app: str) -> None:
+    config, cause = workspace.config, None
+    try:
+        if change := await plan_deploy(workspace, app):
+            await workspace.state.write(apply, config, change, rebuild=False, weaken_privacy=False)
+            for clash in change.impact.clashes:
+                log.warning("names clash in a view", app=app, clash=clash)
+    except WatcherdError as error:
+        cause = str(error)
+        log.error("deploy refused", app=app, cause=cause)
+    await workspace.state.write(_tell_deploy, config, app, cause)
+
+
+def _tell_deploy(session: Session, config: Config, app: str, refusal: str | None) -> None:
+    with bulletin(session, config, utc_now()) as news:
+        deploy_tried(news, app, refusal)
+
+
+def _edits(config: Config, app: str, live: DeploymentRow | None) -> list[str]:
+    edited = config.app(app)
+    if live is None or not deployments.is_edited(config, live):
+        return []
+    return _difference(live, edited.definition, "edited")
+
+
+def _difference(live: DeploymentRow, definition: str, label: str) -> list[str]:
+    old, new = _as_yaml(live.definition), _as_yaml(definition)
+    return list(difflib.unified_diff(old, new, f"version {live.version}", label, lineterm=""))
+
+
+def _as_yaml(definition: str) -> list[str]:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 10_000
+    yaml.dump(json.loads(definition), text)
+    return text.getvalue().splitlines()

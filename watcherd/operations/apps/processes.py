@@ -1,0 +1,40 @@
+"""An app's processes, each with its tables and how it last ran."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from watcherd.config.sections.apps import AppConfig
+from watcherd.contract.spec import DEVELOPMENT_SKIPS, upstream_of
+from watcherd.operations.workspace import Workspace
+from watcherd.state.tables import RunRow, StepRow
+
+
+@dataclass(frozen=True)
+class ProcessInfo:
+    name: str
+    tables: list[str]
+    status: str | None  # of its last step; None if it never ran
+    run_id: int | None
+    ended_at: datetime | None
+    error: str | None
+
+
+def stages(
+    workspace: Workspace, name: str, app: AppConfig, *, dev: bool = False
+) -> list[list[ProcessInfo]]:
+    """The processes of a stage read the tables of the stage before."""
+    by_depth: dict[int, list[ProcessInfo]] = {}
+    steps = select(StepRow).join(RunRow).where(RunRow.app == name, RunRow.dev == dev)
+    with workspace.state.reading() as session:
+        for process in app.processes:
+            if dev and process.startswith(DEVELOPMENT_SKIPS):
+                continue
+            own = steps.where(StepRow.name == process).order_by(RunRow.id.desc())
+            step = session.scalar(own.limit(1)) or StepRow()
+            tables = [table for writer, table in app.tables() if writer == process]
+            by_depth.setdefault(len(set(upstream_of(process))), []).append(
+                ProcessInfo(process, tables, step.status, step.run_id, step.ended_at, step.error)
+            )
+    return [by_depth[depth] for depth in sorted(by_depth)]

@@ -1,0 +1,1 @@
+"""`watcherctl check`: tries everything that the config names, and changes nothing."""

@@ -1,0 +1,77 @@
+"""Tries everything that the config names, and changes nothing."""
+
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from watcherd.config.model import Config
+from watcherd.operations.apps.audit import check_suite
+from watcherd.operations.apps.syntax import expressions_of
+from watcherd.operations.check import parts
+from watcherd.operations.check.parts import Check
+from watcherd.operations.check.runtimes import probe_runtime
+from watcherd.operations.check.targets import check_target
+from watcherd.text.wording import counted
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: str
+    message: str
+    details: Sequence[str]
+
+
+async def check(config: Config, *, offline: bool = False) -> AsyncIterator[Finding]:
+    """Offline, nothing is reached and no secret is needed."""
+    counts = f"{counted(len(config.watchers), 'watcher')}, {counted(len(config.apps), 'app')}"
+    yield Finding("config", "ok", f"{config.path}: {counts}", ())
+    for subject, one in (_offline_checks(config) if offline else _checks(config)).items():
+        verdict = await parts.judged(one)
+        yield Finding(subject, verdict.status, verdict.message, verdict.details)
+
+
+def _offline_checks(config: Config) -> dict[str, Check]:
+    checks = _script_checks(config) | _connector_checks(config)
+    if any(expressions_of(config.apps)):
+        checks["expressions"] = partial(parts.syntax, config)
+    return checks
+
+
+def _script_checks(config: Config) -> dict[str, Check]:
+    scripts = {name: job.script.path for name, job in config.jobs.items() if job.script}
+    return {f"job {name}": partial(parts.script, path) for name, path in scripts.items()}
+
+
+def _connector_checks(config: Config) -> dict[str, Check]:
+    return {
+        f"connector {name}": partial(parts.connector, app.connector, app.prefix)
+        for name, app in config.apps.items()
+        if app.connector
+    }
+
+
+def _checks(config: Config) -> dict[str, Check]:
+    checks: dict[str, Check] = {"state": partial(parts.state, config)}
+    checks |= {f"watcher {name}": partial(parts.watcher, config, name) for name in config.watchers}
+    checks |= {f"store {name}": partial(parts.store, config, name) for name in config.stores}
+    if config.apps:
+        checks["java"] = parts.java
+    checks |= {f"app {name}": partial(parts.app, config, name) for name in config.apps}
+    checks |= {
+        f"columns {name}": partial(parts.columns, config, name)
+        for name, app in config.apps.items()
+        if app.watcher and "event" in app.enrich
+    }
+    audited = [name for name, app in config.apps.items() if app.audit]
+    checks |= {f"audit {name}": partial(check_suite, config, name) for name in audited}
+    checks |= {
+        f"target {app}.{name}": partial(check_target, config, app, name)
+        for app, settings in config.apps.items()
+        for name in settings.publish
+    }
+    clusters = [name for name, runtime in config.runtimes.items() if runtime.manager != "local"]
+    checks |= {f"runtime {name}": partial(probe_runtime, config, name) for name in clusters}
+    checks |= _script_checks(config) | _connector_checks(config)
+    checks |= {f"channel {name}": partial(parts.channel, config, name) for name in config.alerts}
+    return checks | {"email": partial(parts.email, config)}

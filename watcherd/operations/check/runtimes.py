@@ -1,0 +1,60 @@
+"""Finds out whether a runtime's executors have this version of watcherd."""
+
+import asyncio
+import re
+from datetime import timedelta
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from watcherd.config.model import Config
+from watcherd.config.values import format_duration
+from watcherd.errors import WatcherdError
+from watcherd.runs.spark.command import job_script
+from watcherd.runs.spark.log_file import log_end, log_path
+from watcherd.runs.spark.specs import app_spec
+from watcherd.runs.spark.staging import refuse_out_of_reach
+from watcherd.runs.spark.submit import Submit
+
+_LONGEST_WAIT = timedelta(minutes=5)
+_LOG_LINES = 8
+
+
+async def probe_runtime(config: Config, name: str) -> str:
+    """Returns what it found, and raises if that is not enough for the runtime's apps."""
+    runtime, wanted = config.runtimes[name], version("watcherd")
+    apps = {app for app, settings in config.apps.items() if settings.runtime == name}
+    apps |= {job.app for job in config.jobs.values() if job.app and job.runtime == name}
+    for app in sorted(apps):
+        refuse_out_of_reach(runtime, app_spec(config, app))
+    scripts = [
+        job for job in config.jobs.values() if job.script and (job.runtime or "default") == name
+    ]
+    versions = [wanted] if apps or not scripts else []  # users' own scripts need no watcherd
+    limit = min(runtime.time_limit, _LONGEST_WAIT)
+    with TemporaryDirectory(prefix="watcherd-probe-") as folder:
+        submit = Submit(Path(folder), uuid4().hex)
+        try:
+            async with asyncio.timeout(limit.total_seconds()):
+                code = await submit.run_script(
+                    "watcherd check", job_script("probe"), versions, runtime
+                )
+        except TimeoutError:
+            raise WatcherdError(
+                f"No executor answered in {format_duration(limit)}. See that {runtime.master} is"
+                f" up and has the cores and memory free.\n{log_end(submit.folder, _LOG_LINES)}"
+            ) from None
+        finally:
+            await submit.end()
+        if code:
+            raise WatcherdError(_fault(submit.folder, wanted))
+    return f"executors on {runtime.master} " + (f"have watcherd {wanted}" if versions else "answer")
+
+
+def _fault(folder: Path, wanted: str) -> str:
+    log = log_path(folder).read_text("utf-8", "backslashreplace")
+    if found := re.findall(r"^probe: (.*)", log, re.MULTILINE):
+        advice = f"Install watcherd {wanted} there, or set `environment`, `image` or `python`."
+        return " ".join([*found, advice])
+    return f"The probe failed. Its log ends:\n{log_end(folder, _LOG_LINES)}"

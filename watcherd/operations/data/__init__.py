@@ -1,0 +1,1 @@
+"""Queries, loads, erases and backs up what is stored."""

@@ -1,0 +1,1 @@
+"""Sums up how things stand, for `status` and the console."""

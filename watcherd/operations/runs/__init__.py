@@ -1,0 +1,1 @@
+"""Lists, starts, retries and waits for runs."""

@@ -1,0 +1,110 @@
+"""Each day's verdict, hour by hour."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from watcherd.config.sections.watchers import WatcherConfig
+from watcherd.feeds.calendar import expected_periods
+from watcherd.feeds.period import Period
+from watcherd.operations.workspace import Workspace
+from watcherd.state.queries import ON_ITS_DAY
+from watcherd.state.tables import DayRow, DeliveryRow
+
+PeriodState = Literal["arrived", "empty", "late", "resent", "arriving", "skipped", "missing"]
+
+
+@dataclass(frozen=True)
+class DayInfo:
+    date: date
+    status: str
+    expected: int
+    received: int
+    missing: list[int]
+    fired: bool
+    deadline: datetime
+    periods: dict[str, PeriodState]
+    waiting_for: list[str]
+    skipped: dict[str, str]  # period: reason
+    skipped_resends: dict[str, str]  # the same, where a delivery stands and its resend stalled
+
+
+@dataclass(frozen=True)
+class SkippedDay:
+    watcher: str
+    date: date
+    periods: list[str]
+
+
+def list_days(
+    workspace: Workspace, name: str, first: date | None = None, last: date | None = None
+) -> list[DayInfo]:
+    """Oldest first."""
+    watcher, span = workspace.config.watcher(name), (first or date.min, last or date.max)
+    with workspace.state.reading() as session:
+        days = session.scalars(
+            select(DayRow).filter_by(watcher=name).where(DayRow.day.between(*span)).order_by("day")
+        ).all()
+        deliveries = defaultdict(list)
+        resends: dict[date, dict[str, str]] = defaultdict(dict)
+        query = select(DeliveryRow, func.json_extract(DeliveryRow.sighting, "$.resend_skip_reason"))
+        for row, reason in session.execute(
+            query.where(DeliveryRow.watcher == name, DeliveryRow.day.between(*span))
+        ):
+            deliveries[row.day].append(row)
+            if reason and not row.skip_reason:
+                resends[row.day][row.period] = reason
+    return [_day_info(watcher, day, deliveries[day.day], resends[day.day]) for day in days]
+
+
+def skipped_days(session: Session, watchers: Collection[str], since: date) -> list[SkippedDay]:
+    """Finds the days from `since` on that have periods which were given up, oldest first."""
+    query = (
+        select(DayRow.watcher, DayRow.day, DeliveryRow.period)
+        .join(DeliveryRow, ON_ITS_DAY)
+        .where(DayRow.watcher.in_(watchers), DayRow.day >= since, DayRow.received < DayRow.expected)
+        .where(DeliveryRow.skip_reason.is_not(None))
+    )
+    found = defaultdict(list)
+    for name, day, period in session.execute(query):
+        found[name, day].append(period)
+    return [SkippedDay(name, day, sorted(keys)) for (name, day), keys in sorted(found.items())]
+
+
+def _day_info(
+    watcher: WatcherConfig, day: DayRow, deliveries: list[DeliveryRow], resends: dict[str, str]
+) -> DayInfo:
+    periods: dict[str, PeriodState] = {
+        period.key: "missing" if period.key in day.missing else "empty"
+        for period in expected_periods(day.day, watcher.frequency, watcher.zone)
+    }
+    return DayInfo(
+        date=day.day,
+        status=day.status,
+        expected=day.expected,
+        received=day.received,
+        missing=[hour for key in day.missing if (hour := Period.from_key(key).hour) is not None],
+        fired=day.fired,
+        deadline=day.deadline,
+        periods=periods | {row.period: _state(row, day.deadline) for row in deliveries},
+        waiting_for=[one for row in deliveries if not row.skip_reason for one in row.waiting_for],
+        skipped={row.period: row.skip_reason for row in deliveries if row.skip_reason},
+        skipped_resends=resends,
+    )
+
+
+def _state(delivery: DeliveryRow, deadline: datetime) -> PeriodState:
+    if delivery.skip_reason:
+        return "skipped"
+    if delivery.arrived_at is None:
+        return "arriving"
+    if delivery.resent_at:
+        return "resent"
+    if delivery.records == 0:
+        return "empty"
+    return "late" if delivery.arrived_at > deadline else "arrived"

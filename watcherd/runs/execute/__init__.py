@@ -1,0 +1,1 @@
+"""Takes a claimed run through a submit, and records how it ended."""

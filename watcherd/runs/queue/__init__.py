@@ -1,0 +1,1 @@
+"""Puts runs on the queue, and takes the next one off it."""

@@ -1,0 +1,139 @@
+"""Queues a job over dates, in bounded batches."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from statistics import median
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from watcherd.config.model import Config
+from watcherd.contract.spec import Mode
+from watcherd.runs import lifecycle
+from watcherd.runs.loads import follow_binding, take
+from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.tables import DayRow, DeliveryRow, RunRow
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to run, but for the dates."""
+
+    job: str
+    app: str | None
+    processes: tuple[str, ...]
+    runtime: str
+    trigger: lifecycle.Trigger
+    mode: Mode = "replace_range"
+    dev: bool = False
+
+    def new_run(self, now: datetime) -> RunRow:
+        run = lifecycle.new_run(self.processes, now)
+        run.job, run.app, run.runtime = self.job, self.app, self.runtime
+        run.trigger, run.mode, run.dev = self.trigger, self.mode, self.dev
+        run.lane = f"{self.app}{'/dev' if self.dev else ''}" if self.app else f"/{self.job}"
+        return run
+
+
+def order_for(config: Config, job_name: str, trigger: lifecycle.Trigger) -> Order:
+    job = config.job(job_name)
+    if job.app is None:
+        return Order(job_name, None, ("script",), job.runtime or "default", trigger)
+    app = config.apps[job.app]
+    processes = tuple(process for process in app.processes if job.runs(process))
+    return Order(job_name, job.app, processes, job.runtime or app.runtime, trigger, job.mode)
+
+
+def order_for_app(
+    config: Config, app: str, trigger: lifecycle.Trigger, processes: Sequence[str]
+) -> Order:
+    """For a run that no job describes. It goes by its app's name."""
+    return Order(app, app, tuple(processes), config.apps[app].runtime, trigger)
+
+
+def order_outside_jobs(
+    config: Config, app: str, trigger: lifecycle.Trigger, steps: Collection[str]
+) -> Order:
+    """Orders those steps on the runtime of the job that runs them, if it has its own."""
+    order = order_for_app(config, app, trigger, list(steps))
+    jobs = (job for job in config.jobs_of(app).values() if any(map(job.runs, steps)))
+    return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
+
+
+def rebuilding_processes(config: Config, app: str) -> list[str]:
+    """All that is built or published from tb_raw."""
+    return [name for name in config.apps[app].processes if name not in ("loader", "audit")]
+
+
+def batch_size(config: Config, order: Order, days: int) -> int:
+    """A table is replaced in one commit, and a script gets all its dates at once."""
+    if order.app is None or order.mode == "drop_and_replace":
+        return max(days, 1)
+    return config.apps[order.app].batch_days
+
+
+def deliveries_for(
+    session: Session,
+    config: Config,
+    order: Order,
+    days: Collection[date],
+    only_period: str | None = None,
+) -> list[DeliveryRow]:
+    """What its loader takes. Only a person can ask for a day that has not fired."""
+    if order.app is None or "loader" not in order.processes:
+        return []
+    query = select(DeliveryRow).where(
+        DeliveryRow.watcher == config.apps[order.app].watcher,
+        DeliveryRow.day.in_(days),
+        IS_LOADABLE,
+    )
+    if only_period:
+        query = query.where(DeliveryRow.period == only_period)
+    if order.trigger != "user":
+        query = query.join(DayRow, ON_ITS_DAY).where(DayRow.fired)
+    return list(session.scalars(query))
+
+
+def add_deliveries(session: Session, run: RunRow, deliveries: Sequence[DeliveryRow]) -> None:
+    if run.app and not run.dev:
+        take(session, run.app, deliveries)
+    run.periods = sorted({*run.periods, *(row.period for row in deliveries)})
+
+
+def queue_dates(
+    session: Session,
+    config: Config,
+    order: Order,
+    days: Sequence[date],
+    now: datetime,
+    only_period: str | None = None,
+) -> list[RunRow]:
+    if not order.processes:
+        return []
+    if order.app and not order.dev:
+        follow_binding(session, config, order.app, now)
+    runs, size = [], batch_size(config, order, len(days))
+    for start in range(0, len(days), size):
+        run, batch = order.new_run(now), days[start : start + size]
+        run.dates = [str(day) for day in batch]
+        add_deliveries(session, run, deliveries_for(session, config, order, batch, only_period))
+        runs.append(run)
+    session.add_all(runs)
+    return runs
+
+
+def seconds_per_day(session: Session, same: ColumnElement[bool]) -> float | None:
+    """Gives the pace of the latest runs that meet the condition."""
+    recent = session.scalars(
+        select(RunRow)
+        .where(RunRow.status == "succeeded", same, RunRow.trigger.not_in(("upkeep", "privacy")))
+        .order_by(RunRow.id.desc())
+        .limit(20)
+    )
+    rates = [
+        sum(lifecycle.seconds_of(step) or 0 for step in run.steps) / len(days)
+        for run in recent
+        if (days := lifecycle.days_of(run))
+    ]
+    return median(rates) if rates else None

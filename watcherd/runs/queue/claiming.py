@@ -1,0 +1,171 @@
+"""Takes the next run off the queue. Its rows say `running` before any process exists."""
+
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from uuid import uuid4
+
+from sqlalchemy import ColumnElement, and_, bindparam, case, select
+from sqlalchemy.orm import Session, aliased
+
+from watcherd.config.model import Config
+from watcherd.errors import ConfigError, WatcherdError
+from watcherd.feeds.delivery import Delivery
+from watcherd.runs import lifecycle
+from watcherd.runs.deployments import (
+    differing_versions,
+    live_version,
+    usable_production,
+    with_definition,
+)
+from watcherd.runs.loads import binding_of, days_in_doubt
+from watcherd.state import sightings
+from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow
+
+# A table takes its new structure before more is added. Fresh deliveries go before a backfill.
+_PRIORITY = case(
+    {"deploy": 0, "privacy": 0, "user": 2, "upkeep": 3, "upgrade": 4}, value=RunRow.trigger, else_=1
+)
+_ANY_DUE = select(RunRow.id).where(RunRow.due_at <= bindparam("now")).limit(1)
+
+
+@dataclass(frozen=True)
+class Claim:
+    run: RunRow  # a copy, as it was claimed
+    config: Config  # with the version of the app that this run uses
+    refusal: str | None  # why that version cannot be read
+    steps: tuple[str, ...]
+    deliveries: tuple[Delivery, ...]
+    stored: dict[str, str]  # by period: what the store holds, as far as the state knows
+    accepted: frozenset[str]
+    keeps_late_hits: frozenset[str]
+    earlier_records: dict[str, int]  # by period: the most that an earlier version had
+    in_doubt: frozenset[date]  # to build again, since an earlier submit's figures may be lost
+
+
+def next_run(
+    session: Session,
+    config: Config,
+    now: datetime,
+    lanes: Collection[str] | None,
+    early: Collection[int],
+    passed_over: Collection[int],
+) -> RunRow | None:
+    """In those lanes, or in any. Runs in `early` do not wait out their back-off.
+
+    One that is `passed_over` is still taken for its steps that have not failed.
+    """
+    # It is asked every second, and building the whole query costs more than an idle daemon may.
+    if not early and session.scalar(_ANY_DUE, {"now": now}) is None:
+        return None
+    running = session.execute(select(RunRow.lane, RunRow.runtime).filter_by(status="running")).all()
+    busy, in_use = {lane for lane, _ in running}, Counter(runtime for _, runtime in running)
+    full = {name for name, one in config.runtimes.items() if in_use[name] >= one.max_runs}
+    is_due = RunRow.due_at <= now
+    if early:
+        is_due |= RunRow.id.in_(early) & RunRow.due_at.is_not(None)
+    query = select(RunRow).where(
+        is_due,
+        RunRow.lane.not_in(busy),
+        RunRow.runtime.not_in(full),
+        RunRow.id.not_in(passed_over) | (RunRow.status == "queued"),
+        ~_meets_an_erasure(now),
+    )
+    if lanes is not None:
+        query = query.where(RunRow.lane.in_(lanes))
+    return session.scalar(query.order_by(_PRIORITY, RunRow.id).limit(1))
+
+
+def _meets_an_erasure(now: datetime) -> ColumnElement[bool]:
+    """An erasure writes development's tables too, so it has both of its app's lanes to itself.
+
+    No run of its own lane overtakes it, even on a runtime that has room sooner.
+    """
+    other = aliased(RunRow)
+    is_erasure = (RunRow.trigger == "privacy") | (other.trigger == "privacy")
+    is_running = (other.status == "running") & (other.app == RunRow.app) & is_erasure
+    is_due = (other.due_at <= now) & (other.lane == RunRow.lane) & (other.status == "queued")
+    goes_first = is_due & (other.trigger == "privacy") & (RunRow.trigger != "privacy")
+    return select(other.id).where(is_running).exists() | select(other.id).where(goes_first).exists()
+
+
+def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early: bool) -> Claim:
+    steps = lifecycle.ready_steps(run, now, early=early)
+    in_doubt = days_in_doubt(session, run, [step.name for step in steps])
+    lifecycle.start(run, steps, uuid4().hex, now)
+    config, refusal = config_for(session, config, run)
+    if run.app and not run.dev and (version := live_version(session, run.app)):
+        run.version = version.version
+    names = tuple(step.name for step in steps)
+    arrived = _arrived(session, config, run) if "loader" in names else []
+    if run.dev:  # it reads production's raw rows where there are any
+        is_shared = bool(arrived) and _has_productions_binding(session, config, run)
+        arrived = [(one, None) for one, load in arrived if not (is_shared and load and load.stored)]
+    loads = [(delivery, load) for delivery, load in arrived if load]
+    accepted = [load for one, load in loads if load.accepted == one.fingerprint]
+    return Claim(
+        run=run,
+        config=config,
+        refusal=refusal,
+        steps=names,
+        in_doubt=frozenset(in_doubt),
+        deliveries=tuple(delivery for delivery, _ in arrived),
+        stored={load.period: load.stored for _, load in loads if load.stored},
+        accepted=frozenset(load.period for load in accepted),
+        keeps_late_hits=frozenset(load.period for load in accepted if load.keeps_late_hits),
+        earlier_records=_earlier_records(session, config, run) if arrived else {},
+    )
+
+
+def config_for(session: Session, config: Config, run: RunRow) -> tuple[Config, str | None]:
+    """With the run's version of its app, or else with why that cannot be read."""
+    definition = run.definition or differing_versions(session, config).get(run.app or "")
+    if not run.definition:
+        config = usable_production(session, config)
+    try:
+        if run.app and definition:
+            config = with_definition(config, run.app, definition)
+    except ConfigError as error:
+        return config, str(error)
+    return config, None
+
+
+def _has_productions_binding(session: Session, config: Config, run: RunRow) -> bool:
+    """Under an edited watcher, store or prefix, there are no raw rows of production to read."""
+    row = session.get(AppRow, run.app)
+    with suppress(KeyError, WatcherdError):  # the run itself reports a name that is unknown
+        return row is not None and row.binding == binding_of(config, row.name)
+    return False
+
+
+def _earlier_records(session: Session, config: Config, run: RunRow) -> dict[str, int]:
+    rows = session.execute(
+        select(DeliveryRow.period, DeliveryRow.earlier_records)
+        .filter_by(watcher=config.apps[run.app or ""].watcher)
+        .where(DeliveryRow.period.between(run.periods[0], run.periods[-1]))
+    )
+    return {period: records for period, records in rows if records and period in run.periods}
+
+
+def _arrived(
+    session: Session, config: Config, run: RunRow
+) -> list[tuple[Delivery, LoadRow | None]]:
+    """A run names periods. Their newest deliveries are looked up only now, so none is stale."""
+    app = config.apps.get(run.app or "")
+    if app is None or not run.periods:
+        return []
+    rows = session.execute(
+        select(DeliveryRow.period, DeliveryRow.sighting, LoadRow)
+        .outerjoin(LoadRow, and_(LoadRow.app == run.app, LoadRow.period == DeliveryRow.period))
+        .where(DeliveryRow.watcher == app.watcher, DeliveryRow.skip_reason.is_(None))
+        .where(DeliveryRow.period.between(run.periods[0], run.periods[-1]))
+        .order_by(DeliveryRow.period)
+    )
+    wanted = set(run.periods)
+    return [
+        (delivery, load)
+        for period, text, load in rows
+        if period in wanted and text and (delivery := sightings.decode(text).delivery)
+    ]

@@ -1,0 +1,98 @@
+"""Turns fired deliveries into queued runs, in the transaction that fired them."""
+
+from collections.abc import Collection
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from watcherd.config.model import Config
+from watcherd.feeds.period import Period
+from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, take, untaken
+from watcherd.runs.queue.batches import batch_size, order_for, order_for_app
+from watcherd.runs.queue.triggers import job_days
+from watcherd.state.tables import DeliveryRow, LoadRow, RunRow
+
+UPKEEP_INTERVAL = timedelta(days=1)
+
+
+def holds_whole_days(config: Config, app: str) -> bool:
+    watcher = config.watchers[config.apps[app].watcher]
+    return watcher.complete_day and watcher.on_timeout == "ignore"
+
+
+def queue_fired(
+    session: Session, config: Config, app: str, days: Collection[date] | None, now: datetime
+) -> list[RunRow]:
+    """Queues what has fired on those days, or on any, and the app has not yet taken."""
+    follow_binding(session, config, app, now)
+    job = config.loading_job(app)
+    if job is None:
+        return []
+    if days is not None:
+        retried = select(LoadRow.day).where(
+            LoadRow.status.in_(TRIED_AT_EACH_POLL), LoadRow.app == app
+        )
+        days = {*days, *session.scalars(retried)}
+        if not days:
+            return []
+    runs = []
+    for day, deliveries in sorted(untaken(session, config, app, days).items()):
+        take(session, app, deliveries)
+        periods = [delivery.period for delivery in deliveries]
+        if holds_whole_days(config, app):
+            periods = _keep_day_whole(session, config, app, day, periods)
+        if periods:
+            runs.append(_add_to_batch(session, config, job, day, periods, now))
+    return list(dict.fromkeys(runs))
+
+
+def queue_upkeep(session: Session, config: Config, app: str, now: datetime) -> None:
+    """Daily, for as long as a recent run may have left old versions behind, or dates expire."""
+    row = follow_binding(session, config, app, now)
+    if abs(now - row.maintained_at) < UPKEEP_INTERVAL:
+        return
+    since = row.maintained_at - config.apps[app].keep_versions - UPKEEP_INTERVAL
+    row.maintained_at = now
+    runs = select(RunRow.id).filter_by(app=app).limit(1)
+    if session.scalar(runs.where(RunRow.trigger == "upkeep", RunRow.due_at.is_not(None))):
+        return
+    recent = runs.where(RunRow.trigger != "upkeep", RunRow.started_at > since)
+    if config.apps[app].retention or session.scalar(recent):
+        session.add(order_for_app(config, app, "upkeep", ["maintain"]).new_run(now))
+
+
+def _keep_day_whole(
+    session: Session, config: Config, app: str, day: date, periods: list[str]
+) -> list[str]:
+    """A day's first rows load together, or not at all."""
+    absent = session.scalars(
+        select(LoadRow)
+        .join(DeliveryRow, DeliveryRow.period == LoadRow.period)
+        .where(DeliveryRow.watcher == config.apps[app].watcher, DeliveryRow.skip_reason.is_(None))
+        .where(LoadRow.app == app, LoadRow.day == day, LoadRow.stored.is_(None))
+    ).all()
+    first_loads = {load.period for load in absent}
+    if all(load.status != "damaged" for load in absent):
+        return sorted(first_loads.union(periods))
+    for load in absent:
+        if load.status != "damaged":
+            load.status = "held_back"
+    return [period for period in periods if period not in first_loads]
+
+
+def _add_to_batch(
+    session: Session, config: Config, job: str, day: date, periods: list[str], now: datetime
+) -> RunRow:
+    order = order_for(config, job, "watcher")
+    unstarted = select(RunRow).filter_by(
+        status="queued", app=order.app, job=job, trigger="watcher", started_at=None
+    )
+    run = session.scalar(unstarted.order_by(RunRow.id.desc()).limit(1))
+    days = {day, *(Period.from_key(key).day for key in (run.periods if run else ()))}
+    if run is None or len(days) > batch_size(config, order, len(days)):
+        run = order.new_run(now)
+        session.add(run)
+    run.periods = sorted({*run.periods, *periods})
+    run.dates = [str(one) for one in job_days(config, job, now)]
+    return run

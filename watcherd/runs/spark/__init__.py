@@ -1,0 +1,1 @@
+"""Starts spark-submit and the data plane's tools, and gets their input to them."""

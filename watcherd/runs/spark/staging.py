@@ -1,0 +1,195 @@
+"""What a runtime can reach of the daemon's disk, and what must be sent to it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+from posixpath import basename, dirname
+
+from watcherd.config.model import Config
+from watcherd.config.sections.connections import LocalConfig, StorageConfig
+from watcherd.config.sections.runtimes import RuntimeConfig
+from watcherd.connections.base import Connection, NotFoundError, SourceError, Storage
+from watcherd.connections.opening import open_connection
+from watcherd.contract.access import Credentials
+from watcherd.contract.spec import AppSpec, Spec
+from watcherd.errors import ConfigError
+from watcherd.feeds.delivery import DeliveredFile, Delivery
+from watcherd.runs.spark.specs import work_folder
+
+
+def refuse_out_of_reach(runtime: RuntimeConfig, app: AppSpec) -> None:
+    """Tasks read and write the store. Only the driver reads what is joined."""
+    if runtime.shares_disk:
+        return
+    joins = [join for process in app.enrich.values() for join in process.joins]
+    tables = [j.dataset for j in joins if j.format == "table" and runtime.has_remote_driver]
+    for place in (app.store, *tables):
+        if place.uri.startswith("file:"):
+            raise ConfigError(
+                f"App '{app.name}' needs the folder {place.uri.removeprefix('file://')}, which"
+                f" Spark on {runtime.master} cannot see. Keep that store in a bucket. If every"
+                " machine mounts the folder at that path, give the runtime `shared_disk: true`."
+            )
+
+
+def write_parcel(spec: Spec, credentials: Credentials, folder: Path) -> tuple[Path, dict[str, str]]:
+    """The file for a remote driver, and the Spark property that opens it."""
+    from watcherd.contract import parcel  # its cipher would weigh on every idle daemon
+
+    members = {
+        parcel.SPEC: spec.model_dump_json().encode(),
+        parcel.CREDENTIALS: credentials.model_dump_json().encode(),
+    }
+    for join in (join for process in spec.app.enrich.values() for join in process.joins):
+        if member := parcel.member_for(join):
+            path = Path(join.dataset.uri.removeprefix("file://"))
+            try:
+                members[member] = path.read_bytes()
+            except OSError as error:
+                raise ConfigError(f"Cannot read {path}, to join it: {error.strerror}.") from None
+    content, key = parcel.seal(members)
+    (folder / parcel.FILE).write_bytes(content)
+    return folder / parcel.FILE, {parcel.KEY_PROPERTY: key}
+
+
+PARALLEL_FILES = 4
+
+
+class ChangedError(SourceError):
+    """A file is no longer the one that was listed, so its delivery is being replaced."""
+
+
+async def land(
+    source: Connection, store: Storage, folder: str, delivery: Delivery, *, in_place: bool = True
+) -> Delivery:
+    """The same delivery with URIs for paths. Files that an earlier try copied are kept."""
+    home = f"{folder.rstrip('/')}/{delivery.period.key}-{_digest(delivery.fingerprint)}"
+    marker = (delivery.marker,) if delivery.marker else ()
+    files = {file.path: file for file in (*delivery.data_files, *delivery.lookup_files, *marker)}
+    # Names tell the loader what a file is, so they stay; files of two folders may share one.
+    copies = {
+        path: f"{home}/{_digest(dirname(path))}/{basename(path)}"
+        for path in files
+        if not (in_place and source.uri(path))
+    }
+    if copies:
+        landed = await _sizes(store, home)
+        await _in_parallel(
+            store.write(copy, _whole(source, files[path]))
+            for path, copy in copies.items()
+            if landed.get(copy) != files[path].size
+        )
+
+    def located(file: DeliveredFile) -> DeliveredFile:
+        uri = store.uri(copies[file.path]) if file.path in copies else source.uri(file.path)
+        assert uri is not None, "Spark tasks can read every store"
+        return replace(file, path=uri)
+
+    return replace(
+        delivery,
+        data_files=tuple(map(located, delivery.data_files)),
+        lookup_files=tuple(map(located, delivery.lookup_files)),
+        marker=located(delivery.marker) if delivery.marker else None,
+    )
+
+
+async def clear_landing(store: Storage, folder: str) -> None:
+    await _in_parallel(store.remove(path) for path in await _sizes(store, folder))
+
+
+async def _sizes(store: Storage, folder: str) -> dict[str, int]:
+    with suppress(NotFoundError):
+        return {file.path: file.size async for file in store.list(folder)}
+    return {}
+
+
+async def _whole(source: Connection, file: DeliveredFile) -> AsyncIterator[bytes]:
+    size = 0
+    async for chunk in source.read(file.path):
+        size += len(chunk)
+        if size > file.size:
+            break
+        yield chunk
+    if size != file.size:
+        raise ChangedError(f"{file.path} no longer has the {file.size} bytes that were listed.")
+
+
+async def _in_parallel(calls: Iterable[Coroutine[None, None, None]]) -> None:
+    """After a failure no more calls start, but those under way finish, for the next try."""
+    waiting = iter(calls)
+    failures: list[SourceError] = []
+
+    async def work() -> None:
+        while not failures and (call := next(waiting, None)):
+            try:
+                await call
+            except SourceError as error:
+                failures.append(error)
+
+    async with asyncio.TaskGroup() as group:
+        for _ in range(PARALLEL_FILES):
+            group.create_task(work())
+    if failures:
+        raise failures[0]
+
+
+def _digest(text: str) -> str:
+    return sha256(ascii(text).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Sources:
+    connection: str | None  # opens the deliveries' URIs
+    deliveries: tuple[Delivery, ...]
+    not_landed: set[str]  # periods that were not copied, because the store should have them
+
+
+async def bring_within_reach(
+    config: Config,
+    app: AppSpec,
+    store: Storage,
+    deliveries: Sequence[Delivery],
+    in_store: Collection[str],
+    runtime: RuntimeConfig,
+) -> Sources:
+    refuse_out_of_reach(runtime, app)  # before anything is copied
+    if not deliveries:
+        return Sources(None, (), set())
+    name = config.watchers[config.apps[app.name].watcher].connection
+    settings = config.source(name)
+    is_hidden = isinstance(settings, LocalConfig) and not runtime.shares_disk
+    is_read_in_place = isinstance(settings, StorageConfig) and not is_hidden
+    not_landed = set() if is_read_in_place else set(in_store)
+    folder, reachable = f"{work_folder(app)}/landing", []
+    async with open_connection(settings) as source:
+        for delivery in deliveries:
+            if delivery.period.key in not_landed:
+                reachable.append(_absent(store, folder, delivery))
+            else:
+                reachable.append(await _landed(source, store, folder, delivery, is_read_in_place))
+    return Sources(name if is_read_in_place else app.store.connection, tuple(reachable), not_landed)
+
+
+async def _landed(
+    source: Connection, store: Storage, folder: str, delivery: Delivery, in_place: bool
+) -> Delivery:
+    try:
+        return await land(source, store, folder, delivery, in_place=in_place)
+    except (NotFoundError, ChangedError):
+        # The loader sets it aside for its missing file, and the others go on.
+        return _absent(store, folder, delivery)
+
+
+def _absent(store: Storage, folder: str, delivery: Delivery) -> Delivery:
+    def located(file: DeliveredFile) -> DeliveredFile:
+        return replace(file, path=store.uri(f"{folder}/{file.path}") or "")
+
+    return replace(
+        delivery,
+        data_files=tuple(map(located, delivery.data_files)),
+        lookup_files=tuple(map(located, delivery.lookup_files)),
+        marker=None,
+    )

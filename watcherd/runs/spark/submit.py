@@ -1,0 +1,213 @@
+"""One spark-submit: its files, its process, and the result that comes back through the store."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import gettempdir
+
+import structlog
+from pydantic import ValidationError
+
+from watcherd.clock import utc_now
+from watcherd.config.sections.runtimes import RuntimeConfig
+from watcherd.connections.base import NotFoundError, SourceError, Storage
+from watcherd.contract.access import Credentials
+from watcherd.contract.result import Result
+from watcherd.contract.spec import AppSpec, Spec
+from watcherd.errors import WatcherdError
+from watcherd.runs.spark import command as spark
+from watcherd.runs.spark.applications import Application
+from watcherd.runs.spark.class_archive import class_archive
+from watcherd.runs.spark.local_processes import end_processes, spawn
+from watcherd.runs.spark.log_file import log_path, shorten_log
+from watcherd.runs.spark.scratch import clear_abandoned, held_folder, scratch_environment
+from watcherd.runs.spark.specs import work_folder
+from watcherd.runs.spark.staging import clear_landing, write_parcel
+
+log = structlog.get_logger(__name__)
+
+PROGRESS_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Submit:
+    """Whoever starts one calls `end`, however it goes."""
+
+    folder: Path  # the run's own
+    token: str
+
+    @property
+    def spec_file(self) -> Path:
+        return self.folder / "spec.json"
+
+    def result_path(self, app: AppSpec) -> str:
+        return f"{_results_folder(app)}/{self.token}.json"
+
+    async def run(
+        self,
+        spec: Spec,
+        runtime: RuntimeConfig,
+        credentials: Credentials,
+        store: Storage,
+        on_progress: Callable[[Result], Awaitable[None]],
+    ) -> int:
+        """Returns the exit code."""
+        # A result stays until now, when the state is sure to have what it said.
+        await clear_landing(store, _results_folder(spec.app))
+        self.spec_file.write_text(spec.model_dump_json(indent=2), encoding="utf-8")
+        name = f"watcherd {spec.app.name} run {spec.run_id}"
+        java = spark.java_options(runtime, has_sql=spec.has_expressions)
+        if runtime.has_remote_driver:
+            self._private.mkdir(mode=0o700, exist_ok=True)
+            file, key = await asyncio.to_thread(write_parcel, spec, credentials, self._private)
+            script = [str(spark.job_script("remote"))]
+            async with self._started(name, script, runtime, files=[file], conf=java | key) as job:
+                return await self._follow(job, spec, store, on_progress)
+        script, code = [str(spark.job_script("main")), str(self.spec_file)], None
+        classes = await asyncio.to_thread(class_archive, runtime, has_sql=spec.has_expressions)
+        try:
+            environment = credentials.to_environment() | classes.environment
+            starting = self._started(name, script, runtime, conf=java, environment=environment)
+            async with starting as job:
+                code = await self._follow(job, spec, store, on_progress)
+        finally:
+            await asyncio.to_thread(classes.finish, code)
+        return code
+
+    async def _follow(
+        self,
+        process: asyncio.subprocess.Process,
+        spec: Spec,
+        store: Storage,
+        on_progress: Callable[[Result], Awaitable[None]],
+    ) -> int:
+        seen = None
+        while True:
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(process.wait(), PROGRESS_SECONDS)
+            with suppress(SourceError):
+                if (result := await self.result(store, spec.app)) and result != seen:
+                    await on_progress(seen := result)
+
+    async def run_script(
+        self, name: str, script: Path, arguments: Sequence[str], runtime: RuntimeConfig
+    ) -> int:
+        """Returns the script's exit code."""
+        async with self._started(name, [str(script), *arguments], runtime) as job:
+            code = await job.wait()
+        application = self._application()
+        return await application.exit_code(code) if application else code
+
+    async def end(self) -> str | None:
+        """Ends its processes, then its application. Returns why that may still be running."""
+        await asyncio.to_thread(end_processes, self.token)
+        await asyncio.to_thread(self._clear_scratch)
+        shorten_log(self.folder)
+        try:
+            await self._end_application()
+        except WatcherdError as error:
+            log.error("application not ended", cause=str(error))
+            self.note(str(error))
+            return str(error)
+        shutil.rmtree(self._private, ignore_errors=True)
+        return None
+
+    async def result(self, store: Storage, app: AppSpec) -> Result | None:
+        """One that is cut short counts as none: its steps are done again."""
+        with suppress(NotFoundError, ValidationError):
+            return Result.model_validate_json(
+                b"".join([chunk async for chunk in store.read(self.result_path(app))])
+            )
+        return None
+
+    def note(self, text: str) -> None:
+        """A line of our own in the run's log."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with log_path(self.folder).open("a", encoding="utf-8") as file:
+            file.write(f"{utc_now():%Y-%m-%d %H:%M:%S} UTC watcherd: {text}\n")
+
+    @asynccontextmanager
+    async def _started(
+        self,
+        name: str,
+        script_and_arguments: Sequence[str],
+        runtime: RuntimeConfig,
+        *,
+        environment: Mapping[str, str] | None = None,
+        files: Sequence[Path] = (),
+        conf: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[asyncio.subprocess.Process]:
+        if runtime.spark_submit is None:
+            spark.find_java()
+        self._private.mkdir(mode=0o700, exist_ok=True)
+        await self._end_application()
+        properties = self._private / "spark.properties"
+        command = [*spark.submit_command(runtime, name, properties, files), *script_and_arguments]
+        conf = {**spark.properties_of(runtime), **(conf or {})}
+        if runtime.has_remote_driver:
+            application = Application.of(runtime, self.token, properties)
+            conf = application.marked(conf)
+            draft = self._application_file.with_suffix(".draft")
+            draft.write_text(application.model_dump_json(), encoding="utf-8")
+            draft.replace(self._application_file)
+            self.note(f"the driver's log is on the cluster: {application.where_its_log_is}")
+        spark.write_properties(conf, properties)
+        environment = {**spark.spark_environment(runtime), **(environment or {})}
+        with self._scratch_folders(runtime) as scratch:
+            try:
+                job = await spawn(command, environment | scratch, self.token, log_path(self.folder))
+            except OSError as error:
+                self._application_file.unlink(missing_ok=True)
+                raise WatcherdError(f"Cannot start {command[0]}: {error.strerror}.") from None
+            yield job
+
+    @contextmanager
+    def _scratch_folders(self, runtime: RuntimeConfig) -> Iterator[dict[str, str]]:
+        """Yields the environment that sends shuffles, spills and temporary files to our folders."""
+        chosen = [] if runtime.has_remote_driver else spark.chosen_local_folders(runtime)
+        parents = [Path(gettempdir()), *(self.folder / one for one in chosen)]
+        # Whoever recovers this submit may have another config, or another TMPDIR.
+        self._parents_file.write_text(json.dumps(list(map(str, parents))), encoding="utf-8")
+        with ExitStack() as held:
+            folders = [held.enter_context(held_folder(parents[0]))]
+            for parent in parents[1:]:
+                with suppress(OSError):  # as Spark does: it may be only the executors' disk
+                    folders.append(held.enter_context(held_folder(parent)))
+            yield scratch_environment(*folders)
+
+    def _clear_scratch(self) -> None:
+        parents = {gettempdir()}
+        with suppress(OSError, ValueError):
+            parents.update(json.loads(self._parents_file.read_bytes()))
+        for parent in parents:
+            clear_abandoned(Path(parent))
+
+    async def _end_application(self) -> None:
+        if application := self._application():
+            await application.end()
+            self._application_file.unlink()
+
+    def _application(self) -> Application | None:
+        with suppress(FileNotFoundError, ValidationError):
+            return Application.model_validate_json(self._application_file.read_bytes())
+        return None
+
+    @property
+    def _application_file(self) -> Path:
+        return self._private / "application.json"
+
+    @property
+    def _parents_file(self) -> Path:
+        return self._private / "scratch.json"
+
+    @property
+    def _private(self) -> Path:
+        return self.folder / "private"
+
+
+def _results_folder(app: AppSpec) -> str:
+    return f"{work_folder(app)}/results"

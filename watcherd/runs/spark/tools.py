@@ -1,0 +1,169 @@
+"""Asks the data plane for something short, in a process of its own."""
+
+import asyncio
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+from uuid import uuid4
+
+import psutil
+
+from watcherd.config.values import format_duration
+from watcherd.contract.access import Credentials
+from watcherd.contract.base import Message
+from watcherd.contract.tools import REFUSED
+from watcherd.errors import WatcherdError
+from watcherd.runs.spark.local_processes import TOKEN_VARIABLE, end_processes
+from watcherd.runs.spark.scratch import scratch_environment, scratch_folder
+
+Reply = TypeVar("Reply", bound=Message)
+Output = Callable[[bytes], object]
+
+_CHUNK_BYTES = 1 << 16
+_LOG_LINES = 15
+_SLOT_SECONDS = 5
+_WEIGH_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Limits:
+    time: timedelta
+    memory_mb: int  # of a tool and its children together
+    slots: asyncio.Semaphore
+
+
+class BusyError(WatcherdError):
+    """Every slot is taken."""
+
+
+# Set by a caller that shares the machine with runs. It binds every tool that its task calls.
+LIMITS: ContextVar[Limits | None] = ContextVar("limits", default=None)
+
+
+async def call_tool(
+    name: str,
+    request: Message,
+    reply_type: type[Reply],
+    credentials: Credentials,
+    *,
+    time_limit: timedelta | None = None,
+    environment: Mapping[str, str] | None = None,
+    on_output: Output | None = None,
+) -> Reply:
+    """Runs `watcherd_jobs.tools.NAME`. What it prints reaches `on_output` as it comes."""
+    async with _within_limits(name) as mark:
+        environment = {**(environment or {}), **credentials.to_environment(), **mark}
+        return reply_type.model_validate_json(
+            await _run(name, request, time_limit, environment, on_output)
+        )
+
+
+@asynccontextmanager
+async def _within_limits(name: str) -> AsyncIterator[dict[str, str]]:
+    """Yields what marks the tool's processes, so that none of them outlives it."""
+    limits, token = LIMITS.get(), uuid4().hex
+    if limits is None:
+        yield {}
+        return
+    try:
+        await asyncio.wait_for(limits.slots.acquire(), _SLOT_SECONDS)
+    except TimeoutError:
+        raise BusyError("Other previews are running. Try again when one has ended.") from None
+    try:
+        async with asyncio.timeout(limits.time.total_seconds()):
+            yield {TOKEN_VARIABLE: token}
+    except TimeoutError:
+        raise WatcherdError(
+            f"The {name} process was stopped at its limit of {format_duration(limits.time)}."
+            " Raise http.preview_timeout, or use watcherctl, which has no such limit."
+        ) from None
+    finally:
+        limits.slots.release()
+        await asyncio.to_thread(end_processes, token)
+
+
+async def _run(
+    name: str,
+    request: Message,
+    time_limit: timedelta | None,
+    environment: Mapping[str, str],
+    on_output: Output | None,
+) -> bytes:
+    with scratch_folder() as folder:
+        request_file, reply, log = (folder / file for file in ("request", "reply", "log"))
+        request_file.write_bytes(request.model_dump_json().encode())
+        with request_file.open("rb") as stdin, log.open("wb") as stderr:
+            # -P keeps a user's own duckdb.py or csv.py in the working folder from being imported.
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", f"watcherd_jobs.tools.{name}", reply),
+                stdin=stdin,
+                stdout=asyncio.subprocess.PIPE if on_output else stderr,
+                stderr=stderr,
+                env={**os.environ, **environment, **scratch_environment(folder)},
+            )
+        await _finish(process, name, time_limit, on_output)
+        if process.returncode == REFUSED and reply.exists():
+            raise WatcherdError(reply.read_text(encoding="utf-8"))
+        if process.returncode or not reply.exists():
+            end = "\n".join(log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:])
+            raise WatcherdError(f"The {name} process ended with code {process.returncode}.\n{end}")
+        return reply.read_bytes()
+
+
+async def _finish(
+    process: asyncio.subprocess.Process,
+    name: str,
+    time_limit: timedelta | None,
+    on_output: Output | None,
+) -> None:
+    try:
+        async with asyncio.timeout(time_limit.total_seconds() if time_limit else None):
+            while (
+                on_output and process.stdout and (data := await process.stdout.read(_CHUNK_BYTES))
+            ):
+                on_output(data)
+            if limits := LIMITS.get():
+                await _watch_memory(process, name, limits.memory_mb)
+            await process.wait()
+    except TimeoutError:
+        limit = format_duration(time_limit or timedelta())
+        raise WatcherdError(f"The {name} process was stopped at its limit of {limit}.") from None
+    finally:
+        if process.returncode is None:
+            _kill_with_children(process.pid)
+            await process.communicate()
+
+
+async def _watch_memory(process: asyncio.subprocess.Process, name: str, most_mb: int) -> None:
+    """By weighing, since a JVM cannot start under a limit on its address space."""
+    while process.returncode is None:
+        if await asyncio.to_thread(_memory_mb, process.pid) > most_mb:
+            raise WatcherdError(
+                f"The {name} process was stopped at its limit of {most_mb:,} MB."
+                " Raise http.preview_memory_mb, or use watcherctl, which has no such limit."
+            )
+        await asyncio.sleep(_WEIGH_SECONDS)
+
+
+def _memory_mb(pid: int) -> float:
+    total = 0
+    with suppress(psutil.NoSuchProcess):
+        tool = psutil.Process(pid)
+        for member in [tool, *tool.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                total += member.memory_info().rss
+    return total / 1e6
+
+
+def _kill_with_children(pid: int) -> None:
+    """A tool that starts Spark has a JVM under it."""
+    with suppress(psutil.NoSuchProcess):
+        tool = psutil.Process(pid)
+        for member in [tool, *tool.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()

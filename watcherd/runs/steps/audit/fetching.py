@@ -1,0 +1,142 @@
+"""Puts Adobe's figures in the spec, or says why the audit step cannot run now."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sqlalchemy.orm import Session
+
+from watcherd.clock import utc_now
+from watcherd.config.model import Config
+from watcherd.connections.stores import file_place
+from watcherd.contract.audit import AdobeDay, AuditSpec, Values
+from watcherd.errors import WatcherdError
+from watcherd.feeds.period import Period
+from watcherd.runs.ending import Ending
+from watcherd.runs.lifecycle import days_of
+from watcherd.runs.queue.claiming import Claim
+from watcherd.runs.steps.audit.scope import Scope, scope_of
+from watcherd.state.database import State
+
+if TYPE_CHECKING:
+    from watcherd.connections.adobe.reports import Report
+
+# How long Adobe may hold up a submit. Beside other steps, the audit then goes on by itself.
+SECONDS_BESIDE_OTHERS = 10
+SECONDS_ALONE = 300
+
+
+async def prepare_audit(state: State, claim: Claim, ending: Ending) -> AuditSpec | None:
+    """With None, the ending says what became of the step."""
+    config, app, now = claim.config, claim.run.app, utc_now()
+    assert app
+    scopes = await state.read(_scopes, claim, now)
+    settled = [scope for scope in scopes if scope.settles_at <= now]
+    if not settled:
+        if scopes:
+            ending.postponed["audit"] = min(scope.settles_at for scope in scopes)
+        else:
+            ending.decide("audit")
+        return None
+    ending.audited_days = [scope.day for scope in settled]
+    is_alone = claim.steps[0] == "audit"
+    try:
+        async with asyncio.timeout(SECONDS_ALONE if is_alone else SECONDS_BESIDE_OTHERS):
+            return _spec(config, app, await _fetch(config, app, settled))
+    except TimeoutError:
+        if not is_alone:
+            ending.postponed["audit"] = now
+            return None
+        cause = f"Adobe gave no report within {SECONDS_ALONE} seconds."
+    except WatcherdError as error:
+        cause = str(error)
+    ending.decide("audit", f"Not audited: {cause}", retryable=True)
+    return None
+
+
+def _scopes(session: Session, claim: Claim, now: datetime) -> list[Scope]:
+    run = claim.run
+    assert run.app
+    scopes = (scope_of(session, claim.config, run.app, d, run.periods, now) for d in days_of(run))
+    return [scope for scope in scopes if scope]
+
+
+async def _fetch(config: Config, app: str, scopes: Sequence[Scope]) -> list[AdobeDay]:
+    from watcherd.connections.adobe.client import AdobeError, open_adobe
+    from watcherd.connections.adobe.reports import Question, fetch_report
+
+    audit, days = config.audit_of(app), []
+    suite, metrics = config.audited_suite(app), tuple(audit.limits)
+    question = Question(suite, metrics, audit.granularity, audit.segment)
+    async with open_adobe(config.adobe(audit.connection)) as adobe:
+        for span in _consecutive(scopes):
+            first, last = span[0].day, span[-1].day
+            report = await fetch_report(adobe, question, first, last)
+            if len(report.failed) == len(metrics):
+                raise AdobeError(f"Adobe gave no figures ({report.failed[metrics[0]]}).")
+            hourly = report if audit.granularity == "hourly" else None
+            if hourly is None:  # only to explain with
+                with suppress(AdobeError):
+                    by_hour = replace(question, granularity="hourly")
+                    hourly = await fetch_report(adobe, by_hour, first, last)
+            days += [_adobe_day(scope, report, hourly) for scope in span]
+    return days
+
+
+def _consecutive(scopes: Sequence[Scope]) -> Iterator[list[Scope]]:
+    span: list[Scope] = []
+    for scope in scopes:
+        if span and (scope.day - span[-1].day).days > 1:
+            yield span
+            span = []
+        span.append(scope)
+    yield span
+
+
+def _adobe_day(scope: Scope, report: "Report", hourly: "Report | None") -> AdobeDay:
+    is_usable = hourly is not None and hourly.failed.keys() <= report.failed.keys()
+    total = report.rows.get(Period(scope.day))
+    return AdobeDay(
+        day=scope.day,
+        hours=scope.hours,
+        is_whole=scope.is_whole,
+        by_hour=_hours_of(hourly, scope.day) if hourly and is_usable else None,
+        total=total and {m: value for m, value in total.items() if m not in report.failed},
+        failed=report.failed,
+    )
+
+
+def _hours_of(report: "Report", day: date) -> dict[int, Values]:
+    return {
+        period.hour or 0: {m: value for m, value in values.items() if m not in report.failed}
+        for period, values in report.rows.items()
+        if period.day == day
+    }
+
+
+def _spec(config: Config, app: str, days: Sequence[AdobeDay]) -> AuditSpec:
+    audit = config.audit_of(app)
+    return AuditSpec(
+        table=audit.table_names(config.apps[app].prefix)[0],
+        display_name=audit.display_name,
+        report_suite=config.audited_suite(app),
+        timezone=config.audit_zone(app).key,
+        granularity=audit.granularity,
+        thresholds=audit.limits,
+        has_segment=audit.segment is not None,
+        own_table=audit.source and audit.source.own_table(partial(file_place, config)),
+        days=tuple(days),
+    )
+
+
+def audited_connection(config: Config, app: str) -> str | None:
+    """The one that reaches what an app with no watcher audits."""
+    source = config.audit_of(app).source
+    assert source
+    return (
+        config.stores[config.apps[source.app].store].connection if source.app else source.connection
+    )

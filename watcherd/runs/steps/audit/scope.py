@@ -1,0 +1,54 @@
+"""Which hours of a day may be audited, and from when."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from watcherd.config.model import Config
+from watcherd.feeds.calendar import expected_periods, period_end
+from watcherd.feeds.period import Period
+from watcherd.state.tables import DayRow, LoadRow
+
+
+@dataclass(frozen=True)
+class Scope:
+    day: date
+    hours: tuple[int, ...]  # that have fired and settled
+    is_whole: bool
+    settles_at: datetime  # for the last of the periods that were asked about
+
+
+def scope_of(
+    session: Session, config: Config, app: str, day: date, periods: Collection[str], now: datetime
+) -> Scope | None:
+    """None while nothing that can be compared has fired. `periods` are those of the run."""
+    audit, zone = config.audit_of(app), config.audit_zone(app)
+    every = expected_periods(day, "hourly", zone)
+    fired = _fired(session, config, app, every, periods) if every else ()
+    if not fired or (audit.granularity == "daily" and fired != every):
+        return None
+    settles = {period: period_end(period, zone) + audit.lag for period in fired}
+    asked = fired if fired == every else [p for p in fired if p.key in periods] or fired
+    hours = tuple(period.hour or 0 for period in fired if settles[period] <= now)
+    return Scope(day, hours, len(hours) == len(every), max(settles[period] for period in asked))
+
+
+def _fired(
+    session: Session, config: Config, app: str, every: tuple[Period, ...], periods: Collection[str]
+) -> tuple[Period, ...]:
+    """Once no more is awaited of a day, an hour that never came is among them."""
+    watcher, day = config.audited_watcher(app), every[0].day
+    if watcher is None:
+        return every
+    verdict = session.get(DayRow, (watcher, day))
+    if verdict is None or not verdict.fired:
+        return ()
+    loads = session.scalars(select(LoadRow).filter_by(app=config.audited_app(app), day=day)).all()
+    in_other_runs = any(one.status == "queued" and one.period not in periods for one in loads)
+    if verdict.status != "waiting" and not in_other_runs:
+        return every
+    held = {one.period for one in loads if one.stored or one.period in periods}
+    return tuple(period for period in every if period.key in held)

@@ -1,0 +1,116 @@
+"""Keeps each day's verdict, sets when it is looked at again, and marks what is news."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta
+
+from sqlalchemy.orm import Session
+
+from watcherd.config.model import Config
+from watcherd.contract.audit import AuditFigures, DayAudit
+from watcherd.contract.result import EnrichFigures, StepResult
+from watcherd.notify.bulletin import Bulletin
+from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
+from watcherd.runs.lifecycle import days_of
+from watcherd.runs.queue.retries import is_still_failing
+from watcherd.runs.steps.audit.queue import mark_changed, next_look
+from watcherd.runs.steps.audit.reporting import tell_audits
+from watcherd.state.tables import AuditRow, RunRow
+
+SECOND_LOOK = timedelta(days=1)
+
+
+def with_failed_columns(step: StepResult) -> StepResult:
+    """An audit that Adobe left a metric out of has written its tables, but must be tried again."""
+    days = step.figures.days if isinstance(step.figures, AuditFigures) else ()
+    causes = dict.fromkeys(cause for day in days if day.comparisons for cause in day.failures)
+    error = f"Not audited: {' '.join(causes)}"
+    failure = {"status": "failed", "error": error, "redacted_error": error, "retryable": True}
+    return step.model_copy(update=failure) if causes else step
+
+
+def record_audit(
+    session: Session,
+    config: Config,
+    news: Bulletin,
+    run: RunRow,
+    outcomes: Mapping[str, StepResult],
+    tried: Sequence[date],
+    now: datetime,
+) -> bool:
+    """Says whether it had anything to tell of, a failure included."""
+    app = run.app
+    if app is None or app not in config.apps or run.dev or run.trigger == "upgrade":
+        return False
+    if (event := outcomes.get("event")) and isinstance(event.figures, EnrichFigures):
+        mark_changed(session, config, run, event.figures.days.keys(), now)
+    outcome, audit = outcomes.get("audit"), config.apps[app].audit
+    reports: Sequence[DayAudit] = ()
+    if outcome and outcome.status != "running" and audit:
+        reports = _reports(outcome, tried)
+        step = next(step for step in run.steps if step.name == "audit")
+        _keep_days(session, config, run, reports, now, is_told=step.status == "succeeded")
+        if step.status == "failed":
+            tell_not_audited(news, run, step, reports, audit.recipients)
+        elif reports and not is_still_failing(session, run.lane, "audit"):
+            end_faults(news, app, "audited anew", [failure_key(app)])
+    tell_audits(session, news, app, audit, now)
+    return bool(reports)
+
+
+def _keep_days(
+    session: Session,
+    config: Config,
+    run: RunRow,
+    reports: Sequence[DayAudit],
+    now: datetime,
+    *,
+    is_told: bool,
+) -> None:
+    app, by_day = run.app, {report.day: report for report in reports}
+    assert app
+    for day in days_of(run):
+        row, report = session.get(AuditRow, (app, day)), by_day.get(day)
+        look_at = None if report and report.is_whole else next_look(session, config, app, day, now)
+        if row is None and (report or look_at):
+            row = AuditRow(app=app, day=day, status="waiting", is_whole=False)
+            session.add(row)
+        if row:
+            row.due_at = look_at
+        if row and report:
+            is_news = _is_news(row, report) or run.trigger == "user"
+            row.untold = (row.untold or (run.trigger if is_news else None)) if is_told else None
+            _keep(row, report, now)
+
+
+def _reports(outcome: StepResult, tried: Sequence[date]) -> Sequence[DayAudit]:
+    if isinstance(outcome.figures, AuditFigures):
+        return outcome.figures.days
+    if outcome.error is None:
+        return ()
+    cause = outcome.cause_to_tell.removeprefix("Not audited: ")
+    return [DayAudit(day=day, is_whole=True, failures=(cause,)) for day in tried]
+
+
+def _is_news(row: AuditRow, report: DayAudit) -> bool:
+    """A whole day's first verdict is, and any change in what differs."""
+    before = DayAudit.model_validate(row.report) if row.report else None
+    if not report.is_whole:
+        known = {(one.hour, one.metric) for one in before.differences} if before else set()
+        return any((one.hour, one.metric) not in known for one in report.differences)
+    if before is None or not before.is_whole or before.status != report.status:
+        return True
+    return _differences(before) != _differences(report)
+
+
+def _differences(report: DayAudit) -> set[object]:
+    return {(one.hour, one.metric, one.difference) for one in report.differences}
+
+
+def _keep(row: AuditRow, report: DayAudit, now: datetime) -> None:
+    row.status, row.is_whole, row.audited_at = report.status, report.is_whole, now
+    row.report = report.model_dump(mode="json")
+    if report.status == "passed":
+        row.second_look_at = None
+    elif report.status == "differs" and report.is_whole:
+        row.second_look_at = row.second_look_at or now + SECOND_LOOK
+        row.due_at = row.second_look_at if row.second_look_at > now else None

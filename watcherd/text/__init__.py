@@ -1,0 +1,1 @@
+"""Phrases for messages, and CSV as people save it. Both planes use these."""

@@ -1,0 +1,211 @@
+"""Reads CSV as people and spreadsheets save it, and as Adobe exports classifications."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from watcherd.text.wording import counted, did_you_mean, listed
+
+MAX_ROW_CHARACTERS = 1_000_000
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 100  # rows that are not empty
+_FENCE = "```"  # ends a table that was pasted from Markdown
+# A longer line comes in pieces, the first of which is refused, so it is never copied whole.
+_LINE = re.compile(rf"[^\r\n]{{1,{MAX_ROW_CHARACTERS + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t| ]*[\r\n]', re.IGNORECASE)
+_COMMENT = re.compile(r'#|[ "]*## ')
+# `## SC <tab> SiteCatalyst SAINT Import File <tab> v:2.1`
+_ADOBE_PREAMBLE = re.compile(r'\s*"?## ?SC"? *([\t,;])([^\r\n]*)', re.IGNORECASE)
+
+
+class SpreadsheetError(ValueError):
+    """The text says where and why. The caller adds the file's name."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    has_quoting: bool = True
+    is_adobes: bool = False  # lines that start with # are comments, and the next is the header
+
+
+@dataclass(frozen=True)
+class _Header:
+    dialect: _Dialect
+    line: int  # the last, if a heading is wrapped
+    cells: tuple[str, ...]  # up to the last heading
+
+    def lacks(self, required: Sequence[str]) -> list[str]:
+        present = {cell.casefold() for cell in self.cells}
+        return [heading for heading in required if heading.casefold() not in present]
+
+
+class Sheet:
+    """The table in a CSV file, found by the headings that it must have, in any letter case.
+
+    `headings` are as the file spells them. Every cell is text without its padding.
+    """
+
+    def __init__(self, content: bytes, required: Sequence[str], encoding: str = "utf-8") -> None:
+        self._text = decode(content, encoding)
+        self._header = _find_header(self._text, required)
+        self.separator = self._header.dialect.separator
+        self.headings = tuple(filter(None, self._header.cells))
+        _refuse_repeats(self.headings, self._header.line)
+
+    def position(self, heading: str) -> int | None:
+        folded = [known.casefold() for known in self.headings]
+        return folded.index(heading.casefold()) if heading.casefold() in folded else None
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line and its cells, one for each heading. They are parsed lazily."""
+        header = list(self._header.cells)
+        width = len(header)
+        kept = [index for index, heading in enumerate(header) if heading]
+        for line, cells in self._records():
+            if len(cells) != width:
+                cells = self._fit(cells, line)
+            if len(kept) != width:
+                cells = [cells[index] for index in kept]
+            # Files that were pasted together repeat their header.
+            if any(cells) and (cells[0] != self.headings[0] or tuple(cells) != self.headings):
+                yield line, cells
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        header, line = self._header, self._header.line + 1
+        try:
+            for last, cells in _parse(self._text, header.dialect, header.line, strict=True):
+                yield line, list(map(str.strip, cells))
+                line = last + 1
+        except csv.Error as error:
+            raise SpreadsheetError(
+                f"line {line} has a quote that does not end its cell, or a cell of over "
+                f"{csv.field_size_limit():,} characters ({error}). "
+                'Put the cell in quotes, and write each " inside it as "".'
+            ) from None
+
+    def _fit(self, cells: list[str], line: int) -> list[str]:
+        """Empty cells at a row's end may be left out or added."""
+        width = len(self._header.cells)
+        if any(cells[width:]):
+            raise SpreadsheetError(
+                f"line {line} has {counted(len(_trimmed(cells)), 'cell')}, but the header on line "
+                f"{self._header.line} has {width}. Put quotes around a value that holds "
+                f"{self.separator!r}, or give the extra column a heading."
+            )
+        if cells == [_FENCE]:
+            cells = []
+        if len(cells) == 1 and not self._header.dialect.is_adobes:
+            for other in _SEPARATORS.replace(self.separator, ""):
+                if cells[0].count(other) >= width - 1:
+                    raise SpreadsheetError(
+                        f"line {line} is separated by {other!r}, but the header on line "
+                        f"{self._header.line} by {self.separator!r}. Use one separator."
+                    )
+        return cells[:width] + [""] * (width - len(cells))
+
+
+def decode(content: bytes, encoding: str) -> str:
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SpreadsheetError(
+            f"line {line} is not {encoding} text. Save the file as CSV UTF-8, "
+            "or name its encoding, such as cp1252 or utf-16."
+        ) from None
+    except LookupError:
+        raise SpreadsheetError(f"'{encoding}' is not a text encoding.") from None
+
+
+def _parse(
+    text: str, dialect: _Dialect, skip: int, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's last line and its cells. A row is measured first, as cells take far more room."""
+    last, length = skip, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal length
+        for line in map(re.Match.group, islice(_LINE.finditer(text), skip, None)):
+            if dialect.is_adobes and not length and _COMMENT.match(line):
+                line = "\n"
+            if (length := length + len(line)) > MAX_ROW_CHARACTERS:
+                raise SpreadsheetError(
+                    f"line {last + 1} starts a row of over {MAX_ROW_CHARACTERS:,} characters."
+                    " Is it a CSV file?"
+                )
+            yield line
+
+    reader = csv.reader(
+        lines(),
+        delimiter=dialect.separator,
+        quoting=csv.QUOTE_MINIMAL if dialect.has_quoting else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    for cells in reader:
+        last, length = skip + reader.line_num, 0
+        yield last, cells
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    last = max((number for number, cell in enumerate(cells, 1) if cell), default=0)
+    return cells[:last]
+
+
+def _top_rows(text: str, dialect: _Dialect, skip: int) -> Iterator[_Header]:
+    try:
+        for last, cells in _parse(text, dialect, skip, strict=False):
+            if filled := _trimmed([" ".join(cell.split()) for cell in cells]):
+                yield _Header(dialect, last, tuple(filled))
+    except csv.Error:
+        return  # under a wrong separator, a quote may never close
+
+
+def _possible_headers(text: str) -> Iterator[_Header]:
+    if preamble := _ADOBE_PREAMBLE.match(text):
+        separator, rest = preamble.groups()
+        # Before version 2.1 a quote is text, unless a spreadsheet has saved the file as CSV.
+        has_quoting = separator != "\t" or "v:2.1" in rest.lower().replace(" ", "")
+        yield from islice(_top_rows(text, _Dialect(separator, has_quoting, is_adobes=True), 0), 1)
+        return
+    declared = _SEPARATOR_LINE.match(text)
+    for separator in declared[1] if declared else _SEPARATORS:
+        rows = _top_rows(text, _Dialect(separator), skip=1 if declared else 0)
+        yield from islice(rows, _HEADER_WITHIN)
+
+
+def _find_header(text: str, required: Sequence[str]) -> _Header:
+    rows = list(_possible_headers(text))
+    if not rows:
+        raise SpreadsheetError("the file is empty.")
+    # A title may hold a required heading too, but it is narrower than the table.
+    rows.sort(key=lambda row: (len(row.lacks(required)), -len(row.cells), row.line))
+    best = rows[0]
+    if missing := best.lacks(required):
+        raise SpreadsheetError(
+            f"no row among the first {_HEADER_WITHIN} has the heading '{missing[0]}'. "
+            f"Line {best.line} has: {listed([cell[:40] for cell in best.cells if cell])}."
+            + did_you_mean(missing[0], best.cells)
+        )
+    for rival in rows[1:]:
+        same_shape = (rival.line, len(rival.cells)) == (best.line, len(best.cells))
+        if same_shape and rival.cells != best.cells and not rival.lacks(required):
+            one, other = best.dialect.separator, rival.dialect.separator
+            raise SpreadsheetError(
+                f"line {best.line} could be separated by {one!r} or by "
+                f"{other!r}. Say which in a first line such as sep={other}"
+            )
+    return best
+
+
+def _refuse_repeats(headings: Sequence[str], line: int) -> None:
+    seen = set()
+    for heading in headings:
+        if heading.casefold() in seen:
+            raise SpreadsheetError(f"line {line} has the heading '{heading}' twice. Rename one.")
+        seen.add(heading.casefold())
