@@ -1,8 +1,8 @@
-"""The time now, how long to wait, and how times are shown."""
+"""Gives the current time and the delay before a retry, and formats times for people."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 
-_SHORTEST_WAIT = timedelta(seconds=0.1)  # no wait at all would never double
+_SHORTEST_WAIT = timedelta(seconds=0.1)  # a wait of zero would stay zero when doubled
 
 
 def utc_now() -> datetime:
@@ -10,11 +10,11 @@ def utc_now() -> datetime:
 
 
 def back_off(failures: int, first: timedelta, longest: timedelta) -> timedelta:
-    """Doubles with each failure."""
+    """Returns the wait before the next try: `first`, doubled with each failure up to `longest`."""
     doubled: timedelta = max(first, _SHORTEST_WAIT) * 2 ** min(failures - 1, 16)
     return min(doubled, max(first, longest))
 
 
 def show_time(moment: datetime | None, zone: tzinfo | None = None) -> str:
-    """In the zone given, or else this machine's."""
+    """Formats a time in the given zone, or else this machine's. None gives an empty string."""
     return "" if moment is None else f"{moment.astimezone(zone):%Y-%m-%d %H:%M %Z}"

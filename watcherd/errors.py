@@ -1,4 +1,4 @@
-"""Errors whose text is written for the user: what went wrong, where, and what to do."""
+"""Defines the errors whose text is for the user: what went wrong, where, and what to do."""
 
 
 class WatcherdError(Exception):
@@ -14,5 +14,6 @@ class ConfigError(UsageError):
 
 
 def crash_text(error: BaseException) -> str:
-    """For any other error, whose own text may hold a secret or hit data."""
+    """Describes an unexpected error by its type alone, as its text may hold a secret or hit data.
+    """
     return f"watcherd failed unexpectedly ({type(error).__name__}). Its log has a trace."

@@ -1,4 +1,4 @@
-"""Structured logs: coloured with times in a terminal, bare with priorities in journald."""
+"""Sets up structured logs: coloured in a terminal, with priorities in journald, or as JSON."""
 
 import logging
 import os
@@ -31,7 +31,7 @@ def configure_logging(level: int = logging.INFO, style: LogFormat = "auto") -> N
             ],
         )
     )
-    # Libraries log signed URLs and headers below this level.
+    # Libraries stay at WARNING: below that, they log signed URLs and headers.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("watcherd").setLevel(level)
 

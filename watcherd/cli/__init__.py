@@ -1,1 +1,1 @@
-"""The watcherd and watcherctl programs."""
+"""Implements the command lines of the watcherd and watcherctl programs."""

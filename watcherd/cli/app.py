@@ -1,4 +1,4 @@
-"""The watcherctl program."""
+"""Assembles the watcherctl program from its commands."""
 
 import logging
 import sys
@@ -58,7 +58,7 @@ def watcherctl(
 
 
 def _config_first(arguments: list[str]) -> list[str]:
-    """People write --config after the command as often as before it."""
+    """Moves `--config` to the front, since people write it after the command as often as before."""
     config, rest, words = [], [], iter(arguments)
     for word in words:
         if word == "--":

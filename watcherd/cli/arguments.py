@@ -1,4 +1,4 @@
-"""Dates, periods and durations as people type them."""
+"""Parses dates, periods, durations and shares as people type them."""
 
 import re
 from contextlib import suppress

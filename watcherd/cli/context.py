@@ -1,4 +1,4 @@
-"""What every watcherctl command shares: the config option, output and confirmation."""
+"""Holds what every watcherctl command shares: the config, the state, output and confirmation."""
 
 import json
 import sys
@@ -37,12 +37,12 @@ def config_of(context: typer.Context) -> Config:
 
 
 def workspace_of(context: typer.Context) -> Workspace:
-    """Opens the state for a command that can begin one."""
+    """Opens the state, and creates it if there is none."""
     return Workspace.open(config_of(context))
 
 
 def found_workspace_of(context: typer.Context) -> Workspace:
-    """Opens the state for a command on what it holds. It makes none, and says if it is unused."""
+    """Opens the state without creating one, and warns if no daemon has used it."""
     workspace = Workspace.find(config_of(context))
     if not workspace.is_used:
         print(unused_state(workspace.config), file=sys.stderr)
@@ -50,7 +50,11 @@ def found_workspace_of(context: typer.Context) -> Workspace:
 
 
 def used_workspace(config: Config, advice: str = "") -> Workspace:
-    """Opens the state for a command that would mislead if it changed one that nothing reads."""
+    """Opens the state, and refuses one that no daemon has used.
+
+    It is for commands such as `pause`, which would mislead if they changed a state that nothing
+    reads.
+    """
     workspace = Workspace.find(config)
     if not workspace.is_used:
         raise WatcherdError(f"{unused_state(config)} Nothing was changed. {advice}".strip())
@@ -65,7 +69,7 @@ def unused_state(config: Config) -> str:
 
 
 def plain(value: object) -> Text:
-    """Text that cannot drive the terminal."""
+    """Turns a value into printable text, with terminal control codes made harmless."""
     if isinstance(value, Text):
         return value
     return Text("" if value is None else inert(str(value)))

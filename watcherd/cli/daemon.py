@@ -1,4 +1,4 @@
-"""The watcherd program."""
+"""Defines the watcherd program's command line."""
 
 import logging
 from contextlib import suppress

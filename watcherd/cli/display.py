@@ -1,4 +1,4 @@
-"""A progress bar on stderr, shown only in a terminal."""
+"""Helps commands show long work and long lists: draws a progress bar, and folds similar rows."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,10 @@ from rich.console import Console
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Yields a function that takes what is going on, and the share that is done."""
+    """Shows a progress bar on stderr, if that is a terminal.
+
+    It yields a function that takes what is going on, and the share that is done.
+    """
     from rich import progress
 
     stderr = Console(stderr=True)
@@ -34,7 +37,7 @@ _SHORTEST_RUN = 5
 
 
 def folded(rows: Sequence[Sequence[str]]) -> Iterator[Sequence[str]]:
-    """A run of rows that differ only in their numbers shows its first and its last."""
+    """Shortens each long run of rows that differ only in their numbers to its first and last."""
     for _, group in groupby(rows, key=lambda row: [_NUMBER.sub("#", cell) for cell in row]):
         run = list(group)
         if len(run) < _SHORTEST_RUN:

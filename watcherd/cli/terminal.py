@@ -1,4 +1,4 @@
-"""What both programs share on a terminal: their manners, and text that cannot drive it."""
+"""Holds what both programs share: common options, signals, exit codes and safe output."""
 
 import asyncio
 import atexit
@@ -22,7 +22,7 @@ _STAND_INS = {
 
 
 def inert(text: str) -> str:
-    """File names, labels and hit values may hold a terminal's control codes."""
+    """Replaces control codes, which file names, labels and hits may hold, with visible text."""
     return text.translate(_STAND_INS)
 
 
@@ -56,7 +56,10 @@ class StoppedError(WatcherdError):
 
 
 def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
-    """The first signal cancels the work. Later ones leave it to finish cleaning up."""
+    """Runs a coroutine until it ends, or until a signal cancels it and raises StoppedError.
+
+    Further signals are ignored, so that it can finish cleaning up.
+    """
 
     async def guarded() -> T:
         task = asyncio.create_task(work)
@@ -93,4 +96,4 @@ def run_program(app: typer.Typer, arguments: list[str] | None = None) -> None:
         print(inert(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:
-        atexit.register(gc.freeze)  # spares the exit a last collection
+        atexit.register(gc.freeze)  # skips the garbage collection at exit

@@ -1,1 +1,1 @@
-"""The config file: one model per section."""
+"""Reads and checks the config file, which has one model for each section."""

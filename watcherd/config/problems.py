@@ -1,4 +1,4 @@
-"""A fault in the config: the keys that lead to it, and what is wrong."""
+"""Describes a fault in the config: the keys that lead to it, and what is wrong."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,6 +16,9 @@ def no_such(kind: str, name: str, known: Mapping[str, object]) -> str:
 def missing_name(
     where: Where, name: str | None, known: Mapping[str, object], kind: str | None = None
 ) -> Iterator[Fault]:
-    """The kind of thing is, by default, the key that names it."""
+    """Yields a fault if `name` is not among the known.
+
+    `kind` defaults to the last key of `where`.
+    """
     if name is not None and name not in known:
         yield where, no_such(kind or str(where[-1]), name, known)

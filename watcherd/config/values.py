@@ -1,4 +1,4 @@
-"""The kinds of value that settings take."""
+"""Defines the base class of sections, and the kinds of value that settings take."""
 
 import os
 import re
@@ -37,7 +37,10 @@ class UnknownKeyError(ValueError):
 
 
 def _finish_schema(schema: dict[str, Any], section: type["Section"]) -> None:
-    """Left alone, editors would refuse a short form, and show a default of 30m as PT30M."""
+    """Adds a section's short form to its JSON Schema, and writes durations as the config does.
+
+    Editors would otherwise refuse the short form, and show a default of 30m as PT30M.
+    """
     if section.SHORT_FORM:
         schema["type"] = ["object", section.SHORT_FORM]
     for name, field in section.model_fields.items():
@@ -46,7 +49,10 @@ def _finish_schema(schema: dict[str, Any], section: type["Section"]) -> None:
 
 
 class Section(BaseModel):
-    """A mapping in the config file. Descriptions become the JSON Schema and the reference."""
+    """Models a mapping in the config file, and refuses unknown keys.
+
+    Its fields' descriptions become the JSON Schema and the reference page.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -99,14 +105,16 @@ def format_duration(span: timedelta) -> str:
 
 
 def likely_day(day: date) -> date:
-    """Near the calendar's ends, a day has no neighbours or no time zone."""
+    """Refuses a date outside 1900 to 2099, since date arithmetic fails near the calendar's ends."""
     if not 1900 <= day.year < 2100:
         raise ValueError(f"'{day}' is not in the years 1900 to 2099, as deliveries are.")
     return day
 
 
 def _date_in_any_spelling(value: object) -> object:
-    """Left to pydantic, 20260301 would be seconds since 1970."""
+    """Parses a date with `-`, `/`, `.` or no separator. pydantic alone would read 20260301 as
+    seconds since 1970.
+    """
     if not isinstance(value, int | str):
         return value
     try:
@@ -120,13 +128,13 @@ def _config_folder(info: ValidationInfo) -> Path:
 
 
 def refuse_references(path: str) -> None:
-    """Else it would name a folder with `${` in it, and nothing would say so."""
+    """Refuses `${...}` in a path, where it is not looked up and would silently name a folder."""
     if reference := _REFERENCE.search(path):
         raise ValueError(f"{reference[0]} is not looked up in this setting. Write the path out.")
 
 
 def from_home(path: str | Path) -> Path:
-    """With `~` or `~user` written out."""
+    """Expands `~` or `~user` at the start of a path."""
     try:
         return Path(path).expanduser()
     except RuntimeError:
@@ -163,7 +171,7 @@ def _identifier(name: str) -> str:
 
 
 class Secret:
-    """Text whose `${NAME}` and `${file:PATH}` are looked up each time that it is used."""
+    """Holds text whose `${NAME}` and `${file:PATH}` are looked up each time that it is used."""
 
     def __init__(self, template: str, folder: Path = Path()) -> None:
         self._template = template

@@ -17,14 +17,18 @@ ODD_SPACES = "\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000"  # YAML takes them
 
 
 class _AsTyped(SafeConstructor):
-    """A folder `01`, a version `1.10` or a password `12e3` is text, which a number would alter."""
+    """Builds YAML values, keeping as text any number that would not read back as it was typed.
+
+    That protects a folder `01`, a version `1.10` or a password `12e3`.
+    """
 
     def number_or_text(self, node: ScalarNode) -> object:
         number = SafeConstructor.yaml_constructors[str(node.tag)](self, node)
         return number if str(number) == node.value else node.value
 
     def flatten_mapping(self, node: MappingNode) -> None:
-        """Also drops no-break spaces from the ends of a bare value, as YAML drops plain ones."""
+        """Merges `<<` keys as usual, and strips no-break spaces from the ends of unquoted values.
+        """
         super().flatten_mapping(node)
         for _, value in node.value:
             for one in value.value if isinstance(value, SequenceNode) else [value]:
@@ -52,7 +56,8 @@ def parse_yaml(text: str, path: Path) -> Any:
         raise ConfigError(f"{path}:{mark.line + 1}: {_yaml_problem(error)}") from None
     except (YAMLError, ValueError) as error:
         raise ConfigError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
-    except (LookupError, TypeError, AssertionError, AttributeError):  # the library's own slips
+    # Ruamel.yaml raises these on some bad input.
+    except (LookupError, TypeError, AssertionError, AttributeError):
         raise ConfigError(
             f"{path}: not valid YAML. Quote text that starts with !!, % or {{{{."
         ) from None

@@ -1,1 +1,1 @@
-"""The long-running process, and its one-shot form."""
+"""Runs watcherd as a long-running daemon, or once with `--once`."""

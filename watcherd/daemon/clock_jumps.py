@@ -1,4 +1,4 @@
-"""Notices that the clock has gone back, and brings back what was set by the later time."""
+"""Detects that the clock has gone back, and moves the due times in the state back with it."""
 
 from datetime import datetime, timedelta
 
@@ -32,7 +32,10 @@ log = structlog.get_logger(__name__)
 
 
 def note_time(session: Session, now: datetime) -> bool:
-    """Says whether the clock has gone back. Each wait then keeps the length that it had left."""
+    """Saves the time as a heartbeat, and says whether the clock has gone back since the last.
+
+    If it has, each due time is moved so that its wait keeps the length that it had left.
+    """
     last = session.scalar(select(HeartbeatRow.at))
     session.merge(HeartbeatRow(id=1, at=now))
     if last is None or last - now < SMALLEST_JUMP:

@@ -1,4 +1,4 @@
-"""Follows the config file between reloads, as far as that changes nothing that is running."""
+"""Follows edits of the config file between reloads, as far as they change nothing that runs."""
 
 import asyncio
 from contextlib import suppress
@@ -8,18 +8,19 @@ from watcherd.config.file.loading import load_config
 from watcherd.config.model import Config
 from watcherd.errors import WatcherdError
 
-# An entry of these does nothing until a deployed app, or a run that a user asks for, names it.
+# A new entry in these sections does nothing until a deployed app, or a run that a user asks for,
+# names it. So it is safe to add without a reload.
 _INERT = ("connections", "stores", "runtimes")
 
 
 class Edits:
     def __init__(self, reloaded: Config) -> None:
-        self.config = reloaded  # as the file last read without a fault
+        self.config = reloaded  # the file's last valid version
         self._reloaded = reloaded
         self._version = _version_of(reloaded.path)
 
     async def read(self) -> bool:
-        """Says whether there are new ones. Cheap while the file stays as it is."""
+        """Reads the file again if it has changed, and says whether that gave a valid config."""
         known, self._version = self._version, _version_of(self.config.path)
         if known != self._version:
             with suppress(WatcherdError):
@@ -28,7 +29,10 @@ class Edits:
         return False
 
     def added_to(self, in_use: Config) -> Config:
-        """Entries that the last reload had stay as they were."""
+        """Adds the file's new connections, stores and runtimes to the config in use.
+
+        Entries that were there at the last reload stay as they were.
+        """
         sections = {
             name: getattr(in_use, name) | getattr(self.config, name) | getattr(self._reloaded, name)
             for name in _INERT

@@ -1,4 +1,4 @@
-"""Whether the daemon can do its work. A late feed or a source that is down is not its fault."""
+"""Tracks whether the daemon can work. A late feed or a source that is down does not count."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Health:
         self._write_error: str | None = None
 
     async def beat(self, on_clock_gone_back: Callable[[], None]) -> None:
-        """Called by the main loop. Now and then it proves that the state takes a write."""
+        """Notes that the main loop is alive, by a write to the state every `BEAT_SECONDS`."""
         if time.monotonic() - self._beat_at < BEAT_SECONDS:
             return
         try:

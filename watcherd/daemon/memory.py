@@ -4,6 +4,6 @@ import ctypes
 
 
 def return_freed_memory() -> None:
-    """glibc keeps what a large listing freed. Other C libraries have no such call."""
+    """Asks glibc to give back the memory that a large listing freed. Elsewhere it does nothing."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

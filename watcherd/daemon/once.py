@@ -1,4 +1,4 @@
-"""`watcherd --once`: poll everything, finish what follows, and exit."""
+"""Implements `watcherd --once`: polls everything, finishes the runs that follow, and exits."""
 
 import asyncio
 
@@ -17,7 +17,10 @@ from watcherd.watching.polling import poll
 
 
 async def run_once(workspace: Workspace) -> bool:
-    """Says whether every poll and run went well, and every store may be written."""
+    """Polls every active watcher, runs the queue until it is idle, and sends the outbox.
+
+    It returns True if every poll and run went well, and every store may be written.
+    """
     state, config = workspace.state, workspace.config
     await state.write(note_time, utc_now())
     await follow_config(workspace)

@@ -21,7 +21,11 @@ log = structlog.get_logger(__name__)
 
 class _Interval(IntervalTrigger):  # type: ignore[misc]
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime:
-        """From now, or a clock that jumps years ahead would be walked through, poll by poll."""
+        """Schedules the next poll one interval from now.
+
+        Counting from the previous one would step through every missed poll after the clock jumps
+        years ahead.
+        """
         next_time: datetime = now + self.interval
         return next_time
 
@@ -34,7 +38,7 @@ class Pollers:
         self._scheduler.start()
 
     def follow_config(self) -> None:
-        """Polls each active watcher now and at its interval. The others' stores get one look."""
+        """Schedules each active watcher's polls, from now. Others get one check of their stores."""
         self._scheduler.remove_all_jobs()
         for name, watcher in self._workspace.config.watchers.items():
             if watcher.active:

@@ -1,4 +1,4 @@
-"""sd_notify: one datagram to the socket that systemd names."""
+"""Runs the daemon: its HTTP server and its loops, config reloads, and reports to systemd."""
 
 import asyncio
 import os
@@ -51,7 +51,7 @@ class Service:
         self._reload_wanted = False
 
     async def run(self) -> None:
-        """Until it is cancelled. If one of its loops crashes, all of it stops."""
+        """Runs the daemon until it is cancelled. If one of its loops crashes, all of it stops."""
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._want_reload)
         config = self._workspace.config
         async with serving(self._workspace, self._health.fault):
@@ -129,12 +129,16 @@ class Service:
 
 async def _follow(workspace: Workspace) -> None:
     await follow_config(workspace)
-    # This forgets the cron times that were removed, which would else catch up if they came back.
+    # This also forgets removed cron schedules, which would otherwise catch up if they were put
+    # back.
     await workspace.state.write(queue_cron_jobs, workspace.config, utc_now())
 
 
 async def _forever(step: Callable[[], Awaitable[None]], seconds: float = TICK_SECONDS) -> None:
-    """A state that cannot be used shows in /health, and may come back."""
+    """Repeats a step with a pause between.
+
+    An unusable state is logged and does not end the loop: it shows in /health, and may recover.
+    """
     last_fault = None
     while True:
         try:

@@ -1,1 +1,1 @@
-"""A made-up shop whose feed has known totals, for the demo, tests and benchmarks."""
+"""Simulates a shop whose feed has known totals, for the demo, tests and benchmarks."""

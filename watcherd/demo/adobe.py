@@ -1,4 +1,7 @@
-"""A stand-in for Adobe's API on loopback. It answers from the shop's books, never from a table."""
+"""Serves a stand-in for Adobe's API on loopback.
+
+It answers from the shop's own totals, never from a table.
+"""
 
 import asyncio
 import json
@@ -51,7 +54,8 @@ class StandIn:
         self.names = dict(_NAMES)
         self.companies = [COMPANY]
         self.tokens: set[str] = set()  # those that are valid
-        self.mishaps: deque[int | str | None] = deque()  # for the next calls: a status, or "cut"
+        # Faults for the next calls: a status, or "cut".
+        self.mishaps: deque[int | str | None] = deque()
         self.exchanges: list[Exchange] = []
         self._calls: deque[float] = deque(maxlen=12)
         self._socket = socket.create_server(("127.0.0.1", port))
@@ -59,7 +63,7 @@ class StandIn:
 
     @property
     def connection(self) -> dict[str, str]:
-        """Its entry under `connections`."""
+        """Gives the entry under `connections` by which a config reaches this stand-in."""
         return {
             "type": "adobe_api",
             "client_id": CLIENT_ID,

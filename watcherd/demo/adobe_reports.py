@@ -1,4 +1,4 @@
-"""The stand-in's reports, spelt as Adobe's are."""
+"""Builds the stand-in's reports, in the format of Adobe's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _IS_HOURLY = {"variables/daterangehour": True, "variables/daterangeday": False}
 
 @dataclass
 class Books:
-    """What Adobe knows, and how it answers."""
+    """Holds the shop that the stand-in reports on, and settings that vary its answers."""
 
     shop: Shop
     counts: Callable[[Hit], bool] = lambda _: True

@@ -1,4 +1,4 @@
-"""What the shop sells and who visits it. All of it is made up."""
+"""Lists what the shop sells and who visits it. All of it is made up."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -40,7 +40,7 @@ class Town:
 
 @dataclass(frozen=True)
 class Channel:
-    """A marketing channel, with the detail that its rule recorded."""
+    """Describes a marketing channel, with the detail that its rule recorded."""
 
     id: str
     detail: str
@@ -48,7 +48,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Source:
-    """How a visit came to the shop."""
+    """Describes how a visit came to the shop."""
 
     campaign: str | None
     referrer: str | None
@@ -141,19 +141,23 @@ MOBILE_ATTRIBUTE_COUNT = 49
 
 
 def event_id(number: int, is_renumbered: bool = False) -> int:
-    """The id under which the feed lists a custom event. Renumbering swaps 1 and 100, and so on."""
+    """Returns a custom event's id in the feed. Renumbering swaps 1 and 100, 2 and 99, and so on."""
     if is_renumbered and number <= 100:
         number = 101 - number
     return number + (199 if number <= 100 else 19999)
 
 
 def instance_id(evar: int) -> int:
-    """The id that the feed lists when a hit sets the eVar, rather than inherits it."""
+    """Returns the event id that the feed lists when a hit sets the eVar, rather than inherits it.
+    """
     return evar + (99 if evar <= 100 else 9899)
 
 
 def shop_lookups(other_browsers: int = 0, is_renumbered: bool = False) -> Lookups:
-    """Adobe's own browser lookups hold about 195,000 rows; `other_browsers` pads ours."""
+    """Builds the shop's lookup files.
+
+    `other_browsers` pads the browser lookups, since Adobe's own hold about 195,000 rows.
+    """
     padding = [str(1_000_000 + 7_919 * number) for number in range(other_browsers)]
     known = [device for device in DEVICES if device.browser]
     return {

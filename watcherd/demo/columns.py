@@ -1,4 +1,4 @@
-"""The column sets that the shop's feed can have."""
+"""Lists the sets of columns that the shop's feed can have."""
 
 # Sent as they were collected and, under `post_`, as Adobe processed them.
 _TWINNED = """

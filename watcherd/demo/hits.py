@@ -1,4 +1,4 @@
-"""What happened in the shop, before it is spelt as feed columns."""
+"""Models what happened in the shop, before it is written as feed columns."""
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -45,7 +45,7 @@ class Visit:
 
 @dataclass(frozen=True, slots=True)
 class Line:
-    """A product in a hit. A custom event of None has no value, and counts once."""
+    """Describes one product in a hit. A custom event whose value is None counts once."""
 
     product: Product
     colour: str
@@ -59,7 +59,10 @@ class Line:
 
 @dataclass(frozen=True, slots=True)
 class Action:
-    """What a hit reports. `standard_events` are Adobe's ids; `custom_events` are by number."""
+    """Holds what a hit reports.
+
+    `standard_events` are Adobe's ids; `custom_events` are by number.
+    """
 
     page: str
     path: str
@@ -87,7 +90,7 @@ class Hit:
     position: int  # in the visit, from 1
     action: Action
     is_late: bool  # it misses its own period's delivery, if a later one follows
-    previous_path: str | None  # of the visit's page before
+    previous_path: str | None  # of the visit's previous page
     first_touch: Channel | None
     last_touch: Channel | None
 
@@ -101,12 +104,15 @@ class Hit:
 
     @property
     def is_traffic(self) -> bool:
-        """An upload counts for its sales and events, but makes no page view, visit or visitor."""
+        """Says whether the hit counts towards visits and visitors.
+
+        An uploaded row does not, though its sales and events count.
+        """
         return self.is_counted and not self.action.is_upload
 
     @property
     def page_name(self) -> str | None:
-        """None for a link or a heartbeat."""
+        """Gives the page's name as reports show it, or None for a link or a heartbeat."""
         if self.action.link or self.action.omission == "heartbeat":
             return None
         return self.action.page if self.action.is_named else SITE + self.action.path
@@ -129,7 +135,7 @@ class Hit:
 
     @property
     def custom_events(self) -> dict[int, Decimal]:
-        """What each custom event counts for. Reports hide those of a duplicate purchase."""
+        """Sums each custom event's value in the hit. Reports hide those of a duplicate purchase."""
         counts: dict[int, Decimal] = {}
         if not self.action.is_duplicate_purchase:
             for events in (

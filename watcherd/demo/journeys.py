@@ -1,4 +1,4 @@
-"""What one visit does, from landing to leaving."""
+"""Makes up what one visit does, from landing to leaving."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,10 @@ HEARTBEAT = Action("video", "/video", omission="heartbeat")
 
 
 def journey(chance: Random) -> list[Action]:
-    """Rare things are far more common here than in life, so that a small feed has them all."""
+    """Draws the actions of one visit.
+
+    Rare things are far more common here than in life, so that a small feed has them all.
+    """
     kind = chance.choices(("visit", "staff", "upload"), (94, 3, 3))[0]
     if kind == "upload":
         return [replace(_order(chance, [_line(chance)]), is_upload=True)]

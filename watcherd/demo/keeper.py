@@ -55,10 +55,13 @@ async def running(config_file: Path, adobe: StandIn) -> AsyncIterator[asyncio.su
 
 
 def turn_audit_off(workspace: Workspace) -> None:
-    """The stand-in has ended, and later runs in this folder must not need it."""
+    """Turns the audit off, in the demo's config file and in its deployed app.
+
+    The stand-in for Adobe has ended, and later runs in this folder must not need it.
+    """
     path, note = workspace.config.path, "# Off, now that the stand-in for Adobe has stopped:"
     text, count = _AUDIT_LINES.subn(rf"\1{note}\n\1# \2", path.read_text(encoding="utf-8"))
-    if count != 2:  # someone has rewritten those lines, so they are theirs now
+    if count != 2:  # the user has rewritten those lines, so leave them alone
         return
     path.write_text(text, encoding="utf-8")
     with workspace.state.writing() as session:
@@ -68,7 +71,10 @@ def turn_audit_off(workspace: Workspace) -> None:
 
 
 async def leave_running(workspace: Workspace, first_day: date, hours: float = HOURS) -> None:
-    """Returns when the console answers. Nothing that it starts holds the caller's pipes."""
+    """Starts the daemon and the stand-in in the background, and returns when the console answers.
+
+    Nothing that it starts holds the caller's pipes.
+    """
     config = workspace.config
     with (config.path.parent / LOG).open("ab") as log:
         keeper = subprocess.Popen(
@@ -88,7 +94,11 @@ async def leave_running(workspace: Workspace, first_day: date, hours: float = HO
 
 
 def stop(folder: Path) -> bool:
-    """Says whether one was running. The lock proves that the id in the file is still its own."""
+    """Stops a demo that was left running, and says whether there was one.
+
+    The process id is trusted only while its file is locked, which proves that the process is still
+    the demo's.
+    """
     give_up_at, was_asked = time.monotonic() + _STOP_SECONDS, False
     with suppress(FileNotFoundError), (folder / _PID_FILE).open() as pid_file:
         while time.monotonic() < give_up_at:
@@ -104,7 +114,10 @@ def stop(folder: Path) -> bool:
 
 
 async def _keep(config_file: Path, first_day: date, hours: float) -> None:
-    """Until it is stopped, its time is up, the daemon ends, or the folder is deleted."""
+    """Keeps the daemon and the stand-in running in this detached process.
+
+    It ends when it is stopped, its time is up, the daemon ends, or the folder is deleted.
+    """
     workspace, stopped = Workspace.open(load_config(config_file)), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopped.set)
     port = urlsplit(str(workspace.config.adobe("adobe").api_url)).port or 0

@@ -21,7 +21,7 @@ def with_oddities(chance: Random, actions: Sequence[Action]) -> list[Action]:
         calls: dict[int, Decimal | None] = {hits.CALLS: Decimal(chance.randint(1, 9))}
         upload = Action("call centre", "/calls", custom_events=calls, is_upload=True)
         return [upload] if chance.random() < 0.4 else list(actions)
-    if len(actions) == 1 and actions[0] is HOME:  # nobody may be there at all
+    if len(actions) == 1 and actions[0] is HOME:  # a visit of one hit may have none that counts
         return chance.choices((HOME, REFRESH, HEARTBEAT), (80, 10, 10))
     varied = [_varied(chance, action) for action in actions]
     if chance.random() < 0.2:
@@ -44,9 +44,10 @@ def _other_product_page(chance: Random, view: Action) -> Action:
     bare = replace(view, standard_events=())
     match chance.randrange(4):
         case 0:
-            return bare  # still a view
+            return bare  # products with no event still count as a product view
         case 1:
-            return replace(bare, repeated_events=(CART_ADD,))  # no view
+            # This does not count as a product view.
+            return replace(bare, repeated_events=(CART_ADD,))
         case 2:
             return Action("cart", "/cart", standard_events=(CART_REMOVE,), lines=view.lines)
         case _:

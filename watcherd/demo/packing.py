@@ -42,7 +42,7 @@ class WrittenDelivery:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """In the order in which Adobe sends them."""
+        """Lists the delivery's files in the order in which Adobe sends them."""
         return tuple(path for path in (self.lookup_file, *self.data_files, self.marker) if path)
 
 
@@ -62,10 +62,11 @@ def write_delivery(
     lookup_folder: Path | None = None,
     sent_at: datetime | None = None,
 ) -> WrittenDelivery:
-    """`columns` defaults to those that the hits name. No hits make a manifest of zero counts.
+    """Writes hits as one period's delivery, and returns its files.
 
-    The header travels with the lookups, so `send_lookups=False` leaves both out. Lookups that go
-    to `lookup_folder` are not listed in the manifest. `sent_at` dates the files.
+    `columns` defaults to those that the hits name. With no hits, only a manifest of zero counts is
+    written. The header travels with the lookups, so `send_lookups=False` leaves both out. Lookups
+    that go to `lookup_folder` are not listed in the manifest. `sent_at` dates the files.
     """
     if columns is None:
         hits = list(hits)
@@ -110,7 +111,10 @@ def delivery_stem(suite: str, period: Period) -> str:
 
 
 def encode_rows(hits: Iterable[Row], columns: Sequence[str], encoding: str) -> list[bytes]:
-    """Values outside `columns` are left out, and columns that a hit lacks are empty."""
+    """Encodes hits as feed rows.
+
+    Values outside `columns` are left out, and absent ones are empty.
+    """
     positions = {name: position for position, name in enumerate(columns)}
 
     def encode(hit: Mapping[str, str | bytes]) -> bytes:
@@ -125,7 +129,7 @@ def encode_rows(hits: Iterable[Row], columns: Sequence[str], encoding: str) -> l
 
 
 def _escape(value: bytes) -> bytes:
-    """Adobe puts a backslash before the real byte, not before a letter that stands for it."""
+    """Escapes a value as Adobe does: with a backslash before the real tab, newline or backslash."""
     return value.replace(b"\\", b"\\\\").replace(b"\t", b"\\\t").replace(b"\n", b"\\\n")
 
 
@@ -156,7 +160,7 @@ def _write_parts(
 
 
 def _pack(name: str, members: Mapping[str, bytes]) -> bytes:
-    """The name's suffix chooses the format. No format gets the current time."""
+    """Packs files in the format that the name's suffix gives, with fixed timestamps."""
     buffer = io.BytesIO()
     if name.endswith(".zip"):
         with zipfile.ZipFile(buffer, "w") as zipped:
@@ -196,7 +200,8 @@ def _describe(path: Path) -> str:
 
 
 def _save(path: Path, content: bytes) -> Path:
-    """Under a `.part` name first, as Adobe uploads, so that no watcher sees half a file."""
+    """Writes a file under a `.part` name and renames it, as Adobe does, so none is seen half done.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     upload = path.with_name(f"{path.name}.part")
     upload.write_bytes(content)

@@ -1,4 +1,4 @@
-"""A made-up shop's Data Feed, which knows its true totals. Equal settings give equal bytes."""
+"""Generates a made-up shop's Data Feed, and its true totals. Equal settings give equal bytes."""
 
 import csv
 from collections import defaultdict
@@ -25,7 +25,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Shop:
-    """`hits_per_day` is the mean number of rows, those that Adobe does not count included."""
+    """Simulates a shop, which writes its own feed and knows the true totals.
+
+    `hits_per_day` is the mean number of rows, including those that Adobe does not count.
+    """
 
     first_day: date
     days: int = 1
@@ -46,7 +49,7 @@ class Shop:
 
     @cached_property
     def hits(self) -> list[Hit]:
-        """Visit by visit, and in order within each."""
+        """Lists every hit, visit by visit, and in order within each visit."""
         zone = ZoneInfo(self.timezone)
         return simulate(self.dates, zone, self.hits_per_day, self.late_share, self.seed)
 
@@ -59,11 +62,11 @@ class Shop:
         return shop_lookups(self.other_browsers, self.renumbers_events)
 
     def hits_in(self, period: Period) -> list[Hit]:
-        """What the period's delivery carries, in file order, which is not time order."""
+        """Returns the hits of a period's delivery in file order, which is not time order."""
         return self._deliveries[period]
 
     def rows(self, period: Period) -> Iterator[dict[str, str]]:
-        """The period's hits as feed columns, not yet escaped."""
+        """Yields the period's hits as feed columns, not yet escaped."""
         is_wide = not set(self._columns_of(period)) <= set(NARROW_COLUMNS)
         for hit in self.hits_in(period):
             received = max(hit.time, self._period_starts[period])
@@ -101,7 +104,7 @@ class Shop:
         last: date = date.max,
         delivered: Collection[Period] | None = None,
     ) -> Totals:
-        """Of the hits on those dates, both included, that the `delivered` periods carry."""
+        """Totals the hits on those dates, both included, that the `delivered` periods carry."""
         hits = self._carried_by(delivered)
         return count_totals([hit for hit in hits if first <= hit.day <= last], bounced_visits(hits))
 
@@ -109,7 +112,7 @@ class Shop:
         return self.totals_by(lambda hit: hit.day, delivered)
 
     def totals_by_hour(self, delivered: Collection[Period] | None = None) -> dict[Period, Totals]:
-        """By the wall-clock hour of the hit, whichever delivery carries it."""
+        """Totals hits by their own wall-clock hour, whichever delivery carries them."""
         return self.totals_by(lambda hit: Period(hit.day, hit.wall_clock.hour), delivered)
 
     def totals_by(
@@ -127,7 +130,7 @@ class Shop:
 
     @cached_property
     def segments(self) -> dict[str, str]:
-        """The CRM's segment by customer id. The CRM lacks about one customer in ten."""
+        """Maps customer ids to the CRM's segments. The CRM lacks about one customer in ten."""
         visitors = (hit.visit.visitor for hit in self.hits)
         return {
             visitor.customer_id: SEGMENTS[visitor.id_high % len(SEGMENTS)]
@@ -136,7 +139,7 @@ class Shop:
         }
 
     def write_crm(self, path: Path) -> Path:
-        """A CSV file of `id` and `segment`, which joins on `post_evar1`."""
+        """Writes the CRM as a CSV file of `id` and `segment`, which joins on `post_evar1`."""
         with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows([("id", "segment"), *self.segments.items()])
         return path

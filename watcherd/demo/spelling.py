@@ -1,4 +1,4 @@
-"""Spells a hit as Adobe's feed columns."""
+"""Writes a hit as Adobe's feed columns."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -19,7 +19,9 @@ FILLED_PROPS = range(10, 27)
 
 
 def spell_hit(hit: Hit, suite: str, received: datetime, is_renumbered: bool) -> dict[str, str]:
-    """eVar1 is the customer id, eVar2 the campaign as tagged, eVar3 and prop2 the search term."""
+    """Returns a hit's values by feed column. eVar1 is the customer id, eVar2 the campaign as
+    tagged, and eVar3 and prop2 the search term.
+    """
     omission, visit = hit.action.omission, hit.visit
     name = hit.action.page if hit.action.is_named else ""
     twinned = _page(hit) | _commerce(hit, is_renumbered) | _set_by_hit(hit)
@@ -47,7 +49,7 @@ def spell_hit(hit: Hit, suite: str, received: datetime, is_renumbered: bool) -> 
         "post_cust_hit_time_gmt": _epoch(hit.time),
         "page_event": str(sent_event),
         "post_page_event": str(post_event),
-        # A link keeps the page that it was on in the sent columns only.
+        # A link names the page that it was on only in the columns without `post_`.
         "pagename": name,
         "post_pagename_no_url": name if hit.page_name else "",
         "page_url": _url(hit),
@@ -63,7 +65,7 @@ def spell_hit(hit: Hit, suite: str, received: datetime, is_renumbered: bool) -> 
 
 
 def spell_filler(hit: Hit) -> dict[str, str]:
-    """The further variables that a large site sets. No total depends on them."""
+    """Fills the further variables that a large site sets. No total depends on them."""
     of_visitor, of_hit = hit.visit.visitor.id_low, hit.id_low
     evars = {
         f"post_evar{n}": f"audience:group-{n}:{of_visitor % (n * n * 7):x}" for n in FILLED_EVARS
@@ -120,7 +122,10 @@ def _url(hit: Hit) -> str:
 
 
 def _persisting(hit: Hit) -> dict[str, str]:
-    """Set by a visit's first hit. Tags differ in case and padding, as hand-made ones do."""
+    """Gives the variables that a visit's first hit sets and the others inherit.
+
+    Campaign tags differ in case and padding, as hand-made ones do.
+    """
     campaign = hit.visit.source.campaign or ""
     is_untidy = campaign and hit.visit.visitor.id_low % 3 == 0
     return {
@@ -165,7 +170,10 @@ def _custom_events(
 
 
 def _line(line: Line, hit: Hit, is_renumbered: bool) -> str:
-    """The merchandising keys 107 and 1200 are eVar7, the colour, and eVar101, which is unset."""
+    """Spells one product of a product list.
+
+    The merchandising keys 107 and 1200 are eVar7, the colour, and eVar101, which is unset.
+    """
     fields = (
         line.product.category.translate(CARET_ESCAPES),
         line.product.name.translate(CARET_ESCAPES),

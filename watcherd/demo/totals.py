@@ -1,4 +1,4 @@
-"""Adobe's metrics, counted from what happened rather than from the feed's text."""
+"""Counts Adobe's metrics from what happened in the shop, rather than from the feed's text."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -30,7 +30,11 @@ def bounced_visits(hits: Iterable[Hit]) -> set[Visit]:
 def count_totals(
     hits: Collection[Hit], bounced: set[Visit], counted_too: Collection[Omission] = ()
 ) -> Totals:
-    """`bounced` comes from the whole feed: a visit that a range cuts is no bounce."""
+    """Counts the metrics of some hits.
+
+    `bounced` must come from the whole feed: a visit with only one hit inside a date range is not a
+    bounce for that reason.
+    """
     counted = [hit for hit in hits if hit.is_counted or hit.action.omission in counted_too]
     visits = {hit.visit for hit in counted if not hit.action.is_upload}
     custom_events: dict[int, Decimal] = {}

@@ -1,4 +1,4 @@
-"""The demo: a shop's feed with a late and a missing hour, the real daemon on it, and an audit."""
+"""Stages the demo: a feed with a late and a missing hour, the real daemon on it, and an audit."""
 
 import asyncio
 import json
@@ -54,11 +54,14 @@ class Tour:
 
     @property
     def delivered(self) -> list[Period]:
-        """By the tour's end."""
+        """Lists the periods of the shop's three days that are delivered by the end of the tour."""
         return [period for period in self.shop.periods if period != self.missing]
 
     def deliver_on_time(self) -> None:
-        """Today's hours too, as far as they have ended. That day waits, so it is not built."""
+        """Delivers every hour that has ended, except the late and the missing one.
+
+        That includes today's hours, but today is still waiting, so it is not built.
+        """
         for shop in (self.shop, self._today):
             for period in shop.periods:
                 end = period_end(period, _ZONE)
@@ -78,7 +81,7 @@ class Tour:
         return [one.report for one in list_audits(self.workspace, "web") if one.report]
 
     def save_email(self, report: DayAudit) -> Path:
-        """As the daemon would have sent it, had the config a mail server."""
+        """Saves, as HTML, the audit email that the daemon would send if it had a mail server."""
         notice, address = audit_notice("web", [report]), "watcherd@example.com"
         envelope = Envelope("demo", [notice], utc_now(), self.workspace.config.http.url)
         html = compose(envelope, address, [address]).get_body(("html",))
@@ -88,7 +91,7 @@ class Tour:
         return path
 
     async def until_judged(self, status: str) -> None:
-        """Until the day of the late hour has that status."""
+        """Waits until the day of the late hour has that status."""
         day = self.late.day
         await self._until(
             lambda: [d.status for d in list_days(self.workspace, "shop", day, day)] == [status]
@@ -128,7 +131,10 @@ class Tour:
         (self.folder / "watcherd.yaml").write_text(config, encoding="utf-8")
 
     def _clear_last_demo(self) -> None:
-        """Only what a demo makes. An edited config is kept under another name."""
+        """Removes what an earlier demo made, and nothing else.
+
+        Its config, which the user may have edited, is kept under another name.
+        """
         keeper.stop(self.folder)
         (self.folder / keeper.LOG).unlink(missing_ok=True)
         state = self.folder / "state"

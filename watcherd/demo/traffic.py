@@ -1,4 +1,4 @@
-"""When visits happen, and whose they are."""
+"""Simulates when visits happen, and whose they are."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,10 @@ class _History:
 def simulate(
     days: Sequence[date], zone: ZoneInfo, hits_per_day: int, late_share: float, seed: int
 ) -> list[Hit]:
-    """Exactly `hits_per_day` hits a day on average, visit by visit in order of their start."""
+    """Generates the hits of those days, visit by visit in order of their start.
+
+    The days average exactly `hits_per_day` hits.
+    """
     chance, odd_chance = Random(seed), Random(f"oddities {seed}")
     end = day_start(days[-1] + timedelta(days=1), zone)
     visits = [

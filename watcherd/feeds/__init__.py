@@ -1,1 +1,1 @@
-"""The Data Feed format as pure functions: no I/O and no clock."""
+"""Describes the Data Feed format in pure functions, with no I/O and no clock."""

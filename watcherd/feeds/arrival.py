@@ -1,4 +1,7 @@
-"""Decides whether a period has arrived, and which of its deliveries stands."""
+"""Decides whether a period has arrived, and which delivery counts if it has several.
+
+The delivery that currently counts for a period is called the *standing* one.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -26,9 +29,9 @@ NO_MARKER = "its manifest or .fin file has not come (if the feed sends none, set
 
 @dataclass(frozen=True)
 class Patience:
-    """How files with no manifest are judged."""
+    """Says what data files with no manifest must wait for before they count as a delivery."""
 
-    marked_shapes: frozenset[str] | None  # those that wait for a marker; None is all
+    marked_shapes: frozenset[str] | None  # the shapes that wait for a marker; None means all
     settling: timedelta
 
     def awaits_marker(self, candidate: Candidate) -> bool:
@@ -82,10 +85,10 @@ def _data_files(candidate: Candidate) -> list[ListedFile]:
 
 
 def _is_superseded(view: PeriodFiles, candidate: Candidate, standing: Delivery | None) -> bool:
-    """Whether the standing delivery is newer, and in the folder that is watched.
+    """Says whether the standing delivery is newer than the candidate, and in the watched folder.
 
-    Once `path` has changed, the new folder's files count however old they are. The loader then
-    holds those that are older than the rows that they would replace.
+    Once the watcher's `path` has changed, the new folder's files count however old they are. The
+    loader then holds those that are older than the rows that they would replace.
     """
     if standing is None or path_below(view.folder, anchor(standing)) is None:
         return False
@@ -97,14 +100,17 @@ def _is_standing(candidate: Candidate, old: Sighting) -> bool:
 
 
 def _rank(candidate: Candidate, old: Sighting) -> tuple[object, ...]:
-    """The newest wins. Of two copies, the one in use stays in use."""
+    """Gives the sort key by which the newest candidate wins. In a tie, the one in use stays."""
     delivery = candidate.delivery
     is_in_place = old.delivery is not None and anchor(delivery) == anchor(old.delivery)
     return delivery.sent_at, is_in_place, delivery.marker is not None, anchor(delivery)
 
 
 def _dated(candidate: Candidate, standing: Delivery | None) -> Candidate:
-    """A copy keeps its original's time, and what overwrites a delivery is never older than it."""
+    """Corrects the time at which a candidate was sent, by the standing delivery.
+
+    A copy keeps its original's time, and a delivery that overwrites another is never older than it.
+    """
     if standing is None:
         return candidate
     delivery = candidate.delivery
@@ -131,7 +137,7 @@ def _unproven(
     if patience.awaits_marker(candidate):
         return [NO_MARKER]
     fin, written = candidate.delivery.marker, candidate.delivery.sent_at
-    # An older .fin speaks of the files that these replace.
+    # A .fin file that is older than the data belongs to the delivery that this one replaces.
     if fin is not None and view.files[fin.path].modified >= newest(_data_files(candidate)):
         return []
     if steady_since is not None and now - min(steady_since, written) >= patience.settling:
@@ -140,7 +146,10 @@ def _unproven(
 
 
 def _is_what_remains(candidate: Candidate, old: Sighting) -> bool:
-    """A file that vanishes deletes nothing."""
+    """Says whether a candidate is only what is left of the standing delivery after files vanished.
+
+    That must not count as a resend, because removing a file never deletes rows.
+    """
     if old.delivery is None or _is_standing(candidate, old):
         return False
     data = {identity(file) for file in _data_files(candidate)}
@@ -152,7 +161,11 @@ def _is_what_remains(candidate: Candidate, old: Sighting) -> bool:
 
 
 def _left_over(candidate: Candidate, old: Sighting) -> list[Problem]:
-    """With no manifest, a resend in fewer parts looks the same as one that is half done."""
+    """Holds back a resend whose first parts are new but whose last part is still the old file.
+
+    With no manifest, a resend in fewer parts looks the same as one that is half done. The old part
+    is reported once the candidate lacks nothing else.
+    """
     before = set(map(identity, old.settled))
     kept = [identity(named.file) in before for named in candidate.data]
     if kept[0] or not kept[-1] or candidate.data[0].name.part is None:
@@ -168,7 +181,10 @@ def _left_over(candidate: Candidate, old: Sighting) -> list[Problem]:
 
 
 def _archived(candidate: Candidate, old: Sighting) -> list[Problem]:
-    """Archiving a delivery that has arrived is housekeeping, not a fault."""
+    """Holds back a candidate with files in cold storage, and returns a problem for each file.
+
+    The standing delivery is exempt: archiving it after it has arrived is housekeeping.
+    """
     cold = [file for file in candidate.files if file.archived]
     if _is_standing(candidate, old):
         return []

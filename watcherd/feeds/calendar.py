@@ -1,4 +1,4 @@
-"""Which periods a day has in a time zone, and when each ends."""
+"""Works out which periods a day has in a time zone, and when each ends."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -13,7 +13,11 @@ _STEPS = (timedelta(days=1) + 2 * _WIDEST_OFFSET) // _STEP
 
 
 def expected_periods(day: date, frequency: Frequency, zone: ZoneInfo) -> tuple[Period, ...]:
-    """Spring skips an hour's name; autumn's repeated hour shares one."""
+    """Lists the periods that a feed should deliver for a day.
+
+    When the clocks go forward the day has 23 hours. When they go back, the repeated hour is one
+    period.
+    """
     hours = sorted(_hour_ends(day, zone))
     if frequency == "daily":
         return (Period(day),) if hours else ()
@@ -21,7 +25,10 @@ def expected_periods(day: date, frequency: Frequency, zone: ZoneInfo) -> tuple[P
 
 
 def period_end(period: Period, zone: ZoneInfo) -> datetime:
-    """In UTC. A period that the clocks skipped ends with the one before it."""
+    """Returns the end of a period in UTC.
+
+    One that the clocks skipped ends with the one before it.
+    """
     last_hour = 23 if period.hour is None else period.hour
     ends = [end for hour, end in _hour_ends(period.day, zone).items() if hour <= last_hour]
     return max(ends) if ends else period_end(Period(period.day - timedelta(days=1)), zone)
@@ -37,7 +44,10 @@ def period_before(period: Period, zone: ZoneInfo) -> Period:
 
 @lru_cache(maxsize=256)
 def _hour_ends(day: date, zone: ZoneInfo) -> dict[int, datetime]:
-    """Walks in UTC, since arithmetic on a wall clock ignores its changes."""
+    """Maps each hour on the day's wall clock to its end in UTC.
+
+    It steps through UTC, because arithmetic on local times ignores changes of the clocks.
+    """
     start = datetime.combine(day, time.min, UTC) - _WIDEST_OFFSET
     instants = (start + step * _STEP for step in range(_STEPS))
     clocks = ((instant.astimezone(zone), instant) for instant in instants)
@@ -45,5 +55,5 @@ def _hour_ends(day: date, zone: ZoneInfo) -> dict[int, datetime]:
 
 
 def days_between(first: date, last: date) -> list[date]:
-    """Both included."""
+    """Lists the dates from `first` to `last`, both included."""
     return [first + timedelta(days=n) for n in range((last - first).days + 1)]

@@ -1,4 +1,4 @@
-"""The sets of a period's files that could each be its delivery, and what each still lacks."""
+"""Groups a period's files into candidate deliveries, and works out what each still lacks."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -28,7 +28,8 @@ from watcherd.text.wording import listed
 class PeriodFiles:
     period: Period
     naming: Naming
-    files: dict[str, ListedFile]  # by path: its own, those that its manifests list, and borrowed
+    # By path: its own, those that its manifests list, and borrowed lookups.
+    files: dict[str, ListedFile]
     own: list[NamedFile]
     borrowed: list[ListedFile]
     readings: tuple[Reading, ...]
@@ -48,11 +49,15 @@ class Candidate:
     delivery: Delivery  # as it will be once nothing is lacking
     files: list[ListedFile]  # those of its data files and lookups that are there
     lacks: list[str] = field(default_factory=list)
-    data: list[NamedFile] = field(default_factory=list)  # only where no manifest lists them
+    # Filled only for a candidate with no manifest.
+    data: list[NamedFile] = field(default_factory=list)
 
 
 def anchor(delivery: Delivery) -> str:
-    """The path that a resend in the same folder and shape overwrites."""
+    """Returns the path that locates a delivery: its marker's, or else its first data file's.
+
+    A resend in the same folder and shape overwrites that path.
+    """
     return (delivery.marker or delivery.data_files[0]).path
 
 
@@ -102,7 +107,8 @@ def _locate(
     ]
     matches = [file for file in free if base_name(file.path).lower() == entry.name.lower()]
     if not matches and (view.naming.renames_sources or view.naming.lookup_pattern):
-        # The manifest still has Adobe's names. The loader checks the MD5.
+        # The files were renamed but the manifest has Adobe's names, so match by size. The loader
+        # checks the MD5.
         matches = [file for file in free if file.size == entry.size]
     return min(matches, key=lambda file: file.size != entry.size).path if matches else expected
 
@@ -119,7 +125,10 @@ def _lack(view: PeriodFiles, entry: Entry, path: str) -> str | None:
 
 
 def without_manifest(view: PeriodFiles, claimed: set[str]) -> list[Candidate]:
-    """One for each folder and shape. Beside a manifest, files that it omits are left over."""
+    """Makes a candidate of the data files that no manifest lists, for each folder and shape.
+
+    A folder with a manifest gets none: files there that the manifest omits are left over.
+    """
     manifests = {folder_of(n.file.path) for n in view.own if n.name.role == "manifest"}
     groups: dict[tuple[str, str], list[NamedFile]] = defaultdict(list)
     for named in view.finished("data"):
@@ -194,12 +203,16 @@ def _own_lookups(view: PeriodFiles, path: str) -> list[ListedFile]:
     lookups = [named.file for named in view.finished("lookup")]
     near = [file for file in lookups if folder_of(file.path) == folder_of(path)]
     by_age = sorted(near or lookups, key=lambda file: file.modified)
-    # The same lookups may be there as .zip and as .tar.gz.
+    # The same lookups may be there as .zip and as .tar.gz. The newer is kept.
     return list({base_name(file.path).partition(".")[0]: file for file in by_age}.values())
 
 
 def _needs_lookups(view: PeriodFiles) -> bool:
-    """An archive may hold its own, and a file that was rewritten may start with a header."""
+    """Says whether the period must wait for a separate lookup file.
+
+    It need not if a data archive may hold the lookups, or if the hits were rewritten on their way
+    and so may start with a header.
+    """
     if any(may_hold_lookups(named.name) for named in view.own):
         return False
     is_as_adobe_sends_it = not view.naming.renames_sources and any(

@@ -1,4 +1,4 @@
-"""A listing, sorted by what its files are to one watcher."""
+"""Sorts the files of a listing by period and role, for one watcher."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from watcherd.feeds.matching import Naming
 from watcherd.feeds.period import Frequency, Period
 from watcherd.feeds.sighting import Problem
 
-MAX_BAD_NAMES = 20  # a wrong setting spoils every name, and a few show it as well as all
+MAX_BAD_NAMES = 20  # a wrong setting spoils every name, so only this many are reported
 
 QUARTER_HOURS = (
     "It is named for a part of an hour, as in a 15-minute feed, and watcherd loads whole hours "
@@ -48,7 +48,8 @@ class Catalogue:
         start_date: date | None = None,
     ) -> None:
         self.naming = naming
-        self.files: dict[str, ListedFile] = {}  # unparsed too, as a manifest may list any name
+        # Also those with unknown names, which a manifest may list.
+        self.files: dict[str, ListedFile] = {}
         self.by_period: dict[Period, list[NamedFile]] = defaultdict(list)
         self._frequency = frequency
         self._folder = folder
@@ -69,7 +70,7 @@ class Catalogue:
             self._bad_names[file.path] = Problem(file.path, str(error))
             name = None
         if name is None and self.naming.is_another_suites(base_name(file.path)):
-            return  # in a shared bucket they are most of a sweep's memory
+            return  # not kept: in a shared bucket these would take most of a sweep's memory
         self.files[file.path] = file
         if name is None:
             if self.naming.is_lookup(base_name(file.path)):
@@ -108,7 +109,11 @@ class Catalogue:
         )
 
     def is_split(self, period: Period) -> bool:
-        """An hour's first quarter is named like a whole hour, so its neighbours must tell."""
+        """Says whether an hour belongs to a 15-minute feed.
+
+        An hour's first quarter is named like a whole hour, so the sign is another quarter of this
+        hour or of the one before.
+        """
         if period.hour is None or not self._split_hours:
             return False
         before = (
@@ -119,13 +124,21 @@ class Catalogue:
         return period in self._split_hours or before in self._split_hours
 
     def mistaken_hour(self, delivery: Delivery | None) -> list[Problem]:
-        """A feed's very first quarter has no neighbours yet, so it arrives as an hour."""
+        """Reports a delivery that arrived as a whole hour but has turned out to be a quarter.
+
+        That happens to a 15-minute feed's very first file, before any other quarter shows what it
+        is.
+        """
         if delivery is None or delivery.period not in self._split_hours:
             return []
         return [Problem((delivery.marker or delivery.data_files[0]).path, _TAKEN_FOR_AN_HOUR)]
 
     def lookups_to_borrow(self, period: Period, data: list[NamedFile]) -> list[ListedFile]:
-        """For data files that came with none, from the likeliest place that has some."""
+        """Finds lookups for data files that came with none.
+
+        It tries undated lookups beside them, the nearest of the same day, the lookup folder, and
+        then an archive of the day's first hour.
+        """
         folder = folder_of(data[0].file.path)
         if beside_them := self._undated_lookups.get(folder):
             return beside_them
@@ -151,7 +164,7 @@ class Catalogue:
         if cause := self.refusal(name):
             if name.minute:
                 self._split_hours.add(name.period)
-            # One file stands for its day, or each hour would bring an email.
+            # Only one file a day is reported, or each hour would bring an email.
             key = (name.period.day, cause)
             if key not in self._refused or base_name(path) < base_name(self._refused[key].path):
                 self._refused[key] = Problem(path, cause)
@@ -167,7 +180,10 @@ def may_hold_lookups(name: FileName) -> bool:
 
 
 def _distance(other: NamedFile, period: Period, folder: str) -> tuple[bool, int, bool, str]:
-    """Earlier hours come first, since a header holds from its hour on."""
+    """Gives the sort key by which the nearest lookups come first.
+
+    Earlier hours beat later ones, since a header applies from its own hour on.
+    """
     hours_before = (period.hour or 0) - (other.name.period.hour or 0)
     path = other.file.path
     return hours_before < 0, abs(hours_before), folder_of(path) != folder, path

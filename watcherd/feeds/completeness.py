@@ -1,4 +1,4 @@
-"""Whether a day is whole, and whether it fires."""
+"""Decides whether a day is whole, and whether it fires."""
 
 from collections.abc import Set
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def deadline(day: date, policy: Policy) -> datetime:
 
 
 def latest_day(policy: Policy, now: datetime) -> date:
-    """The newest day of which anything is expected."""
+    """Returns the newest day that the feed should have begun: today, less its `date_offset`."""
     return now.astimezone(policy.zone).date() - timedelta(days=policy.date_offset)
 
 
@@ -65,7 +65,10 @@ def judge_day(
     now: datetime,
     begun: Set[Period] = frozenset(),
 ) -> Verdict:
-    """`begun` holds periods of which some file has come: those are never taken for empty."""
+    """Decides a day's status, the periods that it misses, and whether it fires.
+
+    `begun` holds the periods of which some file has come. Those are never taken for empty.
+    """
     expected = expected_periods(day, policy.frequency, policy.zone)
     missing = tuple(p for p in expected if p not in arrived and p not in skipped)
     has_deliveries = any(period.day == day for period in arrived)

@@ -1,4 +1,4 @@
-"""Dates written in Java's letters, such as `yyyy-MM-dd` and `yyyyMMddHH`."""
+"""Turns date patterns in Java's letters, such as `yyyy-MM-dd`, into regular expressions."""
 
 import re
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ _TOKEN = re.compile(r"'(?P<quoted>[^']*)'|(?P<letters>([A-SU-Za-z])\3*)|.")
 class DatePattern:
     text: str
     regex: re.Pattern[str]
-    width: int  # of the characters that it stands for
+    width: int  # how many characters a matching date has
 
 
 @cache
 def date_pattern(text: str) -> DatePattern:
-    """Raises ValueError, with a text for users."""
+    """Compiles a date pattern. A bad one raises ValueError, with a text for users."""
     pieces, width = [], 0
     for token in _TOKEN.finditer(text):
         literal = token[0] if token["quoted"] is None else token["quoted"]

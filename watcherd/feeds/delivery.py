@@ -1,4 +1,4 @@
-"""Files as a connection lists them, and one period's files as a delivery."""
+"""Defines a file as a connection lists it, and a delivery: the files of one period."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,7 +29,10 @@ class DeliveredFile:
 
 @dataclass(frozen=True)
 class Delivery:
-    """An arrived delivery. A data file that is an archive may hold the lookups too."""
+    """Describes a delivery that has arrived.
+
+    A data file that is an archive may hold lookups too.
+    """
 
     period: Period
     fingerprint: str

@@ -29,7 +29,7 @@ class Extraction:
     hour_span: Span | None = None
 
     def pick(self, path: str) -> tuple[Period, int]:
-        """The period and minute, from where the settings say that they are."""
+        """Reads the period and minute from the place in the name that the settings give."""
         if self.regex:
             return _period(self._by_regex(path))
         if self.date_span:
@@ -37,7 +37,8 @@ class Extraction:
         return self.search(path)
 
     def search(self, path: str) -> tuple[Period, int]:
-        """The period and minute, from wherever they are in the name or else in its folders."""
+        """Finds the period and minute anywhere in the file's name, or else in its folders' names.
+        """
         for text in (base_name(path), path):
             for pattern in self._patterns:
                 if match := re.search(rf"(?<!\d){pattern.regex.pattern}", text, re.ASCII):
@@ -73,7 +74,10 @@ class Extraction:
         return self._with_time(date.groupdict() | {"hour": time[1]}, rest)
 
     def _by_index(self, name: str, start: int, end: int) -> _Fields:
-        """The end may be the last character or the one after it: the pattern's width says which."""
+        """Reads the date and time from fixed positions in the name.
+
+        `end` may be the date's last character or the one after it: the pattern's width says which.
+        """
         for pattern in self._patterns:
             stop = start + pattern.width
             if end in (stop - 1, stop) and (date := pattern.regex.fullmatch(name, start, stop)):
@@ -84,7 +88,11 @@ class Extraction:
         raise _wrong_span("date", name, start, end, f"a date like {self._wanted}")
 
     def _with_time(self, fields: _Fields, rest: str) -> _Fields:
-        """In a daily feed, digits after the date more likely count parts than hours."""
+        """Adds the hour and minute from `rest`, the text that follows what has been matched.
+
+        In a daily feed no hour is looked for, since digits after the date more likely number the
+        parts.
+        """
         if "hour" not in fields:
             time = _TIME_AFTER_DATE.match(rest) if self.is_hourly else None
             return fields | time.groupdict("0") if time else fields

@@ -1,4 +1,4 @@
-"""What Adobe's own file names say."""
+"""Parses the names that Adobe gives a feed's files, and the temporary names of uploads."""
 
 import re
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ _PACKINGS: dict[str, Packing] = {
 
 
 class BadNameError(ValueError):
-    """The file is the feed's, but its name gives no period. The text is whole sentences."""
+    """A file belongs to the feed, but its name gives no period. The text is whole sentences."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +126,7 @@ def packing_of(name: str) -> Packing:
 
 
 def split_part(name: str) -> tuple[int | None, str]:
-    """`01-shop` is part 1 of `shop`."""
+    """Splits a name into its part number and the rest: `01-shop` is part 1 of `shop`."""
     match = _PART.fullmatch(name)
     return (int(match[1]), match[2]) if match else (None, name)
 
@@ -146,7 +146,10 @@ def is_adobes(name: str) -> bool:
 
 
 def parse_name(name: str, suite: str | None = None) -> FileName | None:
-    """None if the name is not Adobe's or, where a suite is given, is another suite's."""
+    """Parses one of Adobe's file names.
+
+    It returns None for any other name and, if `suite` is given, for another suite's file.
+    """
     finished = finished_name(name)
     match = _ADOBE_NAME.fullmatch(finished)
     if match is None:

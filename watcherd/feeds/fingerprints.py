@@ -1,4 +1,4 @@
-"""Digests that tell a resend from the same delivery seen again."""
+"""Computes the digests that tell a resend from the same delivery seen again."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from watcherd.feeds.manifests import Manifest
 
 
 def manifest_fingerprint(manifest: Manifest) -> str:
-    """Of what it says, so saving it again in another layout changes nothing."""
+    """Digests what a manifest says, so that saving it again in another layout changes nothing."""
     entries = (*manifest.data_files, *manifest.lookup_files)
     return _digest([manifest.records, [(e.name, e.size, e.md5) for e in entries]])
 
@@ -20,7 +20,7 @@ def files_fingerprint(files: Iterable[ListedFile]) -> str:
 
 
 def identity(file: ListedFile) -> tuple[str, int, str]:
-    """Moving a file to another folder, or to cold storage, leaves this as it was."""
+    """Identifies a file's content in a way that survives a move to another folder or to archive."""
     return base_name(file.path), file.size, file.version
 
 

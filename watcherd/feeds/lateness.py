@@ -1,4 +1,4 @@
-"""Which missing periods are late."""
+"""Decides which missing periods are late."""
 
 from collections.abc import Iterable, Set
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ from watcherd.feeds.period import Period
 
 
 def due_at(period: Period, policy: Policy) -> datetime:
-    """Its end, or for a feed that runs behind the same hour that many days later."""
+    """Returns when a period is due: at its end, plus the days that the feed runs behind."""
     day = period.day + timedelta(days=policy.date_offset)
     return period_end(Period(day, period.hour), policy.zone)
 
@@ -21,7 +21,11 @@ def late_periods(
     late_after: timedelta,
     now: datetime,
 ) -> list[Period]:
-    """Where Adobe sends nothing for an empty period, only one that has begun can be late."""
+    """Picks the missing periods that were due at least `late_after` ago.
+
+    In a feed that sends nothing for an empty period, only one whose files have begun to come can be
+    late.
+    """
     return [
         period
         for period in missing
@@ -31,7 +35,7 @@ def late_periods(
 
 
 def stretches(periods: Iterable[Period], policy: Policy) -> list[tuple[Period, list[Period]]]:
-    """Periods that follow each other, each stretch with the period before it."""
+    """Groups periods into consecutive stretches, each paired with the period just before it."""
     found: list[tuple[Period, list[Period]]] = []
     for period in sorted(periods):
         before = period_before(period, policy.zone)

@@ -1,4 +1,4 @@
-"""Adobe's manifest: the list of a delivery's files, with their sizes and digests."""
+"""Parses Adobe's manifest, which lists a delivery's files with their sizes and digests."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _Block = dict[str, str]
 
 
 class ManifestError(ValueError):
-    """Its text continues "The manifest ..."."""
+    """A manifest is invalid. The text completes a sentence that starts "The manifest"."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,10 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Manifest:
-    """Entries are in order of name, so manifests that say the same are equal."""
+    """Holds what a manifest says.
+
+    Entries are sorted by name, so their order in the file is lost.
+    """
 
     data_files: tuple[Entry, ...]
     lookup_files: tuple[Entry, ...]
@@ -42,7 +45,10 @@ def check_size(size: int) -> None:
 
 
 def parse_manifest(content: bytes) -> Manifest:
-    """The totals come first, so a manifest that is cut short contradicts them."""
+    """Parses a manifest, or raises ManifestError.
+
+    One that was cut short is caught because it contradicts the totals in its first lines.
+    """
     check_size(len(content))
     text = content.decode("utf-8-sig", "backslashreplace")
     totals, blocks = _blocks(text)
@@ -57,13 +63,16 @@ def parse_manifest(content: bytes) -> Manifest:
             f"gives Total-Records as {records:,},"
             f" but its data files add up to {records - uncounted:,}"
         )
-    # A single archive may be listed for both of the things that it holds.
+    # A single archive with both hits and lookups may be listed as each.
     data_names = {entry.name for entry in data}
     return Manifest(data, tuple(e for e in lookups if e.name not in data_names), records)
 
 
 def _ends_inside_a_count(text: str, uncounted: int) -> bool:
-    """Any other wrong count is the loader's to find: it counts the rows, and names the file."""
+    """Says whether the manifest was cut off in the middle of its last Record-Count.
+
+    Any other wrong count is left to the loader, which counts the rows and names the file.
+    """
     last = re.search(r"(?i:Record-Count): *([0-9]{1,18})\Z", text)
     return bool(last and uncounted > 0 and str(int(last[1]) + uncounted).startswith(last[1]))
 

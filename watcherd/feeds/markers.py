@@ -1,11 +1,12 @@
-"""Which shapes of delivery a feed ends with a manifest or `.fin` file."""
+"""Learns which shapes of delivery a feed ends with a marker: a manifest or a `.fin` file."""
 
 from collections.abc import Iterable
 from datetime import date, timedelta
 
 from watcherd.feeds.catalogue import NamedFile
 
-# A feed's first deliveries may lack the marker that those soon after have.
+# A marker is also expected of the days this long before it, as a feed's first deliveries may not
+# have theirs yet.
 _REACH_BACK = timedelta(days=7)
 
 
@@ -15,7 +16,7 @@ class MarkerHabit:
         self._empty_manifests_since = date.max
 
     def learn(self, day: date, files: Iterable[NamedFile]) -> None:
-        """From a period that has a marker, or is known to await one."""
+        """Notes the shapes of a period that has a marker, or is known to await one."""
         shapes = {named.name.shape for named in files if named.name.role == "data"}
         for shape in shapes:
             self._since_by_shape[shape] = min(day, self._since_by_shape.get(shape, day))
@@ -23,7 +24,10 @@ class MarkerHabit:
             self._empty_manifests_since = min(day, self._empty_manifests_since)
 
     def marked_shapes(self, day: date) -> frozenset[str] | None:
-        """None is every shape: markers have come, but with no files to tell a shape by."""
+        """Returns the shapes that wait for a marker on that day, or None if every shape does.
+
+        That is the case when markers have come, but with no data files to tell a shape by.
+        """
         horizon = day + _REACH_BACK
         shapes = frozenset(s for s, since in self._since_by_shape.items() if since <= horizon)
         return None if not shapes and self._empty_manifests_since <= horizon else shapes

@@ -1,4 +1,4 @@
-"""Tells which files are one watcher's, and what each is for."""
+"""Decides which files belong to a watcher, and the role of each."""
 
 import re
 from contextlib import suppress
@@ -14,7 +14,7 @@ from watcherd.feeds.period import Period
 
 @dataclass(frozen=True)
 class Naming:
-    """A kind of file that has no pattern goes by Adobe's name for it."""
+    """Holds a watcher's rules for file names. Where it has no pattern, Adobe's names apply."""
 
     suite: str | None
     extraction: Extraction
@@ -29,10 +29,11 @@ class Naming:
         return bool(self.source_pattern or found.regex or found.date_span or found.date_pattern)
 
     def parse(self, path: str) -> FileName | None:
-        """The path starts at the feed's folder. None if the file is not part of a delivery."""
+        """Parses a path below the feed's folder. Returns None for a file that is of no delivery."""
         finished = file_names.without_temporary_mark(path)
         parsed = self._parse_finished(finished)
-        # A name that the patterns take as it is, such as hits.tsv.001, is no temporary one.
+        # Text around the name is stripped only if the patterns refuse the name as it is. They may
+        # accept one such as hits.tsv.001, which is then no upload.
         if parsed is None and (unwrapped := file_names.finished_name(path)) != finished:
             finished = unwrapped
             with suppress(BadNameError):
@@ -40,7 +41,7 @@ class Naming:
         if parsed is None or (finished == path and not parsed.is_uploading):
             return parsed
         if parsed.is_marker and file_names.without_temporary_mark(path) == path:
-            return None  # such as `.txt.processed`, which may stay for ever
+            return None  # a marker renamed to `.txt.processed` or the like is no upload
         return replace(parsed, is_uploading=True)
 
     def _parse_finished(self, path: str) -> FileName | None:
@@ -54,7 +55,8 @@ class Naming:
         return parsed
 
     def is_lookup(self, name: str) -> bool:
-        """Whether a file with no period of its own serves every delivery as a lookup."""
+        """Says whether a file with no period in its name is a lookup, which any delivery may use.
+        """
         if name.startswith(".") or file_names.without_temporary_mark(name) != name:
             return False
         if self.lookup_pattern:
@@ -64,7 +66,10 @@ class Naming:
         return is_archive or name.removesuffix(".gz") in file_names.LOOKUP_NAMES
 
     def is_another_suites(self, name: str) -> bool:
-        """For a name that did not parse. A renamed manifest may list Adobe's names for it."""
+        """Says whether a name that did not parse is another suite's, and so can be forgotten.
+
+        With renamed files it never is, since a manifest may still list Adobe's names.
+        """
         if self.renames_sources or self.manifest_pattern or self.lookup_pattern:
             return False
         return file_names.is_adobes(name)
@@ -96,7 +101,10 @@ class Naming:
         return (self.source_pattern or "").lower().endswith(".txt")
 
     def _role_among_sources(self, path: str) -> Role | None:
-        """A pattern like `clickstream_*` also takes in the markers and lookups."""
+        """Gives the role of a file that matches the rule for source files, or None if it has none.
+
+        A wide pattern like `clickstream_*` matches the markers and lookups too.
+        """
         name = file_names.base_name(path).lower()
         if not self._is_source(path) or self.is_lookup(name):
             return None
@@ -136,7 +144,7 @@ class Naming:
         except BadNameError:
             if role == "data":
                 raise
-        # The settings describe the source files, and the others have the date elsewhere.
+        # The settings describe the data files. A marker or lookup may have its date elsewhere.
         return self.extraction.search(path)
 
 

@@ -1,4 +1,4 @@
-"""Which of a feed's columns the default filters and metrics need, and what each absence costs."""
+"""Lists the feed columns that default filters and metrics need, and what each absence costs."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,8 @@ from typing import Literal
 
 UNPROCESSED_SETTING = "`use_unprocessed_columns: true` under the app's `event`"
 
-# Not the visitor's halves: `visid_high` and `visid_low` are not the id that reports count.
+# The columns whose unprocessed value can replace a missing `post_` one. `visid_high` and
+# `visid_low` cannot: they are not the id that reports count.
 _MAY_STAND_IN = re.compile(
     r"(evar|prop|mvvar)\d+|page_event(_var[12])?|campaign|channel|currency|event_list|page_url"
     r"|pagename|product_list|purchaseid|referrer|search_engine"
@@ -20,16 +21,16 @@ _COUNTED_AS = {"visitor_id": "visitors", "session_id": "visits", "event_list": "
 
 @dataclass(frozen=True)
 class Need:
-    """Feed columns that are all needed, and what happens without one of them."""
+    """Names feed columns that are needed together, and says what happens if one is absent."""
 
     columns: tuple[str, ...]
     effect: str = ""
     nulls: tuple[str, ...] = ()  # the columns of tb_event that are then null
-    unless: tuple[tuple[str, ...], ...] = ()  # any of these sets of columns does as well
+    unless: tuple[tuple[str, ...], ...] = ()  # it is met by any one of these sets of columns too
     given: tuple[str, ...] = ()  # it applies only to a feed with these
     filters: tuple[str, ...] = ()  # it applies only while one of these is on
-    replaced_by: tuple[str, ...] = ()  # it ends once all these are mapped. By default, `nulls`
-    changes_figures: bool = True  # rather than only what they can be broken down by
+    replaced_by: tuple[str, ...] = ()  # it is void once all these are mapped. By default, `nulls`
+    changes_figures: bool = True  # false if only a breakdown is lost
 
 
 def _dimension(column: str, *nulls: str) -> Need:
@@ -39,7 +40,7 @@ def _dimension(column: str, *nulls: str) -> Need:
 _HIT_ID = ("hitid_high", "hitid_low")
 _IDS = ("visitor_id", "session_id")
 
-# The worst first.
+# In order of harm, the worst first.
 NEEDS = (
     Need(
         ("post_event_list",),
@@ -136,18 +137,18 @@ NEEDS = (
 
 @dataclass(frozen=True)
 class Gap:
-    """Columns that an app needs and does not get, and what that costs it."""
+    """Names columns that an app needs and does not get, and says what that costs it."""
 
     columns: tuple[str, ...]
     cost: str
-    # The feed lacks them; or lacks them, and their unprocessed twins are read; or has them, and
-    # the app's privacy settings drop them.
+    # absent: the feed lacks them. unprocessed: it lacks them, and their unprocessed twins are read
+    # instead. emptied: it has them, and the app's privacy settings drop them.
     cause: Literal["absent", "unprocessed", "emptied"] = "absent"
     nulls: tuple[str, ...] = ()
     changes_figures: bool = True
     # The unprocessed columns that the feed has, and the app does not read.
     twins: tuple[str, ...] = field(default=(), compare=False)
-    periods: tuple[str, ...] = ()  # the deliveries that have the gap, unless all of a date's do
+    periods: tuple[str, ...] = ()  # the deliveries with the gap; empty if all of a date's have it
     is_lost: bool = False  # the feed has had the columns, and stopped sending them lately
 
     @property
@@ -157,7 +158,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Usage:
-    """The settings of an app that decide which columns it needs."""
+    """Holds the settings of an app that decide which feed columns it needs."""
 
     filters_off: Collection[str] = ()
     functions: Mapping[str, str] = field(default_factory=dict)  # by mapped column of tb_event
@@ -209,7 +210,11 @@ class Usage:
         )
 
     def _mapped_without(self, need: Need, held: set[str]) -> set[str]:
-        """Finds the mapped columns that do without the need's, as `revenue * 1.1` does not."""
+        """Finds the need's columns that the app maps to an expression which works without them.
+
+        `revenue * 1.1` does not count, as it still reads the missing value. An expression with a
+        fallback such as `coalesce` does.
+        """
         own = {*need.columns, *need.nulls, *need.replaced_by}
         mapped = set()
         for column in own.intersection(self.functions):
@@ -222,13 +227,13 @@ class Usage:
 
 
 def stand_ins(columns: Collection[str]) -> dict[str, str]:
-    """Gives each `post_` column that is absent, with the unprocessed twin that is there."""
+    """Maps each absent `post_` column to its unprocessed twin, where the feed has that."""
     twins = {f"post_{column}": column for column in columns if _MAY_STAND_IN.fullmatch(column)}
     return {post: twin for post, twin in twins.items() if post not in columns}
 
 
 def unknown_metrics(gaps: Iterable[Gap]) -> dict[str, str]:
-    """Gives each metric that the gaps leave with no value, and a column that it lacks."""
+    """Maps each metric that the gaps leave with no value to a feed column that it lacks."""
     metrics = {"page_views", "orders", "units", "revenue", *_COUNTED_AS}
     unknown: dict[str, str] = {}
     for gap in gaps:

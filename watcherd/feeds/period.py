@@ -1,4 +1,4 @@
-"""The hour or day that a delivery is named for."""
+"""Defines a period: the hour or day that a delivery is named for."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -9,14 +9,14 @@ Frequency = Literal["hourly", "daily"]
 
 @dataclass(frozen=True, order=True)
 class Period:
-    """In the report suite's wall clock. A daily period has no hour."""
+    """Names an hour or a day on the report suite's wall clock. A daily period has no hour."""
 
     day: date
     hour: int | None = None
 
     @property
     def key(self) -> str:
-        """`2026-03-01` or `2026-03-01T13`: sorts in time order, and is safe in a path."""
+        """Gives `2026-03-01` or `2026-03-01T13`, which sorts by time and is safe in a path."""
         return self.day.isoformat() + ("" if self.hour is None else f"T{self.hour:02}")
 
     @classmethod

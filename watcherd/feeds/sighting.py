@@ -1,4 +1,4 @@
-"""What is known of a period after a listing."""
+"""Defines a sighting: what is known of one period after a listing."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,11 +18,11 @@ class Problem:
 
 @dataclass(frozen=True)
 class Reading:
-    """One version of a manifest, kept so that it is never read twice."""
+    """Holds the result of reading one version of a manifest, so that it is never read twice."""
 
     path: str
     version: str | None  # None if it could not be fetched, so that the next poll tries again
-    written: datetime  # when it first said this
+    written: datetime  # when a manifest with this content was first written
     manifest: Manifest | None = None
     md5: str | None = None  # of its bytes
     fault: str | None = None
@@ -32,20 +32,20 @@ class Reading:
 class Sighting:
     period: Period
     delivery: Delivery | None = None  # once set, only another arrived delivery replaces it
-    waiting_for: tuple[str, ...] = ()  # beside a delivery: a resend is on its way
+    waiting_for: tuple[str, ...] = ()  # if `delivery` is set too, this is what a resend lacks
     files_version: str = ""  # changes when one of the delivery's files is uploaded again
 
     problems: tuple[Problem, ...] = ()
     readings: tuple[Reading, ...] = ()
     files: tuple[ListedFile, ...] = ()  # all that bear on the period, as last listed
-    unchanged_since: datetime | None = None  # when they were first listed like that
+    unchanged_since: datetime | None = None  # when `files` were first listed as they are now
     settled: tuple[ListedFile, ...] = ()  # the data files of a delivery with no manifest
     awaits_marker: bool = False
     resend_skip_reason: str | None = None  # why `waiting_for` was given up, until a file changes
 
     @property
     def is_intact(self) -> bool:
-        """Whether the delivery's files are all still there, as they were when it arrived."""
+        """Says whether all the delivery's files are still there, as they were when it arrived."""
         if self.delivery is None:
             return False
         paths = {file.path for file in (*self.delivery.data_files, *self.delivery.lookup_files)}

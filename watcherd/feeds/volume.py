@@ -1,4 +1,4 @@
-"""Whether a period has far fewer or far more hits than the same period of earlier weeks."""
+"""Judges whether a period has far fewer or far more hits than the same time in earlier weeks."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -19,8 +19,8 @@ FEWEST_HITS = 100
 FEWER, MORE = 2 / 3, 2
 DEVIATIONS = 4.5
 
-_DEVIATIONS_PER_MEDIAN = 1.4826  # of a normal distribution's absolute values
-_CHANCE_ALONE = 0.5  # the deviation of a Poisson count's square root
+_DEVIATIONS_PER_MEDIAN = 1.4826  # turns a median absolute deviation into a standard one
+_CHANCE_ALONE = 0.5  # the standard deviation of a Poisson count's square root
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,18 @@ class Volume:
 
 
 class Rhythm:
-    """A feed's hits by period. Judging a period takes the `HISTORY` before its day."""
+    """Predicts a period's hits from earlier weeks. `hits` must cover `HISTORY` before its day."""
 
     def __init__(self, hits: Mapping[Period, int], zone: ZoneInfo) -> None:
         self._hits, self._zone = hits, zone
-        # By the hour, since a change of the clocks makes one period longer or shorter.
+        # Hits per hour, since a change of the clocks makes one period longer or shorter.
         self._rates: dict[date, dict[int | None, float]] = defaultdict(dict)
         for period, count in hits.items():
             if length := self._hours_in(period):
                 self._rates[period.day][period.hour] = count / length
 
     def judge(self, period: Period) -> Volume | None:
-        """None without enough history."""
+        """Compares a period's hits with the prediction. Returns None if history is too short."""
         growth = self._growth(period.day)
         expected = self._expected(period, growth)
         if expected is None:
@@ -68,7 +68,10 @@ class Rhythm:
         return median(scaled) * self._hours_in(period) if len(scaled) >= FEWEST_WEEKS else None
 
     def _growth(self, day: date) -> dict[int, float]:
-        """By weeks back: how the last seven days compare with then. Three odd days do not count."""
+        """Maps each number of weeks back to the factor by which traffic has grown since then.
+
+        The factor is a median over the last seven days, so up to three odd days do not skew it.
+        """
         growth = {}
         for weeks in range(1, WEEKS_COMPARED + 1):
             ratios = []
@@ -82,7 +85,7 @@ class Rhythm:
         return growth
 
     def _scatter(self, day: date, growth: dict[int, float]) -> float:
-        """How far the last week's periods strayed from their earlier weeks."""
+        """Estimates the usual error of a prediction, in square roots of hits, from last week."""
         strays = [
             abs(sqrt(self._hits[period]) - sqrt(expected))
             for recent in _week_before(day)

@@ -1,1 +1,1 @@
-"""What people are told, and the outbox that tells them."""
+"""Writes the notices that people are sent, and sends them through an outbox."""

@@ -1,4 +1,4 @@
-"""Gathers one transaction's notices for the outbox, and tells of each fault only once."""
+"""Gathers one transaction's notices for the outbox, and reports each fault only once."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,8 +25,9 @@ class Bulletin:
     def __init__(self, session: Session, now: datetime) -> None:
         self._session = session
         self._now = now
-        self.notices: list[Notice] = []  # for people
-        self.signals: list[Notice] = []  # for programs, which must hear of every resolve
+        self.notices: list[Notice] = []  # for people: email and Slack
+        # For PagerDuty and webhooks, which must hear of every resolve.
+        self.signals: list[Notice] = []
 
     def tell(self, notice: Notice) -> None:
         (log.info if notice.tone == "good" else log.warning)(notice.title)
@@ -34,28 +35,38 @@ class Bulletin:
         self.signals.append(notice)
 
     def unreported(self, found: Sequence[Fault]) -> list[Fault]:
-        """Those that are new, or have a new cause."""
+        """Returns those of the faults that are new, or have a new cause."""
         return faults.unreported(self._session, found)
 
     def open_keys(self, prefix: str, last_prefix: str | None = None) -> set[str]:
         return faults.open_keys(self._session, prefix, last_prefix or prefix)
 
     def alarm(self, notice: Notice, *found: Fault, follows: str | None = None) -> None:
-        """If any is news, the faults open one incident, or join that of the fault they follow."""
+        """Records the faults and sends the notice, unless all of them have been reported before.
+
+        New faults open one incident, or join that of the fault whose key is `follows`.
+        """
         if fresh := self.unreported(found):
             joining = faults.incident_of(self._session, follows) if follows else None
             incident = faults.record(self._session, fresh, joining, self._now)
             self.tell(notice.model_copy(update={"incident": incident}))
 
     def extend(self, follows: str, *found: Fault) -> bool:
-        """Adds faults to the incident of the one they follow, untold. False if that has passed."""
+        """Adds faults to the incident of the fault `follows`, and sends nothing.
+
+        It returns False, and adds none, if that fault is no longer open.
+        """
         incident = faults.incident_of(self._session, follows)
         if incident and (fresh := self.unreported(found)):
             faults.record(self._session, fresh, incident, self._now)
         return incident is not None
 
     def all_clear(self, notice: Notice, *keys: str, only_at_end: bool = False) -> None:
-        """Tells the notice if any of those faults was open, and resolves what ends with them."""
+        """Clears the faults, and resolves each incident that has none left.
+
+        The notice is sent if any of the faults was open or, with `only_at_end`, only if an incident
+        has ended.
+        """
         incidents = faults.clear(self._session, keys)
         resolves = _resolves(notice, incidents)
         if resolves or (incidents and not only_at_end):
@@ -63,7 +74,7 @@ class Bulletin:
             self.signals += resolves[1:]
 
     def dismiss(self, notice: Notice, *keys: str) -> None:
-        """Like `all_clear`, for an end that is no news to people."""
+        """Clears faults as `all_clear` does, but tells only PagerDuty and webhooks."""
         self.signals += _resolves(notice, faults.clear(self._session, keys))
 
 
@@ -74,7 +85,10 @@ def _resolves(notice: Notice, incidents: dict[str, bool]) -> list[Notice]:
 
 @contextmanager
 def bulletin(session: Session, config: Config, now: datetime) -> Iterator[Bulletin]:
-    """What is told inside is at most one message to each person, in the caller's transaction."""
+    """Yields a bulletin, and then puts its notices in the outbox, in the caller's transaction.
+
+    Each person gets at most one message for all of them.
+    """
     news = Bulletin(session, now)
     yield news
     for channel, recipients, notices in _messages(config, news):
@@ -91,7 +105,10 @@ def bulletin(session: Session, config: Config, now: datetime) -> Iterator[Bullet
 
 
 def dismiss_orphans(session: Session, config: Config, now: datetime) -> None:
-    """Nothing else would end the incidents of a watcher, app or job that has left the config."""
+    """Ends the incidents of watchers, apps and jobs that have left the config.
+
+    Nothing else would ever end them.
+    """
     owners = {*config.watchers, *config.apps, *config.jobs}
     with bulletin(session, config, now) as news:
         for event in EVENTS:
@@ -114,7 +131,7 @@ def _messages(config: Config, news: Bulletin) -> Iterator[tuple[str, list[str], 
 
 
 def _emails(email: EmailConfig, notices: list[Notice]) -> Iterator[tuple[list[str], list[Notice]]]:
-    """Those who are to read the same notices share an email."""
+    """Groups notices into emails: recipients who are to read the same notices share one."""
     reading = defaultdict(list)
     for notice in notices:
         audience = notice.recipients or (email.to if notice.event in email.events else ())
@@ -124,6 +141,7 @@ def _emails(email: EmailConfig, notices: list[Notice]) -> Iterator[tuple[list[st
     for address, theirs in reading.items():
         readers[tuple(theirs)].append(address)
     for shared, addresses in readers.items():
-        # Left open, so that a corrected `to` applies to what still waits.
+        # An empty list stands for the config's `to`, so that a corrected `to` also applies to mail
+        # that still waits.
         is_default = set(addresses) == set(email.to) and not any(n.recipients for n in shared)
         yield [] if is_default else addresses, list(shared)

@@ -1,4 +1,4 @@
-"""What is wrong now: faults, each with a stable key, and the incidents that gather them."""
+"""Tracks what is wrong now: faults, each with a stable key, and the incidents that group them."""
 
 import hashlib
 import re
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.state.tables import FaultRow, IncidentRow
 
-# A cause that never reads the same twice must not be told for ever.
+# A fault whose cause reads differently each time must not be reported for ever.
 MOST_CAUSES_TOLD = 10
 
 # What differs between two tries that fail for one reason. Statuses, exit codes and numbers in
@@ -44,7 +44,7 @@ class Fault:
 
 
 def open_keys(session: Session, first: str, last: str) -> set[str]:
-    """From the first prefix to the last, both included."""
+    """Returns the keys of open faults, from the prefix `first` to the prefix `last`, inclusive."""
     in_span = FaultRow.key.between(first, last + "\U0010ffff")
     return set(session.scalars(select(FaultRow.key).where(in_span)))
 
@@ -63,7 +63,11 @@ def incident_of(session: Session, key: str) -> str | None:
 
 
 def record(session: Session, faults: Sequence[Fault], joining: str | None, now: datetime) -> str:
-    """Returns the incident. A new one takes the key of its first fault, and keeps it."""
+    """Saves the faults, and returns the key of their incident.
+
+    New faults go into the incident `joining`, or else open one, which takes and keeps the key of
+    the first of them.
+    """
     rows = _rows(session, {one.key for one in faults})
     first_new = next((one.key for one in faults if one.key not in rows), None)
     incident = (joining or first_new) if first_new else None
@@ -79,7 +83,7 @@ def record(session: Session, faults: Sequence[Fault], joining: str | None, now: 
 
 
 def clear(session: Session, keys: Collection[str]) -> dict[str, bool]:
-    """Returns the incidents that those faults were part of, and whether each has ended."""
+    """Deletes the faults, and maps each incident that they were in to whether it has ended."""
     rows = _rows(session, set(keys)).values()
     incidents = sorted({row.incident for row in rows})
     for row in rows:
@@ -90,13 +94,13 @@ def clear(session: Session, keys: Collection[str]) -> dict[str, bool]:
 def _rows(session: Session, keys: set[str]) -> dict[str, FaultRow]:
     if not keys:
         return {}
-    # By span, since there may be more keys than a statement takes.
+    # Selects a range of keys, since there may be more of them than one statement can list.
     in_span = select(FaultRow).where(FaultRow.key.between(min(keys), max(keys)))
     return {row.key: row for row in session.scalars(in_span) if row.key in keys}
 
 
 def _refresh(session: Session, incident: str) -> bool:
-    """Names the incident for the faults that it still has, and says whether it has any."""
+    """Retitles an incident after its remaining faults, or deletes it. Says whether any remain."""
     row = session.get_one(IncidentRow, incident)
     titles = select(FaultRow.title).filter_by(incident=incident)
     if title := session.scalar(titles.order_by(FaultRow.key).limit(1)):

@@ -1,4 +1,4 @@
-"""A notice: one thing worth telling, in a form that any channel can render."""
+"""Defines a notice: one thing worth telling, in a form that any channel can render."""
 
 from typing import Annotated, Literal
 
@@ -31,7 +31,7 @@ class Series(Message):
 
 
 class Chart(Message):
-    """Two bars for each label: a yardstick, then what is compared with it."""
+    """Describes a chart with two bars for each label: a reference, and the value compared."""
 
     kind: Literal["chart"] = "chart"
     caption: str = ""
@@ -42,7 +42,7 @@ class Chart(Message):
 
 
 class Verbatim(Message):
-    """A command or a log."""
+    """Holds text that is shown exactly as it is, such as a command or a log."""
 
     kind: Literal["verbatim"] = "verbatim"
     caption: str = ""
@@ -59,7 +59,7 @@ class Notice(Message):
     blocks: tuple[Block, ...] = ()
     path: str | None = None  # its page in the console
     recipients: tuple[str, ...] = ()  # of its email, in place of the config's
-    incident: str | None = None  # the key that it opens, or with a good tone resolves
+    incident: str | None = None  # the incident that it opens or, with a good tone, resolves
 
     @property
     def resolves(self) -> bool:

@@ -27,14 +27,17 @@ log = structlog.get_logger(__name__)
 
 
 class Courier:
-    """Sends in the background, for whoever holds the queue lock."""
+    """Sends the outbox in the background, with a task for each channel.
+
+    Only the process that holds the queue lock may use one.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._rounds: dict[str, asyncio.Task[None]] = {}
 
     async def tick(self, config: Config, *, early: bool = False) -> None:
-        """Starts on each channel that has something due, or with `early` anything that waits."""
+        """Starts sending on each channel with a message due or, with `early`, with any waiting."""
         for channel in [name for name, task in self._rounds.items() if task.done()]:
             self._rounds.pop(channel).result()
         if expired := await self._state.read(_expired, config, utc_now()):
@@ -63,14 +66,18 @@ async def send_outbox(state: State, config: Config, *, early: bool = False) -> N
 
 
 def _expired(session: Session, config: Config, now: datetime) -> list[int]:
-    """Old rows that no channel will ever take."""
+    """Finds old messages that will never be sent: they were refused, or their channel has gone."""
     is_stranded = OutboxRow.due_at.is_(None) | OutboxRow.channel.not_in(channel_names(config))
     is_old = OutboxRow.created_at < now - UNDELIVERABLE_KEPT
     return list(session.scalars(select(OutboxRow.id).where(is_stranded, is_old)))
 
 
 def _due_channels(session: Session, config: Config, now: datetime, early: bool) -> set[str]:
-    """Only the first row for each set of recipients is read, however long a channel is broken."""
+    """Finds the channels that have a message to send now.
+
+    It reads only the first row for each set of recipients, so it stays cheap however long a channel
+    has been broken.
+    """
     firsts = (
         select(func.min(OutboxRow.id))
         .where(OutboxRow.due_at.is_not(None), OutboxRow.channel.in_(channel_names(config)))
@@ -95,7 +102,11 @@ def _is_due(row: OutboxRow, now: datetime) -> bool:
 
 
 async def _send_round(state: State, config: Config, channel: str, early: bool) -> None:
-    """Nobody gets a message while an earlier one waits for them. Other recipients go on."""
+    """Tries each of a channel's due messages once, in order.
+
+    A recipient gets no message while an earlier one still waits for them. Other recipients are not
+    held up.
+    """
     behind: set[str] = set()
     for row in await state.read(_waiting, channel):
         owed, is_due = _owed(config, row), early or _is_due(row, utc_now())
@@ -107,10 +118,11 @@ async def _send_round(state: State, config: Config, channel: str, early: bool) -
 async def _try(
     state: State, config: Config, row: OutboxRow, owed: list[str], ready: list[str]
 ) -> list[str]:
-    """Returns those for whom it still waits."""
+    """Sends a message to the `ready` recipients, and returns all for whom it still waits."""
     notices = TypeAdapter(list[Notice]).validate_json(row.notices)
     envelope = Envelope(row.message_id, notices, row.created_at, config.http.url)
-    # A state too full to forget a message would have it sent every second, so it must write first.
+    # Write before sending. If the disk is too full to record that a message was sent, it would
+    # otherwise go out again every second.
     await state.write(_hold, row.id)
     try:
         refused = await channels.send(config, row.channel, envelope, ready)

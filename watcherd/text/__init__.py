@@ -1,1 +1,1 @@
-"""Phrases for messages, and CSV as people save it. Both planes use these."""
+"""Holds the text helpers that both planes use: phrases for messages, and a CSV reader."""

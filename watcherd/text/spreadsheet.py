@@ -12,9 +12,10 @@ MAX_ROW_CHARACTERS = 1_000_000
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 100  # rows that are not empty
+_HEADER_WITHIN = 100  # the header is looked for in this many non-empty rows
 _FENCE = "```"  # ends a table that was pasted from Markdown
-# A longer line comes in pieces, the first of which is refused, so it is never copied whole.
+# A line over the limit is matched in pieces. The first piece is refused, so the whole line is never
+# copied.
 _LINE = re.compile(rf"[^\r\n]{{1,{MAX_ROW_CHARACTERS + 1}}}(?:\r\n?|\n)?|\r\n?|\n")
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?[,;\t| ]*[\r\n]', re.IGNORECASE)
 _COMMENT = re.compile(r'#|[ "]*## ')
@@ -23,21 +24,22 @@ _ADOBE_PREAMBLE = re.compile(r'\s*"?## ?SC"? *([\t,;])([^\r\n]*)', re.IGNORECASE
 
 
 class SpreadsheetError(ValueError):
-    """The text says where and why. The caller adds the file's name."""
+    """A CSV file cannot be read. The text says where and why; the caller adds the file's name."""
 
 
 @dataclass(frozen=True)
 class _Dialect:
     separator: str
     has_quoting: bool = True
-    is_adobes: bool = False  # lines that start with # are comments, and the next is the header
+    # An Adobe export: # starts a comment, and the first other line is the header.
+    is_adobes: bool = False
 
 
 @dataclass(frozen=True)
 class _Header:
     dialect: _Dialect
-    line: int  # the last, if a heading is wrapped
-    cells: tuple[str, ...]  # up to the last heading
+    line: int  # its last line, if a heading spans several
+    cells: tuple[str, ...]  # without the empty cells after the last heading
 
     def lacks(self, required: Sequence[str]) -> list[str]:
         present = {cell.casefold() for cell in self.cells}
@@ -45,9 +47,10 @@ class _Header:
 
 
 class Sheet:
-    """The table in a CSV file, found by the headings that it must have, in any letter case.
+    """Reads the table in a CSV file, finding its header by the headings that it must have.
 
-    `headings` are as the file spells them. Every cell is text without its padding.
+    Headings match in any letter case, and `headings` has them as the file spells them. Every cell
+    is text, stripped of the spaces around it.
     """
 
     def __init__(self, content: bytes, required: Sequence[str], encoding: str = "utf-8") -> None:
@@ -62,7 +65,7 @@ class Sheet:
         return folded.index(heading.casefold()) if heading.casefold() in folded else None
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's first line and its cells, one for each heading. They are parsed lazily."""
+        """Yields each row's starting line number and its cells, one for each heading, lazily."""
         header = list(self._header.cells)
         width = len(header)
         kept = [index for index, heading in enumerate(header) if heading]
@@ -89,7 +92,7 @@ class Sheet:
             ) from None
 
     def _fit(self, cells: list[str], line: int) -> list[str]:
-        """Empty cells at a row's end may be left out or added."""
+        """Pads or trims a row to the header's width. Only empty cells may be trimmed."""
         width = len(self._header.cells)
         if any(cells[width:]):
             raise SpreadsheetError(
@@ -125,7 +128,11 @@ def decode(content: bytes, encoding: str) -> str:
 def _parse(
     text: str, dialect: _Dialect, skip: int, strict: bool
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row's last line and its cells. A row is measured first, as cells take far more room."""
+    """Yields each row's last line number and its cells.
+
+    A row that is too long is refused before it is split, since cells take far more memory than
+    text.
+    """
     last, length = skip, 0
 
     def lines() -> Iterator[str]:

@@ -1,11 +1,11 @@
-"""Phrases that messages in both planes share."""
+"""Builds the phrases that messages in both planes share."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence with a leading space, or nothing when no name is close."""
+    """Suggests the closest known name, in a sentence with a leading space, or returns ""."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(name.lower(), by_lower_case, n=1)
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""

@@ -1,1 +1,1 @@
-"""Polling: what has arrived, which days are whole, and what fires."""
+"""Polls watchers' folders, and decides what has arrived, which days are whole and what fires."""

@@ -1,4 +1,4 @@
-"""Records sightings, and judges the days that they bear on."""
+"""Records sightings in the state's ledger of deliveries, and judges the days that they affect."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -28,7 +28,8 @@ EARLIEST_DAY = date(2000, 1, 1)
 @dataclass
 class Judgement:
     changed: list[tuple[DayRow, str | None]] = field(default_factory=list)  # with the old status
-    fired: list[date] = field(default_factory=list)  # for the first time, or with other deliveries
+    # For the first time, or with changed deliveries.
+    fired: list[date] = field(default_factory=list)
 
 
 def identity_of(name: str, watcher: WatcherConfig) -> str:
@@ -52,7 +53,7 @@ def _refuse_changed_identity(session: Session, name: str, watcher: WatcherConfig
 def record_sightings(
     session: Session, name: str, watcher: WatcherConfig, seen: Iterable[Sighting], now: datetime
 ) -> set[date]:
-    """Returns the days that they are for."""
+    """Saves sightings in the ledger, and returns the days that they are for."""
     _refuse_changed_identity(session, name, watcher)
     days: set[date] = set()
     # A month at a time, or a backlog of years would be in memory twice.
@@ -92,7 +93,7 @@ def _record(row: DeliveryRow, sighting: Sighting, now: datetime) -> None:
 
 
 def open_days(session: Session, name: str, watcher: WatcherConfig, now: datetime) -> set[date]:
-    """Those that are waiting, and those that have begun since the last poll."""
+    """Returns the days that are still waiting, and those that have begun since the last poll."""
     waiting = set(session.scalars(select(DayRow.day).filter_by(status="waiting", watcher=name)))
     today = latest_day(watcher.policy, now)
     last = session.scalar(
@@ -102,7 +103,10 @@ def open_days(session: Session, name: str, watcher: WatcherConfig, now: datetime
 
 
 def tracked_days(session: Session, name: str, watcher: WatcherConfig, now: datetime) -> set[date]:
-    """From the first delivery, or `start_date`, to today. Earlier days are forgotten."""
+    """Returns every day from `start_date`, or else the first delivery, to today.
+
+    It also deletes the verdicts of earlier days.
+    """
     first = watcher.start_date or session.scalar(
         select(func.min(DeliveryRow.day)).where(
             DeliveryRow.watcher == name, DeliveryRow.day >= EARLIEST_DAY
@@ -119,7 +123,7 @@ def judged_days(session: Session, name: str) -> set[date]:
 
 
 def forget_days_to_come(session: Session, name: str, watcher: WatcherConfig, now: datetime) -> None:
-    """Those that only a wrong clock had begun."""
+    """Deletes the future days that have no delivery. Only a wrong clock can have created them."""
     delivered = select(DeliveryRow.day).filter_by(watcher=name)
     is_to_come = (DayRow.day > latest_day(watcher.policy, now)) & DayRow.day.not_in(delivered)
     session.execute(delete(DayRow).where(DayRow.watcher == name, is_to_come))
@@ -128,7 +132,11 @@ def forget_days_to_come(session: Session, name: str, watcher: WatcherConfig, now
 def judge_days(
     session: Session, name: str, watcher: WatcherConfig, days: Collection[date], listed_at: datetime
 ) -> Judgement:
-    """As of the last good listing, so that no day times out unseen."""
+    """Judges the days, saves their verdicts, and returns which changed and which fired.
+
+    Deadlines are compared with `listed_at`, the time of the last good listing, so that no day times
+    out while its folder cannot be seen.
+    """
     judgement = Judgement()
     if not days:
         return judgement
@@ -156,7 +164,7 @@ def judge_days(
 def _periods_by_kind(
     session: Session, name: str, first: date, last: date
 ) -> dict[tuple[date, str], dict[Period, str]]:
-    """Each with its fingerprint."""
+    """Groups periods, with their fingerprints, by day and by "arrived", "skipped" or "begun"."""
     query = select(DeliveryRow.period, DeliveryRow.fingerprint, DeliveryRow.skip_reason).where(
         DeliveryRow.watcher == name, DeliveryRow.day.between(first, last)
     )

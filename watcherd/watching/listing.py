@@ -11,7 +11,7 @@ from watcherd.feeds.file_names import base_name, beside, folder_of, split_part
 from watcherd.feeds.sighting import Sighting
 from watcherd.watching.ranges import Days, Range, distinct, ranges_like, shared_start
 
-ROUTINE_RANGES = 4  # of five list calls, which leaves one for a delivery that is stuck
+ROUTINE_RANGES = 4  # a routine poll aims at five list calls; one is kept for a stuck delivery
 _PROBED_FILES = 2000
 _FILES_PER_TURN = 1000
 
@@ -34,7 +34,7 @@ class Listing:
             await self._list(self._first_ranges(self._days))
 
     def holds(self, path: str) -> bool:
-        """Whether the file would be in the catalogue if it existed."""
+        """Says whether a path lies in a range that has been listed, whether or not it exists."""
         return any(listed.holds(path) for listed in self._listed)
 
     @property
@@ -43,7 +43,7 @@ class Listing:
         return [] if folder is None or self.holds(f"{folder}/") else [Range(folder)]
 
     async def extend(self, paths: Iterable[tuple[str, date]], ranges: Iterable[Range]) -> bool:
-        """Lists these too. False if there was nothing more to list."""
+        """Lists these ranges and paths too. Returns False if there was nothing more to list."""
         before = len(self._listed)
         await self._list(ranges)
         for path, day in paths:
@@ -72,7 +72,10 @@ class Listing:
         return True
 
     async def _probe(self, whole: Range) -> bool:
-        """With no delivery to learn the layout from, a small folder is simply listed."""
+        """Lists the whole folder if it is small, and says whether it was.
+
+        This is for a watcher with no delivery yet from which to learn the folder's layout.
+        """
         if await self._read_range(whole, most=_PROBED_FILES):
             return True
         self.catalogue = self._watcher.new_catalogue()
@@ -87,7 +90,11 @@ class Listing:
         return [each for name in names for each in ranges_like(watcher.path, name, day, days)]
 
     def _routine_ranges(self, recent: Sequence[Sighting], days: Days) -> list[Range]:
-        """Markers and first parts, which announce a delivery; then what the budget allows."""
+        """Chooses the ranges that a routine poll lists, from where recent deliveries were.
+
+        Those of markers and first parts, which announce a delivery, are always listed. Others are
+        added up to `ROUTINE_RANGES`.
+        """
         examples = sorted(self._examples(recent), key=lambda example: example[0])
         ranges = [(rank, self._like(path, day, days)) for rank, path, day in examples]
         needed = distinct(each for rank, like in ranges if rank <= 1 for each in like)
@@ -112,7 +119,10 @@ class Listing:
                     yield 1, file.path, day
 
     def _kin(self, named: NamedFile) -> Iterator[tuple[int, str]]:
-        """The file, and the names that would come with it if the feed changed shape or grew."""
+        """Yields the file's path, and those to expect if the feed changed shape or gained a part.
+
+        Each comes with a rank: the lower it is, the more it matters to list that path.
+        """
         path, name = named.file.path, named.name
         yield (2 if name.role == "lookup" else name.part or 0), path
         if name.role == "lookup" or self.catalogue.naming.renames_sources:

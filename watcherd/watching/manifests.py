@@ -1,4 +1,4 @@
-"""Reads each version of a manifest once."""
+"""Reads manifests through a connection, each version only once."""
 
 import asyncio
 import hashlib
@@ -72,5 +72,8 @@ class Manifests:
 
 
 def _first_written(file: ListedFile, manifest: Manifest, earlier: Sequence[Reading]) -> datetime:
-    """So that touching or moving a replaced manifest does not bring it back."""
+    """Returns when a manifest with this content was first written.
+
+    Going by the file's own time would let a touch or a move bring a replaced delivery back.
+    """
     return min((r.written for r in earlier if r.manifest == manifest), default=file.modified)

@@ -1,4 +1,4 @@
-"""One poll: list the folder, then record, judge, fire and tell in one transaction."""
+"""Runs one poll: lists the folder, then records, judges, fires and notifies in one transaction."""
 
 import hashlib
 from dataclasses import dataclass
@@ -41,7 +41,11 @@ class PollPlan:
 
 
 async def poll(state: State, config: Config, name: str, *, thorough: bool = False) -> str | None:
-    """Returns why it failed, if it did. A thorough poll sweeps, and lets unmarked files settle."""
+    """Polls a watcher once, and returns the cause if the poll failed.
+
+    A thorough poll lists the whole folder, and looks again at files with no marker rather than
+    leave them to the next poll.
+    """
     watcher, began, connection = config.watchers[name], utc_now(), None
     await reconcile_apps(state, config, name)
     try:
@@ -70,7 +74,7 @@ async def reconcile_apps(state: State, config: Config, name: str) -> None:
 
 
 async def refresh_ledger(state: State, config: Config, name: str) -> None:
-    """Records what has arrived and fires nothing. The next poll judges it, by a sweep."""
+    """Records what has arrived, and fires nothing. The next poll sweeps, and judges the days."""
     watcher, now = config.watchers[name], utc_now()
     known = await state.read(KnownSightings, name)
     try:
@@ -102,7 +106,7 @@ def plan_poll(
         or row.poll_requested_at is not None
         or not timedelta() <= now - row.swept_at < watcher.sweep_interval
         or row.swept_settings != _settings_digest(config, name)
-        # Before a day is given up, its files are looked for everywhere.
+        # Before a day times out, its files are looked for in the whole folder.
         or any(deadline(day, watcher.policy) <= now for day in undecided)
     ):
         return PollPlan(now, None, KnownSightings(session, name))
@@ -178,7 +182,10 @@ def _note_poll(session: Session, name: str, began: datetime, calls: int) -> Watc
 
 
 def _settings_digest(config: Config, name: str) -> str:
-    """Changes when the watcher's settings do, or when an app has catching up to do."""
+    """Digests the watcher's settings and its apps' bindings.
+
+    A change forces a sweep, so that a new or moved app catches up.
+    """
     apps = [
         (app, known_binding(config, app), config.loading_job(app)) for app in config.apps_of(name)
     ]

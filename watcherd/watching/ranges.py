@@ -1,4 +1,4 @@
-"""The ranges of names that hold a few days' files, learned from where earlier files were."""
+"""Works out which ranges of names hold a few days' files, from where earlier files were."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ from watcherd.feeds.catalogue import path_below
 Days = tuple[date, date]
 
 _DAY = timedelta(days=1)
-_YEAR, _MONTH = "\0Y", "\0M"  # in a template; no path holds a NUL
+_YEAR, _MONTH = "\0Y", "\0M"  # placeholders in a template; no path holds a NUL
 _YEAR_FIRST = re.compile(
     r"(?<!\d)(?=((?:19|20)\d\d)(?:(\d\d)(\d\d)|(\D{1,8})(\d\d)(\D{1,8})(\d\d)(?!\d)))", re.ASCII
 )
@@ -22,7 +22,7 @@ _COUNTER = re.compile(r"(?<![A-Za-z0-9])\d")
 
 @dataclass(frozen=True)
 class Range:
-    """The files below a folder that start with the prefix, from `start` on."""
+    """Selects the files below a folder whose paths start with `prefix`, from `start` on."""
 
     folder: str
     prefix: str = ""
@@ -41,7 +41,7 @@ class Range:
 
 
 def ranges_like(folder: str, path: str, day: date, days: Days) -> list[Range]:
-    """Where the files of `days` are, if they are named as the one of `day` at `path` is."""
+    """Returns the ranges that hold the files of `days`, going by `path`, a file of `day`."""
     head, separators = _split_at_date(path, day)
     template, is_whole = _template(head, day)
     if separators is None and is_whole:  # a date that does not sort, such as dd-MM-yyyy
@@ -65,13 +65,17 @@ def _ranges(
 
 
 def _split_at_date(path: str, day: date) -> tuple[str, tuple[str, str] | None]:
-    """What precedes the first year-month-day, and the two texts between its numbers."""
+    """Splits a path at its first year-month-day date.
+
+    It returns the text before the date and the two separators inside it, or the whole path and None
+    if it has no such date.
+    """
     for match in _YEAR_FIRST.finditer(path):
         try:
             found = date(int(match[1]), int(match[2] or match[5]), int(match[3] or match[7]))
         except ValueError:
             continue
-        # In 2026/03/01-shop, the 01 counts parts.
+        # In 2026/03/01-shop, the 01 is a part number and not the day.
         runs_into_name = match.start() < path.rfind("/") < max(match.end(3), match.end(7))
         if found >= day - _DAY and not runs_into_name:
             return path[: match.start()], (match[4] or "", match[6] or "")
@@ -79,7 +83,11 @@ def _split_at_date(path: str, day: date) -> tuple[str, tuple[str, str] | None]:
 
 
 def _template(head: str, day: date) -> tuple[str, bool]:
-    """Marks folders' years and months, and stops at any other number in a folder: it may change."""
+    """Replaces the year and month in folder names with placeholders.
+
+    The template is cut at any other number in a folder's name, since that may change. The flag says
+    whether it is uncut.
+    """
     folders, slash, name = head.rpartition("/")
     folders = re.sub(rf"(?<!\d){day:%Y}(\D{{0,8}}){day:%m}(?!\d)", rf"{_YEAR}\1{_MONTH}", folders)
     folders = re.sub(rf"(?<!\d){day:%Y}(?!\d)", _YEAR, folders)
@@ -93,7 +101,7 @@ def shared_start(names: list[str]) -> str:
 
 
 def distinct(ranges: Iterable[Range]) -> list[Range]:
-    """In the same order, without those that another includes."""
+    """Drops each range that another includes, and keeps the order of the rest."""
     unique = list(dict.fromkeys(ranges))
     kept: list[Range] = []
     for candidate in unique:

@@ -1,4 +1,4 @@
-"""From a folder's listing to the deliveries that have arrived."""
+"""Surveys a watcher's folder: lists it, reads manifests, and finds what has arrived."""
 
 import asyncio
 from collections import ChainMap
@@ -31,7 +31,7 @@ _SPLIT_HOUR = "it is named like a quarter of a 15-minute feed, which is never lo
 @dataclass(frozen=True)
 class Survey:
     sightings: tuple[Sighting, ...]  # the new and the changed, in time order
-    problems: tuple[Problem, ...]  # all that are in view
+    problems: tuple[Problem, ...]  # all that the listing shows, new or not
 
 
 async def survey(
@@ -42,7 +42,12 @@ async def survey(
     now: datetime,
     once: bool = False,
 ) -> Survey:
-    """`days=None` sweeps the whole folder. With `once`, no later poll will see files settle."""
+    """Lists a watcher's folder, and returns the sightings that differ from those in `known`.
+
+    `days=None` lists the whole folder. Files with no marker must be seen unchanged twice, so the
+    folder may be listed again after a moment. `once` says that no later poll will follow: such
+    files then wait no longer than that, unless the watcher sets `settle_time`.
+    """
     settling = timedelta() if once and watcher.settle_time is None else watcher.settling
     first = await _Look(connection, watcher, known, days, settling).take(now)
     if not any(_could_settle(sighting, settling, now) for sighting in first.sightings):
@@ -62,7 +67,7 @@ def _could_settle(sighting: Sighting, settling: timedelta, now: datetime) -> boo
 
 
 class _Look:
-    """One pass over the folder."""
+    """Makes one pass over the folder: lists it, reads manifests, and judges changed periods."""
 
     def __init__(
         self,
@@ -101,7 +106,7 @@ class _Look:
         return Survey(tuple(sightings), (*self._listing.catalogue.problems, *problems))
 
     async def _sort_out(self) -> tuple[list[Sighting], list[Problem]]:
-        """The periods that have changed or are waiting, and the problems of all the others."""
+        """Returns the periods that have changed or are waiting, and the problems of the others."""
         unsettled: list[Sighting] = []
         problems: list[Problem] = []
         periods = set(self._listing.catalogue.by_period) | {old.period for old in self._recent}
@@ -122,7 +127,7 @@ class _Look:
         return set(files.values()) != set(old.files)
 
     def _own(self, old: Sighting) -> list[NamedFile]:
-        """What this look did not list is taken to be as it was."""
+        """Returns the period's own files. Any outside the listed ranges are taken as unchanged."""
         catalogue = self._listing.catalogue
         unlisted = catalogue.named(f for f in old.files if not self._is_listed(f.path))
         own = catalogue.by_period.get(old.period, []) + [
@@ -172,7 +177,11 @@ class _Look:
         return await self._listing.extend(paths, self._listing.lookup_folder * lacks_lookups)
 
     def _needed(self, old: Sighting) -> Iterator[str]:
-        """The files whose state must be known afresh. One that is stuck costs one call."""
+        """Yields the paths that must be listed afresh to judge a period.
+
+        An unchanged period that still waits yields at most one, so a stuck delivery costs one list
+        call.
+        """
         has_changed = self._has_changed(old)
         own, readings = self._own(old), self._readings(old)
         if has_changed or SETTLING in old.waiting_for:
@@ -216,7 +225,11 @@ class _Look:
         return sight(view, old, Patience(self._marked_shapes(old, view, habit), settling), now)
 
     def _are_first_parts(self, view: PeriodFiles) -> bool:
-        """With no other period to go by, Adobe's default holds: more parts, then a manifest."""
+        """Says whether these are numbered parts of the only period that the watcher has seen.
+
+        With no other period to learn from, Adobe's default is assumed: more parts and a manifest
+        may follow.
+        """
         periods = self._listing.catalogue.by_period
         is_alone = periods.keys() <= {view.period} and self._keys <= {view.period.key}
         return is_alone and self._watcher.marker == "auto" and any(n.name.part for n in view.own)
@@ -233,7 +246,11 @@ class _Look:
 
 
 def _recent_keys(keys: set[str], days: Days | None) -> list[str]:
-    """Newest first: the periods of `days`, and of the last day that had any."""
+    """Returns the keys of the periods in `days`, newest first.
+
+    If there are none, it gives those of the last earlier day that has any. A sweep gets that day
+    and the week before it.
+    """
     until = (days[1] + timedelta(days=1) if days else date.max).isoformat()
     last = max((key for key in keys if key < until), default=None)
     if last is None:

@@ -1,1 +1,1 @@
-"""The daemon's HTTP side: open endpoints, the console and its JSON API."""
+"""Serves the daemon's HTTP side: the open endpoints, the console and its JSON API."""

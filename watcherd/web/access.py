@@ -1,4 +1,4 @@
-"""Who may ask. A route needs the token unless it is listed here."""
+"""Decides which requests are allowed. A route needs the token unless it is listed here."""
 
 import hmac
 import time
@@ -12,7 +12,7 @@ from watcherd.config.sections.http import HttpConfig
 from watcherd.operations.overview.console import read_token
 from watcherd.web.context import WORKSPACE
 
-# Monitors and schedulers reach these by any name.
+# These need no token and accept any host name, for monitors and schedulers.
 OPEN_ROUTES = frozenset({"/health", "/status", "/metrics", "/ready/{app}/{date}"})
 ENTRANCE_ROUTES = frozenset({"/sign-in", "/static"})
 SIGNED_IN_SECONDS = 30 * 86400
@@ -63,7 +63,7 @@ def is_token(request: web.Request, given: str) -> bool:
 
 
 def sign_in(request: web.Request, response: web.StreamResponse) -> None:
-    """Lax, so that an email's link opens its page."""
+    """Sets the sign-in cookie. It is SameSite=Lax, so that a link in an email opens its page."""
     url = request.app[WORKSPACE].config.http.url
     response.set_cookie(
         _cookie_name(request),
@@ -93,13 +93,13 @@ def _has_token(request: web.Request) -> bool:
 
 
 def _cookie(request: web.Request, expiry: str) -> str:
-    """Signed by the token, which it does not reveal."""
+    """Builds the cookie's value: its expiry, signed with the token, which it does not reveal."""
     token = read_token(request.app[WORKSPACE])
     return f"{expiry}.{hmac.digest(_bytes(token), _bytes(expiry), 'sha256').hex()}"
 
 
 def _cookie_name(request: web.Request) -> str:
-    """A browser shares a host's cookies among its ports."""
+    """Names the cookie after the port, since a browser shares a host's cookies among its ports."""
     return f"watcherd-{request.app[WORKSPACE].config.http.port}"
 
 
@@ -117,7 +117,7 @@ def _is_our_host(host: str, http: HttpConfig) -> bool:
 
 
 def _is_direct(host: str) -> bool:
-    """No other site's DNS can point such a name at us."""
+    """Says whether a host is localhost or an IP address, which no other site's DNS can rebind."""
     try:
         return _name_in(host) == "localhost" or bool(ip_address(_name_in(host)))
     except ValueError:
@@ -130,10 +130,13 @@ def _name_in(host: str) -> str:
 
 
 def _is_cross_site(request: web.Request, http: HttpConfig) -> bool:
-    """Another port of this host is another site here. It may link to a page, and no more."""
+    """Says whether another site made the request, other than by a link to a page.
+
+    Another port of this host counts as another site.
+    """
     headers = request.headers
     if headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
         return not (request.method == "GET" and headers.get("Sec-Fetch-Dest") == "document")
-    # Over plain HTTP to another machine, browsers send only this.
+    # Over plain HTTP to another machine, browsers send Origin but no Sec-Fetch headers.
     origin = headers.get("Origin")
     return origin is not None and origin not in (http.url, f"http://{request.host}")

@@ -1,4 +1,4 @@
-"""Where a chart's marks go. Places are per cent of the plot, from its top left."""
+"""Lays out the console's charts. Positions are per cent of the plot, from its top left."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ class Chart:
     labels: list[tuple[float, str]]
 
     def segments(self, series: int) -> list[tuple[float, float, float, float]]:
-        """A line breaks where a value is absent."""
+        """Returns a series' line as segments (x1, y1, x2, y2), with a break at each absent value.
+        """
         points = list(zip(self.xs, self.ys[series], strict=True))
         return [
             (x1, y1, x2, y2)
@@ -51,7 +52,7 @@ def chart(labels: Sequence[str], series: Sequence[Sequence[Value]]) -> Chart:
 
 
 def _round_up(least: float) -> int:
-    """To 1, 2 or 5 times a power of ten."""
+    """Rounds up to 1, 2 or 5 times a power of ten."""
     power: int = 10 ** math.floor(math.log10(max(least, 1)))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
 

@@ -1,4 +1,4 @@
-"""What handlers share: the workspace, the edited config, and reading a request."""
+"""Holds what handlers share: the workspace, the edited config, and the parsing of requests."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ class NotFoundError(UsageError):
 
 
 class Arguments(BaseModel):
-    """A request's path, query and body as one."""
+    """Holds a request's path, query and body together. Each handler has its own subclass."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -38,14 +38,18 @@ RunId = Annotated[int, Field(gt=0, lt=2**63)]
 
 
 def parse(model: type[A], request: web.Request, body: Mapping[str, Any] | None = None) -> A:
-    """A form sends its blank fields too, which here mean the default."""
+    """Validates a request's path, query and body as one model.
+
+    An empty value means the default, since a form sends its blank fields too.
+    """
     config, path = request.app[WORKSPACE].config, request.match_info
     known: dict[str, Mapping[str, object]] = {"watcher": config.watchers, "app": config.apps}
     for kind, names in known.items():
         if kind in path and path[kind] not in names:
             raise NotFoundError(no_such(kind, path[kind], names))
     given = {key: value for key, value in {**request.query, **(body or {})}.items() if value != ""}
-    if body is None and not request.path.startswith("/api/"):  # mail filters add to links
+    # Mail filters add parameters to links.
+    if body is None and not request.path.startswith("/api/"):
         fields = {field.alias or name for name, field in model.model_fields.items()}
         given = {key: value for key, value in given.items() if key in fields}
     try:
@@ -58,7 +62,7 @@ def parse(model: type[A], request: web.Request, body: Mapping[str, Any] | None =
 
 
 async def edited(workspace: Workspace) -> Workspace:
-    """With the config file as it is now, as watcherctl would read it. The daemon's may be older."""
+    """Returns the workspace with the config file as it is now. The daemon's may be older."""
     return Workspace(await asyncio.to_thread(_read_config, workspace.config.path), workspace.state)
 
 

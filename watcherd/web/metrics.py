@@ -1,4 +1,4 @@
-"""Prometheus metrics, read from the state at each scrape, so that a restart resets none."""
+"""Renders Prometheus metrics. Each scrape reads them from the state, so a restart resets none."""
 
 from collections import Counter
 from collections.abc import Iterator

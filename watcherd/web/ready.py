@@ -1,4 +1,4 @@
-"""`GET /ready/APP/DATE`, for schedulers. It needs no token."""
+"""Answers `GET /ready/APP/DATE`, for schedulers. It needs no token."""
 
 from datetime import date
 from typing import cast, get_args

@@ -1,4 +1,4 @@
-"""Templates, and how they show times and numbers. All that they print is escaped."""
+"""Renders the console's templates, and formats their times and numbers. All output is escaped."""
 
 import asyncio
 from datetime import datetime, timedelta, tzinfo
@@ -23,7 +23,7 @@ async def page(
     request: web.Request, template: str, code: int = 200, /, **values: Any
 ) -> web.Response:
     def here(**changes: object) -> str:
-        """This page, with another query."""
+        """Returns this page's address with some query parameters changed."""
         query = {key: value for key, value in {**request.query, **changes}.items() if value}
         return f"{request.rel_url.raw_path}?{urlencode(query)}"
 
@@ -74,7 +74,7 @@ def relative(moment: datetime) -> str:
 
 
 def duration(span: float | timedelta) -> str:
-    """In its two largest units."""
+    """Formats a duration in its two largest units."""
     rest = span.total_seconds() if isinstance(span, timedelta) else span
     if rest < 10:
         return f"{rest:.1f} s"

@@ -1,4 +1,4 @@
-"""The server's own log."""
+"""Builds and runs the HTTP server, and answers `/health`, `/status` and `/metrics`."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from watcherd.web.metrics import render_metrics
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """The error for a malformed request quotes it, and it may hold the token."""
+    """Keeps malformed requests out of the log: their errors quote them, perhaps with the token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 

@@ -1,1 +1,1 @@
-"""watcherctl's commands. Each only parses its arguments and prints its answer."""
+"""Holds watcherctl's commands. Each only parses its arguments and prints its answer."""

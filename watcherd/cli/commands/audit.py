@@ -1,4 +1,4 @@
-"""The `audit` and `mapping autofill` commands."""
+"""Defines the `audit` and `mapping autofill` commands."""
 
 import asyncio
 from collections.abc import Sequence

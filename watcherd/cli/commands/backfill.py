@@ -1,4 +1,4 @@
-"""The `run` command."""
+"""Defines the `run` command."""
 
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal

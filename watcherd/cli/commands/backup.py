@@ -1,4 +1,4 @@
-"""The `backup` command."""
+"""Defines the `backup` command."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The `check` command."""
+"""Defines the `check` command."""
 
 from typing import TYPE_CHECKING, Annotated
 

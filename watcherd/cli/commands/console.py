@@ -1,4 +1,4 @@
-"""The `console` command."""
+"""Defines the `console` command."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""watcherctl dataflows."""
+"""Defines the `dataflows` command."""
 
 import asyncio
 import json

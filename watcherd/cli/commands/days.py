@@ -1,4 +1,4 @@
-"""Commands on days and periods."""
+"""Defines the `days`, `skip` and `accept` commands, and prints the calendar of hours."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -106,7 +106,7 @@ def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
 
 
 def _lines(days: Sequence[DayInfo]) -> list[Text]:
-    """A long silence takes one line."""
+    """Gives the calendar's lines. Over three timed-out days in a row with no delivery share one."""
     lines = []
     for is_silent, group in groupby(days, lambda d: d.status == "timed_out" and not d.received):
         stretch = list(group)
@@ -126,7 +126,7 @@ def _line(day: DayInfo) -> Text:
         f"{day.date} {day.date:%a}  ", cells, f"  {day.received:>2}/{day.expected} "
     )
     verdict = [Text(day.status, _STATUS_STYLES[day.status])]
-    if day.skipped:  # which is never called complete
+    if day.skipped:  # a day with skipped periods is never called complete
         given_up = Text(f"{len(day.skipped)} given up", "magenta")
         verdict = [given_up] if day.status == "complete" else [*verdict, given_up]
     line += Text(", ").join(verdict)

@@ -1,4 +1,4 @@
-"""`ddl`: what another engine needs to read an app's tables in place."""
+"""Defines the `ddl` command, which prints what another engine needs to read tables in place."""
 
 import asyncio
 from typing import Annotated

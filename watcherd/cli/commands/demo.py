@@ -1,4 +1,4 @@
-"""The `demo` command."""
+"""Defines the `demo` command."""
 
 import os
 import shlex
@@ -82,7 +82,7 @@ async def _show(tour: "Tour") -> None:
 
 
 def _program() -> str:
-    """As the user's shell will find it."""
+    """Returns the command by which the user's shell will find this watcherctl."""
     found = shutil.which("watcherctl")
     if found and Path(found).resolve() == Path(sys.argv[0]).resolve():
         return "watcherctl"

@@ -1,4 +1,4 @@
-"""Commands on an app's versions, and on jobs."""
+"""Defines the `deploy`, `rollback`, `adopt`, `versions` and `jobs` commands."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,7 +65,8 @@ def rollback(
 
     workspace = found_workspace_of(context)
     change = run_until_stopped(plan_rollback(workspace, app))
-    # Who types the answer has just read the warning. A script's --yes has not.
+    # A person who answers the prompt has just read the privacy warning. A script that passes --yes
+    # has not.
     agreed = weaken_privacy or not yes
     _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=agreed)
 

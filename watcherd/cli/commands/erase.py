@@ -1,4 +1,4 @@
-"""The `erase` and `scrub` commands."""
+"""Defines the `erase` and `scrub` commands."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

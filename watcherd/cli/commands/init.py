@@ -1,4 +1,4 @@
-"""`watcherctl init`."""
+"""Defines the `init` command."""
 
 import asyncio
 import shlex

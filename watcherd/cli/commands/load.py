@@ -1,4 +1,4 @@
-"""The `load` command."""
+"""Defines the `load` command."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""watcherctl mapping try."""
+"""Defines the `mapping` commands `show`, `export`, `import` and `try`."""
 
 import asyncio
 import sys

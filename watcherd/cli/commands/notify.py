@@ -1,4 +1,4 @@
-"""The `notify` command."""
+"""Defines the `notify` command."""
 
 from typing import Annotated
 

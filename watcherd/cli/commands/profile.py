@@ -1,4 +1,4 @@
-"""watcherctl profile."""
+"""Defines the `profile` command."""
 
 import asyncio
 import json

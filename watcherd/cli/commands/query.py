@@ -1,4 +1,4 @@
-"""watcherctl query."""
+"""Defines the `query` command."""
 
 import asyncio
 import sys
@@ -28,7 +28,7 @@ def chosen_stores(context: typer.Context, store: str | None, dev: bool) -> "Stor
     return replace(stores, dev=dev)
 
 
-# SQL may open with a `--` comment, which is no option.
+# SQL may start with a `--` comment, which must not be taken for an option.
 @commands.command(context_settings={"ignore_unknown_options": True})
 def query(
     context: typer.Context,

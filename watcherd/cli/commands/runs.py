@@ -1,4 +1,4 @@
-"""Commands on runs."""
+"""Defines the `runs`, `logs`, `retry` and `cancel` commands, and shows runs' progress."""
 
 import time
 from collections.abc import Sequence
@@ -154,5 +154,8 @@ def _span(run: RunInfo) -> str:
 
 
 def _shown_status(step: StepInfo) -> str:
-    """A submit's steps all count as running until its result is recorded."""
+    """Gives a step's status for display, with "done" for one that has ended but is not recorded.
+
+    In the state, all the steps of a spark-submit are running until its result is recorded.
+    """
     return "done" if step.status == "running" and step.seconds is not None else step.status

@@ -1,4 +1,4 @@
-"""The `status` and `rebuild` commands."""
+"""Defines the `status` and `rebuild` commands."""
 
 from typing import Annotated
 

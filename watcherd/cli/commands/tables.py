@@ -1,4 +1,4 @@
-"""watcherctl tables."""
+"""Defines the `tables` command."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -96,7 +96,10 @@ def _print_state(reply: "TableReply") -> None:
 
 
 def _print_preview(reply: "TableReply") -> None:
-    """Columns that say nothing about a row are set aside, and the rest come in bands that fit."""
+    """Prints a table's sample rows, in groups of columns that fit the screen.
+
+    Empty columns are left out, and those with the same value in every row are listed once.
+    """
     values = {
         column.label or column.name: [row.get(column.name, "") for row in reply.preview]
         for column in reply.columns

@@ -1,4 +1,4 @@
-"""`wait`, for schedulers."""
+"""Defines the `wait` command, for schedulers."""
 
 from datetime import date, timedelta
 from typing import Annotated, Literal

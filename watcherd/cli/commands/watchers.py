@@ -1,4 +1,4 @@
-"""Commands on watchers."""
+"""Defines the `list`, `pause`, `resume`, `poll` and `reset` commands."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Changes one setting in the config file, which stays as its owner wrote it in all else."""
+"""Changes one setting in the config file, and leaves the rest as its owner wrote it."""
 
 import os
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 @dataclass(frozen=True)
 class Draft:
-    """The config file's text, with edits that are not saved yet."""
+    """Holds the config file's text, with edits that are not saved yet."""
 
     path: Path
     text: str
@@ -37,7 +37,7 @@ class Draft:
         return parse_config(self.text, self.path)
 
     def value(self, keys: Sequence[str]) -> Any:
-        """The setting as it is written, or None."""
+        """Returns the setting at those keys as it is written, or None if it is absent."""
         data = _load(self.text)
         for key in keys:
             data = _section(data).get(key)

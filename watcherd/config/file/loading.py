@@ -22,14 +22,15 @@ MAX_BYTES = 2_000_000
 MAX_FAULTS_SHOWN = 20
 
 _ODD, _KEY = f"[{ODD_SPACES}]", r"[\w.-]{1,100}"
-# In a line's indentation, or around one of its keys. In a value it may be meant.
+# Matches a no-break space in a line's indentation, or around one of its keys. One inside a value
+# may be intended.
 _PASTED_SPACE = re.compile(
     rf"^(?:[ -]{{0,200}}|[^#'\"\n]{{0,500}}[{{,] ?(?={_ODD}?{_KEY}{_ODD}?:))"
     rf"(?:{_ODD}|{_KEY}(?: ?{_ODD}+ ?:|:{_ODD}|: +{_ODD}[ {ODD_SPACES}]*(?:#|$)))",
     re.MULTILINE,
 )
 _SETTINGS = "expected `key: value` settings here."
-# By pydantic's name for the fault.
+# Our wording for pydantic's errors, by their type.
 _EXPECTED = {
     **dict.fromkeys(("model_type", "dict_type", "model_attributes_type"), _SETTINGS),
     **dict.fromkeys(("bool_type", "bool_parsing"), "expected true or false."),
@@ -38,7 +39,7 @@ _EXPECTED = {
     **dict.fromkeys(("list_type", "tuple_type"), "expected a list, such as [a, b]."),
     "string_type": "expected text. Put quotes around it.",
 }
-# For a list in place of one value, by section and key.
+# Advice for a list that is given in place of one value, by section and key.
 _ONE_EACH = {
     ("apps", "watcher"): "An app loads one watcher: add an app for each, with its own prefix.",
     ("apps", "store"): "An app writes to one store: add an app for each, or `publish` its tables.",
@@ -60,14 +61,17 @@ def load_config(path: Path) -> Config:
 
 
 def parse_config(text: str, path: Path) -> Config:
-    """`path` is where the text is, or will be, saved: relative paths start at its folder."""
+    """Parses and checks a config's text.
+
+    `path` is where the text is, or will be, saved: relative paths start at its folder.
+    """
     try:
         return _validated(text, path)
     except ConfigError as error:
         if not (space := _PASTED_SPACE.search(text)):
             raise
         line = text.count("\n", 0, space.end()) + 1
-        # The parser stumbles only on a later line, so its own words would mislead.
+        # The YAML parser fails only on a later line, so its own message would mislead.
         others = "" if "not valid YAML" in str(error) else f"\n{error}"
         raise ConfigError(
             f"{path}:{line}: a no-break space, as in text copied from a web page, is no space to"
@@ -133,7 +137,10 @@ def _located(faults: Iterable[Fault], text: str, path: Path) -> ConfigError:
 
 
 def _find(node: Node, where: Where) -> tuple[int, list[str]]:
-    """The line of the deepest key that is written. pydantic's own path parts are passed over."""
+    """Follows a fault's path through the YAML, and returns the last line and the keys found.
+
+    Parts that are not in the file, such as those that pydantic adds, are skipped.
+    """
     line, keys = 1, []
     for part in where:
         children = {}

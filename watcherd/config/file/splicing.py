@@ -29,7 +29,10 @@ class _Splice:
 
 
 def splice(text: str, old: Any, new: Any) -> str:
-    """`old` is the text's data. Items of a list are matched by `name`; new ones go last."""
+    """Edits YAML text whose data is `old`, so that its data becomes `new`.
+
+    Items of a list are matched by `name`, and new ones go last.
+    """
     newline = "\r\n" if "\r\n" in text else "\n"
     root = yaml_reader().compose(text)
     pieces, done = [], 0
@@ -127,14 +130,16 @@ class _Source:
             yield _Splice(at, at, "".join(f",{gap}{item}" for item in added))
 
     def _end(self, node: Node) -> int:
-        """ruamel.yaml ends a block at the next token, past the comments that belong to that."""
+        """Returns the index at which a node's own text ends. ruamel.yaml's end for a block is the
+        next token, which would take in the comments above that token.
+        """
         if isinstance(node, ScalarNode) or _is_flow(node):
             start = int(node.start_mark.index)
             return start + len(self.text[start : node.end_mark.index].rstrip())
         return self._end(node.value[-1]) if _is_list(node) else self._pair_end(*node.value[-1])
 
     def _pair_end(self, key: Node, value: Node) -> int:
-        if value.start_mark.index < key.end_mark.index:  # an alias has its anchor's place
+        if value.start_mark.index < key.end_mark.index:  # an alias reports its anchor's position
             return self._past(re.compile(r"\s*\*[^\s,\]}]+"), self._after_colon(key))
         is_blank = value.start_mark.index == value.end_mark.index
         return self._after_colon(key) if is_blank else self._end(value)
@@ -171,7 +176,7 @@ def _can_edit_inside(node: Node, old: Any, new: Any) -> bool:
 
 
 def _block(value: Any) -> str:
-    """Mappings take a line a key, and lists a line an item."""
+    """Writes a value in block style, with a line for each key or list item."""
     if isinstance(value, list):
         return "\n".join(f"- {_flow(item)}" for item in value)
     return "\n".join(

@@ -1,1 +1,1 @@
-"""Checks that span sections, such as that a name exists and that no two apps write one table."""
+"""Checks the rules that span sections, such as that no two apps write one table."""

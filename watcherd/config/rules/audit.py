@@ -1,4 +1,4 @@
-"""Rules on audits that span sections."""
+"""Checks that the connections and apps named by each audit exist, and are of the right kind."""
 
 from collections.abc import Iterator
 

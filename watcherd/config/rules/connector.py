@@ -1,4 +1,4 @@
-"""What can be told of connectors from the config alone."""
+"""Finds the faults of connectors, and warnings about them, that the config alone shows."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -124,7 +124,10 @@ def _exclusion_fault(connector: ConnectorConfig, path: str, shape: "_Shape") -> 
 
 
 class _Shape:
-    """The paths in use. Delta and SQL ignore letter case, so two may not differ only in it."""
+    """Tracks the XDM paths in use, to find those that clash.
+
+    Delta and SQL ignore letter case, so two paths may not differ only in it.
+    """
 
     def __init__(self, standard: "_Shape | None" = None) -> None:
         self._standard = standard
@@ -132,7 +135,7 @@ class _Shape:
         self._steps: dict[str, tuple[str, bool]] = dict(standard._steps) if standard else {}
 
     def add(self, leaf: str) -> str | None:
-        """Gives the reason if it does not fit."""
+        """Adds a field's path, or returns the reason why it clashes with one in use."""
         names = leaf.split(".")
         for count in range(1, len(names) + 1):
             step, is_last = ".".join(names[:count]), count == len(names)

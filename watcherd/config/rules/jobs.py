@@ -1,4 +1,4 @@
-"""Rules on jobs that span sections: names must exist, and triggers must not go round."""
+"""Checks jobs against other sections: names must exist, and triggers must not form a cycle."""
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -59,7 +59,7 @@ def _cycles(config: Config) -> Iterator[Fault]:
 
 
 def _sources(config: Config, trigger: TriggerConfig) -> list[str]:
-    """The jobs whose success can pull the trigger."""
+    """Lists the jobs whose success can fire the trigger."""
 
     def can_pull(name: str, job: JobConfig) -> bool:
         if not (name == trigger.job or (trigger.app and job.app == trigger.app)):

@@ -1,4 +1,4 @@
-"""Rules that span sections: names must exist, and tables must not collide."""
+"""Runs every check that spans sections: names must exist, and tables must not collide."""
 
 from collections.abc import Iterator
 

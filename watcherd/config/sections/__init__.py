@@ -1,1 +1,1 @@
-"""One model for each section of the config file."""
+"""Holds one model for each section of the config file."""

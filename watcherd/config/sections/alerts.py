@@ -1,4 +1,4 @@
-"""The `alerts` section: the channels besides email, and the events that each is told of."""
+"""Models the `alerts` section: the channels besides email, and the events that each is told of."""
 
 from typing import Annotated, Literal, get_args
 

@@ -1,4 +1,4 @@
-"""An app's `audit` section."""
+"""Models an app's `audit` section."""
 
 import re
 from collections.abc import Callable
@@ -138,7 +138,7 @@ class AuditConfig(Section):
 
     @property
     def limits(self) -> dict[str, Threshold]:
-        """Of each metric to audit. To give one a threshold is to ask for it."""
+        """Maps each metric to audit to its threshold. Giving a metric one also has it audited."""
         default = self.thresholds.get("default", Threshold(amount=Decimal(1), is_per_cent=True))
         metrics = (*DEFAULT_METRICS, *self.extra_metrics, *self.thresholds)
         return {m: self.thresholds.get(m, default) for m in metrics if m != "default"}

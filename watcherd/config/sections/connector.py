@@ -1,4 +1,4 @@
-"""An app's `connector` section: its hits as XDM events, and the profile's share of them."""
+"""Models an app's `connector` section: its hits as XDM events, and the profile's share of them."""
 
 import re
 from typing import Annotated, Any, Self
@@ -22,7 +22,7 @@ from watcherd.contract.xdm import field_of
 
 
 def _switched(value: object) -> object:
-    """A key with nothing under it is on, as `true` is."""
+    """Reads an optional section: `true` or an empty key turns it on, and `false` turns it off."""
     return {} if value is None or value is True else None if value is False else value
 
 
@@ -99,7 +99,8 @@ class ConnectorConfig(Section):
         return [f"{prefix}_{name}" for name in ((XDM, PROFILE) if self.has_profile else (XDM,))]
 
     def self_contained(self, written: object) -> dict[str, Any]:
-        """As it was written, with the content of its schema's files in place of their names."""
+        """Returns the section as it was written, with its schema's files replaced by their content.
+        """
         settings = written if isinstance(written, dict) else {}
         schema = self.custom.model_dump(mode="json", exclude_defaults=True)
         return settings | {"schema": schema} if "schema" in settings else settings

@@ -1,4 +1,4 @@
-"""The `email` section."""
+"""Models the `email` section."""
 
 from email.utils import getaddresses
 from typing import Annotated, Literal, Self

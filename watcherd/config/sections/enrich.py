@@ -1,4 +1,4 @@
-"""An app's enrich sections, such as `event`: joins, mapping, filters and output."""
+"""Models an app's enrich sections, such as `event`: joins, mapping, filters and output."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""Reads a field group, in the JSON Schema that Platform exports, as the short form's fields."""
+"""Converts a field group, in the JSON Schema that Platform exports, to a schema's `fields`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,10 @@ _STANDARD = "https://ns.adobe.com/xdm/", "https://ns.adobe.com/experience/"
 
 
 def fields_in(export: Any) -> dict[str, Node]:
-    """An export is one field group, or a list that also holds the data types that they use."""
+    """Returns the fields that an export declares, by path.
+
+    An export is one field group, or a list of groups and the data types that they use.
+    """
     documents = export if isinstance(export, list) else [export]
     try:
         reader = _Reader({one.get("$id", ""): one for one in documents})
@@ -37,7 +40,11 @@ class _Reader:
     def leaves(
         self, node: Node, home: Node, path: str, required: bool | str, depth: int
     ) -> Iterator[tuple[str, Node]]:
-        """`required` is true, false, or the branch whose presence requires this node."""
+        """Yields the path and settings of each field at or below a node.
+
+        `home` is the node's document. `required` is true, false, or the branch whose presence
+        requires this node.
+        """
         parts = list(self._parts(node, home, path, depth))
         merged = {key: value for part, _ in reversed(parts) for key, value in part.items()}
         kind = merged.get("type", "object")
@@ -61,7 +68,7 @@ class _Reader:
             yield path, {"type": kind, "required": required, **limits}
 
     def _parts(self, node: Node, home: Node, path: str, depth: int) -> Iterator[tuple[Node, Node]]:
-        """The node and all that it includes, each with the document that it is in."""
+        """Yields the node and all that it includes, each with the document that it is in."""
         self._visits += 1
         if depth > MAX_DEPTH or self._visits > 5 * MAX_FIELDS:
             raise ValueError(
@@ -74,7 +81,8 @@ class _Reader:
             included = list(node.get("definitions", {}).values())
         for part in included:
             yield from self._parts(part, home, path, depth + 1)
-        # At the top, Adobe's own class and groups are the standard fields.
+        # At the top level, references to Adobe's own class and groups are skipped: those are the
+        # standard fields.
         if "$ref" in node and (path or not node["$ref"].startswith(_STANDARD)):
             yield from self._parts(*self._follow(node["$ref"], home), path, depth + 1)
 

@@ -1,4 +1,4 @@
-"""An enrich process's filters: SQL text, or comparisons in nested AND and OR groups."""
+"""Models a process's filters, which are SQL text or nested comparisons, and turns them to SQL."""
 
 import math
 import re
@@ -51,7 +51,8 @@ def _sql_text(value: object) -> object:
 
 
 def _plain_values(value: object) -> object:
-    """YAML reads 2026-03-01 as a date, which Spark compares best as text."""
+    """Checks a filter's values, and turns YAML's dates back into text, which Spark compares best.
+    """
     values = [_plain_value(item) for item in (value if isinstance(value, list) else [value])]
     return values if isinstance(value, list) else values[0]
 
@@ -126,7 +127,7 @@ class FilterConfig(Section):
 
     @property
     def reason(self) -> str:
-        """What the rows that it removes are counted under."""
+        """Gives the name under which the rows that this filter removes are counted."""
         return self.name or " ".join(self.condition.split())
 
     @property
@@ -155,7 +156,7 @@ def _enclosed(sql: str) -> str:
 
 def _comparison(left: str, operator: str, values: tuple[Value, ...]) -> str:
     if operator in _POSITIVE:
-        # A missing value is not 'usa', whatever SQL's null logic says.
+        # A null passes a negated test such as `!= 'usa'`, which in plain SQL it would not.
         return f"({_comparison(left, _POSITIVE[operator], values)}) IS NOT TRUE"
     if operator == "is empty":
         return f"coalesce(cast({left} AS string), '') = ''"

@@ -1,4 +1,4 @@
-"""The `http` section."""
+"""Models the `http` section."""
 
 import re
 from datetime import timedelta
@@ -43,7 +43,7 @@ class HttpConfig(Section):
 
     @property
     def local_url(self) -> str:
-        """The daemon's address on its own machine."""
+        """Gives the daemon's address on its own machine."""
         return _url_of(self.listen)
 
     @property

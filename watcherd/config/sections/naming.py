@@ -1,4 +1,4 @@
-"""Settings for feeds whose files were renamed or moved on their way from Adobe."""
+"""Models the settings for feeds whose files were renamed or moved on their way from Adobe."""
 
 import re
 from typing import Annotated, Literal, Self

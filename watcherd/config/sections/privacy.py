@@ -1,4 +1,4 @@
-"""An app's `privacy` and `retention` sections."""
+"""Models an app's `privacy` and `retention` sections."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The `runtimes` section: where and how Spark runs."""
+"""Models the `runtimes` section: where and how Spark runs."""
 
 import re
 from datetime import timedelta
@@ -35,7 +35,7 @@ _IN_POD_SPECS = r"spark\.(executorEnv|kubernetes\.driverEnv)\..*"
 class SparkValue(Secret):
     @property
     def is_secret(self) -> bool:
-        """Spark has references of its own, such as `${env:NAME}`, which are passed on."""
+        """Says whether the value refers to a secret. Spark's own `${env:NAME}` and such do not."""
         return re.search(r"\$\{(file:|\w+\})", self._template) is not None
 
 

@@ -1,4 +1,4 @@
-"""The `watchers` section."""
+"""Models the `watchers` section."""
 
 from datetime import timedelta
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""A connector's custom schema. Its files are read into it, so that a deploy records them."""
+"""Models a connector's custom schema. Its files are read into it, so a deploy records them."""
 
 import json
 import re

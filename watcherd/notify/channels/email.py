@@ -1,4 +1,4 @@
-"""Notices as an email, in text and HTML."""
+"""Composes notices as an email in text and HTML, and sends it through an SMTP server."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -69,7 +69,7 @@ async def connected(email: EmailConfig) -> AsyncIterator[aiosmtplib.SMTP]:
 async def send(
     email: EmailConfig, message: EmailMessage, recipients: Sequence[str]
 ) -> dict[str, int]:
-    """Returns the recipients that the server refused, each with its reply code."""
+    """Sends a message, and returns the recipients that were refused, each with its reply code."""
     by_address = {parseaddr(recipient)[1]: recipient for recipient in recipients}
     async with connected(email) as client:
         try:

@@ -1,4 +1,4 @@
-"""What a channel is asked to send, and how that fails."""
+"""Defines the envelope that a channel is asked to send, and the error when that fails."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -31,7 +31,10 @@ class Envelope:
 
 
 class SendError(WatcherdError):
-    """Its text is kept in the state and shown by `/status`, so it holds no URL and no key."""
+    """A message could not be sent.
+
+    The text is kept in the state and shown by `/status`, so it must hold no URL and no key.
+    """
 
     def __init__(
         self, message: str, *, retryable: bool = True, wait: timedelta = timedelta()

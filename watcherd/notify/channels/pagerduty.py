@@ -1,4 +1,4 @@
-"""An incident's notice as an event of PagerDuty's Events API v2."""
+"""Turns an incident's notice into an event of PagerDuty's Events API v2."""
 
 import hashlib
 import json
@@ -39,7 +39,11 @@ def request(settings: PagerDutyConfig, envelope: Envelope) -> Post:
 
 
 def _routing_key(settings: PagerDutyConfig) -> str:
-    """Checked here, so that alerts wait for a mended key instead of being refused for good."""
+    """Returns the routing key, after checking its form.
+
+    PagerDuty would refuse a malformed key for good. Failing here instead keeps alerts waiting until
+    the key is corrected.
+    """
     key = settings.routing_key.reveal().strip()
     if not re.fullmatch(r"\S{32}", key):
         raise SendError("Its routing_key is not an integration key, which has 32 characters.")

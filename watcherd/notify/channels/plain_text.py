@@ -1,4 +1,4 @@
-"""Notices as plain text."""
+"""Renders notices as plain text."""
 
 import textwrap
 

@@ -1,4 +1,4 @@
-"""Posts JSON to a URL that is a secret."""
+"""Posts JSON to a URL, and keeps that URL out of every error, since it is a secret."""
 
 import os
 import re
@@ -13,12 +13,13 @@ from watcherd.config.values import Secret
 from watcherd.notify.channels.message import SendError
 
 if TYPE_CHECKING:
-    import aiohttp  # on first use, as it adds a fifth to the start of every run by `--once`
+    import aiohttp  # imported on first use, as it adds a fifth to the start of `--once`
 
 TIMEOUT_SECONDS = 15
 LONGEST_WAIT_SECONDS = 3600
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# These refuse the message. Other statuses speak of the server or the config, which may mend.
+# These statuses refuse the message itself, so it is not retried. Others point to the server or the
+# config, which may be fixed.
 _FINAL = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, 422)
 
 
@@ -63,7 +64,7 @@ async def post(url: Secret, request: Post) -> None:
 
 
 def _reason(error: Exception) -> str:
-    """In our own words, since the library's hold the URL."""
+    """Describes a failed request in our own words, since aiohttp's messages hold the URL."""
     import aiohttp
 
     if isinstance(error, TimeoutError):

@@ -1,4 +1,4 @@
-"""The channels of a config, and sending through any of them."""
+"""Lists a config's channels, and sends an envelope through any of them."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,8 @@ def channel_names(config: Config) -> list[str]:
 async def send(
     config: Config, channel: str, envelope: Envelope, recipients: Sequence[str]
 ) -> dict[str, int]:
-    """Returns the recipients of an email that were refused, each with its reply code."""
+    """Sends an envelope through a channel, and returns refused email recipients with their codes.
+    """
     if channel == EMAIL and config.email:
         # Imported here so that an idle daemon does not hold their libraries.
         from watcherd.notify.channels import email

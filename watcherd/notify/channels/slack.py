@@ -1,4 +1,4 @@
-"""Notices as a Slack message."""
+"""Turns notices into a Slack message."""
 
 import html
 import json
@@ -20,7 +20,10 @@ Json = dict[str, Any]
 
 
 def request(envelope: Envelope) -> Post:
-    """Users' text goes in rich text elements, which Slack reads no markup or mention in."""
+    """Builds the request for a Slack message.
+
+    All text goes in rich text elements, where Slack interprets no markup and no mention.
+    """
     notices = envelope.worst_first
     shown = notices[:MOST_BLOCKS]
     blocks = [_block(n, envelope.link(n), MOST_CHARACTERS // len(shown)) for n in shown]

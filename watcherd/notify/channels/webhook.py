@@ -1,4 +1,4 @@
-"""A notice as JSON, signed as the Standard Webhooks specification says."""
+"""Turns a notice into JSON, signed as the Standard Webhooks specification says."""
 
 import base64
 import hmac

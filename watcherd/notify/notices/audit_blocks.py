@@ -1,4 +1,4 @@
-"""A day's audit as blocks: the causes, then a chart and a table for each metric."""
+"""Renders a day's audit as a notice's blocks: causes, then a chart and table for each metric."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -42,7 +42,7 @@ def hour_blocks(report: DayAudit) -> list[Block]:
 
 
 def series_blocks(reports: Sequence[DayAudit]) -> list[Block]:
-    """For daily audits: each metric over the days."""
+    """Gives a chart and a table for each metric of daily audits, over their days."""
     blocks: list[Block] = []
     for metric in dict.fromkeys(one.metric for day in reports for one in day.comparisons):
         own = {day.day: one for day in reports for one in day.series().get(metric, ())}
@@ -89,7 +89,10 @@ def _table(unit: str, rows: Sequence[tuple[str, ...]], comparisons: Sequence[Com
 
 
 def _hourly_table(metric: str, comparisons: Sequence[Comparison]) -> Table:
-    """The hours that are equal share a row, so that the others stand out."""
+    """Tabulates a metric by hour.
+
+    The hours that match share one row, so that the rest stand out.
+    """
     unequal = [one for one in comparisons if one.difference or one.adobe is None]
     rows = [(f"{one.hour:02}:00", *figures(one)) for one in unequal]
     if equal := [one.adobe or Decimal(0) for one in comparisons if one not in unequal]:

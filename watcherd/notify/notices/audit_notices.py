@@ -1,4 +1,4 @@
-"""Notices of audits. One of many days sums them up, and shows the latest that differ."""
+"""Writes the notices of audits. One for many days sums them up, and shows the latest to differ."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -24,7 +24,10 @@ def audit_notice(
     earlier: Sequence[DayAudit] = (),
     most_days: int | None = None,
 ) -> Notice:
-    """A daily audit's charts start with the `earlier` days."""
+    """Writes the notice for an audit of one or more days.
+
+    The charts of a daily audit also show the `earlier` days, for comparison.
+    """
     worst = max((one.status for one in reports), key=list(_TONES).index)
     shown = _shown(reports, most_days)
     blocks = _blocks(app, shown, earlier if len(shown) == len(reports) else ())
@@ -49,7 +52,10 @@ def tell_verdicts(
     recipients: Sequence[str],
     earlier: Sequence[DayAudit],
 ) -> None:
-    """Each day that differs is a fault, and joins the incident of the day before it."""
+    """Sends an audit's notice, and opens a fault for each day that did not pass.
+
+    The faults join the incident of the day before the first of them, if that is open.
+    """
     notice = audit_notice(app, reports, recipients, earlier, MOST_DAYS_SHOWN)
     differing = [one for one in reports if one.status != "passed"]
     faults = [_fault(app, one) for one in differing]
@@ -68,7 +74,7 @@ def failure_key(app: str) -> str:
 
 
 def end_faults(news: Bulletin, app: str, why: str, keys: Collection[str]) -> None:
-    """People learn of it from the new verdict."""
+    """Ends audit faults with no message to people, who learn of it from the new verdict."""
     title, path = f"{app}: {why}", f"/apps/{app}/audit"
     news.dismiss(Notice(event="audit", tone="good", title=title, path=path), *keys)
 
@@ -80,7 +86,7 @@ def tell_not_audited(
     reports: Sequence[DayAudit],
     recipients: Sequence[str],
 ) -> None:
-    """In place of the notice that any other failed step gets."""
+    """Reports the days that a failed audit step left unaudited, in place of the usual notice."""
     if not (run.app and reports):
         return
     notice = audit_notice(run.app, reports, recipients, most_days=MOST_DAYS_SHOWN)
@@ -96,7 +102,7 @@ def _fault(app: str, report: DayAudit) -> Fault:
 
 
 def _shown(reports: Sequence[DayAudit], most: int | None) -> Sequence[DayAudit]:
-    """The latest, and first those that did not pass."""
+    """Picks at most `most` days to show, preferring those that did not pass and then the latest."""
     ranked = sorted(reports, key=lambda one: (one.status != "passed", one.day), reverse=True)
     return sorted(ranked[:most], key=lambda one: one.day)
 

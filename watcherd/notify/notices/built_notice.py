@@ -1,4 +1,4 @@
-"""The notice that one day, or a whole backlog, is built."""
+"""Writes the notice that one day, or a whole backlog, is built."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ class BuiltDay:
     day: date
     absent: list[str]  # periods that have no rows: they have not come, or were set aside
     skipped: list[str]  # periods that were given up. An earlier delivery's rows may stand
-    unready: tuple[str, ...]  # why `wait` says no, though every period has come
+    unready: tuple[str, ...]  # why the day is not ready, though every period has come
     totals: dict[str, DayTotals]  # by process
     deliveries: list[DeliveryOutcome]
     fresh: set[str]  # periods loaded since the day was last reported
@@ -59,7 +59,7 @@ def built_notice(
         title += ", but not ready" if len(days) == 1 else f", but {len(unready):,} not ready"
     blocks.append(_accounting(days))
     is_short = short or skipped or unready
-    # A gap that is always there is no news, but one that comes or goes spoils comparisons.
+    # A column that is always missing is no news, but one that comes or goes spoils comparisons.
     is_uneven = any(gap.periods for day in days for gap in day.gaps)
     is_flawed = is_short or is_uneven or any(_losses(fresh, encoding)) or any(_unconverted(figures))
     return Notice(
@@ -74,7 +74,7 @@ def built_notice(
 def remarks_on(
     deliveries: Sequence[DeliveryOutcome], figures: Sequence[EnrichFigures], encoding: str
 ) -> list[str]:
-    """What the totals alone would not show, the worst first."""
+    """Lists the losses and changes that the totals alone would not show, the worst first."""
     return [
         *_losses(deliveries, encoding),
         *_unconverted(figures),
@@ -91,7 +91,7 @@ def metrics_of(totals: dict[str, DayTotals]) -> tuple[str, ...]:
 
 
 def _totals_by_day(days: Sequence[BuiltDay]) -> Iterator[Table]:
-    """Two tables, since one would hide the revenue off the edge of a phone."""
+    """Tabulates each day's totals, in two tables: one would push revenue off a phone's screen."""
     shown = days[-MOST_DAYS_SHOWN:]
     span = "" if len(shown) == len(days) else f" of the last {len(shown)} days"
     for caption, columns in (("Sales", slice(4, None)), ("Traffic", slice(4))):

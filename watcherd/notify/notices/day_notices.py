@@ -1,4 +1,4 @@
-"""Days that time out, and the end of a day's faults when its periods come or are given up."""
+"""Reports days that time out, and ends a day's faults when its periods come or are given up."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime, timedelta
@@ -24,7 +24,7 @@ from watcherd.state.tables import DayRow, DeliveryRow
 from watcherd.text.wording import given_up, listed
 
 _OVERDUE = ("timed_out", "partial")
-# The resends of older days are looked at by sweeps, so that history makes no poll dearer.
+# Only sweeps look at the resends of older days, so that a long history does not slow every poll.
 _RECENT = timedelta(days=7)
 
 
@@ -37,7 +37,7 @@ def days_judged(
     changes: Sequence[tuple[DayRow, str | None]],
     listed_at: datetime,
 ) -> None:
-    """Opens and ends the faults of those days, after a good listing."""
+    """Opens and ends the timeout and lateness faults of those days, after a successful listing."""
     since = min([latest_day(watcher.policy, listed_at) - _RECENT, *days])
     resends = unfinished_resends(session, name, since)
     late_resends(news, name, watcher, resends, listed_at)
@@ -47,7 +47,8 @@ def days_judged(
     rows = {row.day: row for row in session.scalars(in_span.order_by(DayRow.day))}
     if not rows:
         return
-    # New faults first, so that a gap that moves on keeps its incident.
+    # New faults are opened before old ones are ended, so that an outage that moves on to the next
+    # day keeps its incident.
     if overdue := [row for row, was in changes if row.status in _OVERDUE and was not in _OVERDUE]:
         first = overdue[0]
         news.alarm(
@@ -70,7 +71,10 @@ def periods_skipped(news: Bulletin, name: str, row: DayRow, periods: Sequence[Pe
 def days_forgotten(
     news: Bulletin, name: str, apps: Iterable[str], tracked: Collection[date]
 ) -> None:
-    """After a sweep: a later `start_date` or a reset leaves faults that no arrival would end."""
+    """Ends the faults of days that are no longer tracked, after a sweep.
+
+    A later `start_date` or a reset leaves such faults, and no arrival would end them.
+    """
     for event, owner in (("late", name), ("timed_out", name), *(("delivery", app) for app in apps)):
         keys = [
             key for key in news.open_keys(f"{event}/{owner}/") if _period(key).day not in tracked
@@ -106,7 +110,8 @@ def _recover(
     if come := [period for period in late if period.key not in rows[period.day].missing]:
         title = f"{name}: {periods_text(come)} {'has' if len(come) == 1 else 'have'} arrived"
         notice = Notice(event="late", tone="good", title=title, path=_path(name, come[-1].day))
-        # A feed that lags has a late hour arrive every hour.
+        # Tell people only when the incident ends: in a feed that lags, a late hour arrives every
+        # hour.
         news.all_clear(notice, *(late_key(name, period.key) for period in come), only_at_end=True)
 
 
@@ -164,7 +169,7 @@ def _timed_out(session: Session, name: str, watcher: WatcherConfig, days: list[D
 
 
 def _day_lines(days: list[DayRow]) -> list[tuple[str, ...]]:
-    """A stretch of days with nothing at all takes one line."""
+    """Gives a table row for each timed-out day. Consecutive days with no delivery share one."""
     stretches: list[list[DayRow]] = []
     for row in days:
         last = stretches[-1][-1] if stretches else None

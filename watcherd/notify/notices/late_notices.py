@@ -1,4 +1,4 @@
-"""Late periods of days that can still become whole in time, and resends that have stalled."""
+"""Reports the late periods of days that have not timed out yet, and resends that have stalled."""
 
 from collections.abc import Sequence
 from datetime import date, datetime
@@ -34,7 +34,11 @@ def newly_late(
     days: Sequence[DayRow],
     listed_at: datetime,
 ) -> None:
-    """A feed that stops is one incident and one message, however many periods it misses."""
+    """Reports the periods that have become late since the last poll.
+
+    One that directly follows a late period joins its incident silently, so a feed that stops causes
+    only one message.
+    """
     waiting = {row.day: row for row in days if row.status == "waiting"}
     if watcher.late_after is None or not waiting:
         return

@@ -1,4 +1,4 @@
-"""Periods in words."""
+"""Puts lists of periods into words."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -7,7 +7,7 @@ from watcherd.feeds.period import Period
 
 
 def hours_text(keys: Iterable[str]) -> str:
-    """Periods of one day, such as `03:00, 14:00, 18:00 to 23:00`."""
+    """Describes periods of one day, as in `03:00, 14:00, 18:00 to 23:00`."""
     hours = sorted(hour for key in keys if (hour := Period.from_key(key).hour) is not None)
     if not hours:
         return "its delivery"
@@ -19,7 +19,7 @@ def hours_text(keys: Iterable[str]) -> str:
 
 
 def periods_text(periods: Sequence[Period]) -> str:
-    """Sorted periods of any days, short enough for a title."""
+    """Describes sorted periods of any days, briefly enough for a title."""
     first, last = periods[0], periods[-1]
     if len(periods) == 1:
         return str(first)

@@ -1,4 +1,4 @@
-"""The notice that an upgrade has outdated an app's stored dates."""
+"""Writes the notice that an upgrade has outdated an app's stored dates."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -16,7 +16,11 @@ def rebuild_notice(
     duration: timedelta | None,
     others: Sequence[tuple[str, Sequence[str]]],
 ) -> Notice:
-    """Says how much will be rebuilt. `others` has a sentence, with commands, on all that won't."""
+    """Writes the notice that says how much will be rebuilt.
+
+    `others` covers the dates that will not be: a sentence for each case, with any commands that
+    rebuild them.
+    """
     blocks: list[Block] = [Paragraph(text="This release corrects rules that build the tables.")]
     title = f"{app}: stored dates were built under older rules"
     if dates:

@@ -1,4 +1,4 @@
-"""Notices of failed steps, refused deploys and deliveries set aside, and of their recovery."""
+"""Reports failed steps, refused deploys and deliveries set aside, and their recovery."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ from watcherd.text.wording import counted, listed
 
 
 def step_failed(news: Bulletin, run: RunRow, step: StepRow, cause: str) -> None:
-    """The cause must quote no hit, as the step's own error may: a message cannot be recalled."""
+    """Reports a failed step.
+
+    `cause` must quote no hit data, unlike the step's own error, since a message cannot be recalled.
+    """
     title = f"{run.job}: run {run.id} failed at its {step.name} step"
     blocks = (Paragraph(text=cause), *how_to_retry(run, step))
     notice = Notice(event="step", tone="bad", title=title, blocks=blocks, path=f"/runs/{run.id}")

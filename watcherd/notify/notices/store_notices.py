@@ -1,4 +1,4 @@
-"""Notices of a store that stops an app, that is not as it was left, or that lacks a day."""
+"""Reports a store that stops an app, that is not as watcherd left it, or that lacks a day."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from watcherd.text.wording import counted, listed
 
 @dataclass
 class Changes:
-    """What one reconciliation found, and did."""
+    """Holds what one comparison of the state with a store found, and what was done about it."""
 
     gone: Sequence[str] = ()  # tables that are missing, or are not the ones that were left
     is_empty: bool = False
@@ -80,7 +80,10 @@ def _findings(changes: Changes) -> Iterator[str]:
 
 
 def found_again(news: Bulletin, app: str, periods: Collection[str]) -> None:
-    """Ends the incidents of deliveries whose files were missed while their rows were away."""
+    """Ends the incidents of deliveries whose rows had gone from the store and are back.
+
+    Such an incident opens when the files for a reload cannot be found.
+    """
     title = f"{app}: its store has {counted(len(periods), 'delivery', 'deliveries')} again"
     notice = Notice(event="delivery", tone="good", title=title, path=f"/apps/{app}")
     news.dismiss(notice, *(f"delivery/{app}/{period}" for period in periods))

@@ -25,7 +25,10 @@ PERIODS_CHARTED = {"hourly": 24, "daily": 14}
 def volumes_judged(
     session: Session, config: Config, news: Bulletin, name: str, now: datetime
 ) -> None:
-    """Each version of a delivery is judged once, and history is read only when there is one."""
+    """Judges the volume of recent deliveries, and opens and ends their faults.
+
+    Each version of a delivery is judged once, and history is read only when there is one to judge.
+    """
     watcher = config.watchers[name]
     today = latest_day(watcher.policy, now)
     fresh = (
@@ -67,7 +70,7 @@ def _take_unjudged(
 def _hits(
     session: Session, config: Config, name: str, first: date, last: date
 ) -> dict[Period, int]:
-    """As the manifests say, or else as an app found when it loaded that version."""
+    """Counts each period's hits: by its manifest, or else by an app's load of that delivery."""
     columns = select(DeliveryRow.period, DeliveryRow.fingerprint, DeliveryRow.records)
     arrived = session.execute(
         columns.filter_by(watcher=name).where(DeliveryRow.day.between(first, last), IS_LOADABLE)
@@ -86,7 +89,7 @@ def _hits(
 
 
 def _recover(news: Bulletin, name: str, volumes: Sequence[Volume]) -> None:
-    """A usual period ends the faults up to it, whether it is their resend or came after them."""
+    """Ends the volume faults of all periods up to the latest one with a usual volume."""
     if usual := [volume for volume in volumes if volume.verdict == "usual"]:
         last = usual[-1]
         notice = Notice(

@@ -1,4 +1,4 @@
-"""What a listing has to tell: the connection's state, and files that cannot be used."""
+"""Reports what a listing finds wrong: a connection that is down, and files that cannot be used."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,11 @@ def connection_back(news: Bulletin, name: str) -> None:
 def problems(
     news: Bulletin, name: str, found: Sequence[Problem], changed: Sequence[Sighting] | None
 ) -> None:
-    """A fault passes when its period's files change, or at a sweep, for which `changed` is None."""
+    """Reports the files that cannot be used, and ends the faults of those mended or removed.
+
+    A routine poll ends only faults of the periods in `changed`. A sweep passes None, and can end
+    any.
+    """
     prefix = f"file/{name}/"
     by_fault = {
         Fault(prefix + one.path, one.cause, f"{name}: {one.path} cannot be used"): one

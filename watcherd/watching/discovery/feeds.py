@@ -23,7 +23,7 @@ class FoundFeed:
 
 
 def feeds_among(files: Iterable[ListedFile]) -> list[FoundFeed]:
-    """By Adobe's own names: one for each report suite and frequency."""
+    """Groups the files that have Adobe's names into one feed for each suite and frequency."""
     grouped: dict[tuple[str, Frequency], list[NamedFile]] = defaultdict(list)
     for file in files:
         with suppress(BadNameError):
@@ -39,7 +39,7 @@ def feeds_among(files: Iterable[ListedFile]) -> list[FoundFeed]:
 async def survey_files(
     connection: Connection, files: Sequence[ListedFile], feed: FoundFeed, marker: str = "auto"
 ) -> Survey:
-    """Judges files that were already listed, and takes them to have stopped changing."""
+    """Surveys files that were already listed, assuming that they have stopped changing."""
     watcher = WatcherConfig.model_validate(
         {
             "connection": "found",

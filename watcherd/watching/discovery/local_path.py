@@ -1,4 +1,4 @@
-"""The deliveries at a path on this machine, with no config."""
+"""Finds the deliveries at a path on this machine, with no config."""
 
 import re
 from collections import Counter
@@ -39,7 +39,7 @@ class FeedAtPath(NamedTuple):
 @dataclass
 class FoundAtPath:
     feeds: list[FeedAtPath] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)  # incomplete deliveries among them
+    problems: list[Problem] = field(default_factory=list)  # including incomplete deliveries
 
     def add(self, suite: str, delivery: Delivery) -> None:
         frequency: Frequency = "daily" if delivery.period.hour is None else "hourly"
@@ -59,7 +59,10 @@ class FoundAtPath:
 
 
 async def deliveries_at(path: Path) -> FoundAtPath:
-    """For a folder of deliveries, any one file of a delivery, or an unpacked hit_data.tsv."""
+    """Finds the deliveries in a folder, or the one that a file belongs to.
+
+    The file may be any file of a delivery, or an unpacked hit_data.tsv.
+    """
     path = from_home(path).absolute()
     if not path.exists():
         raise UsageError(f"There is no file or folder {path}.")
@@ -94,7 +97,10 @@ async def _in_folder(disk: Connection, root: Path, files: list[ListedFile]) -> F
 
 
 async def _at_file(disk: Connection, root: Path, name: str) -> FoundAtPath:
-    """Only the file's own folder is listed: what lies below it may be a whole home folder."""
+    """Finds the delivery that one file belongs to.
+
+    Sub-folders are not listed, since the file may lie at the top of a whole home folder.
+    """
     files = [_listed(each) for each in root.iterdir() if each.is_file()]
     found = FoundAtPath()
     if not (given := [file for file in files if file.path == name]):
@@ -108,7 +114,8 @@ async def _at_file(disk: Connection, root: Path, name: str) -> FoundAtPath:
     whole = next(
         f for f in feeds_among(files) if (f.suite, f.frequency) == (feed.suite, feed.frequency)
     )
-    # Its period's markers and parts, and anything that could lend it lookups or betray quarters.
+    # Keep the whole day's files, except data in another shape: they hold the period's marker and
+    # parts, lookups to borrow, and any sign of a 15-minute feed.
     unrelated = {
         named.file
         for named in whole.files
@@ -155,7 +162,11 @@ def _incomplete(sighting: Sighting) -> Problem:
 async def _add_unnamed(
     found: FoundAtPath, disk: Connection, root: Path, hits: ListedFile, files: list[ListedFile]
 ) -> None:
-    """A file of hits, or an archive, whose own name does not say which delivery it is."""
+    """Adds a file of hits, or an archive, whose name is not one of Adobe's.
+
+    Its period comes from a date in its name (its folder's, for hit_data.tsv), or else from its
+    first hits.
+    """
     data = _delivered(hits)
     neighbours = [file for file in files if folder_of(file.path) == folder_of(hits.path)]
     is_archive = data.packing in ("zip", "tar.gz")
@@ -204,12 +215,13 @@ def _named_by(label: str) -> tuple[str, Period | None]:
         return name.suite.lower(), name.period
     with suppress(BadNameError):
         period, minute = Extraction(is_hourly=True).search(label)
-        return UNNAMED_SUITE, None if minute else period  # minutes tell of a download, not a period
+        # A time with minutes is when it was downloaded.
+        return UNNAMED_SUITE, None if minute else period
     return UNNAMED_SUITE, None
 
 
 async def _day_of_hits(disk: Connection, delivery: Delivery) -> Period:
-    """The commonest among the first hits, since the very first may be a late one."""
+    """Returns the commonest date among the first hits, since the very first may be a late hit."""
     days: Counter[date] = Counter()
     for hit in await first_hits(disk, delivery):
         with suppress(ValueError):

@@ -1,4 +1,4 @@
-"""A delivery's first hits, read without Spark and within fixed limits."""
+"""Reads a delivery's first hits, without Spark and within fixed limits."""
 
 import asyncio
 import csv
@@ -25,7 +25,10 @@ _HITS = "hits"
 
 
 async def first_hits(connection: Connection, delivery: Delivery) -> list[Hit]:
-    """Empty if they, or their header, are damaged or beyond the limits."""
+    """Reads the first hits of a delivery, each as its values by column.
+
+    There are none if the hits or their header are damaged, or lie beyond the limits on reading.
+    """
     if not delivery.data_files:
         return []
     texts = await _texts(connection, delivery.data_files[0], {_HITS, HEADER_FILE})
@@ -61,7 +64,7 @@ async def _copy(connection: Connection, path: str, copy: IO[bytes], start: int, 
 
 def _starts_of_members(copy: IO[bytes], file: DeliveredFile, wanted: set[str]) -> dict[str, bytes]:
     texts: dict[str, bytes] = {}
-    # The copy may end anywhere, and judging damage is the loader's work.
+    # The copy may be cut off anywhere, and reporting damage is the loader's work.
     with suppress(
         OSError, EOFError, RuntimeError, zlib.error, tarfile.TarError, zipfile.BadZipFile
     ):

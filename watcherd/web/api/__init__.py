@@ -1,4 +1,4 @@
-"""The JSON API. The console's buttons call it too."""
+"""Gathers the endpoints of the JSON API, which the console's buttons call too."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""Endpoints for an app's versions, tables, expressions and audits."""
+"""Defines the endpoints for an app's versions, tables, expressions and audits."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -142,7 +142,7 @@ async def version_of(workspace: Workspace, *, dev: bool) -> Config:
 
 
 async def config_with(workspace: Workspace, given: OfProcess) -> Config:
-    """The edited config, if its app has that process."""
+    """Returns the edited config, or raises NotFoundError if the app there lacks the process."""
     config = await version_of(workspace, dev=True)
     if given.process not in (processes := config.app(given.app).enrich):
         raise NotFoundError(no_such("process with a mapping called", given.process, processes))
@@ -158,7 +158,8 @@ def _plan(change: deploying.Change) -> Plan:
 async def _apply(workspace: Workspace, change: deploying.Change, given: Agreement) -> Done:
     if given.key not in (None, _plan(change).key):
         raise WatcherdError("The app has changed since you saw the difference. Look again.")
-    agreed = given.weaken_privacy or change.to_version is None  # a deploy is of the user's own edit
+    # Only a rollback needs consent: a deploy is the user's own edit.
+    agreed = given.weaken_privacy or change.to_version is None
     version, run_ids = await workspace.state.write(
         deploying.apply, workspace.config, change, rebuild=given.rebuild, weaken_privacy=agreed
     )

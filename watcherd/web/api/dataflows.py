@@ -1,4 +1,4 @@
-"""Endpoints for connectors' batches."""
+"""Defines the endpoints for connectors' batches."""
 
 from datetime import timedelta
 from typing import Any

@@ -1,4 +1,8 @@
-"""An endpoint is a function of the workspace and its arguments. Its types are its description."""
+"""Turns typed functions into API endpoints.
+
+Each takes the workspace and a model of its arguments, and its type hints give its OpenAPI
+description.
+"""
 
 import asyncio
 import inspect

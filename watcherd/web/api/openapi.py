@@ -1,4 +1,4 @@
-"""The API's OpenAPI description, from the endpoints' own types."""
+"""Builds the API's OpenAPI description from the endpoints' own types."""
 
 import inspect
 from collections.abc import Sequence

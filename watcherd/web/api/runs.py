@@ -1,4 +1,4 @@
-"""Endpoints for runs."""
+"""Defines the endpoints for runs."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Endpoints for watchers and their days."""
+"""Defines the endpoints for watchers and their days."""
 
 import asyncio
 from typing import Annotated

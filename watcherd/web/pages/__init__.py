@@ -1,4 +1,4 @@
-"""The console's pages. They only read: their buttons call the API."""
+"""Gathers the console's pages. They only read: their buttons call the API."""
 
 from watcherd.web.pages import apps, audits, dataflows, entrance, runs, tables, watchers
 

@@ -1,4 +1,4 @@
-"""An app's graph and versions, a deploy to agree to, and its mapping."""
+"""Serves an app's pages: its graph and versions, a deploy or rollback to confirm, its mapping."""
 
 import asyncio
 from itertools import groupby, zip_longest
@@ -70,7 +70,10 @@ async def export_mapping(request: web.Request) -> web.Response:
 
 
 async def _edited_or_loaded(workspace: Workspace) -> tuple[Workspace, str | None]:
-    """A half-made edit must not hide how production is doing."""
+    """Returns the edited workspace or, if the file is invalid, the loaded one and the error.
+
+    A half-made edit must not hide how production is doing.
+    """
     try:
         return await edited(workspace), None
     except UsageError as error:
@@ -126,7 +129,10 @@ async def _offer(request: web.Request, action: str, plan: api.Plan | None) -> we
 
 
 def side_by_side(unified: list[str]) -> list[tuple[str | None, str | None]]:
-    """Each line keeps its sign. A pair of Nones stands for the lines between two hunks."""
+    """Turns a unified diff into pairs of old and new lines, each with its sign.
+
+    A pair of Nones stands for the lines between two hunks.
+    """
     pairs: list[tuple[str | None, str | None]] = []
     for is_change, group in groupby(unified[3:], lambda line: line[0] in "+-"):
         lines = list(group)

@@ -1,4 +1,4 @@
-"""Each app's latest audit, and one app's in full."""
+"""Serves the audit pages: each app's latest audits, and one app's in full."""
 
 import asyncio
 from collections import defaultdict
@@ -67,7 +67,7 @@ def _audit(workspace: Workspace, given: Choice) -> dict[str, Any]:
 
 
 def _metrics(chosen: AuditInfo, days: list[AuditInfo]) -> list[Metric]:
-    """An hourly audit is charted over its day, a daily one over the days."""
+    """Charts each metric: an hourly audit over its day's hours, and a daily one over the days."""
     series: dict[str, list[tuple[str, Comparison]]] = defaultdict(list)
     for one in chosen.report.comparisons if chosen.report else ():
         if one.hour is not None:

@@ -1,4 +1,4 @@
-"""Connectors' batches and records over time, and the last batch's events."""
+"""Serves the pages on connectors' batches and records over time, and the last batch's events."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ routes = web.RouteTableDef()
 
 @dataclass(frozen=True)
 class Bars:
-    chart: Chart  # of what was ingested, and of that with what failed on top
+    chart: Chart  # two series: ingested, and ingested plus failed
     rows: list[tuple[str, int, int]]  # a label, ingested, failed
 
 
@@ -41,7 +41,7 @@ async def preview(request: web.Request) -> web.Response:
 
 
 def _over_time(batches: list[Batch], days: int, now: datetime) -> dict[str, Bars]:
-    """By the hour for one day, and else by the day, in UTC."""
+    """Charts records and batches over time in UTC: by the hour for one day, else by the day."""
     step, form = (timedelta(hours=1), "%H:00") if days == 1 else (timedelta(days=1), "%b %-d")
     last = now.replace(hour=now.hour if days == 1 else 0, minute=0, second=0, microsecond=0)
     first = last - timedelta(days=days)

@@ -1,4 +1,4 @@
-"""Signing in and out."""
+"""Serves the pages that sign a user in and out."""
 
 import re
 from urllib.parse import parse_qsl
@@ -25,7 +25,7 @@ async def follow_link(request: web.Request) -> web.Response:
 
 @routes.post("/sign-in")
 async def submit_form(request: web.Request) -> web.Response:
-    """It takes the whole link as well as the token."""
+    """Signs in with what was typed in the form: the token, or the whole sign-in link."""
     form = dict(parse_qsl((await request.read()).decode(errors="replace")))
     return _exchange(request, form.get("token", "").rpartition("token=")[2], form.get("next", "/"))
 
@@ -38,7 +38,7 @@ async def sign_out(request: web.Request) -> web.Response:
 
 
 def _exchange(request: web.Request, token: str, to: str) -> web.Response:
-    """Always a redirect, so that no page has a token in its address."""
+    """Trades a token for a cookie. It always redirects, so no page has a token in its address."""
     to = to if _OWN_PATH.fullmatch(to) else "/"
     if not access.is_token(request, token):
         return _see(access.sign_in_path(failed="1", next=to))

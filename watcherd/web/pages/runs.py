@@ -1,4 +1,4 @@
-"""The list of runs, and one run."""
+"""Serves the list of runs, and each run's page."""
 
 import asyncio
 from typing import get_args

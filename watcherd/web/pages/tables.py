@@ -1,4 +1,4 @@
-"""A table's Details, Schema, State and Preview."""
+"""Serves a table's page, with its Details, Schema, State and Preview tabs."""
 
 import asyncio
 from typing import Literal
@@ -18,7 +18,7 @@ COLUMNS_SHOWN = 60
 KEPT_SECONDS = 60
 
 routes = web.RouteTableDef()
-_kept: dict[str, TableReply] = {}  # the last one, so that changing tabs starts no process
+_kept: dict[str, TableReply] = {}  # the last reply, so that changing tabs starts no process
 
 
 class View(OfTable):
@@ -36,7 +36,7 @@ async def table(request: web.Request) -> web.Response:
     try:
         reply = await _describe(workspace, given)
     except WatcherdError as error:
-        if type(error) is not WatcherdError:  # its kinds have pages of their own
+        if type(error) is not WatcherdError:  # the middleware answers for its subclasses
             raise
         return await page(request, "table", 409, reply=None, fault=str(error), **values)
     columns = _chosen(reply, given)

@@ -1,4 +1,4 @@
-"""The overview, a watcher's history, and one day."""
+"""Serves the overview, a watcher's history, and the page of one day."""
 
 import asyncio
 from collections import Counter
@@ -33,7 +33,7 @@ routes = web.RouteTableDef()
 class Search(Arguments):
     q: str = ""
     page: int = Field(1, ge=1)
-    all: bool = False  # every concern
+    all: bool = False  # show every concern
 
 
 class History(OfWatcher):
