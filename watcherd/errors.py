@@ -14,6 +14,5 @@ class ConfigError(UsageError):
 
 
 def crash_text(error: BaseException) -> str:
-    """Describes an unexpected error by its type alone, as its text may hold a secret or hit data.
-    """
+    """Describes an unexpected error by type alone, as its text may hold a secret or hit data."""
     return f"watcherd failed unexpectedly ({type(error).__name__}). Its log has a trace."

@@ -15,7 +15,7 @@ import typer
 
 from watcherd.errors import UsageError, WatcherdError
 
-_STAND_INS = {
+_VISIBLE_CONTROL_CODES = {
     **{code: chr(0x2400 + code) for code in range(0x20) if chr(code) not in "\n\t"},
     **{code: f"\\x{code:x}" for code in range(0x7F, 0xA0)},
 }
@@ -23,7 +23,7 @@ _STAND_INS = {
 
 def inert(text: str) -> str:
     """Replaces control codes, which file names, labels and hits may hold, with visible text."""
-    return text.translate(_STAND_INS)
+    return text.translate(_VISIBLE_CONTROL_CODES)
 
 
 def program() -> typer.Typer:

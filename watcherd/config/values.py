@@ -112,8 +112,9 @@ def likely_day(day: date) -> date:
 
 
 def _date_in_any_spelling(value: object) -> object:
-    """Parses a date with `-`, `/`, `.` or no separator. pydantic alone would read 20260301 as
-    seconds since 1970.
+    """Parses a date with `-`, `/`, `.` or no separator.
+
+    pydantic alone would read 20260301 as seconds since 1970.
     """
     if not isinstance(value, int | str):
         return value

@@ -27,8 +27,7 @@ class _AsTyped(SafeConstructor):
         return number if str(number) == node.value else node.value
 
     def flatten_mapping(self, node: MappingNode) -> None:
-        """Merges `<<` keys as usual, and strips no-break spaces from the ends of unquoted values.
-        """
+        """Merges `<<` keys, and strips no-break spaces from the ends of unquoted values."""
         super().flatten_mapping(node)
         for _, value in node.value:
             for one in value.value if isinstance(value, SequenceNode) else [value]:

@@ -10,7 +10,7 @@ from watcherd.errors import WatcherdError
 
 # A new entry in these sections does nothing until a deployed app, or a run that a user asks for,
 # names it. So it is safe to add without a reload.
-_INERT = ("connections", "stores", "runtimes")
+_ADDABLE_SECTIONS = ("connections", "stores", "runtimes")
 
 
 class Edits:
@@ -35,7 +35,7 @@ class Edits:
         """
         sections = {
             name: getattr(in_use, name) | getattr(self.config, name) | getattr(self._reloaded, name)
-            for name in _INERT
+            for name in _ADDABLE_SECTIONS
         }
         return in_use.model_copy(update=sections)
 

@@ -30,6 +30,7 @@ class Health:
             self._beat_at, self._write_error = time.monotonic(), None
 
     def fault(self) -> str | None:
+        """Says what keeps the daemon from working, or returns None if it is healthy."""
         silence = time.monotonic() - self._beat_at
         if self._write_error is None and silence > STALLED_SECONDS:
             return f"The main loop has made no progress for {silence:.0f}s."

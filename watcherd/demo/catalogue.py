@@ -148,8 +148,7 @@ def event_id(number: int, is_renumbered: bool = False) -> int:
 
 
 def instance_id(evar: int) -> int:
-    """Returns the event id that the feed lists when a hit sets the eVar, rather than inherits it.
-    """
+    """Returns the event id that marks a hit which sets the eVar, rather than inherits it."""
     return evar + (99 if evar <= 100 else 9899)
 
 

@@ -200,8 +200,7 @@ def _describe(path: Path) -> str:
 
 
 def _save(path: Path, content: bytes) -> Path:
-    """Writes a file under a `.part` name and renames it, as Adobe does, so none is seen half done.
-    """
+    """Writes a file under a `.part` name and renames it, as Adobe does, so it appears whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     upload = path.with_name(f"{path.name}.part")
     upload.write_bytes(content)

@@ -19,8 +19,9 @@ FILLED_PROPS = range(10, 27)
 
 
 def spell_hit(hit: Hit, suite: str, received: datetime, is_renumbered: bool) -> dict[str, str]:
-    """Returns a hit's values by feed column. eVar1 is the customer id, eVar2 the campaign as
-    tagged, and eVar3 and prop2 the search term.
+    """Returns a hit's values by feed column.
+
+    eVar1 is the customer id, eVar2 the campaign as tagged, and eVar3 and prop2 the search term.
     """
     omission, visit = hit.action.omission, hit.visit
     name = hit.action.page if hit.action.is_named else ""

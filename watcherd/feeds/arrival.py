@@ -41,6 +41,11 @@ class Patience:
 
 
 def sight(view: PeriodFiles, old: Sighting, patience: Patience, now: datetime) -> Sighting:
+    """Judges a period from its files, and returns its new sighting.
+
+    Of the candidates that lack nothing, the newest becomes the delivery. If there is none, the
+    delivery in `old` stays.
+    """
     files = tuple(sorted(view.files.values(), key=lambda file: file.path))
     steady_since = old.unchanged_since if files == old.files else None
     candidates = [from_manifest(view, r, r.manifest) for r in view.readings if r.manifest]
@@ -49,20 +54,22 @@ def sight(view: PeriodFiles, old: Sighting, patience: Patience, now: datetime) -
     problems = [Problem(r.path, r.fault, view.period) for r in view.readings if r.fault]
     for candidate in unlisted:
         if not _is_standing(candidate, old):
-            candidate.lacks += _unproven(view, candidate, patience, steady_since, now)
-            problems += _left_over(candidate, old)
-    candidates += [c for c in unlisted if not _is_what_remains(c, old)]
-    candidates = [_dated(c, old.delivery) for c in candidates]
+            candidate.lacks += _lacks_to_count_as_whole(
+                view, candidate, patience, steady_since, now
+            )
+            problems += _hold_for_old_parts(candidate, old)
+    candidates += [c for c in unlisted if not _is_remnant(c, old)]
+    candidates = [_with_corrected_time(c, old.delivery) for c in candidates]
     current = [c for c in candidates if not _is_superseded(view, c, old.delivery)]
     for candidate in current:
-        problems += _archived(candidate, old)
+        problems += _hold_if_archived(candidate, old)
 
     winner = max((c for c in current if not c.lacks), key=lambda c: _rank(c, old), default=None)
     sighting = _with_winner(old, winner) if winner else old
     return replace(
         sighting,
         waiting_for=_waiting_for(view, current, sighting.delivery),
-        problems=(*problems, *_rivals(candidates, winner)),
+        problems=(*problems, *_duplicate_problems(candidates, winner)),
         readings=view.readings,
         files=files,
         unchanged_since=steady_since or now,
@@ -106,7 +113,7 @@ def _rank(candidate: Candidate, old: Sighting) -> tuple[object, ...]:
     return delivery.sent_at, is_in_place, delivery.marker is not None, anchor(delivery)
 
 
-def _dated(candidate: Candidate, standing: Delivery | None) -> Candidate:
+def _with_corrected_time(candidate: Candidate, standing: Delivery | None) -> Candidate:
     """Corrects the time at which a candidate was sent, by the standing delivery.
 
     A copy keeps its original's time, and a delivery that overwrites another is never older than it.
@@ -127,13 +134,14 @@ def _first_file(delivery: Delivery) -> str:
     return delivery.data_files[0].path if delivery.data_files else anchor(delivery)
 
 
-def _unproven(
+def _lacks_to_count_as_whole(
     view: PeriodFiles,
     candidate: Candidate,
     patience: Patience,
     steady_since: datetime | None,
     now: datetime,
 ) -> list[str]:
+    """Says what files with no manifest still wait for: a marker, or time to stop changing."""
     if patience.awaits_marker(candidate):
         return [NO_MARKER]
     fin, written = candidate.delivery.marker, candidate.delivery.sent_at
@@ -145,7 +153,7 @@ def _unproven(
     return [SETTLING]
 
 
-def _is_what_remains(candidate: Candidate, old: Sighting) -> bool:
+def _is_remnant(candidate: Candidate, old: Sighting) -> bool:
     """Says whether a candidate is only what is left of the standing delivery after files vanished.
 
     That must not count as a resend, because removing a file never deletes rows.
@@ -160,7 +168,7 @@ def _is_what_remains(candidate: Candidate, old: Sighting) -> bool:
     return data < before or (data == before and not has_new_lookups)
 
 
-def _left_over(candidate: Candidate, old: Sighting) -> list[Problem]:
+def _hold_for_old_parts(candidate: Candidate, old: Sighting) -> list[Problem]:
     """Holds back a resend whose first parts are new but whose last part is still the old file.
 
     With no manifest, a resend in fewer parts looks the same as one that is half done. The old part
@@ -180,7 +188,7 @@ def _left_over(candidate: Candidate, old: Sighting) -> list[Problem]:
     return [] if is_still_coming else [Problem(stale[0], cause, old.period)]
 
 
-def _archived(candidate: Candidate, old: Sighting) -> list[Problem]:
+def _hold_if_archived(candidate: Candidate, old: Sighting) -> list[Problem]:
     """Holds back a candidate with files in cold storage, and returns a problem for each file.
 
     The standing delivery is exempt: archiving it after it has arrived is housekeeping.
@@ -192,7 +200,7 @@ def _archived(candidate: Candidate, old: Sighting) -> list[Problem]:
     return [Problem(file.path, ARCHIVED, old.period) for file in cold]
 
 
-def _rivals(candidates: list[Candidate], winner: Candidate | None) -> list[Problem]:
+def _duplicate_problems(candidates: list[Candidate], winner: Candidate | None) -> list[Problem]:
     if winner is None:
         return []
     delivery = winner.delivery

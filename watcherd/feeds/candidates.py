@@ -26,6 +26,8 @@ from watcherd.text.wording import listed
 
 @dataclass(frozen=True)
 class PeriodFiles:
+    """Holds all the files that bear on one period, and what its manifests say."""
+
     period: Period
     naming: Naming
     # By path: its own, those that its manifests list, and borrowed lookups.
@@ -46,6 +48,8 @@ class PeriodFiles:
 
 @dataclass
 class Candidate:
+    """Holds a set of files that could be a period's delivery, and what it still lacks."""
+
     delivery: Delivery  # as it will be once nothing is lacking
     files: list[ListedFile]  # those of its data files and lookups that are there
     lacks: list[str] = field(default_factory=list)

@@ -97,6 +97,7 @@ class Catalogue:
         return found
 
     def refusal(self, name: FileName) -> str | None:
+        """Says why a file's period does not suit the watcher's frequency, or returns None."""
         if name.minute:
             return QUARTER_HOURS
         is_lookup_for_the_day = name.role == "lookup" and name.period.hour is None

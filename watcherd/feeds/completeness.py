@@ -22,6 +22,8 @@ QUIET_PERIODS = (
 
 @dataclass(frozen=True)
 class Policy:
+    """Holds the watcher's settings that decide when a day is whole, times out and fires."""
+
     frequency: Frequency
     zone: ZoneInfo
     complete_day: bool = True

@@ -37,8 +37,7 @@ class Extraction:
         return self.search(path)
 
     def search(self, path: str) -> tuple[Period, int]:
-        """Finds the period and minute anywhere in the file's name, or else in its folders' names.
-        """
+        """Finds the period and minute anywhere in the file's name, or else in its folders."""
         for text in (base_name(path), path):
             for pattern in self._patterns:
                 if match := re.search(rf"(?<!\d){pattern.regex.pattern}", text, re.ASCII):

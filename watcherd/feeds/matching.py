@@ -55,8 +55,7 @@ class Naming:
         return parsed
 
     def is_lookup(self, name: str) -> bool:
-        """Says whether a file with no period in its name is a lookup, which any delivery may use.
-        """
+        """Says whether a file with no period in its name is a lookup for any delivery."""
         if name.startswith(".") or file_names.without_temporary_mark(name) != name:
             return False
         if self.lookup_pattern:

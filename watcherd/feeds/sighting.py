@@ -30,6 +30,8 @@ class Reading:
 
 @dataclass(frozen=True)
 class Sighting:
+    """Holds what is known of one period: its delivery, if any, and what it waits for."""
+
     period: Period
     delivery: Delivery | None = None  # once set, only another arrived delivery replaces it
     waiting_for: tuple[str, ...] = ()  # if `delivery` is set too, this is what a resend lacks

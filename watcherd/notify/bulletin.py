@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.config.sections.alerts import EMAIL, EVENTS
 from watcherd.config.sections.email import EmailConfig
-from watcherd.notify import incidents as faults
+from watcherd.notify import incidents
 from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Notice
 from watcherd.state.tables import OutboxRow
@@ -22,6 +22,8 @@ log = structlog.get_logger(__name__)
 
 
 class Bulletin:
+    """Collects the notices of one transaction, and opens and resolves their incidents."""
+
     def __init__(self, session: Session, now: datetime) -> None:
         self._session = session
         self._now = now
@@ -30,16 +32,17 @@ class Bulletin:
         self.signals: list[Notice] = []
 
     def tell(self, notice: Notice) -> None:
+        """Adds a notice for every channel, with no check that it is news."""
         (log.info if notice.tone == "good" else log.warning)(notice.title)
         self.notices.append(notice)
         self.signals.append(notice)
 
     def unreported(self, found: Sequence[Fault]) -> list[Fault]:
         """Returns those of the faults that are new, or have a new cause."""
-        return faults.unreported(self._session, found)
+        return incidents.unreported(self._session, found)
 
     def open_keys(self, prefix: str, last_prefix: str | None = None) -> set[str]:
-        return faults.open_keys(self._session, prefix, last_prefix or prefix)
+        return incidents.open_keys(self._session, prefix, last_prefix or prefix)
 
     def alarm(self, notice: Notice, *found: Fault, follows: str | None = None) -> None:
         """Records the faults and sends the notice, unless all of them have been reported before.
@@ -47,8 +50,8 @@ class Bulletin:
         New faults open one incident, or join that of the fault whose key is `follows`.
         """
         if fresh := self.unreported(found):
-            joining = faults.incident_of(self._session, follows) if follows else None
-            incident = faults.record(self._session, fresh, joining, self._now)
+            joining = incidents.incident_of(self._session, follows) if follows else None
+            incident = incidents.record(self._session, fresh, joining, self._now)
             self.tell(notice.model_copy(update={"incident": incident}))
 
     def extend(self, follows: str, *found: Fault) -> bool:
@@ -56,9 +59,9 @@ class Bulletin:
 
         It returns False, and adds none, if that fault is no longer open.
         """
-        incident = faults.incident_of(self._session, follows)
+        incident = incidents.incident_of(self._session, follows)
         if incident and (fresh := self.unreported(found)):
-            faults.record(self._session, fresh, incident, self._now)
+            incidents.record(self._session, fresh, incident, self._now)
         return incident is not None
 
     def all_clear(self, notice: Notice, *keys: str, only_at_end: bool = False) -> None:
@@ -67,19 +70,19 @@ class Bulletin:
         The notice is sent if any of the faults was open or, with `only_at_end`, only if an incident
         has ended.
         """
-        incidents = faults.clear(self._session, keys)
-        resolves = _resolves(notice, incidents)
-        if resolves or (incidents and not only_at_end):
+        touched = incidents.clear(self._session, keys)
+        resolves = _resolves(notice, touched)
+        if resolves or (touched and not only_at_end):
             self.tell(resolves[0] if resolves else notice)
             self.signals += resolves[1:]
 
     def dismiss(self, notice: Notice, *keys: str) -> None:
         """Clears faults as `all_clear` does, but tells only PagerDuty and webhooks."""
-        self.signals += _resolves(notice, faults.clear(self._session, keys))
+        self.signals += _resolves(notice, incidents.clear(self._session, keys))
 
 
-def _resolves(notice: Notice, incidents: dict[str, bool]) -> list[Notice]:
-    ended = [key for key, has_ended in incidents.items() if has_ended]
+def _resolves(notice: Notice, touched: dict[str, bool]) -> list[Notice]:
+    ended = [key for key, has_ended in touched.items() if has_ended]
     return [notice.model_copy(update={"incident": key, "tone": "good"}) for key in ended]
 
 

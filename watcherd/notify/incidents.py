@@ -34,6 +34,8 @@ _INCIDENTAL = re.compile(
 
 @dataclass(frozen=True)
 class Fault:
+    """Describes one thing that is wrong. It is reported again only if its cause changes."""
+
     key: str  # `EVENT/OWNER/...`, where the owner is a watcher, an app or a job
     cause: str
     title: str  # holds no hit data, as `/status` shows it

@@ -12,9 +12,8 @@ from watcherd.clock import back_off, utc_now
 from watcherd.config.model import Config
 from watcherd.config.sections.alerts import EMAIL
 from watcherd.errors import WatcherdError, crash_text
-from watcherd.notify.channels import sending as channels
+from watcherd.notify.channels import sending
 from watcherd.notify.channels.message import Envelope, SendError
-from watcherd.notify.channels.sending import channel_names
 from watcherd.notify.notice import Notice
 from watcherd.state.database import State
 from watcherd.state.tables import OutboxRow
@@ -44,8 +43,8 @@ class Courier:
             await self._state.write(_forget, expired)
         due = await self._state.read(_due_channels, config, utc_now(), early)
         for channel in due - self._rounds.keys():
-            sending = _send_round(self._state, config, channel, early)
-            self._rounds[channel] = asyncio.create_task(sending, name=f"send to {channel}")
+            one_round = _send_round(self._state, config, channel, early)
+            self._rounds[channel] = asyncio.create_task(one_round, name=f"send to {channel}")
 
     async def finish(self) -> None:
         await asyncio.gather(*self._rounds.values())
@@ -67,7 +66,9 @@ async def send_outbox(state: State, config: Config, *, early: bool = False) -> N
 
 def _expired(session: Session, config: Config, now: datetime) -> list[int]:
     """Finds old messages that will never be sent: they were refused, or their channel has gone."""
-    is_stranded = OutboxRow.due_at.is_(None) | OutboxRow.channel.not_in(channel_names(config))
+    is_stranded = OutboxRow.due_at.is_(None) | OutboxRow.channel.not_in(
+        sending.channel_names(config)
+    )
     is_old = OutboxRow.created_at < now - UNDELIVERABLE_KEPT
     return list(session.scalars(select(OutboxRow.id).where(is_stranded, is_old)))
 
@@ -80,19 +81,19 @@ def _due_channels(session: Session, config: Config, now: datetime, early: bool) 
     """
     firsts = (
         select(func.min(OutboxRow.id))
-        .where(OutboxRow.due_at.is_not(None), OutboxRow.channel.in_(channel_names(config)))
+        .where(OutboxRow.due_at.is_not(None), OutboxRow.channel.in_(sending.channel_names(config)))
         .group_by(OutboxRow.channel, OutboxRow.recipients)
     )
     due, behind = set(), set[tuple[str, str]]()
     for row in session.scalars(select(OutboxRow).where(OutboxRow.id.in_(firsts)).order_by("id")):
-        owed = {(row.channel, one) for one in _owed(config, row)}
+        owed = {(row.channel, one) for one in _recipients(config, row)}
         if (early or _is_due(row, now)) and owed - behind:
             due.add(row.channel)
         behind |= owed
     return due
 
 
-def _owed(config: Config, row: OutboxRow) -> list[str]:
+def _recipients(config: Config, row: OutboxRow) -> list[str]:
     everyone = config.email.to if row.channel == EMAIL and config.email else [row.channel]
     return row.recipients or list(everyone)
 
@@ -109,13 +110,13 @@ async def _send_round(state: State, config: Config, channel: str, early: bool) -
     """
     behind: set[str] = set()
     for row in await state.read(_waiting, channel):
-        owed, is_due = _owed(config, row), early or _is_due(row, utc_now())
+        owed, is_due = _recipients(config, row), early or _is_due(row, utc_now())
         if is_due and (ready := [one for one in owed if one not in behind]):
-            owed = await _try(state, config, row, owed, ready)
+            owed = await _try_sending(state, config, row, owed, ready)
         behind.update(owed)
 
 
-async def _try(
+async def _try_sending(
     state: State, config: Config, row: OutboxRow, owed: list[str], ready: list[str]
 ) -> list[str]:
     """Sends a message to the `ready` recipients, and returns all for whom it still waits."""
@@ -123,9 +124,9 @@ async def _try(
     envelope = Envelope(row.message_id, notices, row.created_at, config.http.url)
     # Write before sending. If the disk is too full to record that a message was sent, it would
     # otherwise go out again every second.
-    await state.write(_hold, row.id)
+    await state.write(_delay_before_sending, row.id)
     try:
-        refused = await channels.send(config, row.channel, envelope, ready)
+        refused = await sending.send(config, row.channel, envelope, ready)
     except Exception as error:
         failure = _as_failure(error)
         await state.write(_postpone, row.id, row.recipients, failure)
@@ -134,7 +135,7 @@ async def _try(
         log.info("sent", channel=row.channel, subject=envelope.subject)
     left = [one for one in owed if one not in ready or refused.get(one, 500) < 500]
     if refused:
-        failure = SendError(channels.refusal_text(refused), retryable=bool(left))
+        failure = SendError(sending.refusal_text(refused), retryable=bool(left))
         await state.write(_postpone, row.id, left or list(refused), failure)
     elif left:
         await state.write(_readdress, row.id, left)
@@ -160,7 +161,7 @@ def _forget(session: Session, row_ids: list[int]) -> None:
     session.execute(delete(OutboxRow).where(OutboxRow.id.in_(row_ids)))
 
 
-def _hold(session: Session, row_id: int) -> None:
+def _delay_before_sending(session: Session, row_id: int) -> None:
     session.get_one(OutboxRow, row_id).due_at = utc_now() + FIRST_RETRY
 
 

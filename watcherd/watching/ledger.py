@@ -37,6 +37,7 @@ def identity_of(name: str, watcher: WatcherConfig) -> str:
 
 
 def refuse_changed_identities(session: Session, config: Config) -> None:
+    """Refuses a config that changes the suite, frequency or zone of a watcher with a ledger."""
     for name, watcher in config.watchers.items():
         _refuse_changed_identity(session, name, watcher)
 

@@ -17,6 +17,8 @@ _FILES_PER_TURN = 1000
 
 
 class Listing:
+    """Fills a catalogue range by range, and remembers which ranges it has listed."""
+
     def __init__(self, connection: Connection, watcher: WatcherConfig, days: Days | None) -> None:
         self.catalogue: Catalogue = watcher.new_catalogue()
         self._connection = connection
@@ -49,8 +51,10 @@ class Listing:
         for path, day in paths:
             if not self.holds(path):
                 first, last = self._days or (day, day)
-                near = self._like(path, day, (first, last) if first <= day <= last else (day, day))
-                await self._list([r for r in near if r.holds(path)] or self._exactly(path))
+                near = self._ranges_like(
+                    path, day, (first, last) if first <= day <= last else (day, day)
+                )
+                await self._list([r for r in near if r.holds(path)] or self._exact_range(path))
         return len(self._listed) > before
 
     async def _list(self, ranges: Iterable[Range]) -> None:
@@ -96,7 +100,7 @@ class Listing:
         added up to `ROUTINE_RANGES`.
         """
         examples = sorted(self._examples(recent), key=lambda example: example[0])
-        ranges = [(rank, self._like(path, day, days)) for rank, path, day in examples]
+        ranges = [(rank, self._ranges_like(path, day, days)) for rank, path, day in examples]
         needed = distinct(each for rank, like in ranges if rank <= 1 for each in like)
         if len(needed) > 2 * ROUTINE_RANGES:
             return [Range(self._watcher.path, shared_start([each.prefix for each in needed]))]
@@ -111,14 +115,14 @@ class Listing:
             day = sighting.period.day
             named = self.catalogue.named(sighting.files)
             for each in named:
-                yield from ((rank, path, day) for rank, path in self._kin(each))
+                yield from ((rank, path, day) for rank, path in self._related_paths(each))
             dated = {each.file.path for each in named}
             # Undated lookups in their own folder are listed only when a delivery needs them.
             for file in sighting.files:
                 if file.path not in dated and folder_of(file.path) != lookup_path:
                     yield 1, file.path, day
 
-    def _kin(self, named: NamedFile) -> Iterator[tuple[int, str]]:
+    def _related_paths(self, named: NamedFile) -> Iterator[tuple[int, str]]:
         """Yields the file's path, and those to expect if the feed changed shape or gained a part.
 
         Each comes with a rank: the lower it is, the more it matters to list that path.
@@ -133,11 +137,11 @@ class Listing:
         if name.part:
             yield name.part + 1, next_part(named)
 
-    def _like(self, path: str, day: date, days: Days) -> list[Range]:
+    def _ranges_like(self, path: str, day: date, days: Days) -> list[Range]:
         folder, below = self._split(path)
         return [] if below is None else ranges_like(folder, below, day, days)
 
-    def _exactly(self, path: str) -> list[Range]:
+    def _exact_range(self, path: str) -> list[Range]:
         folder, below = self._split(path)
         return [] if below is None else [Range(folder, below)]
 

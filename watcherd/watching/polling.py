@@ -96,6 +96,7 @@ async def refresh_ledger(state: State, config: Config, name: str) -> None:
 def plan_poll(
     session: Session, config: Config, name: str, now: datetime, *, sweep: bool
 ) -> PollPlan:
+    """Decides whether a poll sweeps the whole folder, or lists only recent and open days."""
     config = usable_production(session, config)
     watcher, row = config.watchers[name], session.get(WatcherRow, name)
     undecided = ledger.open_days(session, name, watcher, now)
@@ -124,6 +125,7 @@ def record_poll(
     calls: int,
     now: datetime,
 ) -> None:
+    """Saves a survey, judges its days, and queues the runs and notices that follow."""
     config = usable_production(session, config)
     watcher, is_sweep = config.watchers[name], plan.days is None
     row = _note_poll(session, name, plan.began, calls)

@@ -49,13 +49,13 @@ async def survey(
     files then wait no longer than that, unless the watcher sets `settle_time`.
     """
     settling = timedelta() if once and watcher.settle_time is None else watcher.settling
-    first = await _Look(connection, watcher, known, days, settling).take(now)
+    first = await _Pass(connection, watcher, known, days, settling).take(now)
     if not any(_could_settle(sighting, settling, now) for sighting in first.sightings):
         return first
     await asyncio.sleep(min(MOMENT, watcher.settling).total_seconds())
     sightings = {sighting.period.key: sighting for sighting in first.sightings}
     so_far = ChainMap(sightings, cast(MutableMapping[str, Sighting], known))
-    second = await _Look(connection, watcher, so_far, days, settling).take(now)
+    second = await _Pass(connection, watcher, so_far, days, settling).take(now)
     sightings |= {sighting.period.key: sighting for sighting in second.sightings}
     return Survey(tuple(sightings[key] for key in sorted(sightings)), second.problems)
 
@@ -66,7 +66,7 @@ def _could_settle(sighting: Sighting, settling: timedelta, now: datetime) -> boo
     return not settling or all(now - file.modified >= settling for file in sighting.files)
 
 
-class _Look:
+class _Pass:
     """Makes one pass over the folder: lists it, reads manifests, and judges changed periods."""
 
     def __init__(
@@ -88,7 +88,7 @@ class _Look:
     async def take(self, now: datetime) -> Survey:
         await self._listing.begin(self._recent)
         while True:
-            unsettled, problems = await self._sort_out()
+            unsettled, problems = await self._find_unsettled()
             await self._manifests.read(
                 (named.file, old.readings) for old in unsettled for named in self._manifests_of(old)
             )
@@ -105,7 +105,7 @@ class _Look:
                 await asyncio.sleep(0)
         return Survey(tuple(sightings), (*self._listing.catalogue.problems, *problems))
 
-    async def _sort_out(self) -> tuple[list[Sighting], list[Problem]]:
+    async def _find_unsettled(self) -> tuple[list[Sighting], list[Problem]]:
         """Returns the periods that have changed or are waiting, and the problems of the others."""
         unsettled: list[Sighting] = []
         problems: list[Problem] = []
@@ -122,11 +122,11 @@ class _Look:
         return unsettled, problems
 
     def _has_changed(self, old: Sighting) -> bool:
-        own = self._own(old)
-        files = self._files(old, own, old.readings, self._borrowed(old, own))
+        own = self._own_files(old)
+        files = self._files(old, own, old.readings, self._borrowed_lookups(old, own))
         return set(files.values()) != set(old.files)
 
-    def _own(self, old: Sighting) -> list[NamedFile]:
+    def _own_files(self, old: Sighting) -> list[NamedFile]:
         """Returns the period's own files. Any outside the listed ranges are taken as unchanged."""
         catalogue = self._listing.catalogue
         unlisted = catalogue.named(f for f in old.files if not self._is_listed(f.path))
@@ -139,12 +139,14 @@ class _Look:
         return path in self._listing.catalogue.files or self._listing.holds(path)
 
     def _manifests_of(self, old: Sighting) -> list[NamedFile]:
-        return [n for n in self._own(old) if n.name.role == "manifest" and not n.name.is_uploading]
+        return [
+            n for n in self._own_files(old) if n.name.role == "manifest" and not n.name.is_uploading
+        ]
 
     def _readings(self, old: Sighting) -> tuple[Reading, ...]:
         return tuple(self._manifests[named.file] for named in self._manifests_of(old))
 
-    def _borrowed(self, old: Sighting, own: list[NamedFile]) -> list[ListedFile]:
+    def _borrowed_lookups(self, old: Sighting, own: list[NamedFile]) -> list[ListedFile]:
         if not _has_no_lookups(own):
             return []
         paths = {named.file.path for named in own}
@@ -169,21 +171,22 @@ class _Look:
         return files
 
     async def _list_more(self, unsettled: list[Sighting]) -> bool:
-        paths = [(path, old.period.day) for old in unsettled for path in self._needed(old)]
+        paths = [(path, old.period.day) for old in unsettled for path in self._paths_to_list(old)]
         lacks_lookups = any(
-            _has_no_lookups(self._own(old)) and (old.delivery is None or self._has_changed(old))
+            _has_no_lookups(self._own_files(old))
+            and (old.delivery is None or self._has_changed(old))
             for old in unsettled
         )
         return await self._listing.extend(paths, self._listing.lookup_folder * lacks_lookups)
 
-    def _needed(self, old: Sighting) -> Iterator[str]:
+    def _paths_to_list(self, old: Sighting) -> Iterator[str]:
         """Yields the paths that must be listed afresh to judge a period.
 
         An unchanged period that still waits yields at most one, so a stuck delivery costs one list
         call.
         """
         has_changed = self._has_changed(old)
-        own, readings = self._own(old), self._readings(old)
+        own, readings = self._own_files(old), self._readings(old)
         if has_changed or SETTLING in old.waiting_for:
             yield from (file.path for file in old.files)
             yield from (path for path, _ in _listed_by(readings))
@@ -210,8 +213,8 @@ class _Look:
 
     def _sight(self, old: Sighting, habit: MarkerHabit, now: datetime) -> Sighting:
         catalogue, period = self._listing.catalogue, old.period
-        own, readings = self._own(old), self._readings(old)
-        borrowed = self._borrowed(old, own)
+        own, readings = self._own_files(old), self._readings(old)
+        borrowed = self._borrowed_lookups(old, own)
         files = self._files(old, own, readings, borrowed)
         if catalogue.is_split(period):
             listed = tuple(sorted(files.values(), key=lambda file: file.path))

@@ -21,8 +21,7 @@ class Chart:
     labels: list[tuple[float, str]]
 
     def segments(self, series: int) -> list[tuple[float, float, float, float]]:
-        """Returns a series' line as segments (x1, y1, x2, y2), with a break at each absent value.
-        """
+        """Returns a series' line as segments (x1, y1, x2, y2), broken at each absent value."""
         points = list(zip(self.xs, self.ys[series], strict=True))
         return [
             (x1, y1, x2, y2)

@@ -29,10 +29,10 @@ async def page(
 
     def render() -> bytes:
         found = _templates().get_template(f"{template}.html")
-        text = found.render(values, path=request.path, here=here, ailment=ailment)
+        text = found.render(values, path=request.path, here=here, health_fault=health_fault)
         return text.encode(errors="backslashreplace")
 
-    ailment = request.app[HEALTH]()
+    health_fault = request.app[HEALTH]()
     body = await asyncio.to_thread(render)
     return web.Response(body=body, status=code, content_type="text/html", charset="utf-8")
 

@@ -22,13 +22,13 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Try all that the config names, Java and expressions too."""
-    from watcherd.operations.check import installation as operation
+    from watcherd.operations.check import installation
 
     config = config_of(context)
     findings = []
 
     async def gather() -> None:
-        async for finding in operation.check(config, offline=offline):
+        async for finding in installation.check(config, offline=offline):
             findings.append(finding)
             if not as_json:
                 _print(finding)

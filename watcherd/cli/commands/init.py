@@ -41,8 +41,8 @@ def init(
     )
     from watcherd.operations.watchers.init.initialising import InitRequest, initialise
 
-    target = output or context.obj or Path("watcherd.yaml")
-    request = InitRequest(url, target, force, endpoint, settings or (), store, timezone)
+    config_file = output or context.obj or Path("watcherd.yaml")
+    request = InitRequest(url, config_file, force, endpoint, settings or (), store, timezone)
     findings, notes = asyncio.run(initialise(request))
 
     lines = []
@@ -62,7 +62,7 @@ def init(
             lines.append(f"  Columns to add in Adobe: {names}. `check` says what each costs.")
         if timezone is None:
             lines.append(f"  Time zone: {describe_zone(finding)} Confirm it before the first run.")
-    option = f"--config {shlex.quote(str(target))}"
-    lines += [*notes, "", f"Wrote {target}. Next:"]
+    option = f"--config {shlex.quote(str(config_file))}"
+    lines += [*notes, "", f"Wrote {config_file}. Next:"]
     lines += [f"  watcherctl {option} check", f"  watcherd {option} --once"]
     console.print(plain("\n".join(lines)))

@@ -97,6 +97,7 @@ def cancel(context: typer.Context, run_id: RunId, yes: Yes = False) -> None:
 
 
 def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -> None:
+    """Waits for runs with a progress bar, prints them, and raises if one did not succeed."""
     from watcherd.operations.runs.waiting import wait_for_runs
 
     if not wait:

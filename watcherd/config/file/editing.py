@@ -57,22 +57,24 @@ class Draft:
 
     def save(self) -> None:
         """Replaces the file in one step. A link to it stays a link."""
-        target = self.path.resolve()
-        if target.read_bytes() != self.saved:
+        real_path = self.path.resolve()
+        if real_path.read_bytes() != self.saved:
             raise WatcherdError(f"{self.path} was edited meanwhile, so it is left so. Try again.")
         mark = _BYTE_ORDER_MARK if self.saved.startswith(_BYTE_ORDER_MARK.encode()) else ""
         try:
-            _replace(target, (mark + self.text).encode())
+            _replace(real_path, (mark + self.text).encode())
         except OSError as error:
             raise WatcherdError(
-                f"Cannot replace {target}: {error.strerror}. Run this as the file's owner, "
+                f"Cannot replace {real_path}: {error.strerror}. Run this as the file's owner, "
                 "with the right to write in its folder."
             ) from None
 
 
-def _replace(target: Path, content: bytes) -> None:
-    status = target.stat()
-    with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False) as file:
+def _replace(real_path: Path, content: bytes) -> None:
+    status = real_path.stat()
+    with NamedTemporaryFile(
+        dir=real_path.parent, prefix=f".{real_path.name}.", delete=False
+    ) as file:
         temporary = Path(file.name)
         try:
             file.write(content)
@@ -80,7 +82,7 @@ def _replace(target: Path, content: bytes) -> None:
             os.fchown(file.fileno(), status.st_uid, status.st_gid)  # the daemon must still read it
             os.fchmod(file.fileno(), S_IMODE(status.st_mode))
             os.fsync(file.fileno())
-            temporary.replace(target)
+            temporary.replace(real_path)
         finally:
             temporary.unlink(missing_ok=True)
 

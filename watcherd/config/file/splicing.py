@@ -130,8 +130,9 @@ class _Source:
             yield _Splice(at, at, "".join(f",{gap}{item}" for item in added))
 
     def _end(self, node: Node) -> int:
-        """Returns the index at which a node's own text ends. ruamel.yaml's end for a block is the
-        next token, which would take in the comments above that token.
+        """Returns the index at which a node's own text ends.
+
+        ruamel.yaml ends a block at the next token, which takes in the comments above that token.
         """
         if isinstance(node, ScalarNode) or _is_flow(node):
             start = int(node.start_mark.index)

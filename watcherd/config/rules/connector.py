@@ -66,7 +66,7 @@ def connector_warnings(connector: ConnectorConfig) -> Iterator[str]:
 
 def _own_faults(connector: ConnectorConfig) -> Iterator[Fault]:
     declared, targets = connector.declared_fields, [one.target for one in connector.mapping]
-    shape = _Shape(_standard())
+    shape = _PathsInUse(_standard())
     for leaf, field in connector.custom.fields.items():
         if text := shape.add(leaf):
             yield ("schema", "fields", leaf), text
@@ -103,7 +103,7 @@ def _identity_faults(connector: ConnectorConfig, custom: set[str]) -> Iterator[F
             yield where, f"the namespace {namespace} is spelled {first} elsewhere."
 
 
-def _exclusion_fault(connector: ConnectorConfig, path: str, shape: "_Shape") -> str | None:
+def _exclusion_fault(connector: ConnectorConfig, path: str, shape: "_PathsInUse") -> str | None:
     if shape.paths.get(path.lower()) != path and not is_within(path, IDENTITY_MAP):
         return f"there is no field or branch {path}.{did_you_mean(path, shape.paths.values())}"
     identities = [field_of(one) for one in connector.custom.identities]
@@ -123,13 +123,13 @@ def _exclusion_fault(connector: ConnectorConfig, path: str, shape: "_Shape") -> 
     )
 
 
-class _Shape:
+class _PathsInUse:
     """Tracks the XDM paths in use, to find those that clash.
 
     Delta and SQL ignore letter case, so two paths may not differ only in it.
     """
 
-    def __init__(self, standard: "_Shape | None" = None) -> None:
+    def __init__(self, standard: "_PathsInUse | None" = None) -> None:
         self._standard = standard
         self.paths: dict[str, str] = dict(standard.paths) if standard else {}
         self._steps: dict[str, tuple[str, bool]] = dict(standard._steps) if standard else {}
@@ -156,8 +156,8 @@ class _Shape:
 
 
 @cache
-def _standard() -> _Shape:
-    shape = _Shape()
+def _standard() -> _PathsInUse:
+    shape = _PathsInUse()
     for leaf in (*standard_leaves(), *OWN_COLUMNS):
         shape.add(leaf)
     return shape

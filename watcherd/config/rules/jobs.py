@@ -10,7 +10,7 @@ from watcherd.contract.spec import process_of
 
 
 def job_faults(config: Config) -> list[Fault]:
-    return list(_missing_names(config)) or [*_misfits(config), *_cycles(config)]
+    return list(_missing_names(config)) or [*_conflicts(config), *_cycles(config)]
 
 
 def _missing_names(config: Config) -> Iterator[Fault]:
@@ -24,13 +24,13 @@ def _missing_names(config: Config) -> Iterator[Fault]:
             yield from missing_name((*where, "job"), trigger.job, config.all_jobs)
 
 
-def _misfits(config: Config) -> Iterator[Fault]:
+def _conflicts(config: Config) -> Iterator[Fault]:
     loaders: dict[str, str] = {}
     for name, job in config.jobs.items():
         if name in config.apps and job.app != name:
             yield ("jobs", name), f"an app is called '{name}' too. Choose another name."
         for index, trigger in enumerate(job.triggers):
-            if trigger.process and not _sources(config, trigger):
+            if trigger.process and not _triggering_jobs(config, trigger):
                 where = ("jobs", name, "triggers", index, "process")
                 yield where, f"no job there runs a process '{trigger.process}'."
         if job.app is None:
@@ -48,7 +48,7 @@ def _misfits(config: Config) -> Iterator[Fault]:
 
 def _cycles(config: Config) -> Iterator[Fault]:
     after = {
-        name: [source for trigger in job.triggers for source in _sources(config, trigger)]
+        name: [source for trigger in job.triggers for source in _triggering_jobs(config, trigger)]
         for name, job in config.all_jobs.items()
     }
     try:
@@ -58,14 +58,14 @@ def _cycles(config: Config) -> Iterator[Fault]:
         yield ("jobs", cycle[0], "triggers"), f"these trigger each other: {' -> '.join(cycle)}."
 
 
-def _sources(config: Config, trigger: TriggerConfig) -> list[str]:
+def _triggering_jobs(config: Config, trigger: TriggerConfig) -> list[str]:
     """Lists the jobs whose success can fire the trigger."""
 
-    def can_pull(name: str, job: JobConfig) -> bool:
+    def can_fire(name: str, job: JobConfig) -> bool:
         if not (name == trigger.job or (trigger.app and job.app == trigger.app)):
             return False
         if trigger.process is None:
             return True
         return job.runs(trigger.process) and trigger.process in config.app(job.app or "").processes
 
-    return [name for name, job in config.all_jobs.items() if can_pull(name, job)]
+    return [name for name, job in config.all_jobs.items() if can_fire(name, job)]

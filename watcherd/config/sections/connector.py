@@ -99,8 +99,7 @@ class ConnectorConfig(Section):
         return [f"{prefix}_{name}" for name in ((XDM, PROFILE) if self.has_profile else (XDM,))]
 
     def self_contained(self, written: object) -> dict[str, Any]:
-        """Returns the section as it was written, with its schema's files replaced by their content.
-        """
+        """Returns the section as written, with its schema's files replaced by their content."""
         settings = written if isinstance(written, dict) else {}
         schema = self.custom.model_dump(mode="json", exclude_defaults=True)
         return settings | {"schema": schema} if "schema" in settings else settings

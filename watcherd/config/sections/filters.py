@@ -51,8 +51,7 @@ def _sql_text(value: object) -> object:
 
 
 def _plain_values(value: object) -> object:
-    """Checks a filter's values, and turns YAML's dates back into text, which Spark compares best.
-    """
+    """Checks a filter's values, and turns YAML's dates into text, which Spark compares best."""
     values = [_plain_value(item) for item in (value if isinstance(value, list) else [value])]
     return values if isinstance(value, list) else values[0]
 

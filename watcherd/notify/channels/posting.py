@@ -42,15 +42,15 @@ def address(url: Secret) -> URL:
 async def post(url: Secret, request: Post) -> None:
     import aiohttp
 
-    target = address(url)
+    revealed = address(url)
     try:
         async with (
             aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
-                trust_env=target.host not in _LOOPBACK,
+                trust_env=revealed.host not in _LOOPBACK,
             ) as client,
             client.post(
-                target,
+                revealed,
                 data=request.body,
                 headers={"Content-Type": "application/json", "User-Agent": "watcherd"}
                 | request.headers,
@@ -58,7 +58,7 @@ async def post(url: Secret, request: Post) -> None:
             ) as reply,
         ):
             if not 200 <= reply.status < 300:
-                raise _refusal(reply, await reply.content.read(100), target)
+                raise _refusal(reply, await reply.content.read(100), revealed)
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise SendError(f"Cannot reach its server: {_reason(error)}.") from None
 
@@ -78,10 +78,10 @@ def _reason(error: Exception) -> str:
     return type(error).__name__
 
 
-def _refusal(reply: "aiohttp.ClientResponse", body: bytes, target: URL) -> SendError:
+def _refusal(reply: "aiohttp.ClientResponse", body: bytes, revealed: URL) -> SendError:
     # A reply may echo the request, so only a bare code like Slack's `invalid_payload` is shown.
     word = body.decode(errors="replace").strip()
-    is_code = re.fullmatch("[a-z]+(?:_[a-z]+){1,4}", word) and word not in str(target)
+    is_code = re.fullmatch("[a-z]+(?:_[a-z]+){1,4}", word) and word not in str(revealed)
     message = f"Its server answered {reply.status}{f' ({word})' if is_code else ''}."
     if 300 <= reply.status < 400:
         message += " Redirects are not followed: give the final address as its url."

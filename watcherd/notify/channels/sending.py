@@ -16,8 +16,7 @@ def channel_names(config: Config) -> list[str]:
 async def send(
     config: Config, channel: str, envelope: Envelope, recipients: Sequence[str]
 ) -> dict[str, int]:
-    """Sends an envelope through a channel, and returns refused email recipients with their codes.
-    """
+    """Sends an envelope through a channel, and returns refused recipients with reply codes."""
     if channel == EMAIL and config.email:
         # Imported here so that an idle daemon does not hold their libraries.
         from watcherd.notify.channels import email

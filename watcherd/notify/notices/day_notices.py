@@ -91,6 +91,8 @@ def _recover(
     rows: dict[date, DayRow],
     resends: Collection[Period],
 ) -> None:
+    """Ends the faults of days that are no longer overdue, and of late periods that have come."""
+
     def open_periods(event: str) -> list[Period]:
         keys = news.open_keys(*(f"{event}/{name}/{day}" for day in (min(rows), max(rows))))
         return sorted((p for p in map(_period, keys) if p.day in rows), key=str)

@@ -81,6 +81,8 @@ def deliveries_unskipped(
 def deliveries_settled(
     news: Bulletin, run: RunRow, watcher: str, outcomes: Sequence[DeliveryOutcome]
 ) -> None:
+    """Reports the deliveries that a run set aside, and ends the faults of those it loaded."""
+
     def having(*statuses: str) -> dict[str, DeliveryOutcome]:
         return {_delivery_key(run.app, o.period): o for o in outcomes if o.status in statuses}
 

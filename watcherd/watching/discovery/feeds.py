@@ -50,10 +50,14 @@ async def survey_files(
             "settle_time": "0",
         }
     )
-    return await survey(_Listed(connection, files), watcher, {}, None, datetime.now(UTC), once=True)
+    return await survey(
+        _AlreadyListed(connection, files), watcher, {}, None, datetime.now(UTC), once=True
+    )
 
 
-class _Listed:
+class _AlreadyListed:
+    """Acts as a connection whose every listing gives the same, known files."""
+
     list_calls = 0
     lists_by_prefix = False
 

@@ -15,7 +15,6 @@ from watcherd.contract.reading import TableReply
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps import audit, deploying, expressions, syntax
 from watcherd.operations.data import query
-from watcherd.operations.data import query as tables
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.endpoints import Api, Done
 from watcherd.web.api.watchers import Span
@@ -104,7 +103,7 @@ async def describe_table(workspace: Workspace, given: OfTable) -> TableReply:
         raise NotFoundError(no_such("table", given.table, names))
     own_store = config.model_copy(update={"stores": {app.store: config.stores[app.store]}})
     stores = replace(await query.stores_of(own_store), dev=given.dev)
-    return await tables.describe_table(given.table, stores)
+    return await query.describe_table(given.table, stores)
 
 
 @api.get("/apps/{app}/expressions/{process}/names")

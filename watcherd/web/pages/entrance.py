@@ -32,7 +32,7 @@ async def submit_form(request: web.Request) -> web.Response:
 
 @routes.post("/sign-out")
 async def sign_out(request: web.Request) -> web.Response:
-    response = _see("/sign-in")
+    response = _redirect("/sign-in")
     access.sign_out(request, response)
     return response
 
@@ -41,11 +41,11 @@ def _exchange(request: web.Request, token: str, to: str) -> web.Response:
     """Trades a token for a cookie. It always redirects, so no page has a token in its address."""
     to = to if _OWN_PATH.fullmatch(to) else "/"
     if not access.is_token(request, token):
-        return _see(access.sign_in_path(failed="1", next=to))
-    response = _see(to)
+        return _redirect(access.sign_in_path(failed="1", next=to))
+    response = _redirect(to)
     access.sign_in(request, response)
     return response
 
 
-def _see(path: str) -> web.Response:
+def _redirect(path: str) -> web.Response:
     return web.Response(status=303, headers={"Location": path})
