@@ -1,1 +1,0 @@
-"""The built-in columns and filters: pure functions of Arrow tables."""
