@@ -1,1 +1,1 @@
-"""All that crosses between the control plane and the data plane."""
+"""Defines all that crosses between the control plane and the data plane."""

@@ -1,4 +1,4 @@
-"""What the audit is given, Adobe's figures among it, and what it finds."""
+"""Defines what the audit is given, including Adobe's figures, and what it finds."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -44,7 +44,7 @@ class Threshold(Message):
 
 
 class OwnTable(Message):
-    """A table of hits that the user already has."""
+    """Describes a table of hits that the user already has."""
 
     place: Place
     columns: dict[str, tuple[str, ...]]  # by what they stand for
@@ -127,14 +127,14 @@ class DayAudit(Message):
         return remedies_of(cause for one in self.differences for cause in one.causes)
 
     def series(self) -> dict[str, list[Comparison]]:
-        """By metric, in time order."""
+        """Returns the comparisons by metric, in time order."""
         series = defaultdict(list)
         for one in self.comparisons:
             series[one.metric].append(one)
         return dict(series)
 
     def causes(self) -> list[CauseTotal]:
-        """What is unexplained comes last."""
+        """Sums each cause over the day's differences. What is unexplained comes last."""
         shares = defaultdict(list)
         for one in self.differences:
             for cause in one.causes:

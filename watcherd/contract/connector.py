@@ -1,4 +1,4 @@
-"""The connector process, and the requests that read its tables."""
+"""Defines the connector's spec, and the requests that read its tables."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -16,7 +16,7 @@ Evars = Literal["persisted", "as_sent"]
 
 
 class LeafSpec(Message):
-    """A custom leaf as its schema declares it."""
+    """Describes a custom leaf as its schema declares it."""
 
     type: XdmType
     required: bool | str = False  # a path: wherever that branch has a value
@@ -29,7 +29,7 @@ class LeafSpec(Message):
 
 
 class XdmMappingSpec(Message):
-    """Has a source or a function."""
+    """Fills one XDM field, from either a source or a function."""
 
     target: str
     source: str | None = None

@@ -1,4 +1,4 @@
-"""The filters that the event process can apply before the user's."""
+"""Defines the spec of the event, product, session and visitor processes, and default filters."""
 
 from collections.abc import Collection
 from typing import Literal
@@ -89,7 +89,7 @@ class EnrichSpec(Message):
 
     @property
     def computed(self) -> set[str]:
-        """The columns that the mapping gives a function."""
+        """Names the columns to which the mapping gives a function."""
         return {entry.name for entry in self.mapping if entry.function}
 
     @property

@@ -1,4 +1,4 @@
-"""What a version of an app would do to the tables that are in the store."""
+"""Defines the request that asks what a version of an app would do to the stored tables."""
 
 from datetime import date
 

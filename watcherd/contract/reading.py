@@ -1,4 +1,4 @@
-"""Requests to read stores, and their replies."""
+"""Defines the requests that read stores, and their replies."""
 
 from datetime import datetime
 from typing import Literal
@@ -7,7 +7,7 @@ from watcherd.contract.base import Message, Place
 
 
 class QueryRequest(Message):
-    """The rows are printed as they come, since they may not fit in memory."""
+    """Asks for a SQL query. Its rows are printed as they come, since they may not fit in memory."""
 
     stores: dict[str, Place]
     dev: bool = False

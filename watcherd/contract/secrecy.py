@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus, unquote
 _SHORTEST_SECRET = 4  # blanking anything shorter would only garble the words around it
 # These are known by their shape, since a client derives them from a secret or respells one.
 _TOKENS = re.compile(
-    r"\beyJ[\w-]{8,}\.[\w.-]*"  # signed with a key, and as good as that until it expires
+    r"\beyJ[\w-]{8,}\.[\w.-]*"  # a JWT, as good as its signing key until it expires
     r"|(?<=[?&;]sig=)[\w%+/=]+"  # Azure's signature, in a query that was put in another order
     r"|(?:(?<=<Token-0>)|(?<=x-amz-security-token:))[\w+/=]+"  # an AWS role's, as S3 quotes it
 )

@@ -1,7 +1,7 @@
-"""XDM's standard fields that a data feed can fill, and how paths are written.
+"""Lists the standard XDM fields that a data feed can fill, and defines how paths are written.
 
-A *leaf* is a path to single values, with `[]` after each array: `productListItems[].SKU`.
-A *field* is what a mapping can fill: a leaf up to its first array. A *branch* holds fields.
+A *leaf* is a path to single values, with `[]` after each array: `productListItems[].SKU`. A *field*
+is what a mapping can fill: a leaf up to its first array. A *branch* holds fields.
 """
 
 from collections.abc import Iterable
@@ -92,7 +92,7 @@ def event_path(number: int) -> str:
 
 
 def delimited_path(variable: str) -> str:
-    """Of `prop5` as a list prop, or of `hier1`."""
+    """Returns the XDM path of a list prop such as `prop5`, or of a hierarchy such as `hier1`."""
     return (
         f"{DIMENSIONS}.{'listProps' if variable.startswith('prop') else 'hierarchies'}.{variable}"
     )
@@ -131,12 +131,12 @@ def field_of(leaf: str) -> str:
 
 
 def is_within(path: str, branch: str) -> bool:
-    """A path is within itself."""
+    """Says whether the path is the branch itself or lies beneath it."""
     return path.startswith(branch) and path[len(branch) : len(branch) + 1] in ("", ".", "[")
 
 
 def with_branches(paths: Iterable[str]) -> dict[str, str]:
-    """The paths and all that is above them, without `[]`, by their lower case."""
+    """Returns the paths and every branch above them, without `[]`, keyed by their lower case."""
     found: dict[str, str] = {}
     for path in paths:
         path = path.replace("[]", "")

@@ -1,4 +1,4 @@
-"""A config with its state: what most operations work on."""
+"""Pairs a config with its state, which is what most operations work on."""
 
 import weakref
 from dataclasses import dataclass
@@ -36,14 +36,14 @@ class Workspace:
 
     @property
     def is_used(self) -> bool:
-        """Whether a daemon has worked on this state, or a `poll` or `run` in its place."""
+        """Says whether a daemon, or a `poll` or `run` in its place, has worked on this state."""
         signs = (HeartbeatRow.at, WatcherRow.polled_at, RunRow.id)
         with self.state.reading() as session:
             found = (session.scalar(select(one).where(one.is_not(None)).limit(1)) for one in signs)
             return any(found) or self.daemon_is_up
 
     def production(self) -> Config:
-        """The config with each app as it is deployed."""
+        """Returns the config with each app as it is deployed."""
         with self.state.reading() as session:
             return production(session, self.config)
 

@@ -1,1 +1,1 @@
-"""The SQLite database that holds every delivery, verdict, run and unsent message."""
+"""Keeps every delivery, verdict, run and unsent message in a SQLite database."""

@@ -66,7 +66,10 @@ class State:
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        """Takes the write lock first: SQLite does not wait for it after a read."""
+        """Opens a transaction that commits when the block ends without an error.
+
+        It takes the write lock first, because SQLite does not wait for that lock after a read.
+        """
         with self._explained(), Session(self._writer, expire_on_commit=False) as session:
             yield session
             session.commit()
@@ -131,7 +134,7 @@ def upgrade(connection: Connection) -> None:
 
 
 def _create(connection: Connection) -> None:
-    """A new state needs no migration, and Alembic would stay in the daemon's memory."""
+    """Creates a new state's tables directly, since Alembic would stay in the daemon's memory."""
     Row.metadata.create_all(connection)
     connection.execute(insert(IdentityRow).values(id=uuid4().hex))
     _VERSION.create(connection)

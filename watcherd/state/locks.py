@@ -1,4 +1,4 @@
-"""Locks in the state folder. The kernel frees them when their holder dies."""
+"""Provides file locks in the state folder. The kernel frees them when their holder dies."""
 
 import fcntl
 import time
@@ -7,7 +7,10 @@ from typing import IO, Literal
 
 
 class Lock:
-    """`daemon` allows one daemon. Whoever holds `queue` starts runs and sends messages."""
+    """Locks one of the state folder's two roles for this process.
+
+    `daemon` allows only one daemon. Whoever holds `queue` starts runs and sends messages.
+    """
 
     def __init__(self, folder: Path, name: Literal["daemon", "queue"]) -> None:
         self._path = folder / f"{name}.lock"
@@ -18,7 +21,10 @@ class Lock:
         return self._file is not None
 
     def acquire(self, patience: float = 0) -> bool:
-        """Patience, in seconds, outlasts another process's `is_taken`."""
+        """Tries for up to `patience` seconds to take the lock, and says whether it is held.
+
+        Waiting helps because another process's `is_taken` holds the lock for a moment.
+        """
         give_up_at = time.monotonic() + patience
         while self._file is None:
             self._file = self._try(fcntl.LOCK_EX)

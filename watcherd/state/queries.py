@@ -1,4 +1,4 @@
-"""Conditions on deliveries and runs that many queries share."""
+"""Holds the conditions and small queries on deliveries, runs and watchers that many share."""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session

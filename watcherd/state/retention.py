@@ -12,14 +12,17 @@ RUNS_PER_TRANSACTION = 500
 
 
 def forget_before(state: State, cutoff: datetime) -> None:
-    """A run that will still be tried again stays, however old it is."""
+    """Deletes the runs, listing counts and refused messages from before the cutoff.
+
+    A run that will still be tried again stays, however old it is.
+    """
     is_over = (RunRow.ended_at < cutoff) & RunRow.due_at.is_(None) & ~RunRow.left_running
     while True:
         with state.writing() as session:
             run_ids = session.scalars(
                 select(RunRow.id).where(is_over).order_by(RunRow.id).limit(RUNS_PER_TRANSACTION)
             ).all()
-            # Folders go first: a row without one is harmless, and the reverse would never go.
+            # Folders go first: a row without one is harmless, but an orphaned folder would stay.
             for run_id in run_ids:
                 shutil.rmtree(state.run_folder(run_id), ignore_errors=True)
             session.execute(delete(RunRow).where(RunRow.id.in_(run_ids)))

@@ -1,4 +1,4 @@
-"""What the ledger remembers of each period's files."""
+"""Stores and reads sightings: what the ledger remembers of each period's files."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
@@ -26,10 +26,11 @@ def decode(text: str) -> Sighting:
 
 
 class KnownSightings(Mapping[str, Sighting]):
-    """By period. Years of hours are large, so iterating gives only the recent ones.
+    """Maps a watcher's periods to their sightings, reading old ones only on demand.
 
-    Any older one is found too, since a poll of a server lists its whole folder. Those are read a
-    month at a time, and each is parsed only when it is asked for.
+    Years of hours are large, so iterating gives only the recent periods. An older one can still be
+    looked up, since a poll of a server lists its whole folder. Those are read a month at a time,
+    and each is parsed only when it is asked for.
     """
 
     def __init__(
@@ -59,7 +60,11 @@ class KnownSightings(Mapping[str, Sighting]):
 
 
 def _recent_since(session: Session, watcher: str, days: tuple[date, date] | None) -> str:
-    """Takes in `days`, the two newest periods up to their end, and the week before those."""
+    """Returns the first date whose sightings count as recent.
+
+    They cover `days`, the two newest periods up to the end of those days, and the week before those
+    periods.
+    """
     until = days[1] + timedelta(days=1) if days else date.max
     newest = select(DeliveryRow.day).where(
         DeliveryRow.watcher == watcher,

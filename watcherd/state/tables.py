@@ -1,4 +1,4 @@
-"""The rows. A change here needs a migration in `migrations/versions`."""
+"""Defines the state's tables. A change here needs a migration in `migrations/versions`."""
 
 from datetime import UTC, date, datetime
 from typing import Any, ClassVar
@@ -8,7 +8,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 
 class UtcTime(TypeDecorator[datetime]):
-    """SQLite drops a time's offset without converting it."""
+    """Stores times in UTC, because SQLite drops a time's offset without converting it."""
 
     impl = DateTime
     cache_ok = True
@@ -112,7 +112,7 @@ class AppRow(Row):
 
 
 class StoredDayRow(Row):
-    """A copy of what the store holds of a date. It is true while the app's marks are."""
+    """Caches what the store holds of a date. It is valid while the app's `marks` are current."""
 
     __tablename__ = "stored_days"
     __table_args__ = (
@@ -128,7 +128,7 @@ class StoredDayRow(Row):
 
 
 class LoadRow(Row):
-    """What an app has made of a period's delivery."""
+    """Records what an app has made of a period's delivery."""
 
     __tablename__ = "loads"
     __table_args__ = (
@@ -255,7 +255,7 @@ class ScheduleRow(Row):
 
 
 class FaultRow(Row):
-    """Something wrong that has been reported and has not yet passed."""
+    """Records something wrong that has been reported and has not yet cleared."""
 
     __tablename__ = "faults"
     __table_args__ = (Index("faults_by_incident", "incident", "key"),)
@@ -267,7 +267,7 @@ class FaultRow(Row):
 
 
 class IncidentRow(Row):
-    """Faults that were found together or follow each other. It ends with the last of them."""
+    """Groups faults that were found together or follow each other, until all have cleared."""
 
     __tablename__ = "incidents"
 
@@ -291,7 +291,7 @@ class OutboxRow(Row):
 
 
 class IdentityRow(Row):
-    """Tells this state, and its backups, from any other."""
+    """Holds the id that tells this state, and its backups, from any other."""
 
     __tablename__ = "identity"
 

@@ -98,5 +98,5 @@ def _explained(comparisons: list[Comparison], case: Case, whole: Counts | None) 
 
 
 def _plain(value: Decimal) -> Decimal:
-    """Without trailing zeros, or an exponent."""
+    """Returns the value without trailing zeros or an exponent."""
     return Decimal(f"{value.normalize():f}")

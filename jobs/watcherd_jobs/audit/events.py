@@ -1,4 +1,7 @@
-"""A date of an app's tb_event, with what tb_raw and tb_rejects know of the hits that it lacks."""
+"""Supplies the audit with one date of an app's tb_event.
+
+To explain a difference, it also reads tb_raw and tb_rejects for the hits that tb_event lacks.
+"""
 
 import re
 from collections import defaultdict
@@ -104,7 +107,7 @@ class EventDay:
         evidence.notes += self._notes()
 
     def _lateness(self, period: Period) -> str:
-        """As SQL: the group of a hit of this date that the period's delivery carries."""
+        """Returns SQL that groups this date's hits in that delivery by how late they came."""
         days = (period.day - self.day).days
         behind = f"{days}" if period.hour is None else f"{days * 24 + period.hour} - event_hour"
         return (
@@ -147,9 +150,9 @@ class EventDay:
         return (*(f"the filter {one.name}" for one in spec.filters), *joins)
 
     def _sort_kept(self, tally: Tally, raw: RawFile) -> tuple[Numbers, Numbers]:
-        """Notes the groups of the file's hits that are in the table.
+        """Records in `kept` the filter groups of the raw file's hits that reached tb_event.
 
-        Returns the rows of this date that the table lacks and Adobe may count, and their groups.
+        Returns this date's rows that tb_event lacks and Adobe may count, and their groups.
         """
         hits = self._hits(raw, tally)
         groups = _filter_groups(hits)
@@ -176,7 +179,11 @@ class EventDay:
         return np.flatnonzero(is_lacking), groups[is_lacking]
 
     def _add_lacking(self, tally: Tally, raw: RawFile, rows: Numbers, groups: Numbers) -> None:
-        """A hit that two deliveries carry is also absent from the table, and counts once."""
+        """Adds to the tally the raw rows that tb_event lacks.
+
+        The losing copy of a hit that two deliveries carry is absent too. It is skipped, so that the
+        hit counts once.
+        """
         if len(rows):
             hits = self._hits(raw, tally).take(rows)
             is_new = "not exists (from kept where kept.identity = given.identity)"
@@ -196,7 +203,11 @@ class EventDay:
         return np.concatenate([np.zeros(0, np.int64), *rows])
 
     def _hours_of_rejects(self, file: DataFile) -> Iterator[int]:
-        """By the row's own date_time where that can still be found, or else by its delivery."""
+        """Yields the hour of each rejected row of this date.
+
+        The row's own date_time is used if it can still be found, or else every hour of its
+        delivery.
+        """
         period = Period.from_key(file.partition[PERIOD])
         for text in self.reader.lake.read(file, ["row_text"])["row_text"].to_pylist():
             if time := re.search(r"(?:^|[\t,])(\d{4}-\d\d-\d\d) (\d\d):\d\d:\d\d", text or ""):
@@ -225,7 +236,7 @@ class EventDay:
 
 
 def _filter_groups(hits: Hits) -> Numbers:
-    """For each hit, the groups of all the default filters that it meets, whether on or off."""
+    """Returns for each hit the groups of all the default filters that match it, on or off."""
     groups = np.zeros(hits.count, np.int32)
     for name, group in FILTER_GROUPS.items():
         others = {*DEFAULT_FILTERS} - {name}

@@ -1,4 +1,4 @@
-"""What is known of a date besides its counts, and the shape of whatever supplies the hits."""
+"""Defines what the audit knows of a date besides its counts, and the source of a date's hits."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,13 +20,13 @@ class Evidence:
 
     @property
     def in_table(self) -> int:
-        """The groups that the audited table counts."""
+        """Returns the groups that the audited table counts, as a bit mask."""
         kept = (int(group) for name, group in FILTER_GROUPS.items() if name in self.turned_off)
         return int(IN_TABLE) | sum(kept)
 
 
 class DaySource(Protocol):
-    """One date's hits. Small when pickled, so a task can carry it."""
+    """Supplies one date's hits. It is small when pickled, so a task can carry it."""
 
     @property
     def size(self) -> int: ...
@@ -35,4 +35,4 @@ class DaySource(Protocol):
         """Adds the hits that the audited table has."""
 
     def investigate(self, tally: Tally, evidence: Evidence) -> None:
-        """Adds what might explain a difference. That reads more, so it is done only for one."""
+        """Adds what might explain a difference. It reads more, so it runs only if there is one."""

@@ -27,7 +27,7 @@ def to_the_cent(amount: Decimal) -> Decimal:
 
 
 class Account:
-    """The difference of one hour or day, as causes take their shares of it."""
+    """Tracks the difference of one hour or day, as causes take their shares of it."""
 
     def __init__(self, metrics: Sequence[str], adobe: Values, counts: Counts, groups: int) -> None:
         self.counts, self.metrics = counts, metrics
@@ -38,7 +38,7 @@ class Account:
 
     @property
     def feed(self) -> Values:
-        """With the corrections that have been booked."""
+        """Returns the feed's figures, with the corrections that have been booked."""
         return self.counts.values(self.metrics, self._in_table ^ self.switched)
 
     def book(self, kind: CauseKind, text: str, amounts: Values, *, measured: bool = True) -> None:
@@ -49,7 +49,7 @@ class Account:
                 self.causes[metric].append(cause)
 
     def effect(self, groups: int) -> Values:
-        """The share of the difference that is due to those groups."""
+        """Returns the share of the difference that is due to those groups."""
         after = self.counts.values(self.metrics, self._in_table ^ self.switched ^ groups)
         return {metric: value - after[metric] for metric, value in self.feed.items()}
 
@@ -57,7 +57,7 @@ class Account:
         return {metric: left for metric, left in self.left.items() if left < 0}
 
     def could_lack(self, hits: int) -> bool:
-        """Whether so many hits that cannot be read could make up all that the feed is short of."""
+        """Says whether that many lost hits could make up the feed's whole shortfall."""
         if not hits or any(not -hits <= self.left.get(m, _ZERO) <= 0 for m in _ONE_PER_HIT):
             return False
         return bool(self.shortfall())
@@ -70,7 +70,7 @@ class Account:
 
 
 class Case:
-    """One date."""
+    """Finds the causes of one date's differences, by hour or for the whole day."""
 
     def __init__(
         self,
@@ -92,7 +92,10 @@ class Case:
         return self._with_settings({None: self._account_of_day(counts)})
 
     def _with_settings(self, accounts: Mapping[int | None, Account]) -> Causes:
-        """Gives each default filter's cause the settings that would put all of them right."""
+        """Returns the causes, with a remedy added to each that is due to a default filter.
+
+        The remedy is the same for all: the settings that would put every one of them right.
+        """
         switched = reduce(or_, (account.switched for account in accounts.values()))
 
         def advised(cause: Cause) -> Cause:
@@ -150,7 +153,7 @@ class Case:
         lacking = {m: c for hour in hours for m, c in self._evidence.lacking.get(hour, {}).items()}
         for metric, short in account.shortfall().items():
             if metric in lacking:
-                if len(hours) > 1 and self._adobe.by_hour is not None:  # only some may lack it
+                if len(hours) > 1 and self._adobe.by_hour is not None:  # some hours may have it
                     short = max(short, self._by_hours("missing_column", hours).get(metric, _ZERO))
                 text = wording.missing_column(lacking[metric])
                 account.book("missing_column", text, {metric: short}, measured=False)
@@ -171,7 +174,10 @@ class Case:
             account.book_lost_hits("rejected_rows", wording.REJECTED_ROWS)
 
     def _correct(self, account: Account, lost_hits: int, undecided: Collection[str] = ()) -> None:
-        """Books the fewest groups that square the most metrics, and unsquare none."""
+        """Books the fewest groups that bring the most metrics into agreement with Adobe.
+
+        No choice may spoil a metric that already agrees.
+        """
         judged = [
             m for m in self._metrics if m not in undecided and not self._is_lacking(account, m)
         ]
@@ -223,7 +229,7 @@ class Case:
         return self._by_hours("missing_hour", absent | {hour - 1 for hour in absent if hour})
 
     def _by_hours(self, kind: CauseKind, hours: Collection[int]) -> Values:
-        """What a cause accounts for in those hours, each by itself."""
+        """Sums what one kind of cause accounts for in those hours, each judged by itself."""
         total = dict.fromkeys(self._metrics, _ZERO)
         for hour in hours:
             for metric, causes in self._account_of_hour(hour).causes.items():
@@ -235,16 +241,17 @@ class Case:
 
     @cached_property
     def _ours(self) -> dict[int, Values]:
-        """Of the hours that were delivered."""
+        """Returns the feed's figures for each hour that was delivered."""
         hours = set(self._adobe.hours) - self._evidence.absent_hours
         groups = self._evidence.in_table | self._presumed
         return {hour: self._hours[hour].values(self._metrics, groups) for hour in hours}
 
     @cached_property
     def _refuted(self) -> int:
-        """The default filters that agree with Adobe in most of the hours where they matter.
+        """Returns the default filters that agree with Adobe in most hours where they matter.
 
-        A suite treats such hits alike all day, so a match in one odd hour is chance.
+        These are ruled out as causes: a suite treats such hits alike all day, so a match in one odd
+        hour is chance.
         """
         refuted, groups = 0, self._evidence.in_table | self._presumed
         for group in map(int, FILTER_GROUPS.values()):
@@ -275,6 +282,6 @@ class Case:
 
     @cached_property
     def _usual_late_hits(self) -> int:
-        """A generous bound on those that one delivery carries for the hour before it."""
+        """Returns a generous bound on the hits that a delivery carries for the hour before it."""
         most = max((counts.rows.get(Group.LATE, 0) for counts in self._hours.values()), default=0)
         return most and 2 * most + 2

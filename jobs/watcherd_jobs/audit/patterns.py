@@ -1,4 +1,4 @@
-"""Causes that show only across a day's hours."""
+"""Finds the causes that show only across a day's hours: a time-zone shift, a currency factor."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -15,7 +15,7 @@ _ROUNDING = Decimal("0.005")  # Adobe may round each converted amount to the cen
 def find_shift(
     adobe: Mapping[int, Values], feed: Mapping[int, Values], metrics: Sequence[str]
 ) -> int | None:
-    """The hours by which Adobe's clock is ahead, if the two series agree once it is allowed for."""
+    """Returns the hours by which Adobe's clock is ahead, if a shift makes the two series agree."""
 
     def agreement(shift: int) -> tuple[int, int]:
         pairs = [(adobe[hour], feed[hour - shift]) for hour in adobe if hour - shift in feed]
@@ -31,7 +31,10 @@ def find_shift(
 
 
 def find_factor(adobe: Mapping[int, Values], feed: Mapping[int, Values]) -> Decimal | None:
-    """What turns the feed's revenue into Adobe's, in the hours whose orders and units agree."""
+    """Returns the constant factor that turns the feed's revenue into Adobe's, if there is one.
+
+    Only the hours whose orders and units agree are compared.
+    """
     alike = [
         (theirs["revenue"], ours["revenue"], ours)
         for hour, theirs in adobe.items()
@@ -52,6 +55,6 @@ def find_factor(adobe: Mapping[int, Values], feed: Mapping[int, Values]) -> Deci
 
 
 def rounding_of(values: Values, factor: Decimal) -> Decimal:
-    """How far converted revenue can stray, if each line was rounded on either side."""
+    """Returns how far converted revenue can stray, if each line was rounded on either side."""
     lines = max(values.get("units", 0), values.get("orders", 0), 1)
     return 2 * _ROUNDING * (lines + 1) * max(factor, Decimal(1))

@@ -1,4 +1,4 @@
-"""One date's hits in DuckDB, sorted into groups, so that any choice of groups can be counted.
+"""Holds one date's hits in DuckDB, in groups, so that any choice of groups can be counted.
 
 A hit may be in several groups, such as a late heartbeat. It counts only if all of them are chosen.
 """
@@ -46,7 +46,7 @@ FILTER_GROUPS = {
 
 @dataclass
 class Counts:
-    """Of one hour, or of the whole date."""
+    """Holds the figures of one hour, or of the whole date, split by group."""
 
     rows: dict[int, int] = field(default_factory=dict)  # by the groups that they are in
     # By metric, then by the groups of each hit that makes the share. An id can have many hits.
@@ -83,7 +83,11 @@ class Tally:
         )
 
     def add(self, rows: pa.Table, columns: Mapping[str, str], where: str = "true") -> None:
-        """`columns` gives SQL over the rows for each of the tally's own. The others are null."""
+        """Inserts the rows as hits.
+
+        `columns` maps a column of the tally to SQL over the rows. The tally's other columns are
+        null.
+        """
         selected = ", ".join(f'{sql} as "{name}"' for name, sql in columns.items())
         self.run(f"insert into hits by name select {selected} from given where {where}", rows)
 

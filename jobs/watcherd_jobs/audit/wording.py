@@ -1,4 +1,4 @@
-"""What each cause is called, and how its amount was found where the data cannot give it."""
+"""Words each cause, and says how its amount was found where the data cannot give it."""
 
 from collections.abc import Collection
 from decimal import Decimal

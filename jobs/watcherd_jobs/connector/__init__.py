@@ -1,1 +1,1 @@
-"""The connector: hits as XDM events, and the share of them that the profile gets."""
+"""Turns hits into XDM events, and chooses those that go to the profile."""

@@ -1,4 +1,4 @@
-"""One file of tb_event as XDM events: the work of a task."""
+"""Turns one file of tb_event into XDM events, in a task."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ from watcherd_jobs.lake.files import EVENT_DATE, date_of
 
 @dataclass(frozen=True)
 class Columns:
-    """What the flat columns that go through Spark stand for."""
+    """Maps the flat columns that go through Spark to the XDM paths and rules they stand for."""
 
     inputs: Mapping[str, str] = field(default_factory=dict)  # a field or a branch
     targets: Mapping[str, str] = field(default_factory=dict)
@@ -46,7 +46,11 @@ class Columns:
 
 @dataclass(frozen=True)
 class XdmPart:
-    """Each file that it writes comes with counts: rejects and kept-out events, by reason."""
+    """Converts one file of tb_event, and writes its events, profile rows and rejects.
+
+    Each file that it writes comes with counts by reason, of rejects or of events kept out of the
+    profile.
+    """
 
     reader: Reader
     spec: ConnectorSpec
@@ -116,7 +120,7 @@ class XdmPart:
         return self.reader.lake.write(self.reader.app.table(table), partition, rows)
 
     def _fields(self, wanted: Collection[str] | None) -> tuple[Fields, Variables]:
-        """Standard and passed-through fields: those within `wanted`, or all."""
+        """Computes the standard and passed-through fields within `wanted`, or all if it is None."""
         spec, feed = self.spec, readable_columns(self.reader.app, self.source.raw_files[0].columns)
         passed = {t: how for t, how in self.passed.items() if wanted is None or t in wanted}
         groups = [group for group in standard_groups(spec) if group.is_in(feed, spec)]
@@ -162,7 +166,7 @@ def _taken(fields: Fields, rows: Numbers) -> Fields:
 
 
 def _without(fields: Fields, excluded: Collection[str]) -> Fields:
-    """An exclusion may reach into the items of an array."""
+    """Removes the excluded paths from the fields, even from within the items of an array."""
     kept = {}
     for path, values in fields.items():
         every = leaves_of([(path, values.type)])

@@ -1,6 +1,7 @@
-"""The connector's share of tb_rejects. A file's tag says that it is ours, and of which date.
+"""Writes the connector's rejects to tb_rejects, which it shares with the loader.
 
-The loader replaces a resent delivery's whole partition, and the connector's run then follows.
+A file's tag marks it as the connector's, and gives its date. The loader replaces a resent
+delivery's whole partition, and the connector's run then follows.
 """
 
 from collections.abc import Callable, Collection
@@ -23,7 +24,10 @@ from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA
 def write_rejects(
     reader: Reader, source: EventFile, ids: pa.Array, raw_rows: Numbers, reasons: pa.Array
 ) -> tuple[DataFile, Sums]:
-    """The hit itself stays in tb_raw and tb_event, so its place and `_id` are enough."""
+    """Writes the rejected events to a file, and returns it with a count for each reason.
+
+    The hit itself stays in tb_raw and tb_event, so only its position and `_id` are stored.
+    """
     rows = pa.table(
         {
             "file": pa.repeat(reader.app.table(XDM), len(ids)),

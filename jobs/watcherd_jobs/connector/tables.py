@@ -1,4 +1,4 @@
-"""The schemas and metadata of tb_xdm and tb_profile."""
+"""Builds the schemas and metadata of tb_xdm and tb_profile."""
 
 from collections.abc import Mapping
 
@@ -27,7 +27,11 @@ def custom_leaves_in(table: Table) -> Types:
 
 
 def retyped(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """Of leaves with their types' names. Becoming an array or a branch counts, as does case."""
+    """Returns the old and new type of each path whose type has changed.
+
+    Both arguments map leaves to type names. Becoming an array or a branch counts as a change, and
+    so does a change of case in the path.
+    """
     before, after = _shapes(old), _shapes(new)
     return {
         path: (kind, after[key][1] if path == after[key][0] else f"the spelling {after[key][0]}")

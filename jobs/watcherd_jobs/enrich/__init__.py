@@ -1,1 +1,1 @@
-"""The event, product, session and visitor processes."""
+"""Holds the event, product, session and visitor processes."""

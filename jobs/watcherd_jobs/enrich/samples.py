@@ -1,4 +1,4 @@
-"""A few of the newest real rows, as a process would hand them to the user's expressions."""
+"""Samples the newest real rows, as a process would hand them to the user's expressions."""
 
 from collections.abc import Iterable
 
@@ -25,7 +25,7 @@ _HITS = 50_000
 def sample(
     lake: Lake, app: AppSpec, process: str, inputs: Inputs, limit: int
 ) -> tuple[pa.Table, pa.Table | None]:
-    """Up to `limit` narrow rows. For sessions and visitors, their hits too."""
+    """Returns up to `limit` narrow rows and, for sessions and visitors, their hits."""
     reader, lineage = Reader(lake, app), Lineage(lake, app)
     if process == "event":
         stored = lineage.stored

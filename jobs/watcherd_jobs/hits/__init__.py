@@ -1,1 +1,1 @@
-"""Adobe's rules for hits, the deliveries that a store holds, and who is erased from them."""
+"""Holds Adobe's rules for hits, and reads a store's deliveries and its list of erasures."""

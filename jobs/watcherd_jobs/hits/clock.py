@@ -1,4 +1,4 @@
-"""When each hit happened, on the report suite's wall clock."""
+"""Works out when each hit happened, on the report suite's wall clock."""
 
 from datetime import datetime, time
 
@@ -15,7 +15,11 @@ _DATE_TIME_SHAPE = r"^(19|20|21)\d\d-\d\d-\d\d[ T]\d\d:\d\d(:\d\d)?$"
 
 
 def wall_clock(rows: pa.Table, period: Period, timezone: str | None) -> pa.Array:
-    """`date_time`; without one, an epoch column in the suite's zone; else the period's start."""
+    """Returns each hit's wall-clock time.
+
+    It comes from `date_time`, or else an epoch column in the suite's zone, or else the period's
+    start.
+    """
     times = pa.nulls(rows.num_rows, _SECONDS)
     if DATE_TIME in rows.column_names:
         times = read_date_time(rows[DATE_TIME].combine_chunks())
@@ -26,7 +30,7 @@ def wall_clock(rows: pa.Table, period: Period, timezone: str | None) -> pa.Array
 
 
 def read_date_time(texts: pa.Array) -> pa.Array:
-    """Null where the text is no `YYYY-MM-DD HH:MM:SS`."""
+    """Parses `YYYY-MM-DD HH:MM[:SS]`, and gives null for any other text or an impossible date."""
     shaped = _matching(texts, _DATE_TIME_SHAPE)
     try:
         return shaped.cast(_SECONDS)

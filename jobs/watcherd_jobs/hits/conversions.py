@@ -1,4 +1,4 @@
-"""Adobe's rules for events, orders, units and revenue, per hit and per product."""
+"""Applies Adobe's rules for events, orders, units and revenue, per hit and per product."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ _MERCHANDISING_EVARS = {key: number for number, key in event_ids.MERCHANDISING_K
 
 
 class Conversions:
-    """What some hits' lists say. An *entry* is one item of a product list."""
+    """Reads some hits' event and product lists. An *entry* is one item of a product list."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Conversions:
         return self.has_event(event_ids.PURCHASE)
 
     def is_product_view(self, duplicate_events: pa.Array) -> Numbers:
-        """Products that are sent with no event count as viewed.
+        """Marks the hits that have a product view, or that send products with no event.
 
         `duplicate_events` is the feed's column: an event that Adobe has removed was still sent.
         """
@@ -78,25 +78,28 @@ class Conversions:
 
     @cached_property
     def metrics(self) -> dict[int, pa.Array]:
-        """By event number: the hit's own value, else the sum of its products', else 1."""
+        """Returns each hit's value of each custom event, by event number.
+
+        The value is the hit's own, or else the sum of its products', or else 1.
+        """
         return _by_event_number(self._event_sums, self._count)
 
     @cached_property
     def unnamed_metrics(self) -> dict[int, pa.Array]:
-        """The same, but only where no entry names the event. It then goes to every product."""
+        """Returns `metrics` only where no entry names the event. It then goes to every product."""
         sums = self._event_sums
         return _by_event_number(sums.filter(sums["naming"].is_null()), self._count)
 
     @cached_property
     def overruling_metrics(self) -> dict[int, pa.Array]:
-        """The same, but only where the hit's own value replaces those of its entries."""
+        """Returns `metrics` only where the hit's own value replaces those of its entries."""
         sums = self._event_sums
         is_on_both = pc.and_(sums["naming"].is_valid(), sums["own"].is_valid())
         return _by_event_number(sums.filter(is_on_both), self._count)
 
     @cached_property
     def evar_instances(self) -> pa.Array:
-        """The numbers of the eVars that each hit set, rather than inherited."""
+        """Lists the numbers of the eVars that each hit set, rather than inherited."""
         ids, rows = numbers(self._events["id"]), numbers(self._events["row"])
         is_instance = np.isin(ids, _INSTANCE_IDS)
         evars = np.searchsorted(_INSTANCE_IDS, ids[is_instance]) + 1
@@ -122,12 +125,18 @@ class Conversions:
 
     @cached_property
     def entry_revenue(self) -> pa.Array:
-        """The price is the line's total: it is never multiplied by the quantity."""
+        """Returns each entry's price on an order, or else 0.
+
+        The price is the line's total: it is never multiplied by the quantity.
+        """
         return self._bought("price", "revenue")
 
     @cached_property
     def is_product(self) -> Numbers:
-        """Placeholders are not. An entry with no name that was bought is, or money would vanish."""
+        """Marks the entries that count as products: those with a name, units or revenue.
+
+        A nameless entry that was bought must count, or its money would vanish.
+        """
         is_bought = pc.or_(
             pc.not_equal(self.entry_units, _ZERO), pc.not_equal(self.entry_revenue, _ZERO)
         )
@@ -149,7 +158,7 @@ class Conversions:
 
     @cached_property
     def _event_sums(self) -> pa.Table:
-        """A row for each custom event of each hit, with its `value` and what that comes from."""
+        """Builds a row for each custom event of each hit, with its `value` and its sources."""
         own, of_entries = self._custom(self._events), self._custom(self._entry_events)
         ones = without(pa.repeat(_ONE, len(own)), whole(own["has_value"]))
         on_hits = {"row": own["row"], "id": own["id"], "own": own["value"], "bare": ones}

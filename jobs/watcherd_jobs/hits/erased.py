@@ -1,4 +1,4 @@
-"""The store's list of erasures, and which values, hits and rejects are on it.
+"""Reads the store's list of erasures, and says which values, hits and rejects are on it.
 
 Only distinct values are hashed, so the work in Python does not grow with the rows.
 """
@@ -34,7 +34,7 @@ Columns = Mapping[str, pa.Array]
 
 VISITOR_HALVES = ("post_visid_high", "post_visid_low")
 COOKIE_HALVES = ("visid_high", "visid_low")
-# The list's ECIDs of erased visitors. A browser may be shared, so they take only rejects.
+# Lists erased visitors' ECIDs. A browser may be shared, so these erase only rejected rows.
 IN_REJECTS = "(in rejects)"
 
 _LONG_HALF = 12  # digits: more than a time has
@@ -45,10 +45,13 @@ _remembered_hash = lru_cache(1 << 15)(keyed_hash)
 
 
 class Erased:
-    """Tasks can carry it. It is false when nothing is listed."""
+    """Holds the hashes of erased ids and values, and matches hits against them.
+
+    It can be pickled for a task, and is false when nothing is listed.
+    """
 
     def __init__(self, erasures: Iterable[Erasure] = ()) -> None:
-        self.matched: set[str] = set()  # the hashes that it has met
+        self.matched: set[str] = set()  # the listed hashes that some value has matched
         self._hashes: dict[str, dict[str, set[str]]] = defaultdict(dict)  # by column, then key
         self._key = ""
         for erasure in erasures:
@@ -74,12 +77,12 @@ class Erased:
 
     @property
     def columns(self) -> list[str]:
-        """Those with listed values, beside the visitor id."""
+        """Names the columns that have listed values, other than the visitor id."""
         return [column for column in self._hashes if column not in (VISITOR_ID, IN_REJECTS)]
 
     @property
     def feed_columns(self) -> set[str]:
-        """What `hits` reads."""
+        """Names the feed columns that `hits` reads."""
         listed = (twin for column in self.columns for twin in with_twin(column))
         return {*VISITOR_HALVES, *COOKIE_HALVES, ECID, *listed}
 
@@ -96,7 +99,7 @@ class Erased:
         return is_in(values, [value for value in distinct if self.has(column, value)])
 
     def hits(self, feed: Columns, count: int) -> Mask:
-        """Of rows as tb_raw has them. `feed` may lack any column."""
+        """Marks the rows, in tb_raw's columns, that are erased. `feed` may lack any column."""
         halves = (one for one in (VISITOR_HALVES, COOKIE_HALVES) if feed.keys() >= set(one))
         held = [*(joined(feed, one) for one in halves), *([feed[ECID]] if ECID in feed else [])]
         found = np.zeros(count, bool)
@@ -109,7 +112,10 @@ class Erased:
         return found
 
     def is_in_reject(self, text: str) -> bool:
-        """A reject's values are out of place, so each is tried against every column."""
+        """Says whether a rejected row's text holds an erased id or value.
+
+        Its values may be in the wrong columns, so each is tried against every listed column.
+        """
         tried = chain(
             product((VISITOR_ID, IN_REJECTS), _possible_ids(text)),
             product(self.columns, set(text.split("\t"))),
@@ -122,7 +128,7 @@ def joined(feed: Columns, halves: tuple[str, str]) -> pa.Array:
 
 
 def is_id(text: str | None) -> bool:
-    """Adobe sends zeros where it has none."""
+    """Says whether the text is a real id. Adobe sends zeros where it has none."""
     return bool(text and text.strip("0-"))
 
 

@@ -1,4 +1,4 @@
-"""What the numbers in event lists and product lists stand for."""
+"""Defines what the numbers in event lists and product lists stand for."""
 
 import re
 from functools import lru_cache
@@ -46,14 +46,14 @@ _NUMBERED = re.compile(r"(custom event|instance of evar) ?([0-9]+)")
 
 
 def usual_ids(lookup: pa.Table | None) -> dict[int, int]:
-    """For each id that a delivery's event.tsv gives another meaning, that meaning's usual id."""
+    """Maps each id that a delivery's event.tsv gives another meaning to that meaning's usual id."""
     if lookup is None:
         return {}
     return _usual_ids(tuple(zip(lookup["id"].to_pylist(), lookup["name"].to_pylist(), strict=True)))
 
 
 def ids_in_delivery(event: int, lookup: pa.Table | None) -> list[int]:
-    """The ids that stand for an event, given by its usual id, under a delivery's event.tsv."""
+    """Lists the ids that stand for an event, given by its usual id, under this event.tsv."""
     usual = usual_ids(lookup)
     return [key for key in sorted({event, *usual}) if usual.get(key, key) == event]
 

@@ -1,4 +1,7 @@
-"""The hits that Adobe's reports leave out. A filter whose column is absent removes nothing."""
+"""Removes the hits that Adobe's reports leave out.
+
+A filter whose column is absent removes nothing.
+"""
 
 from collections import Counter
 from collections.abc import Collection
@@ -25,7 +28,10 @@ FILTER_COLUMNS = (
 def counted_rows(
     hits: Hits, is_duplicate: Numbers, turned_off: Collection[str]
 ) -> tuple[Numbers, Counter[str]]:
-    """The rows that stay, and how many each filter removed. A row goes under its first reason."""
+    """Returns the rows that pass the default filters, and how many each filter removed.
+
+    A row is counted under the first filter that removes it.
+    """
     # Media hits have the same value in both columns.
     page_event = pc.coalesce(hits.text("post_page_event"), hits.text("page_event"))
     is_processed = hits.has("post_customer_perspective")

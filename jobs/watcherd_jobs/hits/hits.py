@@ -1,4 +1,4 @@
-"""Some rows of one delivery, with the ids and times that many columns are built on."""
+"""Wraps some rows of one delivery, with the ids and times that many columns are built on."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -47,7 +47,7 @@ _EPOCH_DIGITS = 10
 
 @dataclass(frozen=True)
 class Origin:
-    """The delivery that hits came in, and the settings that they are read with."""
+    """Describes the delivery that hits came in, and the settings that they are read with."""
 
     period: str
     columns: frozenset[str]
@@ -58,7 +58,7 @@ class Origin:
 
 
 class Hits:
-    """Each value is worked out once, when it is first asked for."""
+    """Gives typed access to some rows of one delivery. Values are computed when first needed."""
 
     def __init__(self, raw: pa.Table, raw_rows: Numbers, origin: Origin) -> None:
         self.origin = origin
@@ -112,7 +112,7 @@ class Hits:
         return self._text[column]
 
     def conversion_text(self, column: str) -> pa.Array:
-        """Reports hide all the conversion data of a duplicate purchase."""
+        """Reads a column as null on duplicate purchases, whose conversion data reports hide."""
         return without(self.text(column), self.is_duplicate_purchase)
 
     def integers(self, column: str, digits: int = 18) -> pa.Array:
@@ -121,7 +121,7 @@ class Hits:
         return values
 
     def epoch(self, column: str) -> pa.Array:
-        """Unix seconds. Adobe writes 0 for none."""
+        """Reads a column as Unix seconds. Adobe's 0 for no time becomes null."""
         seconds = self.integers(column, _EPOCH_DIGITS)
         return without(seconds, pc.equal(seconds, 0))
 
@@ -152,12 +152,15 @@ class Hits:
 
     @cached_property
     def visitor_id(self) -> pa.Array:
-        """The halves vary in length, so they need a separator. An upload makes no visitor."""
+        """Joins the halves of the visitor id, with a separator because they vary in length.
+
+        An uploaded row has no visitor, and gets null.
+        """
         return without(_joined(*map(self.text, VISITOR_COLUMNS)), self.is_upload)
 
     @cached_property
     def uploaded_for(self) -> pa.Array:
-        """The visitor that an upload names, so that an erasure finds it without tb_raw."""
+        """Returns the visitor that an upload names, so that an erasure finds it without tb_raw."""
         if not self.is_upload.true_count:
             return self._no_text
         named = _joined(*(self.text(half).fill_null("0") for half in VISITOR_COLUMNS))
@@ -169,7 +172,10 @@ class Hits:
 
     @cached_property
     def session_id(self) -> pa.Array:
-        """Adobe can reuse a visit number, which the start time then tells apart."""
+        """Joins the visitor, the visit's number and, if the feed has it, the visit's start.
+
+        Adobe can reuse a visit number, and the start then tells the visits apart.
+        """
         started = _joined(self.numbered_visit, self.text(VISIT_START))
         return pc.coalesce(started, self.numbered_visit)
 
@@ -183,7 +189,10 @@ class Hits:
 
     @cached_property
     def identity(self) -> pa.Array:
-        """Equal for one hit in two deliveries. The hit id alone is not strictly unique."""
+        """Returns a key that is equal for the same hit in two deliveries.
+
+        The hit id alone is not strictly unique.
+        """
         others = (*VISITOR_COLUMNS, "visit_num", "visit_page_num")
         return _joined(self.hit_id, *(self.text(column).fill_null("") for column in others))
 
@@ -198,7 +207,10 @@ class Hits:
 
     @cached_property
     def seconds(self) -> pa.Array:
-        """When the hit happened, which for a timestamped hit is not when Adobe received it."""
+        """Returns when each hit happened, in Unix seconds.
+
+        For a timestamped hit, that is not when Adobe received it.
+        """
         seconds = self.epoch("post_cust_hit_time_gmt")
         if not seconds.null_count:
             return seconds
@@ -235,5 +247,5 @@ def _as_in_a_feed(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _joined(*parts: pa.Array) -> pa.Array:
-    """Null if any part is."""
+    """Joins the parts with hyphens. The result is null where any part is null."""
     return pc.binary_join_element_wise(*parts, "-")

@@ -1,4 +1,4 @@
-"""The syntax of event lists, product lists and list variables, and their items as rows.
+"""Parses event lists, product lists and list variables into a row for each item.
 
 The SQL functions are written from the public constants and patterns here.
 """
@@ -28,9 +28,10 @@ ITEM_SEPARATOR = "--**--"  # in a list variable
 
 
 def event_pattern(ids: str) -> str:
-    """A pattern, for Python and Java, of one `id[:serial][=value][:serial]` with no escapes left.
+    """Builds a regular expression for one `id[:serial][=value][:serial]` with no escapes left.
 
-    `ids` is a pattern too. The last group is the value. An item set to a placeholder is no event.
+    It works in Python and Java. `ids` is a pattern too. The last group is the value. An item set to
+    a placeholder is no event.
     """
     placeholder = f"(?:{'|'.join(map(re.escape, PLACEHOLDERS))})(?![^,])"
     return rf"\s*0*{ids}\s*(?::[^=,]*)?(?:=(?!{placeholder})([^:,]*)(?::[^,]*)?)?"
@@ -59,7 +60,7 @@ def unmasked(values: pa.Array) -> pa.Array:
 
 
 def split_events(lists: pa.Array, separator: bytes, usual_ids: Mapping[int, int]) -> pa.Table:
-    """`row`, `id`, `has_value` and `value` of each `id[=value][:serial]` in masked lists."""
+    """Splits masked event lists into items, each with `row`, `id`, `has_value` and `value`."""
     rows, items = _split(lists, separator)
     distinct = items.dictionary_encode()
     events = [_event(item, usual_ids) for item in distinct.dictionary.to_pylist()]
@@ -68,7 +69,7 @@ def split_events(lists: pa.Array, separator: bytes, usual_ids: Mapping[int, int]
 
 
 def split_products(lists: pa.Array) -> pa.Table:
-    """`row`, and the six fields of each entry in masked lists. They are still masked."""
+    """Splits masked product lists into entries, each with `row` and six fields, still masked."""
     rows, entries = _split(lists, b",")
     padded = pc.binary_join_element_wise(entries, b";" * len(_PRODUCT_FIELDS), b"")
     fields = pc.split_pattern(padded, b";", max_splits=len(_PRODUCT_FIELDS))
@@ -77,7 +78,7 @@ def split_products(lists: pa.Array) -> pa.Table:
 
 
 def split_evars(lists: pa.Array) -> pa.Table:
-    """`row`, `key` and `value` of each merchandising eVar that has a value."""
+    """Returns `row`, `key` and `value` for each merchandising eVar that has a value."""
     rows, items = _split(lists, b"|")
     has_key = pc.match_substring(items, b"=")
     halves = pc.split_pattern(items.filter(has_key), b"=", max_splits=1)
@@ -87,7 +88,7 @@ def split_evars(lists: pa.Array) -> pa.Table:
 
 
 def list_items(variables: pa.Array) -> pa.Array:
-    """The distinct values of each list variable, in their order. Null where it has none."""
+    """Returns each list variable's distinct values in their order, or null where it has none."""
     if variables.null_count == len(variables):
         return pa.nulls(len(variables), pa.list_(TEXT))
     rows, items = _split(masked(variables), ITEM_SEPARATOR.encode())
@@ -98,7 +99,7 @@ def list_items(variables: pa.Array) -> pa.Array:
 
 
 def _split(lists: pa.Array, separator: bytes) -> tuple[pa.Array, pa.Array]:
-    """The items that are not empty, with the row of each."""
+    """Splits the lists, and returns the row of each item that is not empty, and those items."""
     split = pc.split_pattern(lists, separator)
     rows, items = pc.list_parent_indices(split), pc.list_flatten(split)
     is_filled = numbers(pc.binary_length(items)) > 0
@@ -106,7 +107,10 @@ def _split(lists: pa.Array, separator: bytes) -> tuple[pa.Array, pa.Array]:
 
 
 def _event(item: bytes, usual_ids: Mapping[int, int]) -> tuple[int, bool, Decimal | None]:
-    """Id 0, which no event has, stands for an item that is none."""
+    """Parses one item of an event list into its id, whether it has a value, and that value.
+
+    An item that is not an event gets id 0, which no event has.
+    """
     event = _EVENT.fullmatch(item.decode("latin-1"))
     if not event:
         return 0, False, None

@@ -1,4 +1,4 @@
-"""What stands between a delivery and tb_raw: erased hits go, and columns are dropped or hashed."""
+"""Applies privacy on the way into tb_raw: erased hits go, and columns are dropped or hashed."""
 
 import logging
 import re
@@ -44,7 +44,10 @@ class Screen:
         }
 
     def reject_text(self, text: str) -> str:
-        """Any of a reject's values may be the private one. The audit needs only its time."""
+        """Returns the text to store for a rejected row: only its time, if any column is private.
+
+        Any of its values may be the private one, and the audit needs only the time.
+        """
         if not (self.dropped or self.hashed):
             return text
         return time[0] if (time := _DATE_TIME.search(text)) else ""
@@ -59,7 +62,10 @@ class Screen:
 
 
 def warn_of_absent(feed: FeedSpec, columns: Collection[str]) -> None:
-    """A misspelt name would let the column that was meant through."""
+    """Warns of private columns that the deliveries lack.
+
+    A misspelt name would let the column that was meant through.
+    """
     for name in (*feed.dropped_columns, *feed.hashed_columns) if columns else ():
         if name == with_twin(name)[0] and not any(twin in columns for twin in with_twin(name)):
             hint = did_you_mean(name, columns)
@@ -67,7 +73,10 @@ def warn_of_absent(feed: FeedSpec, columns: Collection[str]) -> None:
 
 
 def _same_key_as_before(lake: Lake, app: AppSpec) -> str:
-    """Under a second key, one value would have two hashes, and an erasure would miss one."""
+    """Returns the hash key, after checking that the stored rows were hashed with the same one.
+
+    Under a second key, one value would have two hashes, and an erasure would miss one.
+    """
     key, path = lake.credentials.hash_key, f"{own_folder(app.prefix)}/key_check"
     if not key:
         raise JobError(f"App {app.name} hashes columns, but its privacy.key is empty.")

@@ -32,7 +32,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def text(column: pa.Array) -> pa.Array:
-    """Null where the feed has no value."""
+    """Replaces empty text and Adobe's placeholders with null."""
     if column.null_count == len(column):
         return column
     is_blank = pc.equal(pc.binary_length(column), 0)
@@ -42,7 +42,7 @@ def text(column: pa.Array) -> pa.Array:
 
 
 def without(column: pa.Array, mask: pa.Array) -> pa.Array:
-    """Null where the mask is true."""
+    """Returns the column with null wherever the mask is true."""
     if not mask.true_count or column.null_count == len(column):
         return column
     return pc.if_else(mask, pa.scalar(None, column.type), column)
@@ -75,7 +75,7 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Numbers:
 
 
 def rows_at(table: pa.Table, rows: Numbers) -> pa.Table:
-    """Rows that keep their order are copied in runs, which is twice as fast."""
+    """Takes those rows. Rows in ascending order are copied in runs, which is twice as fast."""
     if np.any(rows[1:] <= rows[:-1]):
         return table.take(rows)
     is_kept = np.zeros(table.num_rows, bool)
@@ -84,20 +84,20 @@ def rows_at(table: pa.Table, rows: Numbers) -> pa.Table:
 
 
 def spread(values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int) -> pa.Array:
-    """A column of `count` rows, null but for these."""
+    """Builds a column of `count` rows that has the values at `rows`, and null elsewhere."""
     positions = np.full(count, -1, np.int32)
     positions[rows] = np.arange(len(rows))
     return whole(values).take(pa.array(positions, mask=positions < 0))
 
 
 def first_of_each(rows: Numbers, codes: Numbers) -> Numbers:
-    """The positions at which a row has a code for the first time. No code is negative."""
+    """Returns the position of the first of each pair of row and code. No code may be negative."""
     pairs = rows.astype(np.int64) * (int(codes.max(initial=0)) + 1) + codes
     return np.sort(np.unique(pairs, return_index=True)[1])
 
 
 def as_lists(items: pa.Array, rows: Numbers, count: int) -> pa.Array:
-    """A column of `count` lists, null where a row has no item. `rows` must be in order."""
+    """Gathers items into `count` lists, null where a row has no item. `rows` must be sorted."""
     counts = np.bincount(rows, minlength=count)
     offsets = pa.array(np.concatenate([[0], np.cumsum(counts)]), pa.int32())
     return pa.ListArray.from_arrays(offsets, items, mask=pa.array(counts == 0))
@@ -106,7 +106,7 @@ def as_lists(items: pa.Array, rows: Numbers, count: int) -> pa.Array:
 def spread_by(
     keys: Numbers, values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int
 ) -> dict[int, pa.Array]:
-    """One such column for each key."""
+    """Builds a column for each key, by calling `spread` on that key's values and rows."""
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     return {
@@ -116,7 +116,7 @@ def spread_by(
 
 
 def buckets_of(keys: pa.Array | pa.ChunkedArray, count: int) -> Numbers:
-    """The same key has the same bucket in every process. No key may be null."""
+    """Assigns each key to a bucket, the same one in every process. No key may be null."""
     if count == 1:
         return np.zeros(len(keys), np.int64)
     hashes = map(zlib.crc32, keys.cast(pa.binary()).to_pylist())
@@ -124,7 +124,7 @@ def buckets_of(keys: pa.Array | pa.ChunkedArray, count: int) -> Numbers:
 
 
 def split_by(rows: pa.Table, keys: Numbers) -> dict[int, pa.Table]:
-    """The rows of each key, in their order."""
+    """Splits the rows into a table for each key, keeping their order."""
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) > 1:
         rows = rows.take(np.argsort(keys, kind="stable"))

@@ -1,1 +1,1 @@
-"""The loader: deliveries into tb_raw and tb_rejects."""
+"""Loads deliveries into tb_raw and tb_rejects."""

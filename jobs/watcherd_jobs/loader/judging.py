@@ -1,4 +1,4 @@
-"""Decides, from what the tasks found, which deliveries are committed. No I/O."""
+"""Decides from what the tasks found which deliveries are committed, and reports each outcome."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -16,13 +16,13 @@ from watcherd_jobs.loader.files.damage import Fault
 from watcherd_jobs.loader.files.download import name_of
 from watcherd_jobs.loader.files.reading import FileResult
 
-# Which fault speaks for a delivery that has several.
+# A delivery with several faults reports the one that comes first here.
 _PRECEDENCE = ("retryable", "replaced", "gone", "damaged")
 
 
 @dataclass(frozen=True)
 class KeptFile:
-    """Late hits of an earlier version of a delivery, copied into its new load."""
+    """Holds late hits of an earlier version of a delivery, copied into its new load."""
 
     file: DataFile
     columns: frozenset[str]
@@ -31,7 +31,7 @@ class KeptFile:
 
 @dataclass
 class Load:
-    """One delivery on its way into tb_raw."""
+    """Tracks one delivery on its way into tb_raw."""
 
     delivery: Delivery
     load_id: str
@@ -71,7 +71,10 @@ class Load:
 
     @property
     def previous_rows(self) -> int | None:
-        """Of the version that it replaces. Erased rows count, or they would pass for a loss."""
+        """Returns the row count of the version that this load replaces, if there is one.
+
+        Erased rows are included, or an erasure would look like a loss.
+        """
         if self.previous is None:
             return self.earlier_rows
         return self.previous.delivered_rows if self.is_resend else None
@@ -91,7 +94,10 @@ class Load:
 
     @property
     def lookups(self) -> dict[str, str]:
-        """Those inside its own archives win, as the others may be another hour's."""
+        """Returns the delivery's lookup tables, by name.
+
+        Those inside its own archives win, as the others may be another hour's.
+        """
         results = (*self.lookup_files, *self.parts)
         own = {name: content for result in results for name, content in result.lookups.items()}
         return self.previous.lookups | own if self.previous and self.kept_files else own
@@ -171,7 +177,10 @@ def _damage(load: Load, limit: RejectLimit) -> str | None:
 
 
 def _hold_back_short_days(loads: Sequence[Load]) -> None:
-    """A period that the store already holds leaves no gap, and its resend need not wait."""
+    """Holds back the new periods of each day on which another new period is damaged.
+
+    A period that the store already holds leaves no gap, and its resend need not wait.
+    """
     new = [load for load in loads if load.previous is None]
     gaps = {load.delivery.period.day: load for load in reversed(new) if load.status == "damaged"}
     for load in new:
@@ -186,7 +195,7 @@ def _name(delivery: Delivery) -> str:
 
 
 def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
-    """`stored` is the store before the commit."""
+    """Reports what became of each delivery. `stored` is the store before the commit."""
     loaded = {load.period: load.columns for load in loads if load.status == "loaded"}
     periods = sorted({*stored.periods(), *loaded})
 
@@ -195,7 +204,7 @@ def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
         return stored.columns(record) if record else ()
 
     def columns_before(period: str) -> tuple[str, ...]:
-        """Of the version that it replaces, or else of the last period that had a header."""
+        """Returns the columns of the version being replaced, or else of the last header before."""
         earlier = reversed(periods[: bisect_left(periods, period)])
         headers = (loaded[key] if key in loaded else stored_columns(key) for key in earlier)
         return stored_columns(period) or next(filter(None, headers), ())

@@ -39,7 +39,7 @@ _SALES = [column for column in EVENT_COLUMNS if column.name in ("orders", "reven
 
 @dataclass(frozen=True)
 class _Carrier:
-    """A file of tb_raw, stored or just written, that may have a late hit too."""
+    """Names a file of tb_raw, stored or just written, that may hold the same late hit."""
 
     file: DataFile
     columns: frozenset[str]
@@ -48,9 +48,9 @@ class _Carrier:
 def count_dropped(
     spark: "SparkSession", stored: Stored, spec: Spec, screen: Screen, loads: Sequence[Load]
 ) -> bool:
-    """Tells each resend that drops the stored version's late hits which would leave the tables.
+    """Sets `late_hits` on each resend to the stored late hits that the tables would lose by it.
 
-    The loads have been judged. Says whether any has a loss that was not known before.
+    The loads must have been judged. Returns whether any has a loss that was not known before.
     """
     reader = Reader(stored.lake, spec.app)
     jobs: list[_Count] = []
@@ -148,7 +148,7 @@ def _hits_before(reader: Reader, raw: RawFile, before: datetime, columns: Collec
 
 @dataclass(frozen=True)
 class _Late:
-    """The late hits of one stored file, and the files to look for them in."""
+    """Looks for the late hits of one stored file in other files. Two kinds of task extend it."""
 
     reader: Reader
     raw: RawFile
@@ -192,7 +192,10 @@ class _Late:
 @dataclass(frozen=True)
 class _Count(_Late):
     def run(self) -> dict[date, LateHits]:
-        """Orders and revenue are by the default rules, without the app's mappings and filters."""
+        """Counts, by date, the late hits that no other file has, with their orders and revenue.
+
+        Those follow the default rules, without the app's mappings and filters.
+        """
         columns = {*FILTER_COLUMNS, *(name for column in _SALES for name in column.reads)}
         hits = _hits_before(self.reader, self.raw, self.before, columns)
         if hits.count:

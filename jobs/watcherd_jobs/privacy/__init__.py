@@ -1,1 +1,1 @@
-"""Erasing visitors, dropping and hashing columns, and retention."""
+"""Erases visitors, drops and hashes columns, and applies retention."""

@@ -34,7 +34,7 @@ Positions = NDArray[np.int64]
 Lead = tuple[str, str, str]  # a date, a column that is the key of some table, and its value
 
 _HIT_ID, _SESSION_ID = "hit_id", "session_id"
-_KEYS = {"session": _SESSION_ID, "visitor": VISITOR_ID}  # the others' is the hit id
+_KEYS = {"session": _SESSION_ID, "visitor": VISITOR_ID}  # other tables use the hit id
 # The default session id starts with Adobe's visitor id, whatever `visitor_id` is mapped to.
 _VISITOR_OF_SESSION = r"^(?P<part>[0-9]+-[0-9]+)-"
 _NO_VISITOR = "0-0"
@@ -49,7 +49,7 @@ _HEX_PAIR_LENGTH = 33
 
 
 def keys_of(kind: str) -> tuple[str, ...]:
-    """The leads that a table follows."""
+    """Names the keys by which rows found in other tables lead to rows of this kind of table."""
     return (_HIT_ID, _PLACE) if kind == "product" else (_KEYS.get(kind, _HIT_ID),)
 
 
@@ -142,7 +142,10 @@ class Search:
         return Finding(np.flatnonzero(found), visitors=visitors)
 
     def _with_listed_variable(self, erased: Erased) -> Mask:
-        """XDM events with a listed eVar or prop, which may alone say whose an upload is."""
+        """Marks the XDM events that have a listed eVar or prop.
+
+        That may be the only sign of whose an upload is.
+        """
         branch = whole(self.lake.read(self.file, [_EXPERIENCE])[_EXPERIENCE])
         found = np.zeros(self.file.rows, bool)
         for leaf, kind in leaves_of([(_EXPERIENCE, branch.type)]).items():
@@ -153,13 +156,16 @@ class Search:
         return found
 
     def _names_for(self, column: str) -> set[str]:
-        """tb_event has an eVar under another name, and may outlast tb_raw."""
+        """Returns the names that a feed column may have in this table.
+
+        tb_event has an eVar under another name, and may outlast tb_raw.
+        """
         names = set(with_twin(column))
         copies = EVENT_COLUMNS if self.kind == "event" else ()
         return names | {c.name for c in copies if c.type == TEXT and names.intersection(c.reads)}
 
     def _read(self, *names: str) -> Columns:
-        """As text, and without those that hold lists."""
+        """Reads those columns as text, leaving out any of a nested type."""
         rows = self.lake.read(self.file, sorted(set(names)))
         return {
             column.name: whole(rows[column.name]).cast(TEXT)
@@ -169,7 +175,10 @@ class Search:
 
 
 def _names_a_visitor(uploads: pa.Array) -> pa.Array:
-    """Such an upload is found by that id, and never by its hit id, which may be another's too."""
+    """Marks the uploads that name a visitor.
+
+    Such an upload is found by that id, and never by its hit id, which may be another's too.
+    """
     return pc.not_equal(uploads, _NO_VISITOR).fill_null(False)
 
 

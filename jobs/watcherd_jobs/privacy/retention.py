@@ -14,7 +14,7 @@ from watcherd_jobs.privacy.rewriting import replace_partitions
 
 log = logging.getLogger(__name__)
 
-# A clock that has jumped ahead costs this much a run, not every date.
+# "Today" advances by at most this much a run, so a clock that jumps ahead cannot drop every date.
 _LONGEST_STEP = timedelta(days=2)
 
 
@@ -51,7 +51,10 @@ def drop_old_dates(lake: Lake, app: AppSpec) -> dict[str, int]:
 
 
 def own_table(lake: Lake, app: AppSpec, name: str) -> Table | None:
-    """Another suite's is refused, unless the app audited it, as it may a virtual suite."""
+    """Opens a table, if it exists, and refuses one of another report suite.
+
+    The app's own audit table is exempt, since it may be of a virtual suite.
+    """
     table = lake.table(name)
     if table and not (table.info and (table.info.app, table.info.process) == (app.name, "audit")):
         table.refuse_other_suite(app.feed.report_suite)

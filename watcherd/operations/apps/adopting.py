@@ -1,4 +1,4 @@
-"""A person's word that an app may have the tables in its store, as they are."""
+"""Lets a person declare that an app owns the tables in its store, as they are."""
 
 from sqlalchemy.orm import Session
 

@@ -1,4 +1,4 @@
-"""Each day's audit, as the state keeps it, and the check of an app's access to Adobe."""
+"""Lists each day's audit from the state, and checks an app's access to Adobe."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -31,7 +31,7 @@ def list_audits(
     last: date | None = None,
     limit: int | None = None,
 ) -> list[AuditInfo]:
-    """Oldest first. A limit keeps the newest."""
+    """Lists an app's audits, oldest first. A limit keeps the newest."""
     workspace.config.app(app)
     in_span = AuditRow.day.between(first or date.min, last or date.max)
     query = select(AuditRow).filter_by(app=app).where(in_span).order_by(AuditRow.day.desc())
@@ -51,7 +51,10 @@ def list_audits(
 
 
 async def check_suite(config: Config, app: str) -> str:
-    """Raises if Adobe cannot be reached, or keeps the suite by another clock."""
+    """Checks the audited suite's time zone with Adobe, and returns a sentence that reports it.
+
+    Raises if Adobe cannot be reached, or keeps the suite by another clock.
+    """
     from watcherd.connections.adobe.client import open_adobe
     from watcherd.connections.adobe.suites import fetch_suite
 
@@ -75,6 +78,9 @@ async def check_suite(config: Config, app: str) -> str:
 
 
 def _same_clock(one: ZoneInfo, other: ZoneInfo) -> bool:
-    """US/Pacific is America/Los_Angeles."""
+    """Says whether two zones had the same UTC offset all through the last year.
+
+    Names cannot be compared: US/Pacific is America/Los_Angeles.
+    """
     year = [utc_now() - timedelta(days=days) for days in range(366)]
     return all(t.astimezone(one).utcoffset() == t.astimezone(other).utcoffset() for t in year)

@@ -30,14 +30,18 @@ class Filling:
 async def propose_autofill(
     config: Config, app: str, process: str, connection: str | None, week_start: Weekday | None
 ) -> Filling:
-    """A variable's column is fixed, and its built-in function stays, being the faster one."""
+    """Proposes labels for a process's custom columns, from their variables' names in Adobe.
+
+    Each variable has a fixed column, so only labels change: the built-in function is faster than a
+    mapped one.
+    """
     settings = config.app(app)
     entries = {entry.name: entry for entry in getattr(settings, process).mapping}
     if not settings.watcher:
         raise UsageError(f"'{app}' only audits, so it has no columns to label.")
     async with open_adobe(_connection(config, app, connection)) as adobe:
         names = await fetch_names(adobe, config.audited_suite(app))
-    homes = await _homes(process, names)
+    homes = await _columns_by_variable(process, names)
     changes, functions, kept = [], {}, {}
     for variable, column in homes.items():
         label, entry = _label(names.get(variable, "")), entries.get(column)
@@ -62,8 +66,8 @@ async def propose_autofill(
     return Filling(proposal, functions, kept)
 
 
-async def _homes(process: str, named: Iterable[str]) -> dict[str, str]:
-    """Each variable's column. A default column is labelled with its variable."""
+async def _columns_by_variable(process: str, named: Iterable[str]) -> dict[str, str]:
+    """Maps each variable to its column, by the label that a default column has."""
     request = DefaultsRequest(process=process)
     defaults = await call_tool("default_columns", request, DefaultsReply, Credentials())
     homes = {column.label: column.name for column in defaults.columns if column.label}
@@ -93,6 +97,6 @@ def _label(name: str) -> str | None:
 
 
 def _reads_only(function: str, variable: str) -> bool:
-    """Whether a user's function is of that variable, so that its name still fits."""
+    """Says whether a user's function reads only that variable, so that Adobe's name still fits."""
     text = re.sub(r"(?:cust_metric|event_value\(\s*)(\d+)", r"event\1", function.lower())
     return set(re.findall(r"(?:evar|prop|event)\d+", text)) == {variable}

@@ -42,7 +42,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Proposal:
-    """A valid config file that is not saved yet."""
+    """Holds a valid edit of the config file that is not saved yet."""
 
     draft: Draft
     changes: tuple[Change, ...] = ()
@@ -50,7 +50,7 @@ class Proposal:
 
 
 async def show_mapping(config: Config, app: str, process: str) -> list[Column]:
-    """The user's entries first, in their order, then the other defaults."""
+    """Lists a process's columns: the user's entries in their order, then the other defaults."""
     entries = _entries(config, app, process)
     defaults = await _defaults(process)
     return [
@@ -68,7 +68,10 @@ async def export_mapping(config: Config, app: str, process: str) -> bytes:
 async def propose_import(
     config: Config, app: str, process: str, file: Path, encoding: str, replace_all: bool
 ) -> Proposal:
-    """Columns that the file does not name keep their entries, unless `replace_all`."""
+    """Proposes the changes to a mapping that a CSV or JSON file asks for.
+
+    Columns that the file does not name keep their entries, unless `replace_all` is set.
+    """
     entries = _entries(config, app, process)
     rows = read_rows(file, encoding)
     defaults = await _defaults(process)
@@ -90,7 +93,7 @@ async def propose(config: Config, app: str, process: str, changes: Sequence[Chan
     if not changes:
         return Proposal(draft)
     keys = ("apps", app, process, "mapping")
-    if draft.value(keys[:-1]) is False:  # short for this, which has room for a mapping
+    if draft.value(keys[:-1]) is False:  # spell `false` out, to make room for a mapping
         draft = draft.with_value(keys[:-1], {"enabled": False})
     draft = draft.with_value(keys, _applied(draft.value(keys) or [], changes))
     candidate = draft.config()
@@ -161,7 +164,7 @@ def _changes_of(
 
 
 def _bare(text: str) -> str:
-    """Without what a trip through a spreadsheet may alter: padding and the kind of line end."""
+    """Strips padding and unifies line ends, both of which a spreadsheet may alter."""
     return re.sub(r"\r\n?", "\n", text).strip()
 
 

@@ -1,4 +1,4 @@
-"""A mapping as a CSV or JSON file."""
+"""Reads a mapping from a CSV or JSON file, and writes one as CSV."""
 
 import csv
 import json
@@ -50,7 +50,7 @@ def read_rows(path: Path, encoding: str) -> list[Row]:
 
 
 def _guarded(cell: str) -> str:
-    """A spreadsheet would run a cell that starts with = + - or @, but not behind an apostrophe."""
+    """Prefixes an apostrophe to a cell that starts with = + - or @, so no spreadsheet runs it."""
     return f"'{cell}" if _FORMULA.match(cell.lstrip()) else cell
 
 
@@ -62,7 +62,7 @@ def _unguarded(field: str, cell: str) -> str:
 
 
 def _is_whole_sql(text: str) -> bool:
-    """Whether every quoted text in it is closed."""
+    """Says whether every quoted string in the SQL is closed."""
     return "'" not in re.sub(r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*"|`[^`]*`""", "", text)
 
 
@@ -115,7 +115,10 @@ def _json_text(value: object, where: str) -> str:
 
 
 def _check_fields(keys: Sequence[str], where: str) -> None:
-    """Other columns, such as notes, are passed over, so a misspelt one must be caught."""
+    """Refuses a misspelt `label` or `function`, and a record that has neither.
+
+    Other columns, such as notes, are ignored, so a misspelling would otherwise go unseen.
+    """
     for field in FIELDS:
         if field not in keys and (near := get_close_matches(field, keys, n=1, cutoff=0.75)):
             raise SpreadsheetError(f"{where} has '{near[0]}'. Did you mean '{field}'?")

@@ -1,4 +1,4 @@
-"""A consistent copy of the state, taken while the daemon runs."""
+"""Takes a consistent copy of the state, even while the daemon runs."""
 
 import sqlite3
 from contextlib import closing
@@ -23,14 +23,17 @@ def back_up(workspace: Workspace, target: Path) -> None:
     try:
         with closing(sqlite3.connect(workspace.state.path, timeout=BUSY_SECONDS)) as database:
             database.execute("VACUUM INTO ?", [str(target.absolute())])
-        _disarm(target)
+        _cancel_destructive_work(target)
     except (sqlite3.Error, DatabaseError) as error:
         target.unlink()
         raise WatcherdError(f"Cannot write the backup {target}: {error}.") from None
 
 
-def _disarm(backup: Path) -> None:
-    """Cancels the copy's destructive work, which may have run or been cancelled by its restore."""
+def _cancel_destructive_work(backup: Path) -> None:
+    """Cancels the destructive work that is queued in the backup.
+
+    By the time that the backup is restored, that work may have run or been cancelled.
+    """
     engine = create_engine(URL.create("sqlite", database=str(backup)), poolclass=NullPool)
     with Session(engine) as session, session.begin():
         cancel_destructive(session, None, utc_now())

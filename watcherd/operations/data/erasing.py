@@ -1,4 +1,4 @@
-"""Erasing visitors, and applying an app's privacy settings to the rows that it has."""
+"""Erases visitors, and applies an app's privacy settings to the rows that it has."""
 
 import re
 import secrets
@@ -68,7 +68,10 @@ class ErasurePlan:
 async def plan_erasure(
     workspace: Workspace, given: Sequence[Given], column: str | None, apps: Collection[str]
 ) -> ErasurePlan:
-    """Changes nothing. With no `apps`, it is for all that load a feed."""
+    """Searches the stores for the given ids or values, and plans their erasure.
+
+    It changes nothing. With no `apps`, the plan covers every app that loads a feed.
+    """
     config = await workspace.state.read(production, workspace.config)
     if not given:
         raise UsageError(
@@ -97,7 +100,10 @@ async def plan_erasure(
 
 
 async def queue_erasure(workspace: Workspace, plan: ErasurePlan) -> list[int]:
-    """The list comes first: a run erases whatever it names, and so does every later load."""
+    """Adds the erasure to each store's list, queues a run for each app, and returns their ids.
+
+    The list is written first: a run erases whatever it names, and so does every later load.
+    """
     for store in plan.stores:
         async with open_store(plan.config, store.store) as storage:
             await write_file(storage, store.erasure.path, store.erasure.content)
@@ -116,7 +122,7 @@ async def queue_erasure(workspace: Workspace, plan: ErasurePlan) -> list[int]:
 
 
 def private_columns(workspace: Workspace, app: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What the deployed app drops, and what it hashes."""
+    """Returns the columns that the deployed app drops, and those that it hashes."""
     edited = workspace.config.app(app).privacy
     with workspace.state.reading() as session:
         privacy = production(session, workspace.config).apps[app].privacy
@@ -167,7 +173,10 @@ async def _plan_store(
 
 
 def _source_of(config: Config, apps: Sequence[str], column: str) -> str:
-    """The eVar or prop behind a custom field, by which loads and hashing know its values."""
+    """Returns the eVar or prop behind an unmapped custom field, or else the column itself.
+
+    Loads and hashing know a value only by its feed column.
+    """
     field = re.fullmatch(r"cust_field([0-9]{1,3})", column)
     mapped = {one.name for app in apps for one in config.apps[app].event.mapping if one.function}
     if not field or column in mapped or (number := int(field[1])) > _EVARS + _PROPS:
@@ -178,7 +187,7 @@ def _source_of(config: Config, apps: Sequence[str], column: str) -> str:
 def _spellings(
     config: Config, apps: Sequence[str], given: Sequence[Given], column: str
 ) -> dict[str, set[str]]:
-    """Each value as a delivery has it, and as the apps that hash its column have stored it."""
+    """Returns each value as a delivery has it, and as the apps that hash its column store it."""
     settings = [config.apps[name] for name in apps]
     is_mapped = any(one.name == VISITOR_ID for app in settings for one in app.event.mapping)
     stored_in = ECID if column == VISITOR_ID else column
@@ -197,7 +206,10 @@ def _spellings(
 
 
 async def _key_of(store: Storage) -> str:
-    """The list's own, so that a load hashes each value once. Each file names its key."""
+    """Returns the key that the store's list of erasures already uses, or else a new one.
+
+    Each file of the list names its key. With one key for all, a load hashes each value once.
+    """
     if names := await listed_erasures(store):
         with suppress(ValidationError):
             content = await read_file(store, f"{ERASURES}/{min(names)}")

@@ -1,4 +1,4 @@
-"""The ids or values to erase, as people type and save them."""
+"""Reads the ids or values to erase, in the forms that people type and save them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ Given = tuple[str, str]  # where it stands, and its text
 
 
 def read_values(file: Path, column: str | None, heading: str | None, encoding: str) -> list[Given]:
-    """A table with a heading for them, or else one on each line."""
+    """Reads the values from a file: a table with a heading for them, or else one on each line."""
     try:
         with file.open("rb") as stream:
             content = stream.read(MOST_BYTES + 1)
@@ -75,7 +75,10 @@ def checked_value(given: Given) -> str:
 
 
 def visitor_id(given: Given, *, is_mapped: bool) -> str:
-    """As the list has it. An app that maps `visitor_id` may spell it in any way."""
+    """Checks a visitor id or ECID, and spells it as the list of erasures does.
+
+    If an app maps `visitor_id`, text of any other shape is accepted as it is.
+    """
     text = checked_value(given)
     if not text.strip("0-"):
         raise UsageError(f"{given[0]}: '{text}' is what Adobe sends for hits without an id.")

@@ -1,4 +1,4 @@
-"""Totals over the history that the state holds."""
+"""Totals the runs, deliveries, incidents and unsent messages that the state holds."""
 
 from collections import Counter
 from dataclasses import dataclass

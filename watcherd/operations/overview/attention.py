@@ -1,4 +1,4 @@
-"""What needs a person, the worst first."""
+"""Lists what needs a person's attention, the worst first."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]
         if day.status != "waiting":
             short[day.watcher].append(day)
     errors = {watcher.name: watcher.error for watcher in now.watchers if watcher.error}
-    told_better = {("timed_out", name) for name in short} | {("connection", n) for n in errors}
+    shown_elsewhere = {("timed_out", name) for name in short} | {("connection", n) for n in errors}
     differing = _differing_audits(workspace, config)
     stale_verdicts = tuple(f"audit/{app}/day/" for app in differing)
     found = [
@@ -49,7 +49,7 @@ def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]
         *(
             _incident(workspace, config, now, incident)
             for incident in now.incidents
-            if tuple(incident.key.split("/")[:2]) not in told_better
+            if tuple(incident.key.split("/")[:2]) not in shown_elsewhere
             and not incident.key.startswith(stale_verdicts)
         ),
         *differing.values(),
@@ -76,7 +76,10 @@ def _short_days(name: str, days: list[OpenDay]) -> Concern:
 
 
 def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern]:
-    """By app, as they stand now. An incident keeps the title that it opened with."""
+    """Builds a concern for each app whose recent audits differ.
+
+    It reads the audits as they stand now, since an incident keeps the title that it opened with.
+    """
     apps = [name for name, app in config.apps.items() if app.audit]
     query = select(AuditRow).where(AuditRow.app.in_(apps), AuditRow.status == "differs")
     days = defaultdict(list)
@@ -99,7 +102,7 @@ def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern
 
 
 def _incident(workspace: Workspace, config: Config, now: Status, incident: Incident) -> Concern:
-    """Its key reads EVENT/OWNER/WHAT."""
+    """Turns an incident into a concern with a link to its page. Its key is EVENT/OWNER/WHAT."""
     event, owner, what, *_ = [*incident.key.split("/"), "", ""]
     watcher = config.audited_watcher(owner) if owner in config.apps else None
     detail, path = "", f"/apps/{owner}" if owner in config.apps else "/runs"

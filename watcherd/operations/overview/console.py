@@ -1,4 +1,4 @@
-"""The console's token, which lives in the state folder."""
+"""Creates, reads and rotates the console's token, which lives in the state folder."""
 
 import os
 import secrets
@@ -14,7 +14,10 @@ _SHORTEST = 20
 
 
 def read_token(workspace: Workspace) -> str:
-    """Made on first use. It is read each time, so that a new one needs no restart."""
+    """Reads the token, and creates it on first use.
+
+    It is never cached, so that a new one needs no restart.
+    """
     path = _token_file(workspace)
     try:
         if not path.exists():
@@ -32,13 +35,16 @@ def read_token(workspace: Workspace) -> str:
 
 
 def rotate_token(workspace: Workspace) -> None:
-    """Signs every browser and script out."""
+    """Replaces the token, which signs every browser and script out."""
     _token_file(workspace).unlink(missing_ok=True)
     read_token(workspace)
 
 
 def sign_in_link(workspace: Workspace) -> str:
-    """The token is in the fragment, which a browser does not send, so no proxy can log it."""
+    """Returns a link that signs a browser in to the console.
+
+    The token is in the fragment, which a browser does not send, so no proxy can log it.
+    """
     return f"{workspace.config.http.url}/sign-in#{urlencode({'token': read_token(workspace)})}"
 
 
@@ -47,7 +53,10 @@ def _token_file(workspace: Workspace) -> Path:
 
 
 def _create(path: Path) -> None:
-    """Whole and private from the start. Of two that race, the first wins."""
+    """Writes a new token file, which is complete and private from the moment it appears.
+
+    If two processes race, the first wins.
+    """
     with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
         print(secrets.token_urlsafe(32), file=draft, flush=True)
         if os.geteuid() == 0:  # under sudo, the daemon must still be able to read it

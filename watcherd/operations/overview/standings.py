@@ -1,4 +1,7 @@
-"""Whether a watcher's days are in, built and right. The cost follows the days asked for."""
+"""Says whether a watcher's days have arrived, been built and passed their audits.
+
+The cost grows with the days asked for, not with the history.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -53,7 +56,7 @@ def today_of(watcher: WatcherConfig) -> date:
 
 
 def last_ended_day(config: Config) -> date:
-    """In every watcher's zone."""
+    """Returns the latest day that has ended in every watcher's zone."""
     todays = map(today_of, config.watchers.values())
     return min(todays, default=utc_now().date()) - timedelta(days=1)
 
@@ -61,7 +64,7 @@ def last_ended_day(config: Config) -> date:
 def standings(
     workspace: Workspace, config: Config, name: str, first: date, last: date
 ) -> list[Standing]:
-    """Newest first. `config` is production's."""
+    """Returns how each of a watcher's days stands, newest first. `config` is production's."""
     days, now = list_days(workspace, name, first, last), utc_now()
     with workspace.state.reading() as session:
         span = [day.date for day in days]
@@ -80,7 +83,7 @@ def standings(
 
 
 def yesterdays(workspace: Workspace, config: Config) -> dict[str, Yesterday]:
-    """By watcher, each in its own zone."""
+    """Returns how yesterday stands for each watcher, in that watcher's zone."""
     days = {name: today_of(one) - timedelta(days=1) for name, one in config.watchers.items()}
     span = sorted(set(days.values()))
     with workspace.state.reading() as session:
@@ -137,7 +140,10 @@ def _tables(config: Config, judged: dict[Key, Judged]) -> dict[Key, dict[str, Ta
 def _audits(
     session: Session, config: Config, days: list[date], judged: dict[Key, Judged]
 ) -> dict[tuple[str | None, date], dict[str, str]]:
-    """A pass of some hours is no pass of the day yet, nor is one of rows that are changing."""
+    """Returns each app's audit status, by watcher and day.
+
+    A pass shows as waiting while it covers only some hours, or the day's tables are not built.
+    """
     apps = [name for name, app in config.apps.items() if app.audit]
     query = select(AuditRow.app, AuditRow.day, AuditRow.status, AuditRow.is_whole)
     found: dict[tuple[str | None, date], dict[str, str]] = defaultdict(dict)

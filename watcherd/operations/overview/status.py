@@ -1,4 +1,4 @@
-"""How things stand. It holds no hit data and no secret, so it is served without a token."""
+"""Gathers the overall status. It has no hit data or secret, so it is served without a token."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

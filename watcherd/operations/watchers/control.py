@@ -1,4 +1,4 @@
-"""Listing, pausing and resuming watchers."""
+"""Lists, pauses and resumes watchers."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -61,7 +61,7 @@ def list_watchers(workspace: Workspace) -> list[WatcherInfo]:
 
 
 def pause(workspace: Workspace, name: str) -> bool:
-    """Says whether that changed anything. Runs that are already queued go on."""
+    """Pauses a watcher, and says whether that changed anything. Runs already queued go on."""
     workspace.config.watcher(name)
     with workspace.state.writing() as session:
         row = watcher_row(session, name)
@@ -70,7 +70,7 @@ def pause(workspace: Workspace, name: str) -> bool:
 
 
 def resume(workspace: Workspace, name: str) -> bool:
-    """Says whether that changed anything. The daemon polls it at once."""
+    """Resumes a watcher, and says whether that changed anything. The daemon polls it at once."""
     if not workspace.config.watcher(name).active:
         raise WatcherdError(f"The config has `active: false` for '{name}'. Change it there.")
     with workspace.state.writing() as session:

@@ -1,4 +1,4 @@
-"""One day of a watcher: its deliveries, and what each app made of their rows."""
+"""Describes one day of a watcher: its deliveries, and what each app made of their rows."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -85,7 +85,7 @@ def day_details(workspace: Workspace, name: str, day: date) -> DayDetails:
 
 
 def _totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
-    """Gives none for a date that the store has lost."""
+    """Returns a date's totals by process, or none if the store has lost that date."""
     return day_totals(session, app, day) if session.get(StoredDayRow, (app, day)) else {}
 
 

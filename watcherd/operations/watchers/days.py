@@ -1,4 +1,4 @@
-"""Each day's verdict, hour by hour."""
+"""Lists a watcher's days, each with its verdict and the state of every period."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -44,7 +44,7 @@ class SkippedDay:
 def list_days(
     workspace: Workspace, name: str, first: date | None = None, last: date | None = None
 ) -> list[DayInfo]:
-    """Oldest first."""
+    """Lists the days that a watcher tracks between two dates, oldest first."""
     watcher, span = workspace.config.watcher(name), (first or date.min, last or date.max)
     with workspace.state.reading() as session:
         days = session.scalars(

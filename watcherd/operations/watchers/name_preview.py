@@ -1,4 +1,4 @@
-"""How a watcher reads the names in its folder."""
+"""Shows how a watcher reads the names of the files in its folder."""
 
 from dataclasses import dataclass
 from heapq import nlargest
@@ -21,7 +21,10 @@ class NameReading:
 
 @dataclass(frozen=True)
 class NameReport:
-    """Each tuple holds the newest few, and each count covers the whole folder."""
+    """Sorts a folder's names into parsed, refused and ignored.
+
+    Each tuple holds the newest few, and each count covers the whole folder.
+    """
 
     parsed: tuple[NameReading, ...]
     parsed_count: int

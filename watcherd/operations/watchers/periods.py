@@ -1,4 +1,4 @@
-"""A person's word on a period: give it up, take that back, or accept its held resend."""
+"""Applies a person's decision on a period: skip it, undo the skip, or accept its held resend."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -147,7 +147,10 @@ def _sighting(row: DeliveryRow) -> Sighting:
 
 
 def _skippable_from(watcher: WatcherConfig, period: Period, row: DeliveryRow | None) -> datetime:
-    """A feed that runs behind is given its time, unless the period has come already."""
+    """Returns the time from which a period may be skipped.
+
+    That is its end if it has arrived. Otherwise it is when it is due, since a feed may run behind.
+    """
     has_come = row is not None and row.fingerprint is not None
     return period_end(period, watcher.zone) if has_come else due_at(period, watcher.policy)
 
@@ -202,7 +205,10 @@ def _take_back(session: Session, row: DeliveryRow) -> None:
 
 
 def _resume_loads(session: Session, app: str, periods: list[str]) -> list[DeliveryOutcome]:
-    """Has the app load what its runs left out while it was skipped. Returns what is set aside."""
+    """Marks for loading the periods that the app's runs left out while they were skipped.
+
+    Returns the outcomes of those that are set aside until a person decides.
+    """
     own = select(LoadRow).filter_by(app=app).where(LoadRow.period.in_(periods))
     loads = session.scalars(own.order_by(LoadRow.period)).all()
     for load in loads:

@@ -1,4 +1,4 @@
-"""Polling on request, and starting a watcher's ledger afresh."""
+"""Polls a watcher on request, and resets its ledger."""
 
 import asyncio
 
@@ -48,7 +48,10 @@ def reset(workspace: Workspace, name: str) -> None:
 
 
 def _cancel_waiting_runs(session: Session, app: str) -> None:
-    """Those that name periods. An erasure or a rebuild needs no ledger, and must go on."""
+    """Cancels the app's waiting runs that name periods, and raises if any run is running.
+
+    An erasure or a rebuild needs no ledger, and must go on.
+    """
     for run in session.scalars(select(RunRow).where(RunRow.app == app, IS_UNFINISHED)):
         if run.status == "running":
             raise WatcherdError(f"Run {run.id} is running. Wait for it, or cancel it.")

@@ -1,4 +1,4 @@
-"""Measures from the event list, and productListItems from the product list."""
+"""Fills XDM's measures from the event list, and productListItems from the product list."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""identityMap, and the copies of Adobe's own identities in endUserIDs."""
+"""Fills identityMap, and the copies of Adobe's own identities in endUserIDs."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from watcherd_jobs.hits.hits import VISITOR_COLUMNS
 from watcherd_jobs.hits.values import TEXT, as_lists, numbers, text, whole, without
 
 
-def _adobes(variables: Variables) -> Fields:
+def _adobe_identities(variables: Variables) -> Fields:
     ecid = variables["mcvisid"]
     ecid = without(ecid, pc.equal(pc.ascii_ltrim(ecid, "0"), ""))
     never = pa.repeat(False, len(ecid))
@@ -41,13 +41,16 @@ IDENTITIES = Group(
         if is_within(leaf, IDENTITY_MAP) or is_within(leaf, "endUserIDs")
     ),
     ("mcvisid", *VISITOR_COLUMNS, "cust_visid"),
-    _adobes,
+    _adobe_identities,
     is_of_visitors=True,
 )
 
 
 def custom_identities(fields: Fields, namespaces: Mapping[str, str], count: int) -> Fields:
-    """Several fields may share a namespace, and a field may be an array."""
+    """Builds identityMap's entries from the fields that the user has marked as identities.
+
+    Several fields may share a namespace, and a field may be an array.
+    """
     found = defaultdict(list)
     for path in (path for path in namespaces if path in fields):
         ids, rows = items_at(fields[path], "[]" if pa.types.is_list(fields[path].type) else "")

@@ -1,4 +1,4 @@
-"""`_id`: Adobe's hit id, which is only nearly unique, and a digest of whose hit it is and when.
+"""Makes `_id` from Adobe's hit id, which is only nearly unique, and a digest of who and when.
 
 Hits that agree even in that are *twins*. The event process leaves twins only within one delivery,
 where they are numbered in the order of their content, so the order of files plays no part.
@@ -33,7 +33,7 @@ _WHO = (
 
 
 def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
-    """`hits` are those of a whole file."""
+    """Returns the `_id` of each hit. `hits` must be a whole file, since `twins` names its rows."""
     digests = _in_sql("upper(left(md5(text), 16))", _keys(reader, hits))
     own = hex_pair(hits.text("hitid_high"), hits.text("hitid_low"))
     ids = pc.coalesce(pc.binary_join_element_wise(own, digests, "-"), digests)
@@ -44,7 +44,7 @@ def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
 
 
 def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]:
-    """By path, among the files of one date and delivery."""
+    """Finds and numbers the twins among the files of one date and delivery, by file path."""
     keys = [_hashes(_keys(reader, reader.event_hits(source, ID_COLUMNS))) for source in sources]
     every = np.sort(np.concatenate(keys))
     repeated = every[1:][every[1:] == every[:-1]]
@@ -67,7 +67,7 @@ def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]
 
 
 def _keys(reader: Reader, hits: Hits) -> pa.Array:
-    # Where the event process cannot remove what two deliveries share, the delivery tells apart.
+    # The period joins the key where the event process cannot remove a hit sent in two deliveries.
     period = pa.repeat(hits.origin.period, hits.count)
     if DUPLICATE_HITS not in reader.app.enrich["event"].default_filters_off:
         period = without(period, hits.identity.is_valid())
@@ -90,7 +90,7 @@ def _hashes(texts: pa.Array) -> Numbers:
 
 
 def _in_sql(expression: str, texts: pa.Array) -> pa.Array:
-    """Arrow has no hash function."""
+    """Evaluates a DuckDB expression over `text`, because Arrow has no hash function."""
     with _database().cursor() as cursor:
         rows = cursor.from_arrow(pa.table({"text": texts}))
         return whole(rows.select(expression).to_arrow_table()[0])

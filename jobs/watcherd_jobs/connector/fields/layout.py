@@ -1,4 +1,4 @@
-"""Where each of a connector's fields comes from, and its type. It needs no JVM."""
+"""Works out where each of a connector's fields comes from, and its type, without a JVM."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -34,7 +34,7 @@ def standard_types() -> Types:
 
 @cache
 def standard_fields() -> dict[str, str]:
-    """By their lower case."""
+    """Returns the paths of the standard fields, keyed by their lower-case spelling."""
     return {field_of(leaf).lower(): field_of(leaf) for leaf in standard_types()}
 
 
@@ -57,7 +57,10 @@ class Layout:
             self._add(entry)
 
     def types(self, calculated: Types, used: Collection[str]) -> Types:
-        """tb_xdm's leaves. `used` are those that it has had, or that a hit has filled."""
+        """Returns the type of each leaf of tb_xdm.
+
+        `used` names the leaves that the table has had, or that a hit has filled.
+        """
         present = {"_id", "timestamp", *xdm.OWN_COLUMNS, *used}
         for group in standard_groups(self.spec):
             if group.is_in(self._feed, self.spec):
@@ -78,7 +81,7 @@ class Layout:
         wanted = self.declared.get(entry.target, given)
         if wanted == given or (given == TEXT and wanted in PARSERS):
             self.passed[entry.target] = (source, wanted)
-        else:  # Spark reads dates, and words a conflict
+        else:  # left to Spark, which parses dates and reports a conflict of types
             is_field = source.lower() in standard_fields()
             column = column_for(source, self._feed, self.spec)
             self.calculated[entry.target] = source if is_field else f"raw.`{column}`"

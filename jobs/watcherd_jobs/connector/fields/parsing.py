@@ -22,7 +22,7 @@ def matching(values: pa.Array, pattern: str) -> pa.Array:
 
 
 def part(values: pa.Array, pattern: str) -> pa.Array:
-    """What the pattern's group `part` takes."""
+    """Extracts the pattern's group named `part` from each value."""
     return text(pc.struct_field(pc.extract_regex(values, pattern), "part"))
 
 
@@ -45,12 +45,15 @@ def boolean(values: pa.Array) -> pa.Array:
 
 
 def nearest_number(amounts: pa.Array) -> pa.Array:
-    """Arrow's direct cast may miss by one bit, which would print 19.99 with 15 decimals."""
+    """Converts decimals to the nearest floats, by way of text.
+
+    Arrow's direct cast may miss by one bit, which would print 19.99 with 15 decimals.
+    """
     return amounts.cast(TEXT).cast(NUMBER)
 
 
 def hex_pair(high: pa.Array, low: pa.Array) -> pa.Array:
-    """Two unsigned 64-bit halves, as Adobe writes an id outside its feeds."""
+    """Writes an id's two unsigned 64-bit halves in hexadecimal, as Adobe does outside its feeds."""
     pair = pc.binary_join_element_wise(_hexadecimal(high), _hexadecimal(low), "-")
     return without(pair, pc.equal(pair, f"{0:016}-{0:016}"))
 

@@ -1,4 +1,4 @@
-"""Between XDM's paths and Arrow's nested types."""
+"""Converts between XDM's paths and Arrow's nested types."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,7 +39,7 @@ def nested_schema(leaves: Mapping[str, pa.DataType]) -> pa.Schema:
 
 
 def type_at(path: str, leaves: Mapping[str, pa.DataType]) -> pa.DataType:
-    """Of the field or branch that holds exactly these leaves."""
+    """Returns the type of the field or branch at `path`, which holds exactly these leaves."""
     return nested_schema({f"_{leaf[len(path) :]}": kind for leaf, kind in leaves.items()})[0].type
 
 
@@ -57,7 +57,7 @@ def leaves_of(columns: Iterable[tuple[str, pa.DataType]]) -> Types:
 
 
 def nested(fields: Mapping[str, pa.Array]) -> Fields:
-    """By first step. A branch is null where nothing in it has a value."""
+    """Nests fields into top-level columns. A branch is null where nothing in it has a value."""
     groups = _by_first_step(fields).items()
     return {name: inner[""] if "" in inner else as_struct(inner) for name, inner in groups}
 
@@ -73,7 +73,7 @@ def lists_of_one(items: pa.Array) -> pa.Array:
 
 
 def items_at(values: pa.Array, steps: str) -> tuple[pa.Array, Numbers]:
-    """What a path such as `[].code` leads to in each value, with the row of each."""
+    """Returns what a path such as `[].code` leads to in each value, and the row of each item."""
     rows: Numbers = np.arange(len(values))
     for step in filter(None, steps.replace("[]", ".[]").split(".")):
         if step == "[]":

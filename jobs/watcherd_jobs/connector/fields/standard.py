@@ -1,4 +1,4 @@
-"""The standard fields: the variable that fills each, and its conversion."""
+"""Lists the standard XDM fields, with the variable that fills each and its conversion."""
 
 from collections.abc import Iterator, Mapping
 
@@ -92,7 +92,7 @@ _UNLESS_ZERO = {
     "placeContext.POIinteraction.poiEntries.value": "mobileplaceentry",
     "placeContext.POIinteraction.poiExits.value": "mobileplaceexit",
 }
-# And U, for unknown, where these have none.
+# The feed writes U, for unknown, where these have no value.
 _UNLESS_UNKNOWN = {
     "web.webPageDetails.isHomePage": "homepage",
     f"{BROWSER}.cookiesEnabled": "cookies",
@@ -101,7 +101,7 @@ _UNLESS_UNKNOWN = {
 
 
 def _parsed(path: str, variable: str, *blanks: str, parse: Parse | None = None) -> Group:
-    """A value that does not parse is counted."""
+    """Declares a field that is parsed from one variable. Values that do not parse are counted."""
     parse = parse or _PARSERS.get(xdm.standard_leaves()[path])
 
     def fill(variables: Variables) -> Fields:
@@ -113,7 +113,10 @@ def _parsed(path: str, variable: str, *blanks: str, parse: Parse | None = None) 
 
 
 def _derived(path: str, variable: str, derive: Parse) -> Group:
-    """Its variable holds other things too, so a null is no fault."""
+    """Declares a field that is derived from one variable.
+
+    The variable holds other things too, so a null result is not counted as malformed.
+    """
     return Group((path,), (variable,), lambda variables: {path: derive(variables[variable])})
 
 
@@ -131,7 +134,10 @@ def _page_views(variables: Variables) -> Fields:
 
 
 def _page_name(variables: Variables) -> Fields:
-    """Adobe writes the URL into post_pagename where a page has no name. XDM leaves it empty."""
+    """Fills the page name, which XDM leaves empty for a page that has none.
+
+    Adobe writes the URL into post_pagename for such a page.
+    """
     if variables.hits.has(_NAME_WITHOUT_URL):
         return {_PAGE_NAME: variables[_NAME_WITHOUT_URL]}
     names = variables["pagename"]
@@ -184,7 +190,10 @@ def _list_variable(number: int) -> Group:
 
 
 def _delimited(variable: str, delimiter: str | None) -> Group:
-    """A feed does not say what the delimiter is. Without one, the text stays whole."""
+    """Declares the fields of a list prop or hierarchy, split at the configured delimiter.
+
+    A feed does not say what the delimiter is. If none is configured, the text stays whole.
+    """
     path = xdm.delimited_path(variable)
 
     def fill(variables: Variables) -> Fields:

@@ -20,7 +20,7 @@ _STANDARD = {
 
 
 def reasons_to_reject(fields: Fields, custom: Mapping[str, LeafSpec], count: int) -> pa.Array:
-    """For each event its first fault, or null. No reason holds a value of a hit."""
+    """Returns the first rule that each event breaks, or null. No reason quotes a hit's value."""
     reasons: list[str] = []
     first = np.full(count, -1)
     for leaf, rules in (_STANDARD | dict(custom)).items():

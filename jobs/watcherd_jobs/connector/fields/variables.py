@@ -1,4 +1,4 @@
-"""Which feed column a variable is read from, and what a group of standard fields is."""
+"""Reads Adobe's variables from feed columns, and defines a group of standard fields."""
 
 import re
 from collections import Counter
@@ -18,7 +18,10 @@ _CONVERSION_DATA = re.compile(r"(post_)?(evar\d+|mvvar\d|campaign)")
 
 
 def column_for(variable: str, feed: Collection[str], spec: ConnectorSpec) -> str:
-    """The processed column where the feed has it. `raw.NAME` is always that very column."""
+    """Names the feed column that a variable is read from: its `post_` form, if the feed has it.
+
+    `raw.NAME` always means the column NAME, and `evars: as_sent` takes eVars unprocessed.
+    """
     if variable.startswith("raw."):
         return variable.removeprefix("raw.")
     is_as_sent = spec.evars == "as_sent" and _EVAR.fullmatch(variable)
@@ -27,7 +30,7 @@ def column_for(variable: str, feed: Collection[str], spec: ConnectorSpec) -> str
 
 @dataclass
 class Variables:
-    """Of some hits of one delivery."""
+    """Reads variables from some hits of one delivery, and counts values that fail to convert."""
 
     hits: Hits
     spec: ConnectorSpec
@@ -45,7 +48,7 @@ class Variables:
 
 @dataclass(frozen=True)
 class Group:
-    """Standard fields that are worked out together."""
+    """Declares standard fields that are computed together."""
 
     leaves: tuple[str, ...]  # a table has them once the feed has any of `variables`
     variables: tuple[str, ...]

@@ -1,1 +1,1 @@
-"""The event process: one row for each hit that Adobe counts."""
+"""Builds tb_event, which has one row for each hit that Adobe counts."""

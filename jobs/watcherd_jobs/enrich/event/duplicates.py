@@ -45,7 +45,10 @@ def find_duplicates(
     changed: Collection[str],
     rebuilt: set[str],
 ) -> Duplicates:
-    """`rebuilt` has the changed periods, and those that are already known to depend on them."""
+    """Finds the hits that lose to a copy in another delivery, and the periods to rebuild.
+
+    `rebuilt` has the changed periods, and those that are already known to depend on them.
+    """
     found = Duplicates(set(rebuilt))
     compared = _contested_hours(stored, found.periods)
     _compare(spark, reader, stored, compared, found)
@@ -63,7 +66,7 @@ def is_lost(bits: bytes | None, rows: int) -> Numbers:
 
 
 def _contested_hours(stored: Stored, periods: Collection[str]) -> dict[int, set[str]]:
-    """Those of the periods' hours in which several deliveries have hits, with these deliveries."""
+    """Maps each of the periods' hours in which several deliveries have hits to those deliveries."""
     records = list(filter(None, map(stored.record, periods)))
     own_hours = {hour for record in records for hour in hours_of(record)}
     rivals = stored.periods_with_hits_on({day for record in records for day in record.dates})
@@ -131,7 +134,11 @@ def _keys(
 
 
 def _shared_identity(hits: Hits, shared: Shape) -> pa.Array:
-    """Spells each hit in the shared columns. With fewer ids than usual, its time counts too."""
+    """Builds a key for each hit from only the columns that two deliveries share.
+
+    There are fewer ids than usual, so the hit's time is part of the key, and so is its content
+    where it has no id.
+    """
     has_no_id = hits.only(shared).hit_id.is_null()
     parts = [hits.text(column) for column in sorted(shared.difference(_CONTENT))]
     parts += [without(hits.text(c), pc.invert(has_no_id)) for c in _CONTENT if c in shared]
@@ -142,7 +149,7 @@ def _shared_identity(hits: Hits, shared: Shape) -> pa.Array:
 
 
 def _losses(bucket: Bucket) -> Iterator[tuple[int, Numbers, list[int]]]:
-    """A file, its rows that another delivery wins, and the ranks of the winners."""
+    """Yields a file's index, its rows that lose to another delivery, and the winners' ranks."""
     hits = bucket[1]["hits"]
     keys = numbers(whole(hits["key"]).dictionary_encode().indices)
     ranks = numbers(hits["rank"])

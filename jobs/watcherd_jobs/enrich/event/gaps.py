@@ -15,7 +15,7 @@ DAYS_LOST = 7  # a column that has been gone for longer was taken out on purpose
 
 
 class Gaps:
-    """Works on the driver, from the deliveries' headers alone."""
+    """Finds missing columns on the driver, from the deliveries' headers alone."""
 
     def __init__(self, stored: Stored, app: AppSpec) -> None:
         self._stored, self._spec = stored, app.enrich["event"]
@@ -70,7 +70,10 @@ class Gaps:
         return not all(gap in self._of(record) for record in filter(None, records))
 
     def _of(self, record: Record, day: date | None = None) -> list[Gap]:
-        """Late hits that were kept from an earlier version have that version's columns."""
+        """Lists the gaps in a delivery that change figures, for its hits on `day`.
+
+        Late hits that were kept from an earlier version have that version's columns.
+        """
         is_kept = record.kept and day and day < Period.from_key(record.period).day
         columns = record.kept_columns if is_kept else self._stored.columns(record)
         key = (columns, record.reading.dropped_columns)

@@ -40,7 +40,10 @@ Borrowed = list[bytes]  # packed tables of one raw file's `row` and `start`
 
 
 class VisitStarts:
-    """Works on the driver. Hits are read only near a change of the feed's columns."""
+    """Finds the visit starts that hits must borrow from other deliveries.
+
+    It works on the driver, and has hits read only near a change of the feed's columns.
+    """
 
     def __init__(self, spark: "SparkSession", reader: Reader, stored: Stored) -> None:
         self._spark, self._reader, self._stored = spark, reader, stored
@@ -60,7 +63,10 @@ class VisitStarts:
 
     @cached_property
     def _has_both_kinds(self) -> bool:
-        """Asks the few stored headers, which spares a steady feed the neighbours' records."""
+        """Says whether some stored deliveries have the visit's start and others lack it.
+
+        It reads only the few stored headers, so a steady feed never reads its neighbours' records.
+        """
         if VISIT_START not in self._stored.feed_columns:
             return False
         lake, folder = self._stored.lake, own_path(self._stored.prefix, "headers")
@@ -81,7 +87,10 @@ class VisitStarts:
         return [record for record in on_days if hours_of(record) & hours]
 
     def _has_start(self, record: Record) -> set[bool]:
-        """Gives both answers where a delivery's own hits and its kept late ones differ."""
+        """Says whether a delivery has the visit's start, as a set of answers.
+
+        The set has both where the delivery's own hits and its kept late hits differ.
+        """
         headers = [self._stored.columns(record), *([record.kept_columns] if record.kept else [])]
         return {VISIT_START in columns for columns in headers}
 

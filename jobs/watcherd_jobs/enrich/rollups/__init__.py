@@ -1,1 +1,1 @@
-"""The session and visitor processes: one row for each id on each day."""
+"""Builds tb_session and tb_visitor, which have one row for each id on each day."""

@@ -60,7 +60,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Grouped:
-    """One bucket's sessions or visitors, with their default columns."""
+    """Holds one bucket's sessions or visitors, with their default columns."""
 
     day: date
     rows: pa.Table
@@ -82,7 +82,7 @@ class Grouper:
 
     @property
     def judges_whole_visits(self) -> bool:
-        """Whether the user's filters or inner joins can remove sessions."""
+        """Says whether the user's filters or inner joins can remove sessions."""
         spec = self.reader.app.enrich[self.process]
         can_remove = bool(spec.filters) or any(join.type == "inner" for join in spec.joins)
         return self.process == "session" and can_remove
@@ -126,7 +126,7 @@ class Grouper:
         )
 
     def narrow_hits(self, batch: Batch, inputs: Inputs) -> pa.Table:
-        """GROUP_IDS, HIT_ORDER, and what the user's aggregates name."""
+        """Reads hits with only GROUP_IDS, HIT_ORDER and what the user's aggregates name."""
         hits = self._read(batch, {self.key, *ORDER_COLUMNS})
         columns = {PART: self._buckets(batch.day, hits).astype(np.int32), ID: hits[self.key]}
         columns["_order"] = pa.StructArray.from_arrays(hit_order(hits).values(), type=_ORDER)
@@ -144,7 +144,10 @@ class Grouper:
         return replace(batch, sources=tuple(filter(has_any, batch.sources)))
 
     def _hit_inputs(self, source: EventFile, inputs: Inputs) -> dict[str, pa.Array]:
-        """The feed's columns are null for a neighbour's hits whose raw rows have gone."""
+        """Reads the inputs that the user's expressions need from one file's hits.
+
+        The feed's columns are null for a neighbouring day's hits whose raw rows have gone.
+        """
         if source.raw_files:
             return self.reader.hit_inputs(source, inputs)
         nulls = {c.name: pa.nulls(source.file.rows, c.type) for c in inputs.hit_schema}
@@ -161,7 +164,10 @@ class Grouper:
         return self._merged(before.filter(pc.is_in(before[SESSION_ID], whole(own[SESSION_ID]))))
 
     def _whole_visits(self, groups: Groups, tables: dict[str, pa.Table]) -> pa.Table | None:
-        """The date and the midnight flags stay the row's, so a filter can still choose by them."""
+        """Builds a row over all the hits of each session that crosses midnight.
+
+        The date and the midnight flags stay this day's, so a filter can still choose by them.
+        """
         is_cut = pc.is_in(
             groups[SESSION_ID], pa.concat_arrays([groups.ids_before, groups.ids_after])
         )
@@ -174,7 +180,10 @@ class Grouper:
 
     @property
     def _grain(self) -> list[str]:
-        """A visitor's sessions stay apart until the last merge, which counts them."""
+        """Names the columns that partial summaries are grouped by.
+
+        A visitor's sessions stay apart until the last merge, which counts them.
+        """
         return list(dict.fromkeys([self.key, SESSION_ID]))
 
     @property
@@ -184,7 +193,7 @@ class Grouper:
 
     @property
     def _summary_columns(self) -> set[str]:
-        """The columns of tb_event that the measures need."""
+        """Names the columns of tb_event that the measures need."""
         named = {measure.column for measure in self._measures}
         behind = {source for name in named & HIT_VALUES.keys() for source in HIT_VALUES[name].reads}
         return {*self._grain, *ORDER_COLUMNS, *named.difference(HIT_VALUES), *behind}

@@ -1,1 +1,1 @@
-"""The default columns of the four tables, as pure functions of Arrow tables."""
+"""Defines the default columns of the four tables, as pure functions of Arrow tables."""

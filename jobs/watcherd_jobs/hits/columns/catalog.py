@@ -1,4 +1,4 @@
-"""Each process's default columns. Needs no Spark."""
+"""Lists each process's default columns and their labels, without Spark."""
 
 from collections.abc import Collection
 from typing import Any
@@ -18,7 +18,10 @@ COLUMNS: dict[str, tuple[Column[Any], ...]] = {
 
 
 def default_columns(process: str) -> tuple[Column[Any], ...]:
-    """Those that the table always has. `label` is None where the name serves."""
+    """Returns the columns that the process's table always has.
+
+    A column's `label` is None where its name serves as one.
+    """
     return tuple(column for column in COLUMNS[process] if not column.is_optional)
 
 

@@ -1,4 +1,4 @@
-"""How a default column is declared, and those that every table shares."""
+"""Defines how a default column is declared, and the calendar columns that all tables share."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Column(Generic[Source]):
 
 
 def filled(columns: Iterable[Column[Source]], source: Source) -> dict[str, pa.Array]:
-    """Without the columns that are null in every row."""
+    """Computes the columns from `source`, leaving out those that are null in every row."""
     arrays = ((column.name, _values(column, source)) for column in columns)
     return {name: array for name, array in arrays if array is not None}
 
@@ -57,7 +57,10 @@ def schema_of(columns: Iterable[Column[Source]]) -> pa.Schema:
 def calendar_columns(
     dates_of: Callable[[Source], tuple[pa.Array, Weekday]], reads: tuple[str, ...] = ()
 ) -> list[Column[Source]]:
-    """`dates_of` gives each row's date, and the day that weeks start on."""
+    """Declares the date, week, month and weekday columns.
+
+    `dates_of` gives each row's date, and the day that weeks start on.
+    """
 
     def column(
         name: str, kind: pa.DataType, description: str, of: Callable[[date, Weekday], object]

@@ -1,4 +1,4 @@
-"""The default columns of tb_event."""
+"""Declares the default columns of tb_event."""
 
 from collections.abc import Callable
 
@@ -120,7 +120,10 @@ def is_product_view(hits: Hits) -> Numbers:
 
 
 def is_page_view(hits: Hits, page: pa.Array, is_link: pa.Array) -> pa.Array:
-    """`page` is each hit's page name, or else its URL."""
+    """Marks the hits that have a page and are neither a link nor an upload.
+
+    `page` is each hit's page name, or else its URL.
+    """
     return pc.and_not(page.is_valid(), pc.or_(is_link, hits.is_upload))
 
 

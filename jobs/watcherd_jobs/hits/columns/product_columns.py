@@ -1,4 +1,4 @@
-"""The default columns of tb_product."""
+"""Declares the default columns of tb_product."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
@@ -30,10 +30,10 @@ _EVENT_TYPES = {column.name: column.type for column in EVENT_COLUMNS}
 
 
 class Products:
-    """The products in some rows of tb_event, in their order.
+    """Expands some rows of tb_event into one line for each product, in their order.
 
-    `shared` names the amounts that the user's event mapping has replaced. Each hit's is then
-    shared among its products, and a hit that has an amount but no product gets a row for it.
+    `shared` names the amounts that the user's event mapping has replaced. Each hit's is then shared
+    among its products, and a hit that has an amount but no product gets a row for it.
     """
 
     def __init__(
@@ -72,14 +72,14 @@ class Products:
         return without(listed, is_unknown)
 
     def metric(self, number: int) -> pa.Array | None:
-        """A custom event's value on each line: the hit's where that applies, else its own."""
+        """Returns a custom event's value on each line: the hit's if it applies, else its own."""
         own = self.of_entry(self.conversions.entry_metrics.get(number))
         found = [values for values in (self._from_hit.get(number), own) if values is not None]
         return pc.coalesce(*found) if found else None
 
     @cached_property
     def hit_events(self) -> pa.Array:
-        """The numbers of the custom events whose value each line takes from its hit."""
+        """Lists, for each line, the numbers of the custom events that it takes from its hit."""
         events = sorted(self._from_hit)
         has = np.array([numbers(self._from_hit[number].is_valid()) for number in events], bool)
         lines, places = np.nonzero(has.reshape(len(events), self.count).T)

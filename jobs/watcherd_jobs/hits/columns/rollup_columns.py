@@ -1,4 +1,4 @@
-"""The default columns of tb_session and tb_visitor, and how each merges.
+"""Declares the default columns of tb_session and tb_visitor, and how each merges.
 
 A column's measure says how it merges, both over a day's hits and over a visit's days in vw_visit.
 """
@@ -23,7 +23,7 @@ _INSIDE = "Inside Your Site"  # Workspace lists no referrer of this type
 
 @dataclass(frozen=True)
 class Groups:
-    """Some of one date's sessions or visitors, each as the summary of all its hits that day."""
+    """Holds some of one date's sessions or visitors, each as a summary of its hits that day."""
 
     summaries: pa.Table
     day: date
@@ -53,22 +53,26 @@ class Groups:
 
 @dataclass(frozen=True)
 class RollUpColumn(Column[Groups]):
-    """A column of a roll-up. It `reads` measures, by name.
+    """Declares a column of a roll-up. Its `reads` names measures, not columns.
 
-    Over a visit's days it merges as a measure does, or is worked out again from other columns.
+    `merge` says how a visit's days are combined: as a measure is, or by working the value out again
+    from other columns.
     """
 
     merge: Merge | Literal["duration", "bounce"] = field(kw_only=True)
 
 
 def _channel(hits: pa.Table) -> pa.Array:
-    """Adobe writes 0 for no channel, which older files of tb_event still hold."""
+    """Returns each hit's marketing channel, or null if it has none.
+
+    Adobe writes 0 for no channel, which older files of tb_event still hold.
+    """
     channel = whole(hits["marketing_channel_id"])
     return without(channel, is_among(channel, NO_CHANNEL))
 
 
 def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
-    """What each hit says of the referrer, or the referrer type, that its visit began with.
+    """Declares what each hit says of the referrer, or referrer type, that its visit began with.
 
     Any later hit's own referrer may be a page of the site, so it never stands in.
     """
@@ -177,7 +181,10 @@ def _bounce(groups: Groups) -> pa.Array:
 
 
 def _sessions(groups: Groups) -> pa.Array:
-    """Null where no hit has a session id, as in a feed without visit_num."""
+    """Counts each visitor's sessions.
+
+    The count is null where no hit has a session id, as in a feed without visit_num.
+    """
     return without(groups["session_id"], pc.equal(groups["session_id"], 0))
 
 

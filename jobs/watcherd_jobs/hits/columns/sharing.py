@@ -17,7 +17,11 @@ _LEAST_REMAINDER = Fraction(1, 1000)
 
 
 def shares(totals: pa.Array, listed: pa.Array, hit_rows: Numbers) -> pa.Array:
-    """Each product has its hit's total, its amount in the product list, and its hit's row."""
+    """Returns each product's share of its hit's total.
+
+    Each argument has one value for each product: its hit's total, its own amount in the product
+    list, and its hit's row.
+    """
     # Most hits are no order, and have nothing to share.
     has_amount = pc.or_(pc.not_equal(totals, 0), pc.not_equal(listed, 0)).fill_null(False)
     is_due = np.isin(hit_rows, hit_rows[numbers(has_amount)])
@@ -33,7 +37,11 @@ def shares(totals: pa.Array, listed: pa.Array, hit_rows: Numbers) -> pa.Array:
 
 
 def _split(total: Fraction, parts: Sequence[Fraction]) -> list[Decimal]:
-    """In proportion to the parts. Where they add up to nothing, each takes as much of the rest."""
+    """Splits the total in proportion to the parts.
+
+    If the parts add up to nearly zero, each keeps its own amount and takes an equal share of the
+    rest.
+    """
     listed = sum(parts, Fraction())
     if abs(listed) > sum(abs(part) for part in parts) * _LEAST_REMAINDER:
         exact = [part * total / listed for part in parts]

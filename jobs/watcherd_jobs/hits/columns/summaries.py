@@ -1,7 +1,7 @@
-"""Summaries of hits that merge in any order, so no task needs all of a visitor's hits.
+"""Summarises hits in a form that merges in any order, so no task needs all a visitor's hits.
 
-A summary is a row with a place in hit order, and a column for each measure. Arrow's own first
-and last are slow on text, so it is asked for the least or greatest place that has a value.
+A summary is a row with a place in hit order, and a column for each measure. Arrow's own first and
+last are slow on text, so it is asked for the least or greatest place that has a value.
 """
 
 from collections.abc import Collection, Sequence
@@ -40,20 +40,23 @@ class Measure:
 
 
 def hit_order(hits: pa.Table) -> dict[str, pa.Array]:
-    """ORDER_COLUMNS, with no nulls."""
+    """Returns the hits' ORDER_COLUMNS, with zero or empty text in place of null."""
     *counts, hit_id = ORDER_COLUMNS
     order = {name: whole(hits[name].cast(COUNT).fill_null(0)) for name in counts}
     return order | {hit_id: whole(hits[hit_id]).fill_null("")}
 
 
 def summarise(hits: pa.Table, keys: Sequence[str], measures: Collection[Measure]) -> pa.Table:
-    """Each hit as a summary of itself."""
+    """Turns each hit into a summary of that one hit."""
     columns = {key: hits[key] for key in keys} | {HITS: np.ones(len(hits), np.int64)}
     return pa.table(columns | hit_order(hits) | {m.name: hits[m.column] for m in measures})
 
 
 def condense(summaries: pa.Table, keys: Sequence[str], measures: Collection[Measure]) -> pa.Table:
-    """Of each key's rows, those that hold a first or last value. The earliest takes the totals."""
+    """Shrinks summaries before a shuffle, keeping only rows that hold a first or last value.
+
+    Each key's earliest row is kept too, and takes the key's totals.
+    """
     order, merged = _by_key(summaries, keys, measures, {_PLACE: "min"})
     ends = [measure.name for measure in measures if measure.kind in _ENDS]
     is_kept = np.zeros(len(summaries), bool)
@@ -69,7 +72,10 @@ def condense(summaries: pa.Table, keys: Sequence[str], measures: Collection[Meas
 def merge(
     summaries: pa.Table, key: str, measures: Collection[Measure], counting: Collection[str] = ()
 ) -> pa.Table:
-    """One row per key. Each column of `counting` becomes the number of its distinct values."""
+    """Merges summaries into one row for each key.
+
+    Each column of `counting` becomes the number of its distinct values.
+    """
     order, merged = _by_key(summaries, [key], measures, dict.fromkeys(counting, "count_distinct"))
     rows = pa.array(order)
     columns = dict(zip(merged.column_names, merged.columns, strict=True))
@@ -81,7 +87,10 @@ def merge(
 def _by_key(
     summaries: pa.Table, keys: Sequence[str], measures: Collection[Measure], more: dict[str, str]
 ) -> tuple[Numbers, pa.Table]:
-    """The row at each place, and each key's measures, with places for first and last values."""
+    """Returns the rows' indices in hit order, and each key's merged measures.
+
+    A first or last measure holds its value's place in that order, not the value.
+    """
     ends = [measure.name for measure in measures if measure.kind in _ENDS]
     # Values settle ties, so that the order of files never shows.
     sort_keys = [(name, "ascending") for name in (*ORDER_COLUMNS, *ends)]

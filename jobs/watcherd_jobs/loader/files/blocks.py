@@ -27,7 +27,7 @@ def too_long() -> DamageError:
 
 
 def blocks_of(member: Member, file_type: str) -> Iterator[bytes]:
-    """In Adobe's format, whatever the member's own."""
+    """Yields a file's rows in blocks, converted to Adobe's tab-separated format if they are CSV."""
     first = member.stream.read(BLOCK_SIZE).removeprefix(BOM_UTF8)
     if first.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise DamageError("is UTF-16 text, which no feed is. Save it as UTF-8")
@@ -64,7 +64,7 @@ def _ends_lines_with_returns(start: bytes) -> bool:
 
 
 def whole_rows(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Each block ends with the line feed that ends its last row."""
+    """Regroups pieces of bytes into blocks that each end with the line feed of a row."""
     rest = b""
     for piece in pieces:
         text = rest + piece

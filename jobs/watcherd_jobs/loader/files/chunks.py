@@ -43,12 +43,15 @@ class LoadAddress:
         return self.lake.write(f"{self.prefix}_{REJECTS}", {PERIOD: self.period}, rows)
 
     def write_placeholder(self) -> DataFile:
-        """A period with no rows still needs a file in tb_raw, to name its record."""
+        """Writes an empty file to tb_raw, which a period with no rows needs to name its record."""
         return self.write_raw(pa.table({HIT_DATE: pa.array([], pa.date32())}), 0, 0)
 
 
 class ChunkWriter:
-    """Encodes in a second thread, so that one large part keeps two cores busy."""
+    """Collects one part's rows and rejects, and writes a file whenever it has enough.
+
+    It encodes in a second thread, so that one large part keeps two cores busy.
+    """
 
     def __init__(self, address: LoadAddress, part: int, file_name: str) -> None:
         self._target = address
@@ -62,7 +65,7 @@ class ChunkWriter:
         self._reject_bytes = 0
 
     def add_rows(self, columns: dict[str, pa.Array], size: int) -> None:
-        """`columns` has `hit_date`, and may lack those that are empty."""
+        """Adds a block of rows. `columns` must have `hit_date`, and may lack empty columns."""
         self._blocks.append(columns)
         self._rows += len(columns[HIT_DATE])
         self._bytes += size

@@ -1,4 +1,4 @@
-"""What can be wrong with one file of a delivery."""
+"""Defines what can be wrong with one file of a delivery."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +7,10 @@ FaultKind = Literal["damaged", "gone", "replaced", "retryable"]
 
 
 class DamageError(Exception):
-    """Its text follows the file's name: `has a row of over 8 MiB`."""
+    """Reports that a file's content cannot be read.
+
+    The message is worded to follow the file's name: `has a row of over 8 MiB`.
+    """
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,10 @@ class Fault:
 
 
 class FaultError(Exception):
-    """No OSError, so that gzip, tar and zip pass it on and do not take it for bad content."""
+    """Carries a `Fault` out of the code that reads a file.
+
+    It is not an OSError, so that gzip, tar and zip pass it on and do not take it for bad content.
+    """
 
     def __init__(self, kind: FaultKind, cause: str) -> None:
         super().__init__(kind, cause)

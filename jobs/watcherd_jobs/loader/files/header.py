@@ -1,4 +1,4 @@
-"""A feed's header, and the names that its columns take in tb_raw."""
+"""Parses a feed's header, and gives its columns the names that they take in tb_raw."""
 
 from dataclasses import dataclass
 
@@ -39,7 +39,7 @@ def parse_header(content: bytes) -> Header:
 
 
 def as_header(first_line: bytes, known: Header | None) -> Header | None:
-    """The header that an exported file carries in its first line, if that is no hit."""
+    """Returns the header in an exported file's first line, or None if that line is a hit."""
     names = _names(_text(first_line))
     is_known = known is not None and _distinct(names) == known.columns
     are_words = all(name[:1].isalpha() for name in names)
@@ -53,12 +53,18 @@ def _text(content: bytes) -> str:
 
 
 def _names(line: str) -> list[str]:
-    """In lower case, as Adobe writes them: Delta and SQL tell no names apart by case."""
+    """Splits a header line into lower-case names, as Adobe writes them.
+
+    Delta and SQL do not tell names apart by case.
+    """
     return [name.strip().strip('"').lower() for name in line.rstrip().split("\t")]
 
 
 def _distinct(names: list[str]) -> tuple[str, ...]:
-    """A name that is taken, by an earlier column or by one of ours, gets `_2`, `_3` and so on."""
+    """Makes the names unique.
+
+    A name that is taken, by an earlier column or by one of ours, gets `_2`, `_3` and so on.
+    """
     sent, taken = set(names), set(_OURS)
     columns = []
     for position, name in enumerate(names, 1):

@@ -64,7 +64,7 @@ class HitSorter:
 
     def add(self, rows: Rows) -> None:
         columns = {self.header.columns[position]: array for position, array in rows.columns.items()}
-        if not self._has_md5:  # which proves that the file is as Adobe sent it, or refuses it
+        if not self._has_md5:  # an MD5 already shows whether the file is as Adobe sent it
             refuse_resaved(columns)
         times = self._times(columns, rows.sound.size)
         undated = rows.sound[times.is_null().to_numpy(zero_copy_only=False)]

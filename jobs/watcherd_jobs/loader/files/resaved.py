@@ -38,7 +38,10 @@ _AS_CSV = (
 
 
 def refuse_resaved(columns: Mapping[str, pa.Array]) -> None:
-    """Raises if a block as a whole shows it. The cause quotes no hit, since alerts carry it."""
+    """Raises DamageError if a block as a whole shows that a spreadsheet has saved it.
+
+    The message quotes no hit, since alerts carry it.
+    """
     signs = [(count, cause) for count, cause in _signs(columns) if count]
     changed = sum(count for count, _ in signs)
     if signs and (changed > 1 or all(len(values) == 1 for values in columns.values())):
@@ -81,13 +84,16 @@ def _signs(columns: Mapping[str, pa.Array]) -> Iterator[tuple[int, str]]:
 
 
 def _prevailing(values: pa.Array, changed: str, intact: str) -> int:
-    """Counts the changed values, if they outnumber those that the same change would have hit."""
+    """Counts the values that match `changed`, if they outnumber the `intact` ones, else 0."""
     count: int = pc.match_substring_regex(values, changed).true_count
     return count if count and count > pc.match_substring_regex(values, intact).true_count else 0
 
 
 def _quoted(values: pa.Array) -> int:
-    """Counts the values in CSV's quotes, if no value with the same reason for them is without."""
+    """Counts the values that a spreadsheet seems to have quoted.
+
+    They count only if every value with the same reason for quotes has them.
+    """
     is_quoted = pc.match_substring_regex(values, _QUOTED)
     if not is_quoted.true_count:
         return 0

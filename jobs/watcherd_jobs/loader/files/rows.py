@@ -31,7 +31,7 @@ class Reject:
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows of one block."""
+    """Holds the parsed rows of one block."""
 
     gather: Callable[[], tuple[dict[int, pa.Array], int]]  # half the work, for another thread
     sound: Positions  # the lines that the columns hold
@@ -48,7 +48,7 @@ class Rows:
 
     @property
     def columns(self) -> dict[int, pa.Array]:
-        """By position in the header. Those with no value are absent."""
+        """Returns the columns by their position in the header, less those with no value."""
         return self._gathered[0]
 
     @property
@@ -61,14 +61,15 @@ class Rows:
 
 
 class RowParser:
-    """Takes one file's blocks in order. An empty value becomes null."""
+    """Parses one file's blocks, which must come in order. An empty value becomes null."""
 
     def __init__(
         self, width: int, encoding: str, *, spare_tab: bool = False, blank_tabs: bool = False
     ) -> None:
-        """With `spare_tab`, a row may end in a tab, as its header does.
+        """Sets up a parser for rows of `width` values.
 
-        With `blank_tabs`, a line of nothing but tabs is blank, as a spreadsheet's empty row is.
+        With `spare_tab`, a row may end in a tab, as its header does. With `blank_tabs`, a line of
+        nothing but tabs is blank, as a spreadsheet's empty row is.
         """
         self.rows_seen = 0
         self._width = width
@@ -109,7 +110,10 @@ class RowParser:
         )
 
     def _closing_returns(self, sent: Bytes, ends: Positions) -> Positions:
-        """The first line tells whether lines end in CRLF. Any other carriage return is text."""
+        """Finds the carriage returns that are part of a line's ending.
+
+        The first line tells whether lines end in CRLF. Any other carriage return is text.
+        """
         is_return = sent[ends - 1] == _RETURN
         if self._ends_in_return is None:
             self._ends_in_return = bool(is_return[0])
@@ -117,7 +121,7 @@ class RowParser:
 
 
 def _escapes(sent: Bytes) -> Positions:
-    """The backslashes that escape the next byte. One before any other byte is text."""
+    """Finds the backslashes that escape a tab, a line feed or a backslash. Any other is text."""
     at = np.flatnonzero(sent[:-2] == _BACKSLASH)  # the last byte always ends a row
     index = np.arange(at.size)
     run_start = np.maximum.accumulate(np.where(np.diff(at, prepend=-2) != 1, index, 0))
@@ -126,7 +130,10 @@ def _escapes(sent: Bytes) -> Positions:
 
 
 def _without(sent: Bytes, dropped: Positions) -> Bytes:
-    """Escapes are rare, and copying the stretches between a few beats testing every byte."""
+    """Removes the bytes at those positions.
+
+    Escapes are rare, and copying the stretches between a few beats testing every byte.
+    """
     if dropped.size > sent.size // 2000:
         return np.delete(sent, dropped)
     bounds = pairwise([-1, *dropped.tolist(), sent.size])
@@ -138,7 +145,7 @@ def _moved(positions: Positions, dropped: Positions) -> Positions:
 
 
 class _Values:
-    """Where the values that are not empty lie in unescaped text."""
+    """Locates the values that are not empty in unescaped text, with the column of each."""
 
     def __init__(self, text: Bytes, escaped: Positions, ends: Positions) -> None:
         self.text = text
@@ -195,7 +202,7 @@ def _columns(
 def _strings(
     values: _Values, order: Positions, is_kept: NDArray[np.bool_], encoding: str
 ) -> tuple[pa.Array, int]:
-    """The values in `order` as UTF-8, and how many held bytes that the encoding lacks."""
+    """Returns the values in `order` as UTF-8, and how many held bytes that the encoding lacks."""
     # Values and the delimiters between them alternate, so this is an array without a copy.
     buffers = [None, pa.py_buffer(values.edges), pa.py_buffer(values.text)]
     pieces = pa.Array.from_buffers(pa.binary(), values.edges.size - 1, buffers)

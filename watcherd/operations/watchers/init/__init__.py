@@ -1,1 +1,1 @@
-"""`watcherctl init`: from a folder of deliveries to a config."""
+"""Writes a config from a folder of deliveries, for `watcherctl init`."""

@@ -1,4 +1,4 @@
-"""The text of the config that `watcherctl init` writes."""
+"""Composes the text of the config that `watcherctl init` writes."""
 
 import json
 import re
@@ -106,7 +106,7 @@ def describe_zone(finding: Finding) -> str:
 
 
 def _distinct_names(suites: Sequence[str]) -> list[str]:
-    """Fit for a watcher, an app and a table's prefix alike."""
+    """Makes a unique name from each suite, valid as a watcher, an app and a table prefix."""
     names: list[str] = []
     for suite in suites:
         stem = re.sub(r"[^a-z0-9]+", "_", suite.lower()).strip("_")[:60]
@@ -120,7 +120,7 @@ def _distinct_names(suites: Sequence[str]) -> list[str]:
 
 
 def _value(value: object) -> str:
-    """JSON is YAML. Only words that YAML cannot take for something else go bare."""
+    """Writes a value as YAML: bare if it is an unambiguous word, or else as JSON, which is YAML."""
     is_word = isinstance(value, str) and re.fullmatch(r"[A-Za-z/][\w/.-]*", value, re.ASCII)
     if is_word and str(value).lower() not in ("true", "false", "null", "yes", "no", "on", "off"):
         return str(value)

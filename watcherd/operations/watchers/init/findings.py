@@ -1,4 +1,4 @@
-"""What `watcherctl init` learns of each feed in a folder."""
+"""Examines each feed in a folder, for `watcherctl init`."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ class Finding:
 async def find_feeds(
     connection: Connection, path: str, timezone: str | None = None
 ) -> tuple[list[Finding], list[str]]:
-    """A finding for each report suite, and a sentence for each feed that is left out."""
+    """Returns a finding for each report suite, and a sentence for each feed that is left out."""
     files = [file async for file in connection.list(path)]
     loose_lookups = [file for file in files if base_name(file.path) in LOOKUP_NAMES]
     by_suite: dict[str, list[FoundFeed]] = defaultdict(list)
@@ -149,7 +149,10 @@ def _gaps(feed: FoundFeed, zone: ZoneInfo) -> tuple[Period, ...]:
 
 
 def _undated_folder(feed: FoundFeed, path: str) -> str:
-    """The deepest folder that holds the feed and, having no digit, will hold its future too."""
+    """Returns the deepest folder that holds the feed and has no digit in its name below `path`.
+
+    A digit may be part of a date, and later deliveries would then land elsewhere.
+    """
     folder = commonpath({folder_of(named.file.path) for named in feed.files})
     while any(character.isdigit() for character in folder.removeprefix(path)):
         folder = folder_of(folder)
@@ -157,7 +160,10 @@ def _undated_folder(feed: FoundFeed, path: str) -> str:
 
 
 async def _sample(connection: Connection, feed: FoundFeed, lookups: list[ListedFile]) -> list[Hit]:
-    """From days spread over the last year, as summer and winter together tell zones apart."""
+    """Samples hits from a few days spread over the last year.
+
+    Summer and winter together tell time zones apart.
+    """
     by_day: dict[date, list[NamedFile]] = defaultdict(list)
     for named in feed.files:
         by_day[named.name.period.day].append(named)
@@ -185,6 +191,9 @@ def _is_readable_data(named: NamedFile) -> bool:
 
 
 def _first_and_last(files: list[NamedFile]) -> set[Period]:
-    """The first hour may hold the day's only lookups, and the last may still be on its way."""
+    """Returns a day's first and last periods that have hits, to sample from.
+
+    The first hour may hold the day's only lookups, and the last may still be on its way.
+    """
     periods = [named.name.period for named in files if _is_readable_data(named)]
     return {min(periods), max(periods)}

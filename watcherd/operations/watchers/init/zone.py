@@ -1,4 +1,4 @@
-"""The time zone that hits imply: `date_time` is its wall clock, and the epoch columns are UTC."""
+"""Guesses a suite's time zone by comparing hits' wall-clock `date_time` with their UTC epochs."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
