@@ -1,8 +1,9 @@
-"""What the data plane needs to sign in. It travels by environment, never in a spec."""
+"""The credentials that the data plane signs in with. They go by environment, never in a spec."""
 
 import os
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field
 
@@ -44,7 +45,22 @@ class AzureAccess(Message):
     client_secret: Hidden = None
 
 
-class HdfsAccess(Message):
+class _TargetAccess(Message):
+    """How to reach a target's server. Stores keep both properties, so neither may change."""
+
+    @property
+    @abstractmethod
+    def address_fields(self) -> tuple[str, ...]:
+        """The fields that say which server it is. If one changes, every date is sent again."""
+
+    @property
+    @abstractmethod
+    def address(self) -> str | None:
+        """The server as an erasure names it to a user. None if it keeps no rows itself."""
+
+
+class HdfsAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ()
     type: Literal["hdfs"] = "hdfs"
     name_nodes: tuple[str, ...]
     username: str | None = None
@@ -52,8 +68,14 @@ class HdfsAccess(Message):
     certificates: str | None = None  # PEM text, since a cluster's driver has no file of ours
     verify: bool = True
 
+    @property
+    def address(self) -> str:
+        # Without a user and a password, which a URL may have.
+        return ", ".join(sorted(n.rpartition("@")[2].split("//")[-1] for n in self.name_nodes))
 
-class PostgresAccess(Message):
+
+class PostgresAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ("host", "port", "database")
     type: Literal["postgres"] = "postgres"
     host: str
     port: int
@@ -64,13 +86,20 @@ class PostgresAccess(Message):
     certificates: str | None = None
     verify: bool = True
 
+    @property
+    def address(self) -> str:
+        return f"PostgreSQL {self.host}:{self.port}/{self.database}"
 
-class GlueAccess(Message):
+
+class GlueAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ()
+    address: ClassVar[None] = None
     type: Literal["glue"] = "glue"
     aws: S3Access
 
 
-class RedshiftAccess(Message):
+class RedshiftAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ("database", "cluster", "workgroup")
     type: Literal["redshift"] = "redshift"
     aws: S3Access
     database: str
@@ -80,8 +109,13 @@ class RedshiftAccess(Message):
     secret_arn: str | None = None
     copy_role: str | None = None
 
+    @property
+    def address(self) -> str:
+        return f"Redshift {self.cluster or self.workgroup}/{self.database}"
 
-class BigQueryAccess(Message):
+
+class BigQueryAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ("project",)
     type: Literal["bigquery"] = "bigquery"
     project: str
     location: str | None = None
@@ -89,13 +123,20 @@ class BigQueryAccess(Message):
     service_account_key: Hidden = None
     anonymous: bool = False
 
+    @property
+    def address(self) -> str:
+        return f"BigQuery {self.project}"
+
 
 Access = S3Access | GcsAccess | AzureAccess
 TargetAccess = HdfsAccess | PostgresAccess | GlueAccess | RedshiftAccess | BigQueryAccess
 
 
 class Credentials(Message):
-    """By connection name. A place whose connection is absent is opened by the cloud's own chain."""
+    """The credentials of one run or tool, keyed by the name of their connection.
+
+    A place whose connection is not here is opened with the cloud's default credentials.
+    """
 
     model_config = ConfigDict(hide_input_in_errors=True)
 
@@ -111,6 +152,7 @@ class Credentials(Message):
         )
 
     def blanked_in(self, text: str) -> str:
+        """Returns the text with every secret of these credentials blanked out."""
         holders = (self, *self.connections.values(), *self.targets.values())
         return blanked(text, (secret for one in holders for secret in _secrets_of(one)))
 
@@ -132,5 +174,8 @@ def _secrets_of(access: Message) -> Iterator[str]:
 
 
 def sts_endpoint(s3_endpoint: str | None) -> str | None:
-    """A compatible server grants roles at its own address; AWS has a service apart for it."""
+    """Returns the address at which to assume a role, or None for Amazon's own STS.
+
+    An S3-compatible server grants roles at its own address.
+    """
     return None if s3_endpoint is None or ".amazonaws.com" in s3_endpoint else s3_endpoint

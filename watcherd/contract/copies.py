@@ -1,21 +1,15 @@
-"""Where a table was published, so that an erasure can name a copy that the config has left."""
+"""Notes of where tables were published, so that an erasure can name the copies it cannot reach."""
 
 from datetime import date
 from typing import Self
 
-from watcherd.contract.access import (
-    BigQueryAccess,
-    HdfsAccess,
-    PostgresAccess,
-    RedshiftAccess,
-    TargetAccess,
-)
+from watcherd.contract.access import TargetAccess
 from watcherd.contract.base import Message
-from watcherd.contract.publish import FilesTarget, GlueTarget, Target
+from watcherd.contract.publish import Target
 
 
 class Destination(Message):
-    """A folder or a schema. Two targets with one destination write the same copy."""
+    """The folder or schema that a target writes to. Two targets that share one write one copy."""
 
     place: str  # a folder's URI, or `schema web`
     connection: str | None = None  # to HDFS or a warehouse
@@ -23,21 +17,20 @@ class Destination(Message):
 
     @classmethod
     def of(cls, target: Target, access: dict[str, TargetAccess]) -> Self:
-        files = target.files if isinstance(target, GlueTarget) else target
-        if not isinstance(files, FilesTarget):
-            place, connection = f"schema {files.schema_name}", files.connection
-        elif files.place.uri.startswith("hdfs:"):
-            place, connection = files.place.uri.rstrip("/"), files.place.connection or ""
-        else:
-            return cls(place=files.place.uri.rstrip("/"))
-        return cls(place=place, connection=connection, address=_address(access.get(connection)))
+        place, connection = target.location
+        server = access.get(connection or "")
+        return cls(place=place, connection=connection, address=server.address if server else None)
 
     @property
     def identity(self) -> str:
         return f"{self.place} {self.address or ''}"
 
     def is_same_as(self, other: Self) -> bool:
-        """Goes by address, since a connection can be renamed, or else by the connection's name."""
+        """Says whether both are the same folder or schema on the same server.
+
+        Servers are compared by address where both are known, since a connection can be renamed.
+        Otherwise they are compared by the connection's name.
+        """
         if self.address and other.address:
             return self.identity == other.identity
         return (self.place, self.connection) == (other.place, other.connection)
@@ -49,24 +42,10 @@ class Destination(Message):
 
 
 class Copy(Message):
+    """One table as it was published to one destination."""
+
     prefix: str
     target: str  # the name that it was last published under
     table: str
     destination: Destination | None  # None where an earlier release did not note it
     dates: tuple[date, ...] = ()  # that may be there
-
-
-def _address(access: TargetAccess | None) -> str | None:
-    match access:
-        case HdfsAccess():
-            # Without a user and a password, which a URL may have.
-            return ", ".join(
-                sorted(n.rpartition("@")[2].split("//")[-1] for n in access.name_nodes)
-            )
-        case PostgresAccess():
-            return f"PostgreSQL {access.host}:{access.port}/{access.database}"
-        case RedshiftAccess():
-            return f"Redshift {access.cluster or access.workgroup}/{access.database}"
-        case BigQueryAccess():
-            return f"BigQuery {access.project}"
-    return None

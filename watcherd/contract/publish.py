@@ -1,7 +1,9 @@
-"""Where a publish step sends tables, what it reports, and the requests of `check` and `ddl`."""
+"""The messages of publishing: targets, a step's figures, and the requests of `check` and `ddl`."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -15,39 +17,76 @@ Engine = Literal["athena", "snowflake", "databricks", "trino", "duckdb", "dbt"]
 
 
 class Layout(Message):
+    """How published files are encoded, and split into folders."""
+
     format: FileFormat = "parquet"
     compression: str = "snappy"
     delimiter: str = ","
     partition_scheme: PartitionScheme = "daily"
 
 
-class FilesTarget(Message):
+class _Target(Message):
+    """What the data plane is told of a target. `type` names its module in `publish/targets`."""
+
+    @property
+    @abstractmethod
+    def package(self) -> str:
+        """What pip must install for this kind to work."""
+
+    @property
+    @abstractmethod
+    def location(self) -> tuple[str, str | None]:
+        """The folder or schema that holds the copy, and the connection that it lies behind.
+
+        Stores keep both in their notes of copies. A bucket's URI needs no connection to be known.
+        """
+
+
+class FilesTarget(_Target):
+    package: ClassVar[str] = "watcherd"
     type: Literal["files"] = "files"
     place: Place  # on HDFS, `hdfs://` and the path
     layout: Layout = Layout()
 
+    @property
+    def location(self) -> tuple[str, str | None]:
+        is_on_hdfs = self.place.uri.startswith("hdfs:")
+        return self.place.uri.rstrip("/"), self.place.connection if is_on_hdfs else None
 
-class _Warehouse(Message):
+
+class _Warehouse(_Target):
     connection: str
     schema_name: str
 
+    @property
+    def location(self) -> tuple[str, str | None]:
+        return f"schema {self.schema_name}", self.connection
+
 
 class PostgresTarget(_Warehouse):
+    package: ClassVar[str] = "watcherd"
     type: Literal["postgres"] = "postgres"
 
 
 class RedshiftTarget(_Warehouse):
+    package: ClassVar[str] = "watcherd[redshift]"
     type: Literal["redshift"] = "redshift"
     staging: Place
 
 
 class BigQueryTarget(_Warehouse):
+    package: ClassVar[str] = "watcherd[bigquery]"
     type: Literal["bigquery"] = "bigquery"
 
 
 class GlueTarget(_Warehouse):
+    package: ClassVar[str] = "watcherd[glue]"
     type: Literal["glue"] = "glue"
     files: FilesTarget
+
+    @property
+    def location(self) -> tuple[str, str | None]:
+        return self.files.location  # the catalog holds no rows
 
 
 Target = FilesTarget | PostgresTarget | RedshiftTarget | BigQueryTarget | GlueTarget
@@ -58,6 +97,19 @@ class PublishSpec(Message):
     target: Annotated[Target, Field(discriminator="type")]
     tables: tuple[str, ...]
     again: tuple[date, ...] = ()  # sent even if the target should have them already
+
+    @property
+    def connections(self) -> list[str]:
+        """The names of the target's own connection and of those to its folders."""
+        return list(_connections_in(self.target))
+
+
+def _connections_in(message: Message) -> Iterator[str]:
+    for name, value in message:
+        if isinstance(value, Message):
+            yield from _connections_in(value)
+        elif name == "connection" and value:
+            yield value
 
 
 class PublishedTable(Message):
@@ -80,7 +132,7 @@ class TargetRequest(Message):
 
 
 class TargetReply(Message):
-    held: tuple[str, ...]
+    held: tuple[str, ...]  # the tables that the target has
 
 
 class DdlRequest(Message):

@@ -1,6 +1,7 @@
-"""The digests in a target's record. Stores hold them, so a change would publish everything again.
+"""The digests by which a store remembers what it has sent to a target.
 
-The fields that count, and their order, are fixed here rather than by the classes.
+Stores hold them, so computing one in another way would publish everything again. The order of
+the fields is therefore fixed here, and does not follow their classes.
 """
 
 import hashlib
@@ -19,16 +20,17 @@ TARGET_FIELDS = (
     *("type", "uri", "place", "connection", "schema_name", "staging", "files", "layout"),
     *("format", "compression", "delimiter", "partition_scheme"),
 )
-_ADDRESS_FIELDS = ("host", "port", "database", "cluster", "workgroup", "project")
 _INFO_FIELDS = ("app", "report_suite", "process", "view", "display_name", "labels", "details")
 
 
 def target_digest(target: Target, access: TargetAccess | None) -> str:
-    address = _in_order(access.model_dump(), _ADDRESS_FIELDS) if access else None
-    return _digest(repr([_in_order(target.model_dump(), TARGET_FIELDS), address]))
+    """Returns a digest of where and how the target keeps its tables."""
+    address = {name: getattr(access, name) for name in access.address_fields} if access else None
+    return _digest(repr([_in_order(target.model_dump()), address]))
 
 
 def shape_digest(rows: Rows, info: TableInfo | None) -> str:
+    """Returns a digest of the table's columns, labels and view."""
     values = ", ".join(f"{name}={getattr(info, name)!r}" for name in _INFO_FIELDS) if info else ""
     return _digest(f"[{rows.types!r}, {f'TableInfo({values})' if info else None}]")
 
@@ -38,9 +40,9 @@ def files_digest(files: Sequence[DataFile]) -> str:
 
 
 def privacy_digest(lake: Lake, prefix: str) -> str:
-    """Changes when an erasure or a scrub is applied to the app's tables. It is empty before any.
+    """Returns a digest of the erasures and scrubs applied to the app's tables, or "" if none.
 
-    A scrub rewrites every delivery in one commit, so the oldest one stands for all.
+    A scrub rewrites every delivery in one commit, so the oldest delivery stands for all.
     """
     erasures, stored = (
         json.loads(lake.read_bytes(applied_path(prefix)) or b"[]"),
@@ -54,10 +56,12 @@ def privacy_digest(lake: Lake, prefix: str) -> str:
     return _digest(repr([erasures, *columns])) if erasures or any(columns) else ""
 
 
-def _in_order(value: Any, names: Sequence[str]) -> Any:
+def _in_order(value: Any) -> Any:
+    """Orders a target's fields as `TARGET_FIELDS` does. Those of a new kind follow, by name."""
     if not isinstance(value, dict):
         return value
-    return {name: _in_order(value[name], names) for name in names if name in value}
+    names = [*TARGET_FIELDS, *sorted(value.keys() - TARGET_FIELDS)]
+    return {name: _in_order(value[name]) for name in names if name in value}
 
 
 def _digest(text: str) -> str:

@@ -1,5 +1,6 @@
 """Opens a target of any kind. A kind's libraries are imported on its first use."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -14,19 +15,15 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-_EXTRAS = ("redshift", "bigquery", "glue")
-
-
 @contextmanager
 def open_publisher(spark: "SparkSession", lake: Lake, publish: PublishSpec) -> Iterator[Publisher]:
     kind = publish.target.type
     try:
         module = import_module(f"watcherd_jobs.publish.targets.{kind}")
     except ImportError as error:
-        package = f"'watcherd[{kind}]'" if kind in _EXTRAS else "watcherd"
         raise JobError(
             f"Publishing to {kind} needs a package that Spark's Python lacks ({error})."
-            f" Run: pip install {package}"
+            f" Run: pip install {shlex.quote(publish.target.package)}"
         ) from None
     with module.opened(spark, lake, publish.target) as publisher:
         yield publisher

@@ -1,12 +1,14 @@
 """An app's `publish` section: the targets that its tables also go to."""
 
-from collections.abc import Sequence
-from typing import Annotated, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from watcherd.config.sections.target_kinds import TARGET_KINDS, TargetKind, kind_through
 from watcherd.config.values import AnyCase, OneOrMore, Section
 from watcherd.contract.publish import FileFormat, Layout, PartitionScheme
+from watcherd.errors import ConfigError
 
 # The first of each is the default.
 COMPRESSIONS = {
@@ -16,6 +18,7 @@ COMPRESSIONS = {
     "text": ("gzip", "zstd", "bzip2", "none"),
 }
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+*_TYPES, _LAST_TYPE = [kind.name for kind in TARGET_KINDS if kind is not kind_through(None)]
 
 
 def _one_character(text: str) -> str:
@@ -37,7 +40,7 @@ class TargetConfig(Section):
     """Files in a store or on HDFS, or the tables of a warehouse."""
 
     connection: str | None = Field(
-        None, description="An hdfs, postgres, redshift, bigquery or glue connection."
+        None, description=f"An {', '.join(_TYPES)} or {_LAST_TYPE} connection."
     )
     store: str | None = Field(
         None, description="Holds the files, Glue's too, or stages Redshift's. By default the app's."
@@ -72,6 +75,15 @@ class TargetConfig(Section):
             raise ValueError("a delimiter needs `format: text`.")
         return self
 
+    def kind(self, connections: Mapping[str, Any]) -> TargetKind[Any]:
+        """Returns the record of this target's kind. Raises if its connection serves no kind."""
+        if kind := kind_through(connections[self.connection] if self.connection else None):
+            return kind
+        raise ConfigError(
+            f"'{self.connection}' is of type {connections[str(self.connection)].type}, which cannot"
+            " be published through. For files in a folder or a bucket, give `store`."
+        )
+
     def layout(self, default_scheme: PartitionScheme) -> Layout:
         return Layout(
             format=self.format,
@@ -84,7 +96,7 @@ class TargetConfig(Section):
         return f"published/{name}" if self.path is None else self.path
 
     def chosen(self, tables: Sequence[str], prefix: str) -> tuple[str, ...]:
-        """In the order of `tables`."""
+        """Returns those of the app's `tables` that this target takes, in the order given."""
         if not self.tables:
             loaded = (f"{prefix}_tb_raw", f"{prefix}_tb_rejects")
             return tuple(table for table in tables if table not in loaded)
@@ -93,5 +105,5 @@ class TargetConfig(Section):
 
 
 def spellings(name: str, prefix: str) -> set[str]:
-    """`event`, `tb_event` and `aa_tb_event` are one table."""
+    """Returns the full names that a table's name may stand for: `event` for `aa_tb_event`."""
     return {name, f"{prefix}_{name}", f"{prefix}_tb_{name}"}

@@ -14,7 +14,6 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.config.rules.publish import target_kind
 from watcherd.config.rules.references import app_faults
 from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd.errors import ConfigError, WatcherdError
@@ -33,7 +32,6 @@ from watcherd.state.tables import DeploymentRow
 from watcherd.text.wording import listed
 
 _TIME_LIMIT = timedelta(minutes=10)
-_WAREHOUSES = ("postgres", "redshift", "bigquery")
 
 
 async def impact_on_tables(config: Config, app: str) -> Impact:
@@ -53,7 +51,7 @@ def with_targets(config: Config, app: str, table: TableImpact) -> TableImpact:
     targets = tuple(
         name
         for name, target in settings.publish.items()
-        if target_kind(config, target) in _WAREHOUSES
+        if target.kind(config.connections).fixed_types
         and table.table in target.chosen(settings.table_names, settings.prefix)
         and any("." not in column for column in table.retyped)
     )

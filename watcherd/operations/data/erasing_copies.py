@@ -16,6 +16,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
+from watcherd.config.sections.target_kinds import kind_through
 from watcherd.connections.base import NotFoundError
 from watcherd.connections.stores import open_store, store_place
 from watcherd.contract.copies import Copy, Destination
@@ -127,7 +128,8 @@ def _add_version(history: _History, config: Config, name: str) -> None:
         except (KeyError, WatcherdError):
             history.lost_stores.add((app.store, app.prefix))
     for key, target in app.publish.items():
-        if target.connection and target.connection not in config.connections:
+        connection = config.connections.get(target.connection or "")
+        if target.connection and not (connection and kind_through(connection)):
             place = f"schema {target.schema_name}" if target.schema_name else target.path
             where = Destination(place=place or f"target '{key}'", connection=target.connection)
         elif (store := target.store or app.store) not in config.stores:
