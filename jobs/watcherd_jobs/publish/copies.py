@@ -1,4 +1,7 @@
-"""The store's notes of where its tables were published. They outlast the config and the state."""
+"""Keeps notes in the store of where its tables were published.
+
+The notes outlast the config and the state, so an erasure can still name an abandoned copy.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -31,7 +34,10 @@ class CopyNote:
 
 
 def copies_of(lake: Lake) -> Iterator[Copy]:
-    """Yields those of every prefix. Release 0.1.0 noted a target's name, but no destination."""
+    """Yields every copy that the store has a note of, for all of its prefixes.
+
+    Release 0.1.0 noted only a target's name, so its copies have no destination.
+    """
     for prefix in (one.base_name for one in lake.listing("_watcherd") if not one.is_file):
         noted = [
             Copy.model_validate_json(lake.read_bytes(path) or b"")

@@ -1,4 +1,4 @@
-"""What registers an app's Delta tables, where they are, with another engine."""
+"""Writes the SQL, or dbt's sources file, that lets another engine read Delta tables in place."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -55,7 +55,7 @@ class Registration:
                 yield f"CREATE OR REPLACE VIEW {own} AS {query}"
 
     def _object(self, name: str) -> str:
-        """So that it can be written without quotes."""
+        """Spells a table's or view's name so that users need not quote it."""
         return name.upper() if self.request.engine == "snowflake" else name
 
     def _register(self, dialect: Dialect, schema: str | None, name: str, folder: str) -> str:
@@ -106,7 +106,10 @@ class Registration:
         return text.getvalue().rstrip()
 
     def _dbt_table(self, table: Table) -> dict[str, object]:
-        """Only dbt-duckdb reads the `meta`; other adapters find the table by its name."""
+        """Describes one table as a dbt source.
+
+        Only dbt-duckdb reads the `meta`; other adapters find the table by its name.
+        """
         labels = table.info.labels if table.info else {}
         columns = [
             {"name": column.name, "data_type": sql_type(column.type).sql().lower()}
@@ -118,5 +121,5 @@ class Registration:
 
 
 def _not_jinja(text: str) -> str:
-    """dbt renders every text of a sources file as a template."""
+    """Escapes braces, because dbt renders every text of a sources file as a template."""
     return text.replace("{", "{{ '{' }}")

@@ -1,4 +1,4 @@
-"""Names, types and a table's labelled views, in each engine's SQL."""
+"""Writes names, types and a table's labelled views in each engine's SQL."""
 
 import re
 from collections.abc import Callable
@@ -28,6 +28,8 @@ _SIMPLE_TYPES = {
 
 @dataclass(frozen=True)
 class Dialect:
+    """One engine's way to quote SQL, and its limits on names."""
+
     name: str  # sqlglot's
     longest_name: int = 255
     unfit: str | None = None  # matches the characters that a view's column cannot have
@@ -47,7 +49,11 @@ class Dialect:
     def query(
         self, view: View, source: exp.Expression, column_name: Callable[[str], str] = str
     ) -> exp.Query:
-        """`source` stands for the view's table, whose columns `column_name` spells."""
+        """Returns the view's query, with its labels made valid for this engine.
+
+        The query reads `source` in place of the view's table. `column_name` gives the name that
+        each of the table's columns has there.
+        """
         query = view.query({view.sources[0].table: source})  # type: ignore[dict-item]
         names = fitted(query.named_selects, self.longest_name, self._respell)
         for selected in query.selects:
@@ -63,11 +69,12 @@ class Dialect:
 
 
 def own_views(table: Table) -> list[View]:
+    """Returns the table's labelled views, except those that span all apps."""
     return [view for view in views_of([table]) if not view.of_all_apps]
 
 
 def relation(*parts: str | None) -> exp.Table:
-    """From the outermost name to the table's own."""
+    """Builds a quoted table name from its catalog, schema and table. Empty parts are skipped."""
     names = zip(("table", "db", "catalog"), filter(None, reversed(parts)), strict=False)
     named: dict[str, Any] = dict(names)
     return exp.table_(**named, quoted=True)

@@ -1,4 +1,4 @@
-"""Names and values made to fit a target."""
+"""Converts column names and values to what a target accepts."""
 
 import hashlib
 import re
@@ -17,7 +17,10 @@ _MOST_ROWS, _MOST_VALUES = 5_000, 2_000_000  # in a slice
 
 
 def fitted(names: Iterable[str], limit: int, respell: Callable[[str], str] = str) -> dict[str, str]:
-    """Within `limit` bytes and unique in any letter case. A digest ends one that would not be."""
+    """Maps each name to one of at most `limit` bytes that is unique in any letter case.
+
+    A name that would be too long, or would clash once respelled, ends in a digest of the original.
+    """
     spelled = {name: respell(name.replace("\0", " ")) for name in names}
     uses = Counter(one.casefold() for one in spelled.values())
 
@@ -35,7 +38,7 @@ def plain_name(name: str) -> str:
 
 
 def flattened(column: Column) -> Column:
-    """Nested values as JSON, and bytes as hex digits after `\\x`."""
+    """Turns nested values into JSON text, and bytes into hex digits after `\\x`."""
     if pa.types.is_binary(column.type):
         return _each(column, lambda value: f"\\x{value.hex()}")
     if pa.types.is_nested(column.type):
@@ -46,7 +49,10 @@ def flattened(column: Column) -> Column:
 
 
 def for_text(column: Column) -> Column:
-    """Flattened, and with decimals in plain digits: Arrow would write zero as 0E-8."""
+    """Flattens a column for a text file, with decimals in plain digits.
+
+    Arrow itself would write a decimal zero as 0E-8.
+    """
     if not pa.types.is_decimal(column.type):
         return flattened(column)
     if column.null_count == len(column):
@@ -56,7 +62,10 @@ def for_text(column: Column) -> Column:
 
 
 def without_nul(column: Column) -> Column:
-    """Flattened, with each NUL spelled `\\x00`, as the loader spells a byte that is not text."""
+    """Flattens a column and writes each NUL as `\\x00`, for databases that refuse NUL in text.
+
+    The loader writes a byte that is not text in the same way.
+    """
     if pa.types.is_nested(column.type):
         return _each(flattened(column), _json_without_nul)
     if pa.types.is_string(column.type) and column.null_count < len(column):
@@ -76,7 +85,7 @@ def _each(column: Column, convert: Callable[..., str]) -> pa.Array:
 
 
 def _objects(values: pa.Array) -> list[Any]:
-    """A struct's null fields are left out: an XDM event has hundreds."""
+    """Converts an array to Python objects, without null fields: an XDM event has hundreds."""
     if pa.types.is_list(values.type):
         items, sizes = iter(_objects(values.flatten())), values.value_lengths().to_pylist()
         return [None if size is None else list(islice(items, size)) for size in sizes]
@@ -96,6 +105,6 @@ def converted(rows: pa.Table, convert: Callable[[Column], Column]) -> pa.Table:
 
 
 def slices(rows: pa.Table) -> Iterable[pa.Table]:
-    """Small enough to be held as Python objects, however wide the table."""
+    """Splits rows into slices small enough to hold as Python objects, however wide the table."""
     size = min(_MOST_ROWS, _MOST_VALUES // max(rows.num_columns, 1))
     return (rows.slice(start, size) for start in range(0, rows.num_rows, size))

@@ -1,4 +1,4 @@
-"""Writes what registers an app's tables with another engine."""
+"""The tool behind `watcherctl ddl`: writes the SQL that registers an app's tables elsewhere."""
 
 from watcherd.contract.access import AzureAccess, Credentials
 from watcherd.contract.publish import DdlReply, DdlRequest

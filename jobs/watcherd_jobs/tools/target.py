@@ -1,4 +1,4 @@
-"""Asks a target whether it has a table, which tries its address and credentials."""
+"""The tool by which `watcherctl check` tries a target: it asks which tables the target has."""
 
 from typing import Any
 

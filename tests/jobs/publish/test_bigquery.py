@@ -141,7 +141,7 @@ def test_a_retyped_table_loses_only_the_date_that_the_store_has_dropped(shelf, s
 
 
 def test_an_upload_that_gets_no_answer_ends(shelf, service, monkeypatch):
-    monkeypatch.setattr("watcherd_jobs.publish.targets.bigquery._SILENCE", 0.5)
+    monkeypatch.setattr("watcherd_jobs.publish.targets.bigquery._TIMEOUT", 0.5)
     monkeypatch.setattr("google.resumable_media.common.RetryStrategy.retry_allowed", lambda *_: 0)
     shelf.commit({FIRST: hits(FIRST, "a")})
     service.delay = 5

@@ -1,4 +1,7 @@
-"""Rules on targets that span sections: names must exist, and no two may write one table."""
+"""Checks each target against the rest of the config.
+
+What it names must exist, its settings must fit its kind, and no two targets may write one table.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Trying the channels, with and without sending."""
+"""Checks the notification channels' settings, and sends tests through them."""
 
 import asyncio
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ class Trial:
 
 
 async def try_channels(config: Config, only: str | None = None) -> list[Trial]:
-    """Sends a test through each, past the outbox and whatever its events."""
+    """Sends a test through each channel, or `only` that one.
+
+    The test bypasses the outbox, and goes whichever events the channel has chosen.
+    """
     names = sending.channel_names(config)
     if not names:
         raise WatcherdError("The config has no channel. Add an `email` or an `alerts` section.")
@@ -32,7 +35,10 @@ async def try_channels(config: Config, only: str | None = None) -> list[Trial]:
 
 
 def check_channel(config: Config, name: str) -> str:
-    """Sends nothing: no service offers a request that tells nobody."""
+    """Checks that a channel's settings are well formed.
+
+    It sends nothing, because no service offers a request that notifies nobody.
+    """
     settings = config.alerts[name]
     posting.address(settings.url)
     sending.request_for(settings, _test(config))

@@ -1,4 +1,4 @@
-"""Says what an app lacks in its feed's newest delivery, without Spark."""
+"""Finds the columns that an app needs and its feed's newest delivery lacks, without Spark."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +21,10 @@ Found = tuple[str, Sequence[Gap]]  # which delivery was looked at, and its gaps
 
 
 async def newest_gaps(config: Config, app: str) -> Found | None:
-    """Reads a header in the watcher's folder, or else goes by the app's last run."""
+    """Returns the needed columns that the newest delivery lacks, or None if it cannot tell.
+
+    It reads a header in the watcher's folder, or else goes by the app's last run.
+    """
     with suppress(SourceError):  # the watcher's own check reports it
         if found := await _in_folder(config, app):
             return found

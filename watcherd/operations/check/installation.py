@@ -1,4 +1,4 @@
-"""Tries everything that the config names, and changes nothing."""
+"""Lists the checks that a config calls for, and runs them in turn."""
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -23,11 +23,14 @@ class Finding:
 
 
 async def check(config: Config, *, offline: bool = False) -> AsyncIterator[Finding]:
-    """Offline, nothing is reached and no secret is needed."""
+    """Yields a finding for each part of the installation.
+
+    With `offline`, it runs only the checks that reach no server and need no secret.
+    """
     counts = f"{counted(len(config.watchers), 'watcher')}, {counted(len(config.apps), 'app')}"
     yield Finding("config", "ok", f"{config.path}: {counts}", ())
     for subject, one in (_offline_checks(config) if offline else _checks(config)).items():
-        verdict = await parts.judged(one)
+        verdict = await parts.run_check(one)
         yield Finding(subject, verdict.status, verdict.message, verdict.details)
 
 

@@ -1,4 +1,4 @@
-"""How `check` tries each part of an installation."""
+"""Holds a check for each part of an installation, named for the part that it tries."""
 
 import asyncio
 import re
@@ -43,7 +43,7 @@ class Verdict:
 Check = Callable[[], Awaitable[Verdict | str]]  # text alone says that all is well
 
 
-async def judged(check: Check) -> Verdict:
+async def run_check(check: Check) -> Verdict:
     try:
         found = await check()
     except (WatcherdError, OSError) as error:
@@ -135,7 +135,7 @@ async def connector(settings: ConnectorConfig, prefix: str) -> Verdict:
 
 
 async def syntax(config: Config) -> Verdict:
-    if (found := await judged(java)).status != "ok":
+    if (found := await run_check(java)).status != "ok":
         return Verdict("warning", f"They are not checked. {found.message}")
     if problems := await syntax_problems(config.apps):
         return Verdict("failed", counted(len(problems), "wrong entry", "wrong entries"), problems)

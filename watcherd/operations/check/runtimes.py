@@ -22,7 +22,10 @@ _LOG_LINES = 8
 
 
 async def probe_runtime(config: Config, name: str) -> str:
-    """Returns what it found, and raises if that is not enough for the runtime's apps."""
+    """Submits a small job to the runtime, and returns a sentence on what its executors have.
+
+    Raises if they do not answer, or lack what the runtime's apps need.
+    """
     runtime, wanted = config.runtimes[name], version("watcherd")
     apps = {app for app, settings in config.apps.items() if settings.runtime == name}
     apps |= {job.app for job in config.jobs.values() if job.app and job.runtime == name}
@@ -48,11 +51,11 @@ async def probe_runtime(config: Config, name: str) -> str:
         finally:
             await submit.end()
         if code:
-            raise WatcherdError(_fault(submit.folder, wanted))
+            raise WatcherdError(_failure_text(submit.folder, wanted))
     return f"executors on {runtime.master} " + (f"have watcherd {wanted}" if versions else "answer")
 
 
-def _fault(folder: Path, wanted: str) -> str:
+def _failure_text(folder: Path, wanted: str) -> str:
     log = log_path(folder).read_text("utf-8", "backslashreplace")
     if found := re.findall(r"^probe: (.*)", log, re.MULTILINE):
         advice = f"Install watcherd {wanted} there, or set `environment`, `image` or `python`."

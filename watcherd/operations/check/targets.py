@@ -1,4 +1,4 @@
-"""Trying a target, from this machine."""
+"""Checks that a target answers from this machine, and counts the tables that it has."""
 
 from datetime import timedelta
 

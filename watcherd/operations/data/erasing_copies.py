@@ -35,23 +35,27 @@ _WITHOUT_HITS = (LOADS, "tb_audit")
 
 @dataclass
 class _History:
-    """What the state knows of earlier configs."""
+    """The copies and stores that earlier configs used, as far as the state knows."""
 
     copies: set[Copy] = field(default_factory=set)
-    homes: set[tuple[str, str]] = field(default_factory=set)  # a store's URI, and a prefix
+    stores: set[tuple[str, str]] = field(default_factory=set)  # a store's URI, and a prefix
     lost_stores: set[tuple[str, str]] = field(default_factory=set)  # likewise, by name
 
 
 async def unreached_copies(
     state: State, config: Config, searched: Collection[str], noted: Sequence[Copy]
 ) -> list[str]:
-    """Returns sentences. `searched` has the URIs of the stores whose notes are `noted`."""
+    """Returns a sentence for each copy or former store that the erasure will not reach.
+
+    `searched` has the URIs of the stores that the erasure covers, and `noted` the copies that those
+    stores have notes of.
+    """
     history = _history(state, config)
     for name in config.stores:  # a lost state has forgotten them, but they name their owners
         with suppress(WatcherdError):
             async with open_store(config, name) as store:
                 uri = store_place(config, name).uri
-                history.homes.update((uri, prefix) for prefix in await read_owners(store))
+                history.stores.update((uri, prefix) for prefix in await read_owners(store))
     live = [copy for app in config.apps for copy in await _published_by(config, app)]
     left = [copy for copy in noted if copy.destination]
     left += [copy for copy in history.copies if not _is_among(copy, left)]
@@ -72,11 +76,11 @@ async def unreached_copies(
     ]
     stores = [
         (uri, prefix)
-        for uri, prefix in history.homes
+        for uri, prefix in history.stores
         if uri not in searched and await _may_have_files(config, f"{uri}/_watcherd/{prefix}")
     ]
-    notes += await state.read(_unheld_but_published, config, bool(stores))
-    located = {prefix for uri, prefix in history.homes if uri not in searched}
+    notes += await state.read(_dates_only_in_targets, config, bool(stores))
+    located = {prefix for uri, prefix in history.stores if uri not in searched}
     stores += [(f"the former store '{s}'", p) for s, p in history.lost_stores if p not in located]
     return notes + [
         f"Not erased: the {prefix}_ tables in {store}. No app of this erasure uses that store."
@@ -85,11 +89,14 @@ async def unreached_copies(
     ]
 
 
-def _unheld_but_published(session: Session, config: Config, has_moved: bool) -> list[str]:
-    """Names the dates that a target may have from a former store, or from before a loss."""
+def _dates_only_in_targets(session: Session, config: Config, has_moved: bool) -> list[str]:
+    """Returns a sentence for each target that may have dates which its app's store lacks.
+
+    Such dates were published from a former store, or before the store lost them.
+    """
     days = defaultdict(set)
-    is_unheld = LoadRow.stored.is_(None) if has_moved else LoadRow.lost.is_not(None)
-    lost = select(LoadRow.app, LoadRow.day).where(is_unheld)
+    is_missing = LoadRow.stored.is_(None) if has_moved else LoadRow.lost.is_not(None)
+    lost = select(LoadRow.app, LoadRow.day).where(is_missing)
     for app, day in session.execute(lost):
         days[app].add(day)
     return [
@@ -102,7 +109,7 @@ def _unheld_but_published(session: Session, config: Config, has_moved: bool) -> 
 
 
 def _history(state: State, config: Config) -> _History:
-    history = _History(homes=stores_used(state))
+    history = _History(stores=stores_used(state))
     for path in state.run_folder(0).parent.glob("*/spec.json"):
         with suppress(OSError, ValueError, KeyError):  # being written, or cut short
             _add_spec(history, json.loads(path.read_bytes()))
@@ -111,7 +118,7 @@ def _history(state: State, config: Config) -> _History:
             watcher, _, rest = binding.partition(" ")
             uri, _, prefix = rest.rpartition(" ")
             if watcher not in ("", "None"):
-                history.homes.add((uri, prefix))
+                history.stores.add((uri, prefix))
         versions = session.execute(select(DeploymentRow.app, DeploymentRow.definition)).all()
     for name, definition in set(map(tuple, versions)):
         with suppress(WatcherdError):  # a version that can no longer be read
@@ -120,11 +127,15 @@ def _history(state: State, config: Config) -> _History:
 
 
 def _add_version(history: _History, config: Config, name: str) -> None:
-    """Its stores and connections are taken as they are today, or named where they have gone."""
+    """Adds the store and the copies of one deployed version of an app.
+
+    Its stores and connections are taken as they are today. One that has gone, or can no longer be
+    published through, is given by name.
+    """
     app = config.apps[name]
     if app.watcher:
         try:
-            history.homes.add((store_place(config, app.store).uri, app.prefix))
+            history.stores.add((store_place(config, app.store).uri, app.prefix))
         except (KeyError, WatcherdError):
             history.lost_stores.add((app.store, app.prefix))
     for key, target in app.publish.items():
@@ -143,11 +154,14 @@ def _add_version(history: _History, config: Config, name: str) -> None:
 
 
 def _add_spec(history: _History, spec: dict[str, Any]) -> None:
-    """Takes plain JSON, since an earlier release's spec may no longer be valid as a whole."""
+    """Adds the store and the copies that a past run's spec names.
+
+    The spec is plain JSON, since one from an earlier release may no longer be valid as a whole.
+    """
     app = spec["app"]
     if "loader" in spec["steps"]:
         store = app["development"]["production"] if app["development"] else app["store"]
-        history.homes.add((store["uri"], app["prefix"]))
+        history.stores.add((store["uri"], app["prefix"]))
     for publish in map(PublishSpec.model_validate, spec["publish"].values()):
         history.copies.update(_copies(app["prefix"], publish, Destination.of(publish.target, {})))
 
@@ -177,7 +191,7 @@ def _is_among(copy: Copy, others: Sequence[Copy]) -> bool:
 
 
 async def _may_have_files(config: Config, uri: str) -> bool:
-    """False only for a folder that can be looked into, and is gone or empty."""
+    """Says whether a folder may have files. One that cannot be listed is taken to have some."""
     if uri.startswith("file://"):
         try:
             return any(Path(uri.removeprefix("file://")).iterdir())

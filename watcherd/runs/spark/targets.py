@@ -1,4 +1,4 @@
-"""Resolves a target's config into what the data plane is given."""
+"""Turns a target's config into the spec and the credentials that the data plane is given."""
 
 from collections.abc import Iterable
 from datetime import date

@@ -1,4 +1,4 @@
-"""BigQuery: one load job for each date, which replaces that date's partition atomically."""
+"""Publishes to BigQuery. One load job for each date replaces that date's partition atomically."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 MOST_COLUMNS = 10_000
-_SILENCE = 60  # seconds. By default the client waits for an answer for ever
-_CALL: dict[str, Any] = {"retry": bigquery.DEFAULT_RETRY.with_timeout(60), "timeout": _SILENCE}
+_TIMEOUT = 60  # seconds. By default the client waits for an answer for ever
+_CALL: dict[str, Any] = {"retry": bigquery.DEFAULT_RETRY.with_timeout(60), "timeout": _TIMEOUT}
 _TYPES = {
     **dict.fromkeys(("int8", "int16", "int32", "int64"), "INTEGER"),
     **dict.fromkeys(("float", "double"), "FLOAT"),
@@ -46,7 +46,7 @@ _REFUSALS = (
     exceptions.Forbidden,
     exceptions.NotFound,
 )
-_PASSING_REASONS = {"quotaExceeded", "rateLimitExceeded", "resourceInUse", "tableUnavailable"}
+_RETRYABLE_REASONS = {"quotaExceeded", "rateLimitExceeded", "resourceInUse", "tableUnavailable"}
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def _connected(access: BigQueryAccess) -> Iterator[bigquery.Client]:
             yield client
     except (exceptions.GoogleAPIError, GoogleAuthError, RequestException) as error:
         service = f"BigQuery ({access.project})"
-        if not _is_lasting(error):
+        if _is_retryable(error):
             raise RetryableError(f"{service}: {error}") from None
         if isinstance(error, exceptions.BadRequest):  # as when a load job meets a wrong value
             redacted = f"{service} refused a request as invalid."
@@ -82,10 +82,13 @@ def _credentials(access: BigQueryAccess) -> Any:
     return AnonymousCredentials() if access.anonymous else None  # type: ignore[no-untyped-call]
 
 
-def _is_lasting(error: Exception) -> bool:
-    """The status alone does not tell: 403 is a refusal, or a quota that will refill."""
+def _is_retryable(error: Exception) -> bool:
+    """Says whether trying again could succeed.
+
+    The status alone does not tell: 403 is a refusal, or a quota that will refill.
+    """
     reasons = {one.get("reason") for one in getattr(error, "errors", ())}
-    return isinstance(error, _REFUSALS) and reasons.isdisjoint(_PASSING_REASONS)
+    return not isinstance(error, _REFUSALS) or bool(reasons & _RETRYABLE_REASONS)
 
 
 class BigQuery:
@@ -164,7 +167,10 @@ def _require_partitions(table: bigquery.Table, rows: Rows) -> None:
 
 
 def _type_name(kind: pa.DataType) -> str:
-    """Nested values go as JSON text: BigQuery has no maps, and takes no null in an array."""
+    """Returns the BigQuery type for an Arrow type.
+
+    Nested values go as JSON text, because BigQuery has no maps and takes no null in an array.
+    """
     if pa.types.is_nested(kind):
         return "STRING"
     if pa.types.is_decimal(kind):
@@ -202,6 +208,6 @@ def _load(
             for read in rows.read(files):
                 writer.write_table(fit(read))
         job = client.load_table_from_file(
-            spool, partition, rewind=True, job_config=settings, timeout=_SILENCE
+            spool, partition, rewind=True, job_config=settings, timeout=_TIMEOUT
         )
         job.result()

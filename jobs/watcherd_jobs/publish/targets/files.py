@@ -1,4 +1,7 @@
-"""Files. A date or an hour is one file of a fixed name, so replacing it cannot double a row."""
+"""Publishes tables as files, in a store or on HDFS.
+
+A date or an hour is one file with a fixed name, so replacing it cannot double a row.
+"""
 
 import json
 from collections import defaultdict
@@ -35,7 +38,7 @@ _NO_HOUR = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Change:
-    """Paths from the table's folder."""
+    """The files that replacing one date wrote and removed, as paths from the table's folder."""
 
     written: tuple[str, ...]
     removed: tuple[str, ...]
@@ -90,7 +93,7 @@ class Files:
 
 
 def partition_keys(rows: Rows, layout: Layout) -> list[str]:
-    """The columns that folders are named for, which the files leave out."""
+    """Returns the columns that the folders are named for. The files leave them out."""
     if layout.partition_scheme == "none":
         return []
     has_hours = HOUR in rows.types and pa.types.is_integer(rows.types[HOUR])
@@ -133,7 +136,10 @@ def _walk(folder: Folder, table: str, path: str) -> Iterator[str]:
 def _contents(
     scratch: Path, keys: Sequence[str], rows: Rows, day: date, files: Sequence[DataFile]
 ) -> Iterator[tuple[str, Iterable[pa.Table]]]:
-    """Each folder with its rows, one after another: a wide table's writer is large."""
+    """Yields each of a date's folders with its rows.
+
+    They come one after another because a wide table's writer takes much memory.
+    """
     folder = f"{rows.date_column}={day}/" if keys else ""
     if HOUR not in keys:
         yield from [(folder, rows.read(files))] if files else []

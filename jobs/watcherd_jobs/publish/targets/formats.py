@@ -1,4 +1,4 @@
-"""Writers of Parquet, ORC, Avro and text files on local disk, a table of rows at a time."""
+"""Writes Parquet, ORC, Avro and text files on local disk, a batch of rows at a time."""
 
 import subprocess
 import sys
@@ -63,7 +63,10 @@ def _parquet(path: Path, schema: pa.Schema, layout: Layout) -> Iterator[Write]:
 
 @contextmanager
 def _orc(path: Path, schema: pa.Schema, layout: Layout) -> Iterator[Write]:
-    """In a process of its own: ORC's writer takes megabytes a column, which the allocator keeps."""
+    """Writes ORC in a child process.
+
+    ORC's writer takes megabytes for each column, which the allocator would keep afterwards.
+    """
     compression = "uncompressed" if layout.compression == "none" else layout.compression
     command = [sys.executable, "-P", "-c", _WRITE_ORC, str(path), compression]
     with (
@@ -80,7 +83,7 @@ def _orc(path: Path, schema: pa.Schema, layout: Layout) -> Iterator[Write]:
 
 @contextmanager
 def _text(path: Path, schema: pa.Schema, layout: Layout) -> Iterator[Write]:
-    """Texts and decimals are quoted, so only a null is an empty field."""
+    """Writes delimited text. Texts and decimals are quoted, so only a null is an empty field."""
     codec = _TEXT_CODECS.get(layout.compression, (None, ""))[0]
     flat = converted(schema.empty_table(), for_text).schema
     options = csv.WriteOptions(delimiter=layout.delimiter)
@@ -121,7 +124,7 @@ def _avro(path: Path, schema: pa.Schema, layout: Layout) -> Iterator[Write]:
 
 
 def _with_plain_names(kind: pa.DataType) -> pa.DataType:
-    """Avro's names are letters, digits and `_`, at every depth."""
+    """Renames a type's fields, at every depth, to the letters, digits and `_` that Avro allows."""
     if pa.types.is_struct(kind):
         names = fitted((member.name for member in kind), 255, plain_name)
         return pa.struct([(names[one.name], _with_plain_names(one.type)) for one in kind])

@@ -1,4 +1,4 @@
-"""The Glue catalog: Parquet files on S3, with a table, partitions and views that Athena reads."""
+"""Publishes Parquet files to S3, and registers their table, partitions and views for Athena."""
 
 import base64
 import json
@@ -106,7 +106,10 @@ class Glue:
         self._glue.create_table(**self._database, TableInput=entry)
 
     def _retype_partitions(self, table: str, columns: object) -> None:
-        """Athena refuses a partition whose struct lacks a field that the table's has gained."""
+        """Gives every partition the table's new columns.
+
+        Athena refuses a partition whose struct lacks a field that the table's has gained.
+        """
         where = {**self._database, "TableName": table}
         pages = self._glue.get_paginator("get_partitions")
         entries = [
@@ -163,7 +166,10 @@ def _batches(items: list[T]) -> Iterator[list[T]]:
 
 
 def _failed(reply: dict[str, Any], expected: str | None = None) -> list[list[str]]:
-    """A batch call reports each partition's fault in its reply."""
+    """Returns the partitions that a batch call refused with the `expected` error code.
+
+    Any other code raises. Glue reports these errors in its reply, and does not fail the call.
+    """
     errors = reply.get("Errors", [])
     for detail in (error["ErrorDetail"] for error in errors):
         if detail["ErrorCode"] != expected:
@@ -172,12 +178,15 @@ def _failed(reply: dict[str, Any], expected: str | None = None) -> list[list[str
 
 
 def _hive_type(kind: pa.DataType) -> str:
-    """Glue takes neither spaces nor quotes in a type."""
+    """Returns the Hive type for an Arrow type, without the spaces and quotes that Glue refuses."""
     return sql_type(kind).sql("hive").lower().replace(" ", "").replace("`", "")
 
 
 def _view(view: View, database: str) -> dict[str, Any]:
-    """As Athena stores one. It refuses a view whose query gives other types than it declares."""
+    """Returns the catalog entry of a view, in the form that Athena itself stores.
+
+    Athena refuses a view whose query gives other types than the entry declares.
+    """
     (source,) = view.sources
     query, columns = ATHENA.query(view, relation(database, source.table)), []
     for selected in query.selects:

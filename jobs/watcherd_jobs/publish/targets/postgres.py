@@ -1,4 +1,4 @@
-"""PostgreSQL: a table's columns, dates and views change in one transaction."""
+"""Publishes to PostgreSQL. A table's columns, dates and views change in one transaction."""
 
 import hashlib
 import io
@@ -18,7 +18,7 @@ from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.publish.sql import POSTGRES, own_views
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped
-from watcherd_jobs.publish.targets.postgres_layout import Layout, column_types, view_sql
+from watcherd_jobs.publish.targets.postgres_layout import TableLayout, column_types, view_sql
 from watcherd_jobs.publish.values import slices
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ _NOT_ABOUT_ROWS = ("25", "2B", "3F", "42")
 def opened(spark: "SparkSession", lake: Lake, target: PostgresTarget) -> Iterator["Postgres"]:
     access = lake.credentials.targets[target.connection]
     assert isinstance(access, PostgresAccess)
-    with _explained(target), _connect(access) as connection:
+    with _translated_errors(target), _connect(access) as connection:
         # A change of columns that waits behind a long query blocks every later one.
         connection.execute("SET lock_timeout = '60s'")
         yield Postgres(connection, target)
 
 
 @contextmanager
-def _explained(target: PostgresTarget) -> Iterator[None]:
+def _translated_errors(target: PostgresTarget) -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
@@ -98,8 +98,8 @@ class Postgres:
         refuse_retyped(rows.table, there, column_types(rows), f"{''.join(drops)}DROP TABLE {name}")
         files = {file.path: file for own in days.values() for file in own}
         filled = {path: rows.filled(file) for path, file in files.items()}
-        layout = Layout.planned(rows, there, set().union(*filled.values()))
-        with _explained(self._target), self._db.transaction():
+        layout = TableLayout.planned(rows, there, set().union(*filled.values()))
+        with _translated_errors(self._target), self._db.transaction():
             self._add_columns(rows, there, layout)
             self._delete(rows, days)
             for path, file in files.items():
@@ -108,7 +108,7 @@ class Postgres:
                 self._replace_view(view.name, view_sql(view, self._schema, layout))
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
-        with _explained(self._target), self._db.transaction():
+        with _translated_errors(self._target), self._db.transaction():
             self._delete(rows, days)
 
     def _delete(self, rows: Rows, days: Collection[date]) -> None:
@@ -119,7 +119,7 @@ class Postgres:
             dates = ", ".join(f"'{day}'" for day in days)
             self._run(f"DELETE FROM {name} WHERE {rows.date_column} IN ({dates})")
 
-    def _add_columns(self, rows: Rows, there: dict[str, str], layout: Layout) -> None:
+    def _add_columns(self, rows: Rows, there: dict[str, str], layout: TableLayout) -> None:
         name = self._name(rows.table)
         new = [
             f"{POSTGRES.quoted(c)} {kind}" for c, kind in layout.columns.items() if c not in there
@@ -134,7 +134,7 @@ class Postgres:
             self._run(f"CREATE TABLE {name} ({', '.join(new)})")
             self._run(f"CREATE INDEX ON {name} ({rows.date_column})")
 
-    def _copy(self, layout: Layout, file: DataFile, names: list[str]) -> None:
+    def _copy(self, layout: TableLayout, file: DataFile, names: list[str]) -> None:
         (rows,) = layout.rows.read([file], names)
         columns = ", ".join(map(POSTGRES.quoted, layout.arrange(rows.slice(0, 0)).column_names))
         statement = f"COPY {self._name(layout.rows.table)} ({columns}) FROM STDIN (FORMAT csv)"
@@ -145,7 +145,10 @@ class Postgres:
                 copy.write(text.getvalue())
 
     def _replace_view(self, view: str, query: str) -> None:
-        """Left alone unless it changes, and dropped only if a label does: grants go with it."""
+        """Creates the view, or updates it if its query has changed.
+
+        Dropping a view loses its grants, so that is done only when a column's label has changed.
+        """
         name = self._name(view)
         mark = f"watcherd {hashlib.sha256(query.encode()).hexdigest()[:16]}"
         if self._value("SELECT obj_description(to_regclass(%s), 'pg_class')", name) == mark:

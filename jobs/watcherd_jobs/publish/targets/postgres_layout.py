@@ -41,7 +41,7 @@ _WIDEST = 28
 
 
 def type_name(kind: pa.DataType) -> str:
-    """As `format_type` spells it."""
+    """Returns the PostgreSQL type for an Arrow type, spelled as `format_type` spells it."""
     if pa.types.is_nested(kind):
         return "jsonb"
     if pa.types.is_decimal(kind):
@@ -64,13 +64,19 @@ def _width(types: Iterable[str]) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
+    """Says where each of a table's columns is kept in PostgreSQL."""
+
     rows: Rows
     columns: Mapping[str, str]  # the table's in PostgreSQL, with their types
 
     @classmethod
     def planned(cls, rows: Rows, there: Mapping[str, str], filled: Collection[str]) -> Self:
-        """Room only shrinks, so a column that has once overflowed always will."""
+        """Chooses which columns are real ones, and which are kept in `_overflow`.
+
+        `there` has the columns that PostgreSQL has already, and `filled` those with a value in the
+        rows to send. Room only shrinks, so a column that has once overflowed always will.
+        """
         types, names = column_types(rows), column_names(rows)
         if _width({**types, **there}.values()) <= _ROW_BYTES:
             return cls(rows, {**there, **types})
@@ -90,7 +96,7 @@ class Layout:
         return column_names(self.rows)
 
     def arrange(self, rows: pa.Table) -> pa.Table:
-        """As COPY takes them."""
+        """Returns the rows as COPY takes them: flat, renamed, and with the overflow as JSON."""
         flat = converted(rows, without_nul)
         spilled = [name for name in flat.column_names if self.names[name] not in self.columns]
         kept = flat.select([name for name in flat.column_names if self.names[name] in self.columns])
@@ -103,13 +109,14 @@ class Layout:
         return kept.append_column(OVERFLOW, pa.array(values, pa.string()))
 
     def value(self, name: str) -> str:
+        """Returns the SQL that reads a column, whether it is a real one or in the overflow."""
         if self.names[name] in self.columns:
             return POSTGRES.quoted(self.names[name])
         kind = type_name(self.rows.types[name])
         return f"CAST({POSTGRES.quoted(OVERFLOW)} ->> {POSTGRES.text(name)} AS {kind})"
 
 
-def view_sql(view: View, schema: str, layout: Layout) -> str:
+def view_sql(view: View, schema: str, layout: TableLayout) -> str:
     query = POSTGRES.query(view, relation(schema, POSTGRES.fit(layout.rows.table)))
     if len(query.selects) > MOST_COLUMNS:  # the last of those without a column of their own go
         spare = [one for one in query.selects if layout.names[one.this.name] not in layout.columns]
@@ -128,8 +135,11 @@ def view_sql(view: View, schema: str, layout: Layout) -> str:
     return POSTGRES.sql(query)
 
 
-def _spell_aggregates(visits: exp.Select, layout: Layout) -> None:
-    """PostgreSQL has no min_by, no difference in seconds, and no least or greatest boolean."""
+def _spell_aggregates(visits: exp.Select, layout: TableLayout) -> None:
+    """Rewrites the aggregates of a view of visits that PostgreSQL lacks.
+
+    It has no min_by, no difference in seconds, and no least or greatest boolean.
+    """
     for node in list(visits.find_all(exp.ArgMin, exp.ArgMax, exp.TimestampDiff)):
         this, other = (POSTGRES.sql(node.args[key].copy()) for key in ("this", "expression"))
         if isinstance(node, exp.TimestampDiff):

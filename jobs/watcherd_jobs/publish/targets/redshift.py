@@ -1,4 +1,7 @@
-"""Fits texts into Redshift's longest varchar. The rest of a longer one goes to `_overflow`."""
+"""Publishes to Redshift: rows are staged on S3 as Parquet, then copied in by the Data API.
+
+A text that is longer than Redshift's longest varchar is cut, and the rest goes to `_overflow`.
+"""
 
 import secrets
 import time
@@ -32,36 +35,6 @@ if TYPE_CHECKING:
 LONGEST_TEXT = 65_535  # bytes
 OVERFLOW = "_overflow"
 _PIECES = pa.list_(pa.struct({"name": pa.string(), "part": pa.int32(), "rest": pa.string()}))
-
-
-def cut_long_texts(columns: Mapping[str, Column]) -> dict[str, Column]:
-    """The columns that must change, and the overflow. Empty if every text fits."""
-    cut: dict[str, Column] = {}
-    rests: dict[int, list[tuple[str, int, str]]] = defaultdict(list)
-    for name in filter(lambda name: _is_too_long(columns[name]), columns):
-        texts = columns[name].to_pylist()
-        for row, text in enumerate(texts):
-            if text:
-                texts[row], *rest = _pieces(text)
-                rests[row] += [(name, part, piece) for part, piece in enumerate(rest, 1)]
-        cut[name] = pa.array(texts, pa.string())
-    if cut:
-        cut[OVERFLOW] = pa.array([rests[row] or None for row in range(len(texts))], _PIECES)
-    return cut
-
-
-def _is_too_long(column: Column) -> bool:
-    is_text = pa.types.is_string(column.type)
-    return is_text and (pc.max(pc.binary_length(column)).as_py() or 0) > LONGEST_TEXT
-
-
-def _pieces(text: str) -> Iterator[str]:
-    while text:
-        piece = text[:LONGEST_TEXT].encode()[:LONGEST_TEXT].decode(errors="ignore")
-        text = text[len(piece) :]
-        yield piece
-
-
 MOST_COLUMNS = 1600
 _STATEMENTS_PER_BATCH = 40
 _LONGEST_PAUSE = 5.0
@@ -152,7 +125,7 @@ class Redshift:
         columns: Mapping[str, str],
         files: Sequence[DataFile],
     ) -> bool:
-        """Says whether any text is too long for its column."""
+        """Writes the files that COPY will read. Returns whether any text had to be cut."""
         stage = partial(_stage_file, folder, rows, names, columns)
         return any(run_tasks(self._spark, stage, list(enumerate(files)), size=lambda f: f[1].size))
 
@@ -177,7 +150,11 @@ class Redshift:
         return f"COPY {name} FROM {source} IAM_ROLE {role} FORMAT AS PARQUET{nested}"
 
     def _replace_view(self, view: View, names: Mapping[str, str]) -> None:
-        """Dropped only if Redshift will not change its columns: grants go with it."""
+        """Creates or updates the view.
+
+        Dropping a view loses its grants, so that is done only if Redshift will not change its
+        columns.
+        """
         name = REDSHIFT.quoted(self._schema, view.name)
         source = relation(self._schema, view.sources[0].table)
         query = REDSHIFT.sql(REDSHIFT.query(view, source, names.__getitem__))
@@ -190,7 +167,7 @@ class Redshift:
             self._run([f"DROP VIEW {name}", create])
 
     def _columns(self, table: str) -> dict[str, str]:
-        """In the table's order, which COPY goes by."""
+        """Returns the table's columns and their types, in the table's order, which COPY goes by."""
         pages = self._client().get_paginator("describe_table")
         return {
             column["name"]: f"numeric({column['precision']},{column['scale']})"
@@ -201,7 +178,7 @@ class Redshift:
         }
 
     def _run(self, statements: Sequence[str]) -> None:
-        """As one transaction."""
+        """Runs the statements as one transaction, and waits for it to end."""
         if not statements:
             return
         started = self._client().batch_execute_statement(**self._where, Sqls=list(statements))
@@ -216,6 +193,37 @@ class Redshift:
 
     def _client(self) -> Any:
         return aws.client("redshift-data", self._access.aws)
+
+
+def cut_long_texts(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """Cuts the texts that are too long, and returns the changed columns with `_overflow`.
+
+    The result is empty if every text fits.
+    """
+    cut: dict[str, Column] = {}
+    rests: dict[int, list[tuple[str, int, str]]] = defaultdict(list)
+    for name in filter(lambda name: _is_too_long(columns[name]), columns):
+        texts = columns[name].to_pylist()
+        for row, text in enumerate(texts):
+            if text:
+                texts[row], *rest = _pieces(text)
+                rests[row] += [(name, part, piece) for part, piece in enumerate(rest, 1)]
+        cut[name] = pa.array(texts, pa.string())
+    if cut:
+        cut[OVERFLOW] = pa.array([rests[row] or None for row in range(len(texts))], _PIECES)
+    return cut
+
+
+def _is_too_long(column: Column) -> bool:
+    is_text = pa.types.is_string(column.type)
+    return is_text and (pc.max(pc.binary_length(column)).as_py() or 0) > LONGEST_TEXT
+
+
+def _pieces(text: str) -> Iterator[str]:
+    while text:
+        piece = text[:LONGEST_TEXT].encode()[:LONGEST_TEXT].decode(errors="ignore")
+        text = text[len(piece) :]
+        yield piece
 
 
 def _type_name(kind: pa.DataType) -> str:
