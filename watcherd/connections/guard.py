@@ -13,8 +13,10 @@ from typing import TypeVar
 from watcherd.config.sections.connections import SourceSettings
 from watcherd.config.values import Secret, format_duration
 from watcherd.connections import errors
+from watcherd.connections.access import Record, access_from
 from watcherd.connections.base import SourceError
 from watcherd.connections.paths import inside, join
+from watcherd.contract.access import secrets_of
 from watcherd.feeds.delivery import ListedFile
 
 T = TypeVar("T")
@@ -132,6 +134,12 @@ class Guarded(ABC):
     def _shown(self, path: str) -> str:
         full = self._full(path)
         return join(self._origin, full.lstrip("/")) if self._origin else full
+
+    def _access(self, settings: SourceSettings, kind: type[Record]) -> Record:
+        """Returns the settings as an access record, and keeps its secrets out of later errors."""
+        access = access_from(settings, kind)
+        self._secrets.update(secrets_of(access))
+        return access
 
     def _reveal(self, secret: Secret | None) -> str | None:
         """The secret's text, which from now on is kept out of every error."""

@@ -4,18 +4,18 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import cast
 
+from watcherd.clients import azure
 from watcherd.config.model import Config
 from watcherd.config.sections.connection_values import Text
 from watcherd.config.sections.connections import (
     AzureConfig,
-    ConnectionConfig,
     GcsConfig,
     LocalConfig,
     S3Config,
     StorageConfig,
 )
 from watcherd.config.sections.stores import split_location
-from watcherd.config.values import Secret
+from watcherd.connections.access import access_from
 from watcherd.connections.base import Storage
 from watcherd.connections.opening import open_connection
 from watcherd.connections.paths import inside, join
@@ -53,17 +53,10 @@ async def credentials_for(config: Config, connection_names: Iterable[str | None]
     """Roles and profiles go by name, so that the data plane can renew them during a run."""
     named = {name: config.connections[name] for name in connection_names if name is not None}
     return Credentials(
-        connections={name: _access(each) for name, each in named.items() if each.type in _ACCESS}
-    )
-
-
-def _access(settings: ConnectionConfig) -> Access:
-    kind = _ACCESS[settings.type]
-    values = {key: getattr(settings, key) for key in kind.model_fields}
-    return kind.model_validate(
-        {
-            key: value.reveal() if isinstance(value, Secret) else value
-            for key, value in values.items()
+        connections={
+            name: access_from(settings, _ACCESS[settings.type])
+            for name, settings in named.items()
+            if settings.type in _ACCESS
         }
     )
 
@@ -92,7 +85,7 @@ def _store_settings(config: Config, store_name: str) -> StorageConfig:
 def _by_own_chain(kind: str, bucket: str, root: str) -> StorageConfig:
     entry = {"type": kind, "root": root}
     if kind == "azure":
-        account = "${AZURE_STORAGE_ACCOUNT}"
+        account = f"${{{azure.ACCOUNT_VARIABLE}}}"
         return AzureConfig.model_validate(entry | {"account": account, "container": bucket})
     return (S3Config if kind == "s3" else GcsConfig).model_validate(entry | {"bucket": bucket})
 

@@ -5,6 +5,7 @@ import os
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from watcherd.clients import aws, azure
 from watcherd.config.values import from_home
 from watcherd.errors import UsageError
 
@@ -61,7 +62,7 @@ def _bucket_entry(scheme: str, bucket: str, endpoint: str | None) -> dict[str, A
         return {"type": "gcs", "bucket": bucket, "endpoint": endpoint}
     if scheme == "az":
         container, _, host = bucket.partition("@")
-        account = host.partition(".")[0] or _variable("AZURE_STORAGE_ACCOUNT")
+        account = host.partition(".")[0] or _variable(azure.ACCOUNT_VARIABLE)
         if not account:
             raise UsageError(
                 "The URL names no storage account. "
@@ -71,7 +72,7 @@ def _bucket_entry(scheme: str, bucket: str, endpoint: str | None) -> dict[str, A
     return {
         "type": "s3",
         "bucket": bucket,
-        "endpoint": endpoint or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+        "endpoint": aws.s3_endpoint(endpoint),
         # Keys in the environment outrank a profile there, but not one named in the config.
         "profile": None if _variable("AWS_ACCESS_KEY_ID") else _variable("AWS_PROFILE"),
     }
@@ -111,5 +112,5 @@ def _hdfs_entry(address: SplitResult, endpoint: str | None) -> dict[str, Any]:
     }
 
 
-def _variable(*names: str) -> str | None:
-    return next((os.environ[name] for name in names if os.environ.get(name)), None)
+def _variable(name: str) -> str | None:
+    return os.environ.get(name) or None

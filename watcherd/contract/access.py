@@ -112,7 +112,7 @@ class Credentials(Message):
 
     def blanked_in(self, text: str) -> str:
         holders = (self, *self.connections.values(), *self.targets.values())
-        return blanked(text, (secret for one in holders for secret in _secrets_of(one)))
+        return blanked(text, (secret for one in holders for secret in secrets_of(one)))
 
     def to_environment(self) -> dict[str, str]:
         return {VARIABLE: self.model_dump_json()}
@@ -122,15 +122,10 @@ class Credentials(Message):
         return cls.model_validate_json(os.environ.get(VARIABLE, "{}"))
 
 
-def _secrets_of(access: Message) -> Iterator[str]:
+def secrets_of(access: Message) -> Iterator[str]:
     for name, field in type(access).model_fields.items():
         value = getattr(access, name)
         if isinstance(value, Message):
-            yield from _secrets_of(value)
+            yield from secrets_of(value)
         elif value and not field.repr:
             yield value
-
-
-def sts_endpoint(s3_endpoint: str | None) -> str | None:
-    """A compatible server grants roles at its own address; AWS has a service apart for it."""
-    return None if s3_endpoint is None or ".amazonaws.com" in s3_endpoint else s3_endpoint

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from watcherd.clients import aws, azure
 from watcherd.config.model import Config
 from watcherd.config.sections.connection_values import Text
 from watcherd.config.sections.connections import AzureConfig, LocalConfig, StorageConfig
@@ -48,9 +49,9 @@ def resolved_location(config: Config, store_name: str, below: str = "") -> Locat
         path = f"{_looked_up(connection.root)}/{path}"
     endpoint = _looked_up(connection.endpoint) if connection and connection.endpoint else ""
     if kind == "s3":
-        endpoint = endpoint or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL", "")
+        endpoint = aws.s3_endpoint(endpoint) or ""
     if kind == "azure":
-        account = Text("${AZURE_STORAGE_ACCOUNT}")
+        account = Text(f"${{{azure.ACCOUNT_VARIABLE}}}")
         if isinstance(connection, AzureConfig):
             account = connection.account
         bucket = f"{_looked_up(account)}/{bucket}"

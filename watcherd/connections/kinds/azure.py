@@ -3,20 +3,21 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import cast
 from uuid import uuid4
 
 from azure.core.async_paging import AsyncPageIterator
-from azure.core.credentials import AzureNamedKeyCredential, AzureSasCredential
 from azure.core.exceptions import ClientAuthenticationError, DecodeError, HttpResponseError
 from azure.storage.blob import BlobBlock, BlobProperties
 from azure.storage.blob.aio import BlobClient, ContainerClient
 
+from watcherd.clients import azure
 from watcherd.config.sections.connections import AzureConfig
 from watcherd.connections import errors
 from watcherd.connections.base import NotFoundError, SourceError
 from watcherd.connections.guard import Download
 from watcherd.connections.kinds.bucket import Bucket, Page, in_parts, not_a_listing
+from watcherd.contract.access import AzureAccess
 from watcherd.feeds.delivery import ListedFile
 
 PAGE_SIZE = 5000
@@ -30,12 +31,14 @@ class AzureConnection(Bucket):
 
     @cached_property
     def _container(self) -> ContainerClient:
-        settings = self._settings
-        default = f"https://{settings.account.reveal()}.blob.core.windows.net"
+        access = self._access(self._settings, AzureAccess)
+        credential = azure.credential(access, asynchronous=True)
+        if hasattr(credential, "close"):  # an identity has an HTTP session of its own
+            self._resources.push_async_callback(credential.close)
         client = ContainerClient(
-            settings.endpoint.reveal() if settings.endpoint else default,
-            settings.container.reveal(),
-            self._credential(),
+            azure.endpoint(access),
+            self._settings.container.reveal(),
+            credential,
             retry_total=0,
             connection_timeout=self._backstop,
             read_timeout=self._backstop,
@@ -44,28 +47,6 @@ class AzureConnection(Bucket):
         )
         self._resources.push_async_callback(client.close)
         return client
-
-    def _credential(self) -> Any:
-        settings = self._settings
-        if (key := self._reveal(settings.account_key)) is not None:
-            return AzureNamedKeyCredential(settings.account.reveal(), key)
-        if (signature := self._reveal(settings.sas_token)) is not None:
-            return AzureSasCredential(signature)
-        from azure.identity import aio as identity
-
-        credential: Any
-        client_id = settings.client_id.reveal() if settings.client_id else None
-        secret = self._reveal(settings.client_secret)
-        if settings.tenant_id and client_id is not None and secret is not None:
-            credential = identity.ClientSecretCredential(
-                settings.tenant_id.reveal(), client_id, secret
-            )
-        elif client_id:
-            credential = identity.ManagedIdentityCredential(client_id=client_id)
-        else:
-            credential = identity.DefaultAzureCredential()
-        self._resources.push_async_callback(credential.close)
-        return credential
 
     def _blob(self, path: str) -> BlobClient:
         return self._container.get_blob_client(self._full(path))

@@ -16,11 +16,11 @@ from cachetools import LRUCache
 
 from watcherd.config.sections.connections import FtpConfig
 from watcherd.connections import errors
+from watcherd.connections.access import tls_from
 from watcherd.connections.base import NotFoundError, SourceError
 from watcherd.connections.guard import Download
 from watcherd.connections.kinds.ftp_session import FtpSession, Line
 from watcherd.connections.kinds.threads import each_in_thread
-from watcherd.connections.kinds.tls import tls_context
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
 from watcherd.connections.paths import join
 from watcherd.feeds.delivery import ListedFile
@@ -148,7 +148,7 @@ class FtpConnection(Tree):
 
     @cached_property
     def _tls(self) -> SSLContext | None:
-        return tls_context(self._settings) if self._settings.tls else None
+        return tls_from(self._settings) if self._settings.tls else None
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, EOFError):

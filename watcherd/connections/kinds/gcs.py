@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
-from io import BytesIO, StringIO
+from io import BytesIO
 from json import JSONDecodeError
 from typing import Any, cast
 from urllib.parse import quote
@@ -14,6 +14,7 @@ from gcloud.aio.storage import Storage
 from tenacity import stop_after_attempt
 from yarl import URL
 
+from watcherd.clients import google
 from watcherd.config.sections.connections import GcsConfig
 from watcherd.connections import errors
 from watcherd.connections.base import NotFoundError, SourceError
@@ -26,9 +27,9 @@ from watcherd.connections.kinds.bucket import (
     range_from,
     whole_size,
 )
+from watcherd.contract.access import GcsAccess
 from watcherd.feeds.delivery import ListedFile
 
-_GOOGLE = "https://storage.googleapis.com"
 _FIELDS = "kind,nextPageToken,items(name,size,generation,timeCreated)"
 _MORE_EXPECTED = 308
 
@@ -39,7 +40,8 @@ class GcsConnection(Bucket):
     def __init__(self, settings: GcsConfig) -> None:
         self._settings = settings
         self._bucket = settings.bucket.reveal()
-        self._endpoint = settings.endpoint.reveal().rstrip("/") if settings.endpoint else _GOOGLE
+        endpoint = settings.endpoint.reveal() if settings.endpoint else google.STORAGE_ENDPOINT
+        self._endpoint = endpoint.rstrip("/")
         super().__init__(settings, f"gs://{self._bucket}")
 
     @cached_property
@@ -50,13 +52,13 @@ class GcsConnection(Bucket):
 
     @cached_property
     def _storage(self) -> Storage:
-        key = self._reveal(self._settings.service_account_key)
+        access = self._access(self._settings, GcsAccess)
         # Left to itself, the library stops signing in once it is given an address.
         return Storage(
-            service_file=StringIO(key) if key else None,
+            token=google.storage_token(access, self._http),
             session=cast(Any, self._http),
             api_root=self._endpoint,
-            api_is_dev=self._settings.anonymous,
+            api_is_dev=access.anonymous,
         )
 
     async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:

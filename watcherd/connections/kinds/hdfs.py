@@ -5,41 +5,42 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from json import JSONDecodeError
-from typing import Any
 
+from aiohttp import ClientConnectorCertificateError
+
+from watcherd.clients import webhdfs
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.connections import errors
+from watcherd.connections.access import tls_from
 from watcherd.connections.base import SourceError
 from watcherd.connections.guard import CHUNK_SIZE, Download
-from watcherd.connections.kinds.tls import tls_context
 from watcherd.connections.kinds.tree import Entry, SubFolder, Tree
-from watcherd.connections.kinds.webhdfs import UnknownOperationError, WebHdfs
 from watcherd.connections.paths import inside, join
+from watcherd.contract.access import HdfsAccess
 from watcherd.feeds.delivery import ListedFile
+
+_TRANSIENT = ("RetriableException", "SafeModeException", "IOException")
 
 
 class HdfsConnection(Tree):
     def __init__(self, settings: HdfsConfig) -> None:
         self._settings = settings
-        self._name_nodes = [node.reveal().rstrip("/") for node in settings.name_nodes]
-        origin = f"hdfs://{self._name_nodes[0].partition('://')[2].rpartition('@')[2]}"
+        first_node = settings.name_nodes[0].reveal().rstrip("/")
+        origin = f"hdfs://{first_node.partition('://')[2].rpartition('@')[2]}"
         super().__init__(settings, origin, f"/{inside(settings.root.reveal())}")
 
     @cached_property
-    def _cluster(self) -> WebHdfs:
-        settings = self._settings
-        if (token := self._reveal(settings.delegation_token)) is not None:
-            identity = {"delegation": token}
-        else:
-            identity = {"user.name": settings.username.reveal()} if settings.username else {}
-        cluster = WebHdfs(self._name_nodes, identity, tls_context(settings))
-        self._resources.push_async_callback(cluster.http.close)
+    def _cluster(self) -> webhdfs.WebHdfs:
+        access = self._access(self._settings, HdfsAccess)
+        tls = tls_from(self._settings)
+        cluster = webhdfs.WebHdfs(access, tls, on_listing=self._count_list_call)
+        self._resources.push_async_callback(cluster.aclose)
         return cluster
 
     async def _scan(self, folder: str) -> AsyncGenerator[Sequence[Entry], None]:
         after = ""
         while True:
-            statuses, has_more = await self._page(self._full(folder), after)
+            statuses, has_more = await self._cluster.list_page(self._full(folder), after)
             yield [entry for status in statuses if (entry := _describe(folder, status))]
             if not has_more:
                 return
@@ -47,26 +48,12 @@ class HdfsConnection(Tree):
                 raise errors.lasting("the server repeats a page of the listing")
             after = statuses[-1]["pathSuffix"]
 
-    async def _page(self, location: str, after: str) -> tuple[list[dict[str, Any]], bool]:
-        onward = {"startAfter": after} if after else {}
-        try:
-            reply = await self._list_call("LISTSTATUS_BATCH", location, **onward)
-        except UnknownOperationError:  # before Hadoop 2.8, and in some gateways
-            reply = await self._list_call("LISTSTATUS", location)
-            return reply["FileStatuses"]["FileStatus"], False
-        listing = reply["DirectoryListing"]
-        statuses = listing["partialListing"]["FileStatuses"]["FileStatus"]
-        return statuses, listing["remainingEntries"] > 0
-
-    async def _list_call(self, operation: str, location: str, **query: str) -> dict[str, Any]:
-        return await self._cluster.ask(operation, location, self._count_list_call, **query)
-
     def _count_list_call(self) -> None:
         self.list_calls += 1
 
     @asynccontextmanager
     async def _download(self, path: str, offset: int) -> AsyncIterator[Download]:
-        status = (await self._cluster.ask("GETFILESTATUS", self._full(path)))["FileStatus"]
+        status = await self._cluster.status(self._full(path))
         if offset >= status["length"]:
             raise errors.PastEndError("it is shorter than before", retryable=False)
         async with await self._cluster.open(self._full(path), offset) as reply:
@@ -74,12 +61,39 @@ class HdfsConnection(Tree):
             yield Download(status["length"], _version(status), chunks)
 
     def _explain(self, error: Exception) -> SourceError | None:
-        if isinstance(error, KeyError | JSONDecodeError):
-            return SourceError("the answer is not WebHDFS's. Check name_nodes and any proxy")
+        match error:
+            case webhdfs.RemoteError():
+                return _refusal(error)
+            case webhdfs.NoActiveNodeError():
+                return _no_active_node(error)
+            case webhdfs.InsecureRedirectError():
+                return errors.lasting(f"the name node points at {error.host} without TLS")
+            case KeyError() | JSONDecodeError():
+                return SourceError("the answer is not WebHDFS's. Check name_nodes and any proxy")
         return None
 
 
-def _describe(folder: str, status: dict[str, Any]) -> Entry | None:
+def _refusal(error: webhdfs.RemoteError) -> SourceError:
+    if error.name is None and error.status == 404:  # not from HDFS, so the file may well exist
+        return errors.lasting("the server has no WebHDFS. Check name_nodes")
+    if error.is_standby:
+        return SourceError("it is standing by")
+    if error.name in _TRANSIENT:
+        return SourceError(str(error))
+    if error.is_unsupported:
+        return errors.lasting(str(error))
+    return errors.from_status(error.status, str(error))
+
+
+def _no_active_node(error: webhdfs.NoActiveNodeError) -> SourceError:
+    for _, cause in error.causes:
+        if isinstance(cause, ClientConnectorCertificateError):  # no retry would cure it
+            return errors.from_any(cause)
+    causes = (f"{node}: {cause or 'it is standing by'}" for node, cause in error.causes)
+    return SourceError(f"no name node is active ({'; '.join(causes)})")
+
+
+def _describe(folder: str, status: webhdfs.FileStatus) -> Entry | None:
     name = status["pathSuffix"]
     if not name:
         raise errors.lasting("it is a file, not a folder")
@@ -91,5 +105,5 @@ def _describe(folder: str, status: dict[str, Any]) -> Entry | None:
     return ListedFile(join(folder, name), status["length"], _version(status), modified)
 
 
-def _version(status: dict[str, Any]) -> str:
+def _version(status: webhdfs.FileStatus) -> str:
     return f"{status['modificationTime']}-{status['length']}"

@@ -15,6 +15,7 @@ from aiobotocore.credentials import (
 from aiobotocore.session import AioSession
 from botocore import exceptions
 
+from watcherd.clients import aws
 from watcherd.config.sections.connections import S3Config
 from watcherd.connections import errors
 from watcherd.connections.base import SourceError
@@ -28,7 +29,7 @@ from watcherd.connections.kinds.bucket import (
     range_from,
     whole_size,
 )
-from watcherd.contract.access import sts_endpoint
+from watcherd.contract.access import S3Access
 from watcherd.feeds.delivery import ListedFile
 
 _COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
@@ -118,11 +119,10 @@ class S3Connection(Bucket):
         return await getattr(self._client, operation)(Bucket=self._bucket, **arguments)
 
     async def _connect(self) -> Any:
-        settings = self._settings
-        endpoint = settings.endpoint.reveal() if settings.endpoint else None
-        session = self._signed_in()
-        if settings.role_arn:
-            session = await self._in_role(session, settings.role_arn.reveal(), endpoint)
+        access = self._access(self._settings, S3Access)
+        session = aws.base_session(access, AioSession)
+        if access.role_arn is not None:
+            session = await _in_role(session, access)
         config = AioConfig(
             retries={"total_max_attempts": 1},
             connect_timeout=self._backstop,
@@ -133,43 +133,16 @@ class S3Connection(Bucket):
         )
         clients = aioboto3.Session(botocore_session=session)
         session.register_component("data_loader", LOADER)
-        region = settings.region.reveal() if settings.region else None
         client = await self._resources.enter_async_context(
-            clients.client("s3", region_name=region, endpoint_url=endpoint, config=config)
+            clients.client(
+                "s3", region_name=access.region, endpoint_url=access.endpoint, config=config
+            )
         )
         client.meta.events.register("before-send.s3.ListObjectsV2", self._count_list_call)
         return client
 
     def _count_list_call(self, **_: Any) -> None:
         self.list_calls += 1
-
-    def _signed_in(self) -> Any:
-        settings = self._settings
-        session = AioSession(profile=settings.profile.reveal() if settings.profile else None)
-        if settings.access_key_id:
-            keys = (settings.access_key_id, settings.secret_access_key, settings.session_token)
-            session.set_credentials(*map(self._reveal, keys))
-        return session
-
-    async def _in_role(self, source: Any, role_arn: str, endpoint: str | None) -> Any:
-        """A session that assumes the role on first use, and again before that runs out."""
-        credentials = await source.get_credentials()
-        if credentials is None:
-            raise exceptions.NoCredentialsError
-        external_id = self._reveal(self._settings.external_id)
-        proof = {"ExternalId": external_id} if external_id else {}
-        region = self._settings.region.reveal() if self._settings.region else None
-        fetcher = AioAssumeRoleCredentialFetcher(
-            partial(source.create_client, region_name=region, endpoint_url=sts_endpoint(endpoint)),
-            credentials,
-            role_arn,
-            extra_args={"RoleSessionName": "watcherd", **proof},
-        )
-        session = AioSession(profile=source.profile)
-        session._credentials = AioDeferredRefreshableCredentials(  # botocore has no setter
-            fetcher.fetch_credentials, "assume-role"
-        )
-        return session
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, exceptions.NoCredentialsError):
@@ -187,3 +160,21 @@ class S3Connection(Bucket):
         if code in ("RequestTimeout", "Throttling", "InternalError"):
             return SourceError(detail)
         return errors.from_status(error.response["ResponseMetadata"]["HTTPStatusCode"], detail)
+
+
+async def _in_role(base: Any, access: S3Access) -> Any:
+    """Returns a session that assumes the role on first use, and again before it expires."""
+    credentials = await base.get_credentials()
+    if credentials is None:
+        raise exceptions.NoCredentialsError
+    fetcher = AioAssumeRoleCredentialFetcher(
+        partial(base.create_client, endpoint_url=aws.sts_endpoint(access)),
+        credentials,
+        access.role_arn,
+        extra_args=aws.role_options(access),
+    )
+    session = AioSession(profile=base.profile)
+    session._credentials = AioDeferredRefreshableCredentials(  # botocore has no setter
+        fetcher.fetch_credentials, "assume-role"
+    )
+    return session

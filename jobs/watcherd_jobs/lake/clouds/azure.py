@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 import pyarrow.fs
 
+from watcherd.clients import azure
 from watcherd.contract.access import AzureAccess
 from watcherd_jobs.errors import JobError
 
 
 def from_environment() -> AzureAccess:
-    account = os.getenv("AZURE_STORAGE_ACCOUNT")
+    account = os.getenv(azure.ACCOUNT_VARIABLE)
     if not account:
         raise JobError("An az:// store needs a connection, or AZURE_STORAGE_ACCOUNT to be set.")
     return AzureAccess(account=account)
@@ -20,7 +21,7 @@ def from_environment() -> AzureAccess:
 
 @lru_cache(maxsize=8)
 def filesystem(access: AzureAccess) -> pyarrow.fs.FileSystem:
-    endpoint = urlsplit(_endpoint(access))
+    endpoint = urlsplit(azure.endpoint(access))
     # Arrow puts the account before an authority that starts with a dot, and else in the path.
     authority = endpoint.netloc
     if authority.startswith(f"{access.account}."):
@@ -66,24 +67,4 @@ def upload(access: AzureAccess, path: str, source: BinaryIO) -> None:
 def _service(access: AzureAccess) -> Any:
     from azure.storage.blob import BlobServiceClient
 
-    return BlobServiceClient(_endpoint(access), _credential(access))
-
-
-def _credential(access: AzureAccess) -> Any:
-    if access.account_key:
-        return {"account_name": access.account, "account_key": access.account_key}
-    if access.sas_token:
-        return access.sas_token
-    from azure import identity
-
-    if access.tenant_id and access.client_id and access.client_secret:
-        return identity.ClientSecretCredential(
-            access.tenant_id, access.client_id, access.client_secret
-        )
-    if access.client_id:
-        return identity.ManagedIdentityCredential(client_id=access.client_id)
-    return identity.DefaultAzureCredential()
-
-
-def _endpoint(access: AzureAccess) -> str:
-    return access.endpoint or f"https://{access.account}.blob.core.windows.net"
+    return BlobServiceClient(azure.endpoint(access), azure.credential(access))

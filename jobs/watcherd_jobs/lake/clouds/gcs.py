@@ -1,17 +1,15 @@
 """Google Cloud Storage."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from io import StringIO
 from urllib.parse import urlsplit
 
 import pyarrow.fs
 from cachetools.func import ttl_cache
 
+from watcherd.clients import google
+from watcherd.clients.blocking import run_blocking
 from watcherd.contract.access import GcsAccess
 
-_SCOPE = "https://www.googleapis.com/auth/devstorage.read_write"
 _RENEW_AFTER = 300  # seconds, so that a task starts with most of a token's hour
 
 
@@ -19,8 +17,7 @@ _RENEW_AFTER = 300  # seconds, so that a task starts with most of a token's hour
 def filesystem(access: GcsAccess) -> pyarrow.fs.FileSystem:
     token = expiry = None
     if access.service_account_key:  # Arrow takes a key only from one process-wide file
-        with ThreadPoolExecutor(1) as thread:  # the caller's may have an event loop already
-            token, expiry = thread.submit(asyncio.run, _token(access.service_account_key)).result()
+        token, expiry = run_blocking(_token(access))
     endpoint = urlsplit(access.endpoint or "")
     return pyarrow.fs.GcsFileSystem(
         anonymous=access.anonymous,
@@ -40,9 +37,7 @@ def storage_options(access: GcsAccess) -> dict[str, str | None]:
     }
 
 
-async def _token(key: str) -> tuple[str | None, datetime]:
-    from gcloud.aio.auth import Token
-
+async def _token(access: GcsAccess) -> tuple[str | None, datetime]:
     asked = datetime.now(UTC)
-    async with Token(service_file=StringIO(key), scopes=[_SCOPE]) as token:
+    async with google.storage_token(access) as token:
         return await token.get(), asked + timedelta(seconds=token.access_token_duration)

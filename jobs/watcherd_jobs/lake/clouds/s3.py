@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow.fs
 from cachetools.func import ttl_cache
 
-from watcherd.contract.access import S3Access, sts_endpoint
+from watcherd.clients import aws
+from watcherd.contract.access import S3Access
 from watcherd_jobs.errors import JobError
 
 # Arrow and deltalake find and renew these by themselves. They do not agree on anything else.
@@ -53,7 +54,7 @@ def _filesystem(keys: _Keys, region: str, endpoint: str | None) -> pyarrow.fs.Fi
 
 
 def _endpoint(access: S3Access) -> str | None:
-    endpoint = access.endpoint or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
+    endpoint = aws.s3_endpoint(access.endpoint)
     return endpoint.rstrip("/") if endpoint else None
 
 
@@ -61,34 +62,28 @@ def _endpoint(access: S3Access) -> str | None:
 def _region(access: S3Access, bucket: str) -> str:
     if access.region:
         return access.region
-    own_region = os.getenv("AWS_REGION") or os.getenv("AWS_DEFAULT_REGION") or "us-east-1"
     if _endpoint(access):
-        return own_region
+        return aws.default_region()
     try:  # neither library follows a redirect to the bucket's region
         return str(pyarrow.fs.resolve_s3_region(bucket))
     except OSError:
-        return own_region
+        return aws.default_region()
 
 
 def signing_keys(access: S3Access) -> _Keys:
     if access.access_key_id and not access.role_arn:
         return _Keys(access.access_key_id, access.secret_access_key, access.session_token)
-    return _signed_in(access)
+    # A key whose variable is set but empty counts as no key.
+    return _signed_in(access.model_copy(update={"access_key_id": access.access_key_id or None}))
 
 
 @ttl_cache(maxsize=8, ttl=_RENEW_AFTER)
 def _signed_in(access: S3Access) -> _Keys:
-    import boto3
     from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.session import Session
 
     try:
-        session = boto3.Session(
-            aws_access_key_id=access.access_key_id,
-            aws_secret_access_key=access.secret_access_key,
-            aws_session_token=access.session_token,
-            profile_name=access.profile,
-            region_name=access.region,
-        )
+        session = aws.base_session(access, Session)
         return _assume_role(session, access) if access.role_arn else _own_keys(session)
     except (BotoCoreError, ClientError) as error:
         raise OSError(f"Cannot sign in to AWS: {error}") from None
@@ -106,8 +101,7 @@ def _own_keys(session: Any) -> _Keys:
 
 
 def _assume_role(session: Any, access: S3Access) -> _Keys:
-    proof = {"ExternalId": access.external_id} if access.external_id else {}
-    sts = session.client("sts", endpoint_url=sts_endpoint(access.endpoint))
-    reply = sts.assume_role(RoleArn=access.role_arn, RoleSessionName="watcherd", **proof)
+    sts = session.create_client("sts", endpoint_url=aws.sts_endpoint(access))
+    reply = sts.assume_role(RoleArn=access.role_arn, **aws.role_options(access))
     keys = reply["Credentials"]
     return _Keys(keys["AccessKeyId"], keys["SecretAccessKey"], keys["SessionToken"])
