@@ -9,7 +9,8 @@ from sqlalchemy import Connection, insert
 
 from watcherd.clock import utc_now
 from watcherd.config.file.loading import load_config
-from watcherd.contract.inventory import Mark, commit_path
+from watcherd.contract.inventory import Mark
+from watcherd.contract.places import commit_path
 from watcherd.contract.result import DeliveryOutcome, RowCounts
 from watcherd.feeds.calendar import days_between
 from watcherd.operations.workspace import Workspace

@@ -17,7 +17,7 @@ from benchmarks.feed import DAY, WORK, Feed
 from benchmarks.measuring import Command
 from benchmarks.sites import EACH_HOUR, once
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.hits.stored import Stored, record_path
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.builds import Built

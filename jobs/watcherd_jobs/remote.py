@@ -8,8 +8,8 @@ from zipfile import ZipFile
 
 from watcherd.contract import parcel
 from watcherd.contract.access import VARIABLE
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
+from watcherd.contract.places import Place
 from watcherd.contract.spec import Spec
 from watcherd_jobs.main import main
 from watcherd_jobs.spark.session import start_session

@@ -12,8 +12,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
 from watcherd.contract.inventory import Inventory
+from watcherd.contract.places import Place
 from watcherd.contract.result import Figures, Result, StepResult
 from watcherd.contract.spec import UPKEEP, Spec, process_of, upstream_of
 from watcherd_jobs.errors import JobError, describe

@@ -11,8 +11,8 @@ from ruamel.yaml import YAML
 from tests.support.expressions import map_events
 from watcherd.config.sections.enrich import EnrichConfig
 from watcherd.config.yaml_text import yaml_reader
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import DEFAULT_FILTERS
+from watcherd.contract.places import Place
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = (DOCS / "mappings.md").read_text()

@@ -14,7 +14,7 @@ from tests.support.servers import BUCKET_KINDS
 from watcherd.config.sections.stores import StoreConfig
 from watcherd.connections.stores import credentials_for, file_place, open_store, store_place
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.errors import ConfigError
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.filesystems import delta_location, open_place, upload

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from watcherd.contract import access, publish
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.runs.spark.specs import stored_as
 from watcherd_jobs.lake import Lake, TableInfo

@@ -8,7 +8,7 @@ from tests.crashes.figures import only_in_full
 from tests.jobs.publish.test_bigquery import Service
 from tests.support.servers.running import serving
 from watcherd.contract.access import Credentials, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.contract.secrecy import blanked
 from watcherd.feeds.period import Period
 from watcherd_jobs.errors import RetryableError, describe

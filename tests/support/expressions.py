@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from watcherd.config.sections.enrich import EnrichConfig
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.expressions import ExpressionPlan, Scope, Tally, feed_name, hit_name
 from watcherd_jobs.lake import Lake
 

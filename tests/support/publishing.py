@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.runs.spark.specs import app_spec
 from watcherd.runs.spark.targets import publish_spec, target_credentials
 from watcherd_jobs.lake import Lake, TableInfo

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import EnrichSpec
+from watcherd.contract.places import Place
 from watcherd.contract.spec import AppSpec, FeedSpec, Spec
 from watcherd.feeds.delivery import DeliveredFile, Delivery
 from watcherd.feeds.period import Period

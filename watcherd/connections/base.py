@@ -44,3 +44,14 @@ class Storage(Connection, Protocol):
         """The file appears whole or not at all."""
 
     async def remove(self, path: str) -> None: ...
+
+
+def inside(path: str) -> str:
+    """Normalises a path from a connection's root, and refuses one that leaves it.
+
+    The root itself becomes the empty string.
+    """
+    names = [name for name in path.split("/") if name not in ("", ".")]
+    if ".." in names or "\0" in path:
+        raise SourceError(f"The path {path!r} leaves the connection's root.", retryable=False)
+    return "/".join(names)

@@ -14,9 +14,9 @@ from watcherd.config.sections.connections import SourceSettings
 from watcherd.config.values import Secret, format_duration
 from watcherd.connections import errors
 from watcherd.connections.access import Record, access_from
-from watcherd.connections.base import SourceError
-from watcherd.connections.paths import inside, join
+from watcherd.connections.base import SourceError, inside
 from watcherd.contract.access import secrets_of
+from watcherd.contract.places import join
 from watcherd.feeds.delivery import ListedFile
 
 T = TypeVar("T")

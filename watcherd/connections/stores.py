@@ -16,11 +16,10 @@ from watcherd.config.sections.connections import (
 )
 from watcherd.config.sections.stores import split_location
 from watcherd.connections.access import access_from
-from watcherd.connections.base import Storage
+from watcherd.connections.base import Storage, inside
 from watcherd.connections.opening import open_connection
-from watcherd.connections.paths import inside, join
 from watcherd.contract.access import Access, AzureAccess, Credentials, GcsAccess, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import BUCKET_KINDS, Place, file_uri, join, make_uri
 from watcherd.errors import ConfigError
 
 _ACCESS: dict[str, type[Access]] = {"s3": S3Access, "gcs": GcsAccess, "azure": AzureAccess}
@@ -92,9 +91,7 @@ def _by_own_chain(kind: str, bucket: str, root: str) -> StorageConfig:
 
 def _root_uri(settings: StorageConfig) -> str:
     if isinstance(settings, LocalConfig):
-        return f"file://{settings.root.path()}"
-    if isinstance(settings, AzureConfig):
-        origin = f"az://{settings.container.reveal()}"
-    else:
-        origin = f"{'s3' if isinstance(settings, S3Config) else 'gs'}://{settings.bucket.reveal()}"
-    return join(origin, inside(settings.root.reveal()))
+        return file_uri(settings.root.path())
+    scheme = next(scheme for scheme, kind in BUCKET_KINDS.items() if kind == settings.type)
+    bucket = settings.container if isinstance(settings, AzureConfig) else settings.bucket
+    return join(make_uri(scheme, bucket.reveal()), inside(settings.root.reveal()))

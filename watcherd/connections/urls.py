@@ -7,6 +7,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from watcherd.clients import aws, azure
 from watcherd.config.values import from_home
+from watcherd.contract.places import BUCKET_KINDS, is_uri, split_bucket, split_uri
 from watcherd.errors import UsageError
 
 _NAME_NODE_RPC_PORTS = (None, 8020, 9000)
@@ -21,13 +22,13 @@ _SIGN_IN_VARIABLES = {
 
 def entry_for_url(url: str, endpoint: str | None = None) -> tuple[dict[str, Any], str]:
     """The entry and the watcher's path. Secrets appear only as `${NAME}`, if NAME is set."""
-    scheme, is_url, rest = url.partition("://")
-    scheme = scheme.lower()
-    if not is_url or scheme == "file":
-        folder = from_home(rest if is_url else url).absolute()
+    scheme, rest = split_uri(url)
+    scheme = "file" if scheme is None else scheme.lower()
+    if scheme == "file":
+        folder = from_home(rest).absolute()
         return {"type": "local", "root": os.path.normpath(folder)}, ""
-    if scheme in ("s3", "s3a", "gs", "az"):
-        bucket, _, path = rest.partition("/")
+    if scheme in (*BUCKET_KINDS, "s3a"):
+        bucket, path = split_bucket(rest)
         if scheme == "az" and "?" in rest:
             raise UsageError("Leave the signature out of the URL, and set AZURE_STORAGE_SAS_TOKEN.")
         entry = _bucket_entry(scheme, bucket, endpoint)
@@ -57,7 +58,7 @@ def _bucket_entry(scheme: str, bucket: str, endpoint: str | None) -> dict[str, A
     if scheme == "gs":
         emulator = _variable("STORAGE_EMULATOR_HOST")
         if emulator and not endpoint:
-            address = emulator if "://" in emulator else f"http://{emulator}"
+            address = emulator if is_uri(emulator) else f"http://{emulator}"
             return {"type": "gcs", "bucket": bucket, "endpoint": address, "anonymous": True}
         return {"type": "gcs", "bucket": bucket, "endpoint": endpoint}
     if scheme == "az":

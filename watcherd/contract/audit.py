@@ -6,7 +6,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 
 DEFAULT_METRICS = ("visitors", "visits", "orders", "units", "revenue")
 DISTINCT_METRICS = ("visitors", "visits")  # these do not add up over hours or causes

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
 from watcherd.contract.enrich import FilterSpec
+from watcherd.contract.places import Place
 from watcherd.contract.xdm import XdmType
 
 XDM = "tb_xdm"

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Literal
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 from watcherd.feeds.needs import Usage
 
 # In the order in which they apply.

@@ -10,16 +10,7 @@ from pydantic import Field
 from watcherd.contract.base import Message
 from watcherd.text.wording import listed
 
-OWNERS = "_watcherd/_owners"  # a file for each prefix
 MARKED_BYTES = 4096  # a commit opens with its time, and can be megabytes long
-
-
-def owner_path(prefix: str) -> str:
-    return f"{OWNERS}/{prefix}.json"
-
-
-def commit_path(table: str, version: int) -> str:
-    return f"{table}/_delta_log/{version:020}.json"
 
 
 def short_digest(content: bytes) -> str:

@@ -7,20 +7,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
 from watcherd.contract.copies import Copy
+from watcherd.contract.places import ERASURES, Place
 
-ERASURES = "_watcherd/_erased"  # one list for all the apps of a store
 VISITOR_ID = "visitor_id"
 ECID = "mcvisid"
 
 _ECID_DIGITS = 38
 _HASH_BYTES = 16
-
-
-def applied_path(prefix: str) -> str:
-    """Names the file that lists which of the list's files a prefix's tables have been through."""
-    return f"_watcherd/{prefix}/erased.json"
 
 
 def keyed_hash(key: str, value: str) -> str:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 
 LOADS = "tb_loads"
 

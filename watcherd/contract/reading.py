@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 
 
 class QueryRequest(Message):

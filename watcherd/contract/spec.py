@@ -7,9 +7,10 @@ from typing import Literal
 from pydantic import Field
 
 from watcherd.contract.audit import AuditSpec
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
+from watcherd.contract.places import Place
 from watcherd.contract.privacy import Share
 from watcherd.contract.publish import PublishSpec
 from watcherd.feeds.delivery import Delivery
@@ -37,7 +38,6 @@ UPSTREAM: dict[str, str | None] = {
 PUBLISH = "publish"
 REWRITERS = ("erase", "scrub")  # these change tb_raw without a delivery
 UPKEEP = (*REWRITERS, "purge", "maintain")  # every app has these, and no job names them
-DEVELOPMENT_FOLDER = "_dev"
 DEVELOPMENT_SKIPS = ("audit", "publish")  # these reach beyond the store
 
 

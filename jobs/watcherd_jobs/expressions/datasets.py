@@ -9,8 +9,8 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
+from watcherd.contract.places import Place
 from watcherd.text.spreadsheet import WORKBOOK_STARTS, Sheet, SpreadsheetError
 from watcherd.text.wording import did_you_mean
 from watcherd_jobs.expressions.errors import ExpressionError

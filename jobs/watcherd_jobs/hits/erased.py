@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from watcherd.contract.places import ERASURES
 from watcherd.contract.privacy import (
     ECID,
-    ERASURES,
     VISITOR_ID,
     Erasure,
     as_visitor_id,

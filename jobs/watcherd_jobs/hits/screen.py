@@ -8,6 +8,7 @@ from typing import Self
 
 import pyarrow as pa
 
+from watcherd.contract.places import own_folder
 from watcherd.contract.privacy import keyed_hash, with_twin
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.text.wording import did_you_mean
@@ -15,7 +16,6 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.hits.erased import Columns, Erased
 from watcherd_jobs.hits.values import PLACEHOLDERS
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.store import own_folder
 
 log = logging.getLogger(__name__)
 

@@ -16,12 +16,12 @@ import pyarrow.parquet as pq
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
+from watcherd.contract.places import own_folder
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.files import HIT_DATE, tag_in
-from watcherd_jobs.lake.store import own_folder
 
 RAW = "tb_raw"
 REJECTS = "tb_rejects"

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from pyarrow.fs import FileSystem, LocalFileSystem
 
 from watcherd.contract.access import Access, AzureAccess, Credentials, GcsAccess, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import BUCKET_KINDS, Place, make_uri, split_bucket, split_uri
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.clouds import azure, gcs, s3
 
@@ -28,7 +28,7 @@ def open_place(place: Place, credentials: Credentials) -> tuple[FileSystem, str]
         return LocalFileSystem(), path
     match _access(place, credentials):
         case S3Access() as access:
-            return s3.filesystem(access, path.partition("/")[0]), path
+            return s3.filesystem(access, split_bucket(path)[0]), path
         case GcsAccess() as access:
             return gcs.filesystem(access), path
         case AzureAccess() as access:
@@ -53,13 +53,13 @@ def delta_location(place: Place, credentials: Credentials) -> tuple[str, dict[st
             f"Delta tables cannot be kept at {place.uri}, because of the '{odd[0]}'. "
             "Give the store another location."
         )
-    uri = f"{scheme}://{quote(path)}"
+    uri = make_uri(scheme, quote(path))
     if scheme == "file":
         return uri, {}
     options: dict[str, str | None]
     match _access(place, credentials):
         case S3Access() as access:
-            options = s3.storage_options(access, path.partition("/")[0])
+            options = s3.storage_options(access, split_bucket(path)[0])
         case GcsAccess() as access:
             options = gcs.storage_options(access)
         case AzureAccess() as access:
@@ -70,8 +70,8 @@ def delta_location(place: Place, credentials: Credentials) -> tuple[str, dict[st
 
 
 def _split(place: Place) -> tuple[str, str]:
-    scheme, _, path = place.uri.partition("://")
-    if scheme not in ("file", "s3", "gs", "az"):
+    scheme, path = split_uri(place.uri)
+    if scheme is None or scheme not in ("file", *BUCKET_KINDS):
         raise JobError(f"Cannot open {place.uri}. Give a folder, or an s3://, gs:// or az:// URL.")
     return scheme, path.rstrip("/") or "/"
 
@@ -81,6 +81,6 @@ def _access(place: Place, credentials: Credentials) -> Access:
         return credentials.connections[place.connection]
     if place.connection is not None:
         raise JobError(f"The run was given no credentials for connection '{place.connection}'.")
-    if place.uri.startswith("az:"):
+    if place.scheme == "az":
         return azure.from_environment()
-    return S3Access() if place.uri.startswith("s3:") else GcsAccess()
+    return S3Access() if place.scheme == "s3" else GcsAccess()

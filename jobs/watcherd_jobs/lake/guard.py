@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from watcherd.contract.inventory import Owner, commit_path, owner_path
+from watcherd.contract.inventory import Owner
+from watcherd.contract.places import commit_path, owner_path
 from watcherd_jobs.errors import RetryableError
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.lake import disk
 from watcherd_jobs.lake.builds import Built
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, new_path
@@ -28,11 +28,6 @@ from watcherd_jobs.lake.task_errors import blank_task_errors
 Answer = TypeVar("Answer")
 
 _PARALLEL_CALLS = 16
-
-
-def own_folder(prefix: str) -> str:
-    """Where an app keeps what is not a table."""
-    return f"_watcherd/{prefix}"
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,8 @@ from collections.abc import Collection, Mapping
 from datetime import date, timedelta
 
 from watcherd.contract.builds import Recipe
-from watcherd.contract.inventory import (
-    Inventory,
-    Mark,
-    Owner,
-    Protection,
-    StoredDay,
-    commit_path,
-    short_digest,
-)
+from watcherd.contract.inventory import Inventory, Mark, Owner, Protection, StoredDay, short_digest
+from watcherd.contract.places import commit_path
 from watcherd_jobs.hits.stored import (
     ERASED_REJECTS,
     PERIOD,

@@ -16,7 +16,7 @@ from watcherd_jobs.hits.stored import PERIOD, Expired, Stored, rejects_by_period
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.files.chunks import LoadAddress
-from watcherd_jobs.loader.files.download import Sources
+from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.loader.files.reading import LookupJob, PartJob
 from watcherd_jobs.loader.judging import Load, judge, outcomes
 from watcherd_jobs.loader.saving import save
@@ -122,7 +122,7 @@ def _read(
     lookups = {}  # by file, as a day's hours may share one
     for load in loads:
         delivery = load.delivery
-        sources = Sources(spec.source_connection, lake.credentials, delivery.marker)
+        sources = Downloader(spec.source_connection, lake.credentials, delivery.marker)
         address = LoadAddress(lake, app.prefix, load.period, load.load_id)
         for part in range(len(delivery.data_files)):
             parts.append(PartJob(delivery, part, sources, address, app.feed, screen))

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
+from watcherd.contract.places import own_folder
 from watcherd.contract.publish import LOADS
 from watcherd.contract.result import MaintenanceFigures
 from watcherd.contract.spec import Spec
@@ -20,7 +21,6 @@ from watcherd_jobs.hits.stored import (
 )
 from watcherd_jobs.lake import Lake, Table, commit, upkeep
 from watcherd_jobs.lake.files import tag_in
-from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.privacy.retention import drop_old_dates, own_table
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 

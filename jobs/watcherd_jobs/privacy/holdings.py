@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from watcherd.contract.places import DEVELOPMENT_FOLDER, own_folder
 from watcherd.contract.privacy import Share
-from watcherd.contract.spec import DEVELOPMENT_FOLDER
 from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import Lake, Table
-from watcherd_jobs.lake.store import own_folder
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from watcherd.contract.places import own_folder
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.spec import Spec
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.privacy.holdings import both_lakes, holdings
 from watcherd_jobs.spark.tasks import Progress
 

@@ -10,7 +10,8 @@ import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from watcherd.contract.privacy import ERASURES, VISITOR_ID, Erasure, applied_path
+from watcherd.contract.places import ERASURES, applied_path
+from watcherd.contract.privacy import VISITOR_ID, Erasure
 from watcherd.contract.spec import Spec
 from watcherd_jobs.hits.erased import IN_REJECTS, Erased
 from watcherd_jobs.hits.stored import REJECTS

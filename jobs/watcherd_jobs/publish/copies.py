@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 
 from watcherd.contract.copies import Copy, Destination
+from watcherd.contract.places import own_folder
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.store import own_folder
 
 
 class CopyNote:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from watcherd.contract.access import TargetAccess
-from watcherd.contract.privacy import applied_path
+from watcherd.contract.places import applied_path
 from watcherd.contract.publish import Target
 from watcherd_jobs.hits.stored import PERIOD, Stored
 from watcherd_jobs.lake import DataFile, Lake, TableInfo

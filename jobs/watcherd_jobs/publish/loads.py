@@ -15,7 +15,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from watcherd.contract.audit import AuditFigures
-from watcherd.contract.inventory import StoredDay, commit_path
+from watcherd.contract.inventory import StoredDay
+from watcherd.contract.places import commit_path, own_folder
 from watcherd.contract.publish import LOADS
 from watcherd.contract.result import Figures
 from watcherd.contract.spec import Spec
@@ -23,7 +24,6 @@ from watcherd.feeds.calendar import expected_periods
 from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import DataFile, Lake, Table, TableInfo
 from watcherd_jobs.lake.files import EVENT_DATE
-from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.inventory import stored_days
 from watcherd_jobs.publish.tables import day_of

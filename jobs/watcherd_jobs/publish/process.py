@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from watcherd.contract.base import Message
 from watcherd.contract.copies import Destination
+from watcherd.contract.places import own_folder
 from watcherd.contract.publish import LOADS, PublishedTable, PublishFigures, PublishSpec
 from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError, QuotingJobError, describe
 from watcherd_jobs.lake import Lake, Table
-from watcherd_jobs.lake.store import own_folder
 from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import files_digest, privacy_digest, shape_digest, target_digest
 from watcherd_jobs.publish.opening import open_publisher

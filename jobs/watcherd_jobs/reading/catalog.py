@@ -11,8 +11,7 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
-from watcherd.contract.spec import DEVELOPMENT_FOLDER
+from watcherd.contract.places import DEVELOPMENT_FOLDER, Place
 from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table

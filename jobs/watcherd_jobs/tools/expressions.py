@@ -16,7 +16,7 @@ from watcherd_jobs.hits.stored import Stored
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader.files.archives import members, read_whole
 from watcherd_jobs.loader.files.damage import FaultError
-from watcherd_jobs.loader.files.download import Sources
+from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.loader.files.header import HEADER_FILE, parse_header
 from watcherd_jobs.tools.local_spark import start_local_spark
 from watcherd_jobs.tools.serving import serve
@@ -56,7 +56,10 @@ def _described_by(files: Sequence[DeliveredFile]) -> Unloaded | None:
     columns: Sequence[str] = ()
     lookups = set()
     for file in files:
-        with suppress(FaultError), Sources(None, Credentials()).open(file, verify=False) as source:
+        with (
+            suppress(FaultError),
+            Downloader(None, Credentials()).open(file, verify=False) as source,
+        ):
             for member in members(source):
                 if member.name.lower() == HEADER_FILE:
                     columns = parse_header(read_whole(member)).columns

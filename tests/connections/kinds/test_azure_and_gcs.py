@@ -10,7 +10,7 @@ from tests.support.servers.azure import client
 from tests.support.servers.running import free_port
 from watcherd.connections.base import SourceError
 from watcherd.contract.access import AzureAccess, Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.lake.filesystems import open_place, upload
 
 

@@ -12,7 +12,7 @@ from tests.support.servers.s3 import client
 from watcherd.connections.base import SourceError
 from watcherd.connections.kinds.aws_models import LOADER
 from watcherd.contract.access import Credentials, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.lake.clouds import s3 as cloud
 from watcherd_jobs.lake.filesystems import delta_location, open_place
 

@@ -8,8 +8,8 @@ from ruamel.yaml import YAML
 
 from tests.support.connecting import Connected, blocks_under
 from tests.support.enriching import hit
-from watcherd.contract.base import Place
 from watcherd.contract.impact import ImpactRequest
+from watcherd.contract.places import Place
 from watcherd.contract.spec import Development
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.development import readable_table

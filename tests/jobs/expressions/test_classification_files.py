@@ -3,8 +3,8 @@
 import pytest
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import JoinSpec
+from watcherd.contract.places import Place
 from watcherd_jobs.expressions.datasets import open_dataset
 from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.lake import Lake

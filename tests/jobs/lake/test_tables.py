@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake, TableInfo, table
 from watcherd_jobs.lake.guard import Guard

@@ -16,7 +16,7 @@ from tests.support.steps import App
 from watcherd.contract.access import Credentials, S3Access
 from watcherd.contract.spec import RejectLimit
 from watcherd_jobs.loader.files.damage import FaultError
-from watcherd_jobs.loader.files.download import Sources
+from watcherd_jobs.loader.files.download import Downloader
 
 
 def path_of(file):
@@ -173,7 +173,7 @@ def test_a_delivery_that_was_sent_again_since_its_listing_is_not_damaged(app, fe
 def test_a_file_with_no_md5_that_changes_under_the_reader_is_replaced(feed):
     (feed / "hit_data.tsv").write_bytes(b"a\n")
     (file,) = bare(0, [feed / "hit_data.tsv"]).data_files
-    with pytest.raises(FaultError) as raised, Sources(None, Credentials()).open(file) as source:
+    with pytest.raises(FaultError) as raised, Downloader(None, Credentials()).open(file) as source:
         source.read()
         os.utime(feed / "hit_data.tsv", (0, 0))
     assert raised.value.fault.kind == "replaced"

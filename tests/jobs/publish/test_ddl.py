@@ -7,7 +7,7 @@ import sqlglot
 from deltalake import DeltaTable
 
 from tests.support.publishing import AWKWARD, FIRST, LABEL, hits
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.contract.publish import DdlRequest
 from watcherd_jobs.publish.registering import Registration
 

@@ -8,7 +8,7 @@ from deltalake import write_deltalake
 from sqlglot import exp, parse_one
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.privacy.rewriting import replace_partitions

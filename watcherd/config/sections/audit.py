@@ -29,7 +29,7 @@ from watcherd.config.values import (
     ZoneName,
 )
 from watcherd.contract.audit import DEFAULT_METRICS, Granularity, OwnTable, Threshold
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.text.wording import did_you_mean
 
 _METRICS = (*DEFAULT_METRICS, "page_views")

@@ -17,7 +17,6 @@ from pydantic import (
 
 from watcherd.config.sections.filters import FilterConfig, Sql, known_operator
 from watcherd.config.values import AnyCase, Identifier, LocalPath, OneOrMore, Section
-from watcherd.contract.base import Place
 from watcherd.contract.enrich import (
     COMPARISONS,
     DEFAULT_FILTERS,
@@ -30,6 +29,7 @@ from watcherd.contract.enrich import (
     JoinSpec,
     MappingSpec,
 )
+from watcherd.contract.places import Place
 from watcherd.text.wording import did_you_mean
 
 MAX_JOINS = 20

@@ -7,17 +7,16 @@ from pydantic import Field, field_validator
 from watcherd.config.sections.connection_values import PathText, Text
 from watcherd.config.sections.connections import ConnectionConfig, StorageConfig
 from watcherd.config.values import Section
+from watcherd.contract.places import BUCKET_KINDS, split_bucket, split_uri
 from watcherd.text.wording import did_you_mean
-
-BUCKET_KINDS = {"s3": "s3", "gs": "gcs", "az": "azure"}  # by URL scheme
 
 
 def split_location(location: str) -> tuple[str | None, str, str]:
     """The kind, bucket and path of a URL. A plain path has no kind and no bucket."""
-    scheme, is_url, rest = location.partition("://")
-    if not is_url:
+    scheme, rest = split_uri(location)
+    if scheme is None:
         return None, "", location
-    bucket, _, path = rest.partition("/")
+    bucket, path = split_bucket(rest)
     if scheme.lower() not in BUCKET_KINDS or not bucket:
         raise ValueError("a store is a folder, or s3://BUCKET, gs://BUCKET or az://CONTAINER.")
     if ".." in path.split("/"):

@@ -18,6 +18,7 @@ from watcherd.connections.base import NotFoundError, SourceError
 from watcherd.connections.guard import Download
 from watcherd.connections.kinds.bucket import Bucket, Page, in_parts, not_a_listing
 from watcherd.contract.access import AzureAccess
+from watcherd.contract.places import make_uri
 from watcherd.feeds.delivery import ListedFile
 
 PAGE_SIZE = 5000
@@ -27,7 +28,7 @@ _RANGE_SIZE = 4 << 20  # the client holds a whole range in memory
 class AzureConnection(Bucket):
     def __init__(self, settings: AzureConfig) -> None:
         self._settings = settings
-        super().__init__(settings, f"az://{settings.container.reveal()}")
+        super().__init__(settings, make_uri("az", settings.container.reveal()))
 
     @cached_property
     def _container(self) -> ContainerClient:

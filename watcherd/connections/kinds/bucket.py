@@ -7,9 +7,9 @@ from functools import partial
 
 from watcherd.config.sections.connections import SourceSettings
 from watcherd.connections import errors
-from watcherd.connections.base import NotFoundError, SourceError
+from watcherd.connections.base import NotFoundError, SourceError, inside
 from watcherd.connections.guard import Guarded
-from watcherd.connections.paths import inside, join
+from watcherd.contract.places import join
 from watcherd.feeds.delivery import ListedFile
 
 PART_SIZE = 8 << 20  # over S3's least, and a multiple of GCS's 256 KiB

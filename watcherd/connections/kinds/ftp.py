@@ -22,7 +22,7 @@ from watcherd.connections.guard import Download
 from watcherd.connections.kinds.ftp_session import FtpSession, Line
 from watcherd.connections.kinds.threads import each_in_thread
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
-from watcherd.connections.paths import join
+from watcherd.contract.places import join, make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _BATCH_SECONDS = 0.1
@@ -45,7 +45,8 @@ class FtpConnection(Tree):
         self._settings = settings
         self._host = settings.host.reveal()
         self._username = settings.username.reveal()
-        super().__init__(settings, f"ftp://{self._host}:{settings.port}", settings.root.reveal())
+        origin = make_uri("ftp", f"{self._host}:{settings.port}")
+        super().__init__(settings, origin, settings.root.reveal())
         self._idle: SimpleQueue[FtpSession] = SimpleQueue()
         self._turns = asyncio.Semaphore(settings.max_sessions)
 

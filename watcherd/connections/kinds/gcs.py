@@ -28,6 +28,7 @@ from watcherd.connections.kinds.bucket import (
     whole_size,
 )
 from watcherd.contract.access import GcsAccess
+from watcherd.contract.places import make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _FIELDS = "kind,nextPageToken,items(name,size,generation,timeCreated)"
@@ -42,7 +43,7 @@ class GcsConnection(Bucket):
         self._bucket = settings.bucket.reveal()
         endpoint = settings.endpoint.reveal() if settings.endpoint else google.STORAGE_ENDPOINT
         self._endpoint = endpoint.rstrip("/")
-        super().__init__(settings, f"gs://{self._bucket}")
+        super().__init__(settings, make_uri("gs", self._bucket))
 
     @cached_property
     def _http(self) -> aiohttp.ClientSession:

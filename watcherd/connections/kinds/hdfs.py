@@ -12,11 +12,11 @@ from watcherd.clients import webhdfs
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.connections import errors
 from watcherd.connections.access import tls_from
-from watcherd.connections.base import SourceError
+from watcherd.connections.base import SourceError, inside
 from watcherd.connections.guard import CHUNK_SIZE, Download
 from watcherd.connections.kinds.tree import Entry, SubFolder, Tree
-from watcherd.connections.paths import inside, join
 from watcherd.contract.access import HdfsAccess
+from watcherd.contract.places import join, make_uri, split_uri
 from watcherd.feeds.delivery import ListedFile
 
 _TRANSIENT = ("RetriableException", "SafeModeException", "IOException")
@@ -26,7 +26,7 @@ class HdfsConnection(Tree):
     def __init__(self, settings: HdfsConfig) -> None:
         self._settings = settings
         first_node = settings.name_nodes[0].reveal().rstrip("/")
-        origin = f"hdfs://{first_node.partition('://')[2].rpartition('@')[2]}"
+        origin = make_uri("hdfs", split_uri(first_node)[1].rpartition("@")[2])
         super().__init__(settings, origin, f"/{inside(settings.root.reveal())}")
 
     @cached_property

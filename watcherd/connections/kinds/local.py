@@ -14,11 +14,11 @@ from uuid import uuid4
 
 from watcherd.config.sections.connections import LocalConfig
 from watcherd.connections import errors
-from watcherd.connections.base import SourceError
+from watcherd.connections.base import SourceError, inside
 from watcherd.connections.guard import CHUNK_SIZE, Download
 from watcherd.connections.kinds.threads import each_in_thread, in_thread
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
-from watcherd.connections.paths import inside, join
+from watcherd.contract.places import file_uri, join
 from watcherd.feeds.delivery import ListedFile
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class LocalConnection(Tree):
         super().__init__(settings, "", str(settings.root.path()))
 
     def uri(self, path: str) -> str:
-        return f"file://{self._full(path)}"
+        return file_uri(self._full(path))
 
     async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:
         target = Path(self._full(path))

@@ -30,6 +30,7 @@ from watcherd.connections.kinds.bucket import (
     whole_size,
 )
 from watcherd.contract.access import S3Access
+from watcherd.contract.places import make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
@@ -46,7 +47,7 @@ class S3Connection(Bucket):
     def __init__(self, settings: S3Config) -> None:
         self._settings = settings
         self._bucket = settings.bucket.reveal()
-        super().__init__(settings, f"s3://{self._bucket}")
+        super().__init__(settings, make_uri("s3", self._bucket))
         # A directory bucket lists only whole folders, in no order, and has no cold storage.
         self.lists_by_prefix = not self._bucket.endswith(_DIRECTORY_BUCKET)
         self._client: Any = None

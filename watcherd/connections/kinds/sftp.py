@@ -20,7 +20,7 @@ from watcherd.connections import errors
 from watcherd.connections.base import SourceError
 from watcherd.connections.guard import CHUNK_SIZE, Download
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
-from watcherd.connections.paths import join
+from watcherd.contract.places import join, make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _BATCH = 100
@@ -45,7 +45,8 @@ class SftpConnection(Tree):
     def __init__(self, settings: SftpConfig) -> None:
         self._settings = settings
         self._host = settings.host.reveal()
-        super().__init__(settings, f"sftp://{self._host}:{settings.port}", settings.root.reveal())
+        origin = make_uri("sftp", f"{self._host}:{settings.port}")
+        super().__init__(settings, origin, settings.root.reveal())
         self._link: tuple[asyncssh.SSHClientConnection, asyncssh.SFTPClient] | None = None
         self._connecting = asyncio.Lock()
 

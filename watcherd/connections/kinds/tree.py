@@ -9,9 +9,9 @@ from functools import partial
 from os import fsencode
 
 from watcherd.connections import errors
-from watcherd.connections.base import NotFoundError
+from watcherd.connections.base import NotFoundError, inside
 from watcherd.connections.guard import Guarded
-from watcherd.connections.paths import inside, join
+from watcherd.contract.places import join
 from watcherd.feeds.delivery import ListedFile
 
 MAX_DEPTH = 32

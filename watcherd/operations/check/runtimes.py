@@ -14,7 +14,7 @@ from watcherd.errors import WatcherdError
 from watcherd.runs.spark.command import job_script
 from watcherd.runs.spark.log_file import log_end, log_path
 from watcherd.runs.spark.specs import app_spec
-from watcherd.runs.spark.staging import refuse_out_of_reach
+from watcherd.runs.spark.staging import require_visible_stores
 from watcherd.runs.spark.submit import Submit
 
 _LONGEST_WAIT = timedelta(minutes=5)
@@ -27,7 +27,7 @@ async def probe_runtime(config: Config, name: str) -> str:
     apps = {app for app, settings in config.apps.items() if settings.runtime == name}
     apps |= {job.app for job in config.jobs.values() if job.app and job.runtime == name}
     for app in sorted(apps):
-        refuse_out_of_reach(runtime, app_spec(config, app))
+        require_visible_stores(runtime, app_spec(config, app))
     scripts = [
         job for job in config.jobs.values() if job.script and (job.runtime or "default") == name
     ]

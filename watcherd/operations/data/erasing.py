@@ -15,9 +15,9 @@ from watcherd.config.model import Config
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for, open_store, store_place
+from watcherd.contract.places import ERASURES
 from watcherd.contract.privacy import (
     ECID,
-    ERASURES,
     VISITOR_ID,
     Erasure,
     SearchReply,

@@ -11,8 +11,8 @@ from watcherd.config.model import Config
 from watcherd.config.values import from_home
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
 from watcherd.contract.connector import PROFILE, Profile, ProfileRequest
+from watcherd.contract.places import Place
 from watcherd.contract.publish import DdlReply, DdlRequest, Engine
 from watcherd.contract.reading import (
     QueryReply,

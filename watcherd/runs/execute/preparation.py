@@ -12,7 +12,7 @@ from watcherd.runs.queue.deliveries import holds_whole_days
 from watcherd.runs.reconcile.rebuilding import dates_of_batch
 from watcherd.runs.reconcile.repairs import REDONE, as_scrubbed_before
 from watcherd.runs.spark.specs import app_spec, stored_as
-from watcherd.runs.spark.staging import Sources, bring_within_reach
+from watcherd.runs.spark.staging import Staged, stage_deliveries
 from watcherd.runs.spark.submit import Submit
 from watcherd.runs.steps.audit.fetching import audited_connection, prepare_audit
 from watcherd.runs.steps.erasures import note_store, share_in
@@ -74,14 +74,14 @@ async def prepare_spec(
     )
 
 
-async def _sources(claim: Claim, app: AppSpec, store: Storage) -> Sources:
+async def _sources(claim: Claim, app: AppSpec, store: Storage) -> Staged:
     config = claim.config
     if not config.apps[app.name].watcher:
-        return Sources(audited_connection(config, app.name), (), set())
+        return Staged(audited_connection(config, app.name), (), set())
     in_store = [
         delivery.period.key
         for delivery in claim.deliveries
         if claim.stored.get(delivery.period.key) == stored_as(delivery.fingerprint, app)
     ]
     runtime = config.runtimes[claim.run.runtime]
-    return await bring_within_reach(config, app, store, claim.deliveries, in_store, runtime)
+    return await stage_deliveries(config, app, store, claim.deliveries, in_store, runtime)

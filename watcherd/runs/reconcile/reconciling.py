@@ -18,7 +18,8 @@ from watcherd.config.model import Config
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
 from watcherd.contract.inventory import Inventory, Owner
-from watcherd.contract.privacy import ERASURES, Erasure, applied_path
+from watcherd.contract.places import ERASURES, applied_path
+from watcherd.contract.privacy import Erasure
 from watcherd.errors import WatcherdError
 from watcherd.notify.bulletin import Bulletin, bulletin
 from watcherd.notify.notices import store_notices

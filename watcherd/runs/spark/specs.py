@@ -6,8 +6,8 @@ from watcherd.config.model import Config
 from watcherd.config.sections.privacy import days_by_table
 from watcherd.connections.stores import credentials_for, file_place, store_place
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
-from watcherd.contract.spec import DEVELOPMENT_FOLDER, AppSpec, Development, FeedSpec
+from watcherd.contract.places import DEVELOPMENT_FOLDER, Place
+from watcherd.contract.spec import AppSpec, Development, FeedSpec
 
 
 def app_spec(

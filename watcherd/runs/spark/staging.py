@@ -14,22 +14,23 @@ from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.connections.base import Connection, NotFoundError, SourceError, Storage
 from watcherd.connections.opening import open_connection
 from watcherd.contract.access import Credentials
+from watcherd.contract.places import LANDING
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import ConfigError
 from watcherd.feeds.delivery import DeliveredFile, Delivery
 from watcherd.runs.spark.specs import work_folder
 
 
-def refuse_out_of_reach(runtime: RuntimeConfig, app: AppSpec) -> None:
+def require_visible_stores(runtime: RuntimeConfig, app: AppSpec) -> None:
     """Tasks read and write the store. Only the driver reads what is joined."""
     if runtime.shares_disk:
         return
     joins = [join for process in app.enrich.values() for join in process.joins]
     tables = [j.dataset for j in joins if j.format == "table" and runtime.has_remote_driver]
     for place in (app.store, *tables):
-        if place.uri.startswith("file:"):
+        if place.is_local:
             raise ConfigError(
-                f"App '{app.name}' needs the folder {place.uri.removeprefix('file://')}, which"
+                f"App '{app.name}' needs the folder {place.path}, which"
                 f" Spark on {runtime.master} cannot see. Keep that store in a bucket. If every"
                 " machine mounts the folder at that path, give the runtime `shared_disk: true`."
             )
@@ -45,7 +46,7 @@ def write_parcel(spec: Spec, credentials: Credentials, folder: Path) -> tuple[Pa
     }
     for join in (join for process in spec.app.enrich.values() for join in process.joins):
         if member := parcel.member_for(join):
-            path = Path(join.dataset.uri.removeprefix("file://"))
+            path = Path(join.dataset.path)
             try:
                 members[member] = path.read_bytes()
             except OSError as error:
@@ -141,36 +142,36 @@ def _digest(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sources:
+class Staged:
     connection: str | None  # opens the deliveries' URIs
     deliveries: tuple[Delivery, ...]
     not_landed: set[str]  # periods that were not copied, because the store should have them
 
 
-async def bring_within_reach(
+async def stage_deliveries(
     config: Config,
     app: AppSpec,
     store: Storage,
     deliveries: Sequence[Delivery],
     in_store: Collection[str],
     runtime: RuntimeConfig,
-) -> Sources:
-    refuse_out_of_reach(runtime, app)  # before anything is copied
+) -> Staged:
+    require_visible_stores(runtime, app)  # before anything is copied
     if not deliveries:
-        return Sources(None, (), set())
+        return Staged(None, (), set())
     name = config.watchers[config.apps[app.name].watcher].connection
     settings = config.source(name)
     is_hidden = isinstance(settings, LocalConfig) and not runtime.shares_disk
     is_read_in_place = isinstance(settings, StorageConfig) and not is_hidden
     not_landed = set() if is_read_in_place else set(in_store)
-    folder, reachable = f"{work_folder(app)}/landing", []
+    folder, staged = f"{work_folder(app)}/{LANDING}", []
     async with open_connection(settings) as source:
         for delivery in deliveries:
             if delivery.period.key in not_landed:
-                reachable.append(_absent(store, folder, delivery))
+                staged.append(_absent(store, folder, delivery))
             else:
-                reachable.append(await _landed(source, store, folder, delivery, is_read_in_place))
-    return Sources(name if is_read_in_place else app.store.connection, tuple(reachable), not_landed)
+                staged.append(await _landed(source, store, folder, delivery, is_read_in_place))
+    return Staged(name if is_read_in_place else app.store.connection, tuple(staged), not_landed)
 
 
 async def _landed(

@@ -14,10 +14,11 @@ from watcherd.config.sections.warehouses import (
     RedshiftConfig,
 )
 from watcherd.config.values import Secret, Section
-from watcherd.connections.paths import inside, join
+from watcherd.connections.base import inside
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract import access, publish
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place, join
 from watcherd.errors import ConfigError
 
 

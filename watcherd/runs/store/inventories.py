@@ -15,7 +15,8 @@ from watcherd.config.model import Config
 from watcherd.config.sections.apps import AppConfig
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for
-from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay, commit_path
+from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay
+from watcherd.contract.places import commit_path
 from watcherd.contract.spec import AppSpec, InventoryRequest
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices import store_notices

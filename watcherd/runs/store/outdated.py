@@ -16,10 +16,10 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.contract.base import Place
 from watcherd.contract.builds import BuildTime, Recipe, is_outdated, settings_digest
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
+from watcherd.contract.places import Place
 from watcherd.errors import ConfigError
 from watcherd.runs.deployments import with_definition
 from watcherd.state.tables import DeploymentRow, RunRow, StepRow, StoredDayRow

@@ -17,8 +17,8 @@ from watcherd.clock import show_time, utc_now
 from watcherd.config.model import Config
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import NotFoundError, Storage
-from watcherd.contract.inventory import OWNERS, Home, Owner, Protection, owner_path, short_digest
-from watcherd.contract.privacy import ERASURES
+from watcherd.contract.inventory import Home, Owner, Protection, short_digest
+from watcherd.contract.places import ERASURES, OWNERS, owner_path
 from watcherd.errors import WatcherdError
 from watcherd.runs.deployments import live_version
 from watcherd.runs.loads import follow_binding

@@ -9,6 +9,7 @@ import pyarrow.fs
 
 from watcherd.clients import azure
 from watcherd.contract.access import AzureAccess
+from watcherd.contract.places import split_bucket
 from watcherd_jobs.errors import JobError
 
 
@@ -56,7 +57,7 @@ def upload(access: AzureAccess, path: str, source: BinaryIO) -> None:
     """By Azure's own client, since Arrow's empties a blob before it writes it."""
     from azure.core.exceptions import AzureError
 
-    container, _, name = path.partition("/")
+    container, name = split_bucket(path)
     try:
         _service(access).get_blob_client(container, name).upload_blob(source, overwrite=True)
     except AzureError as error:

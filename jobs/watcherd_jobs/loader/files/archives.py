@@ -15,7 +15,7 @@ from isal import igzip
 
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs.loader.files.damage import DamageError
-from watcherd_jobs.loader.files.download import Source, name_of
+from watcherd_jobs.loader.files.download import HashingReader, name_of
 
 MAX_EXPANSION = 500  # real feeds expand about 4 to 10 times
 FREE_EXPANSION = 64 << 20  # the ratio of a small file says little
@@ -50,7 +50,7 @@ def holds_hits(member: Member, file: DeliveredFile, event_file: str) -> bool:
     )
 
 
-def members(source: Source) -> Iterator[Member]:
+def members(source: HashingReader) -> Iterator[Member]:
     """A file that is no archive is its own only member."""
     expansion = _Expansion(source)
     match source.file.packing:
@@ -77,7 +77,7 @@ def read_whole(member: Member) -> bytes:
     return bytes(content)
 
 
-def _zip_members(source: Source, expansion: "_Expansion") -> Iterator[Member]:
+def _zip_members(source: HashingReader, expansion: "_Expansion") -> Iterator[Member]:
     with zipfile.ZipFile(cast(IO[bytes], source)) as archive:
         _limit_members(len(archive.filelist))
         for entry in sorted(archive.filelist, key=lambda entry: entry.header_offset):
@@ -92,7 +92,7 @@ def _zip_members(source: Source, expansion: "_Expansion") -> Iterator[Member]:
                 yield Member(name, _Limited(stream, expansion))
 
 
-def _tar_members(source: Source, expansion: "_Expansion") -> Iterator[Member]:
+def _tar_members(source: HashingReader, expansion: "_Expansion") -> Iterator[Member]:
     stream = _gunzipped(source, expansion)
     with tarfile.TarFile(fileobj=cast(IO[bytes], stream)) as archive:
         for count, entry in enumerate(archive, 1):
@@ -104,7 +104,7 @@ def _tar_members(source: Source, expansion: "_Expansion") -> Iterator[Member]:
         pass
 
 
-def _gunzipped(source: Source, expansion: "_Expansion") -> "_Limited":
+def _gunzipped(source: HashingReader, expansion: "_Expansion") -> "_Limited":
     return _Limited(igzip.open(source), expansion)  # type: ignore[no-untyped-call]
 
 
@@ -123,7 +123,7 @@ def _limit_members(count: int) -> None:
 
 @dataclass
 class _Expansion:
-    source: Source
+    source: HashingReader
     expanded: int = 0
 
     def add(self, size: int) -> None:

@@ -15,7 +15,7 @@ from isal import isal_zlib
 from pyarrow import fs
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs.lake.filesystems import open_place
 from watcherd_jobs.loader.files.damage import DamageError, FaultError
@@ -34,7 +34,7 @@ def name_of(file: DeliveredFile) -> str:
     return file.path.rpartition("/")[2]
 
 
-class Source(io.RawIOBase):
+class HashingReader(io.RawIOBase):
     """Seekable, as zip needs. Bytes that are read in order are hashed once and fetched once."""
 
     def __init__(self, file: DeliveredFile, handle: pa.NativeFile) -> None:
@@ -98,7 +98,7 @@ class Source(io.RawIOBase):
 
 
 @dataclass(frozen=True)
-class Sources:
+class Downloader:
     """Where one delivery's files are."""
 
     connection: str | None
@@ -106,7 +106,7 @@ class Sources:
     marker: DeliveredFile | None = None
 
     @contextmanager
-    def open(self, file: DeliveredFile, *, verify: bool = True) -> Iterator[Source]:
+    def open(self, file: DeliveredFile, *, verify: bool = True) -> Iterator[HashingReader]:
         """Whatever is wrong with the file leaves the block as a FaultError.
 
         Without `verify`, the MD5 is checked only to explain damage, so a reader may stop early.
@@ -118,7 +118,7 @@ class Sources:
                 f"{name_of(file)} has {before.size:,} bytes now, not the {file.size:,} listed.",
             )
         with self._handle(file) as handle:
-            source = Source(file, handle)
+            source = HashingReader(file, handle)
             damage = None
             try:
                 yield source
@@ -146,7 +146,7 @@ class Sources:
             with suppress(FaultError), self._handle(self.marker) as handle:
                 if handle.size() != self.marker.size:
                     return True
-                return self.marker.md5 not in (None, Source(self.marker, handle).md5())
+                return self.marker.md5 not in (None, HashingReader(self.marker, handle).md5())
         return False
 
     def _require_unchanged(self, file: DeliveredFile, before: fs.FileInfo) -> None:

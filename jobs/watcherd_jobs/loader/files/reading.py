@@ -16,7 +16,7 @@ from watcherd_jobs.loader.files.archives import Member, holds_hits, is_archive, 
 from watcherd_jobs.loader.files.blocks import blocks_of
 from watcherd_jobs.loader.files.chunks import ChunkWriter, LoadAddress
 from watcherd_jobs.loader.files.damage import DamageError, Fault, FaultError
-from watcherd_jobs.loader.files.download import Source, Sources, name_of
+from watcherd_jobs.loader.files.download import Downloader, HashingReader, name_of
 from watcherd_jobs.loader.files.header import HEADER_FILE, Header, as_header, parse_header
 from watcherd_jobs.loader.files.lookups import LookupKeeper
 from watcherd_jobs.loader.files.raw_rows import Counts, HitSorter
@@ -38,7 +38,7 @@ class FileResult:
 @dataclass(frozen=True)
 class LookupJob:
     file: DeliveredFile
-    sources: Sources
+    sources: Downloader
     lake: Lake
     prefix: str
     feed: FeedSpec
@@ -63,7 +63,7 @@ class LookupJob:
 class PartJob:
     delivery: Delivery
     part: int
-    sources: Sources
+    sources: Downloader
     address: LoadAddress
     feed: FeedSpec
     screen: Screen
@@ -123,7 +123,7 @@ class _PartReader:
     def counts(self) -> Counts:
         return self._sorter.counts if self._sorter else Counts()
 
-    def read(self, source: Source, keeper: LookupKeeper) -> None:
+    def read(self, source: HashingReader, keeper: LookupKeeper) -> None:
         file, event_file = self._job.file, self._job.feed.event_file
         others, found_hits = [], False
         for member in members(source):

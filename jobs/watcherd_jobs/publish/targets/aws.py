@@ -9,7 +9,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from watcherd.contract.access import S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake.clouds.s3 import signing_keys
 
@@ -32,7 +32,7 @@ def client(service: str, access: S3Access) -> Any:
 
 
 def require_s3(service: str, place: Place) -> None:
-    if not place.uri.startswith("s3://"):
+    if place.scheme != "s3":
         raise JobError(f"{service} cannot read {place.uri}. Give the target a `store` on S3.")
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.contract.publish import FilesTarget, Layout
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table

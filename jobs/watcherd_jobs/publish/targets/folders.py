@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from watcherd.contract.access import Credentials, HdfsAccess
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.filesystems import upload
 from watcherd_jobs.publish.targets.hdfs import HdfsFolder
@@ -30,7 +30,7 @@ class StoreFolder:
         return [one.base_name + ("" if one.is_file else "/") for one in self.lake.listing(folder)]
 
     def put(self, file: Path, path: str) -> None:
-        if not self.lake.place.uri.startswith("file://"):
+        if not self.lake.place.is_local:
             with file.open("rb") as source:
                 upload(self.lake.place / path, self.lake.credentials, source)
             return
@@ -48,5 +48,5 @@ class StoreFolder:
 
 def open_folder(place: Place, credentials: Credentials) -> Folder:
     if isinstance(access := credentials.targets.get(place.connection or ""), HdfsAccess):
-        return HdfsFolder(access, place.uri.removeprefix("hdfs://").rstrip("/"))
+        return HdfsFolder(access, place.path.rstrip("/"))
     return StoreFolder(Lake(place, credentials))
