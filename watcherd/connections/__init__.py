@@ -1,1 +1,1 @@
-"""How to reach the places where feeds arrive and tables live."""
+"""Connects to the places where feeds arrive and tables are kept."""

@@ -23,7 +23,7 @@ def tls_from(settings: FtpConfig | HdfsConfig) -> SSLContext:
     try:
         return tls_context(verify=settings.verify, ca_file=ca_file)
     except OSError as error:
-        raise errors.lasting(f"{ca_file} cannot be used as ca_file ({error.strerror})") from None
+        raise errors.permanent(f"{ca_file} cannot be used as ca_file ({error.strerror})") from None
 
 
 def _revealed(value: Any) -> Any:

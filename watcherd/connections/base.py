@@ -1,4 +1,4 @@
-"""The protocol behind which every kind of source and store sits."""
+"""Defines the interface that every kind of source and store implements."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Protocol
@@ -8,7 +8,7 @@ from watcherd.feeds.delivery import ListedFile
 
 
 class SourceError(WatcherdError):
-    """Vendors' exceptions become this at the boundary. Its text holds no secret."""
+    """A call to a connection failed. It replaces the vendor's exception, and holds no secret."""
 
     def __init__(self, message: str, *, retryable: bool = True) -> None:
         super().__init__(message)
@@ -16,32 +16,32 @@ class SourceError(WatcherdError):
 
 
 class NotFoundError(SourceError):
-    """No such file or folder."""
+    """The file or folder does not exist."""
 
 
 class Connection(Protocol):
-    """Paths start at the connection's root, and use forward slashes."""
+    """Lists and reads files. Paths start at the connection's root, and use forward slashes."""
 
     list_calls: int  # requests made for listings since it was opened
     lists_by_prefix: bool  # whether a prefix makes a listing cheaper
 
     def list(self, folder: str, prefix: str = "", start: str = "") -> AsyncIterator[ListedFile]:
-        """Every file below the folder whose path from there starts with the prefix.
+        """Yields every file below the folder whose path from there starts with the prefix.
 
-        Files whose path from there sorts before `start` may be left out, or may not.
+        `start` is only a hint: files whose path from there sorts before it may be left out.
         """
 
     def read(self, path: str, offset: int = 0) -> AsyncGenerator[bytes, None]: ...
 
     def uri(self, path: str) -> str | None:
-        """Where Spark tasks read the file in place, or None if it must be landed first."""
+        """Returns the URI at which Spark reads the file, or None if it must be copied first."""
 
 
 class Storage(Connection, Protocol):
-    """A connection that can hold a store."""
+    """A connection that can also write and remove files, and so can hold a store."""
 
     async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:
-        """The file appears whole or not at all."""
+        """Writes the file atomically: it appears whole or not at all."""
 
     async def remove(self, path: str) -> None: ...
 

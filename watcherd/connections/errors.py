@@ -1,4 +1,4 @@
-"""What drivers say when a call fails, before the guard adds where it happened."""
+"""Builds the errors that kinds of connection raise. `Guarded` adds the action and the path."""
 
 import re
 import ssl
@@ -17,7 +17,7 @@ class PastEndError(SourceError):
     """A download was asked to start at or after the end of the file."""
 
 
-def lasting(cause: str) -> SourceError:
+def permanent(cause: str) -> SourceError:
     return SourceError(cause, retryable=False)
 
 
@@ -26,15 +26,15 @@ def not_found() -> NotFoundError:
 
 
 def no_bucket() -> SourceError:
-    return lasting("there is no such bucket or container")
+    return permanent("there is no such bucket or container")
 
 
 def refused(detail: str) -> SourceError:
-    return lasting(f"access was refused ({detail}). Check the credentials and permissions")
+    return permanent(f"access was refused ({detail}). Check the credentials and permissions")
 
 
 def archived() -> SourceError:
-    return lasting("it is archived in cold storage. Restore it first")
+    return permanent("it is archived in cold storage. Restore it first")
 
 
 def from_status(status: int, detail: str) -> SourceError:
@@ -49,21 +49,26 @@ def from_status(status: int, detail: str) -> SourceError:
 
 
 def from_any(error: Exception) -> SourceError:
-    """For the faults that no one vendor owns."""
+    """Converts an exception that belongs to no one vendor, such as a socket's or TLS's."""
     match error:
         case SourceError():
             return error
         case WatcherdError():
-            return lasting(str(error))
+            return permanent(str(error))
         case ssl.SSLCertVerificationError():
             reason = getattr(error, "certificate_error", error).verify_message
-            return lasting(f"its certificate is not trusted ({reason}). Name its issuer in ca_file")
+            return permanent(
+                f"its certificate is not trusted ({reason}). Name its issuer in ca_file"
+            )
         case OSError(strerror=str(reason)):
             return SourceError(reason)
     return SourceError(str(error) or type(error).__name__)
 
 
 def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    """Also drops the query and login of any URL, where signatures and tokens travel."""
+    """Blanks the secrets in an error's text, and shortens it to one line.
+
+    It also drops the query and login of any URL, where signatures and tokens travel.
+    """
     text = _LOGIN.sub("", _QUERY.sub("", blanked(text, secrets)))
     return " ".join(text.split())[:_LONGEST_CAUSE]

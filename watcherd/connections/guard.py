@@ -1,4 +1,4 @@
-"""What every kind shares: time limits, bounded retries, resumed downloads and safe errors."""
+"""Gives every kind of connection time limits, retries, resumed downloads and safe errors."""
 
 import asyncio
 import math
@@ -26,7 +26,7 @@ _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 10
 # A try that got this far earns new retries, so a long download survives any number of cuts
 # while one that only trickles still ends.
-_HEADWAY = 1 << 16
+_MIN_PROGRESS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ class Download:
 
 
 class Guarded(ABC):
-    """The base of every kind. A kind makes single tries, and connects on its first one."""
+    """The base class of every kind of connection.
+
+    A subclass tries each request once, and connects on its first. This class does the retrying.
+    """
 
     lists_by_prefix = False
 
@@ -47,7 +50,7 @@ class Guarded(ABC):
         self._root = root
         self._timeout = settings.timeout
         self._seconds = settings.timeout.total_seconds()
-        self._backstop = math.ceil(self._seconds) + 1  # for libraries' own limits, so ours is first
+        self._backstop = math.ceil(self._seconds) + 1  # a library's limit, which ours precedes
         self._retries = settings.retries
         self._secrets: set[str] = set()
         self._resources = AsyncExitStack()
@@ -60,7 +63,7 @@ class Guarded(ABC):
 
     @abstractmethod
     def _explain(self, error: Exception) -> SourceError | None:
-        """The cause behind one of this kind's own exceptions."""
+        """Converts an exception of this kind's library, or returns None if it is not one."""
 
     def uri(self, path: str) -> str | None:
         return None
@@ -87,24 +90,24 @@ class Guarded(ABC):
                     return
                 raise SourceError(f"the download stopped at {offset} of {download.size} bytes")
             except Exception as error:
-                fault = self._fault("read", path, error)
+                fault = self._failure("read", path, error)
             if isinstance(fault, errors.PastEndError) and offset >= (first.size if first else 0):
                 return
-            failures = 1 if offset - start >= _HEADWAY else failures + 1
+            failures = 1 if offset - start >= _MIN_PROGRESS else failures + 1
             await self._pause_or_raise(fault, failures)
-        raise self._fault("read", path, SourceError("it changed while it was being read"))
+        raise self._failure("read", path, SourceError("it changed while it was being read"))
 
     async def _call(self, verb: str, path: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """One request, tried again while its fault can pass."""
+        """Makes one request within the time limit, and repeats it after a retryable error."""
         return await self._retry(verb, path, lambda: self._in_time(attempt()))
 
     async def _retry(self, verb: str, path: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """For an attempt that keeps to the time limit itself, step by step."""
+        """Repeats an attempt after a retryable error. The attempt applies its own time limit."""
         for failures in count(1):
             try:
                 return await attempt()
             except Exception as error:
-                fault = self._fault(verb, path, error)
+                fault = self._failure(verb, path, error)
             await self._pause_or_raise(fault, failures)
         raise AssertionError
 
@@ -120,7 +123,7 @@ class Guarded(ABC):
             min(_FIRST_PAUSE * 2**failures, _LONGEST_PAUSE) * random.uniform(0.5, 1)
         )
 
-    def _fault(self, verb: str, path: str, error: Exception) -> SourceError:
+    def _failure(self, verb: str, path: str, error: Exception) -> SourceError:
         if isinstance(error, TimeoutError):
             cause = SourceError(f"no answer came within {format_duration(self._timeout)}")
         else:
@@ -142,7 +145,7 @@ class Guarded(ABC):
         return access
 
     def _reveal(self, secret: Secret | None) -> str | None:
-        """The secret's text, which from now on is kept out of every error."""
+        """Looks up a secret, and keeps its text out of later errors."""
         if secret is None:
             return None
         text = secret.reveal()

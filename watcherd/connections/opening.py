@@ -13,6 +13,7 @@ from watcherd.errors import ConfigError
 
 __all__ = ["entry_for_url", "open_connection"]
 
+# The class for each `type`, which is in the module of that name in `kinds`.
 _KINDS = {
     "local": "LocalConnection",
     "s3": "S3Connection",
@@ -30,7 +31,7 @@ for _library in ("aiobotocore", "botocore", "azure", "msal", "asyncssh", "gcloud
 
 @asynccontextmanager
 async def open_connection(settings: SourceConfig) -> AsyncIterator[Connection]:
-    """No server is reached before the first call."""
+    """Opens a connection for the length of the block. It contacts no server until it is used."""
     name = f"watcherd.connections.kinds.{settings.type}:{_KINDS[settings.type]}"
     kind = await asyncio.to_thread(resolve_name, name)
     try:

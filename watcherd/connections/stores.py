@@ -1,4 +1,4 @@
-"""Where stores and files are, and how each plane gets at them."""
+"""Resolves the config's stores and files into places, open connections and credentials."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -31,7 +31,7 @@ def store_place(config: Config, store_name: str) -> Place:
 
 
 def file_place(config: Config, connection_name: str, path: str) -> Place:
-    """A file that Spark tasks read in place."""
+    """Returns the place of a file that Spark tasks read directly, without a copy."""
     settings = config.connections[connection_name]
     if not isinstance(settings, StorageConfig):
         raise ConfigError(
@@ -43,13 +43,17 @@ def file_place(config: Config, connection_name: str, path: str) -> Place:
 
 @asynccontextmanager
 async def open_store(config: Config, store_name: str) -> AsyncIterator[Storage]:
-    """Paths start at the store's root."""
+    """Opens a connection whose paths start at the store's root."""
     async with open_connection(_store_settings(config, store_name)) as connection:
         yield cast(Storage, connection)
 
 
 async def credentials_for(config: Config, connection_names: Iterable[str | None]) -> Credentials:
-    """Roles and profiles go by name, so that the data plane can renew them during a run."""
+    """Returns what the data plane needs to sign in to these connections' buckets.
+
+    Roles and profiles are passed by name, not as temporary keys, so that the data plane can renew
+    them during a run.
+    """
     named = {name: config.connections[name] for name in connection_names if name is not None}
     return Credentials(
         connections={
@@ -61,7 +65,7 @@ async def credentials_for(config: Config, connection_names: Iterable[str | None]
 
 
 def _store_settings(config: Config, store_name: str) -> StorageConfig:
-    """A connection whose root is the store."""
+    """Returns the settings of a connection whose root is the store."""
     store = config.stores[store_name]
     try:
         kind, bucket, path = split_location(store.location.reveal())
@@ -70,7 +74,7 @@ def _store_settings(config: Config, store_name: str) -> StorageConfig:
     if store.connection is None:
         if kind is None:
             return LocalConfig.model_validate({"type": "local", "root": store.location.path()})
-        return _by_own_chain(kind, bucket, path)
+        return _with_default_credentials(kind, bucket, path)
     settings = config.connections[store.connection]
     if not isinstance(settings, StorageConfig) or kind not in (None, settings.type):
         raise ConfigError(f"Store '{store_name}' cannot be reached by '{store.connection}'.")
@@ -81,7 +85,7 @@ def _store_settings(config: Config, store_name: str) -> StorageConfig:
     return settings.model_copy(update={bucket_key: Text(bucket), "root": Text(path)})
 
 
-def _by_own_chain(kind: str, bucket: str, root: str) -> StorageConfig:
+def _with_default_credentials(kind: str, bucket: str, root: str) -> StorageConfig:
     entry = {"type": kind, "root": root}
     if kind == "azure":
         account = f"${{{azure.ACCOUNT_VARIABLE}}}"

@@ -21,7 +21,10 @@ _SIGN_IN_VARIABLES = {
 
 
 def entry_for_url(url: str, endpoint: str | None = None) -> tuple[dict[str, Any], str]:
-    """The entry and the watcher's path. Secrets appear only as `${NAME}`, if NAME is set."""
+    """Returns the connection's entry and the watcher's path in it.
+
+    A secret appears only as `${NAME}`, and only if that variable is set.
+    """
     scheme, rest = split_uri(url)
     scheme = "file" if scheme is None else scheme.lower()
     if scheme == "file":

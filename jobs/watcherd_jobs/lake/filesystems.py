@@ -36,7 +36,7 @@ def open_place(place: Place, credentials: Credentials) -> tuple[FileSystem, str]
 
 
 def upload(place: Place, credentials: Credentials, source: BinaryIO) -> None:
-    """To a bucket. A reader sees the old content or the new, never a part."""
+    """Uploads a file to a bucket. A reader sees the old content or the new, never a part."""
     if isinstance(access := _access(place, credentials), AzureAccess):
         azure.upload(access, _split(place)[1], source)
         return
@@ -46,7 +46,7 @@ def upload(place: Place, credentials: Credentials, source: BinaryIO) -> None:
 
 
 def delta_location(place: Place, credentials: Credentials) -> tuple[str, dict[str, str]]:
-    """The table's URI and its storage options."""
+    """Returns a table's URI and storage options, as deltalake takes them."""
     scheme, path = _split(place)
     if odd := re.search(_UNFIT_IN_FOLDER if scheme == "file" else _UNFIT_IN_BUCKET, path):
         raise JobError(

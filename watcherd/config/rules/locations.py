@@ -1,4 +1,4 @@
-"""Where a store really is, so that two spellings of one place can be told to be the same."""
+"""Resolves a store's location, so that two spellings of one place compare as equal."""
 
 import os
 from contextlib import suppress
@@ -74,7 +74,10 @@ def _on_this_machine(root: Text, below: str) -> Location:
 
 
 def _server(endpoint: str) -> str:
-    """A bucket's name is the same at each of a cloud's addresses, but not on another server."""
+    """Normalises an endpoint. All of a cloud's own addresses become the empty string.
+
+    A bucket's name means the same bucket at each of those, but not on another server.
+    """
     with suppress(ValueError):
         url = urlsplit(endpoint)
         if url.hostname and url.hostname.endswith(_CLOUD_HOSTS):

@@ -1,4 +1,4 @@
-"""The kinds of value that connections take."""
+"""Defines the types of value, and the checks, that connections' settings share."""
 
 import json
 import os
@@ -13,19 +13,22 @@ from watcherd.errors import ConfigError
 
 
 class Text(Secret):
-    """Looked up like a secret, when it is used, but fit to be shown."""
+    """A setting that may hold `${NAME}` or `${file:PATH}` as a secret does, but may be shown."""
 
     def __repr__(self) -> str:
         return self._template
 
     def path(self) -> Path:
-        """As a file or folder on this machine. A relative one starts at the config's folder."""
+        """Returns the text as a local path. A relative one starts at the config's folder."""
         return Path(os.path.normpath(self._folder.absolute() / from_home(self.reveal())))
 
 
 class GoogleKey(Secret):
     def reveal(self) -> str:
-        """Given a key that it cannot parse, Google's library signs in as the machine instead."""
+        """Returns the key, and refuses text that is not a service account's JSON key.
+
+        Given a key that it cannot parse, Google's library would sign in as the machine instead.
+        """
         key = super().reveal()
         with suppress(ValueError, KeyError, TypeError):
             if json.loads(key)["type"] == "service_account":

@@ -12,7 +12,10 @@ from watcherd.text.wording import did_you_mean
 
 
 def split_location(location: str) -> tuple[str | None, str, str]:
-    """The kind, bucket and path of a URL. A plain path has no kind and no bucket."""
+    """Splits a store's location into its kind of connection, its bucket and its path.
+
+    A plain path has the kind None, and an empty bucket.
+    """
     scheme, rest = split_uri(location)
     if scheme is None:
         return None, "", location
@@ -41,7 +44,7 @@ class StoreConfig(Section):
         return location
 
     def fault(self, connections: Mapping[str, ConnectionConfig]) -> str | None:
-        """Why the store's connection cannot hold it, if so."""
+        """Returns why the store's connection cannot hold it, or None if it can."""
         if self.connection is None:
             return None
         if self.connection not in connections:

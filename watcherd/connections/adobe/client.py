@@ -1,4 +1,4 @@
-"""Signs in, keeps to the rate limit, and tries again when that can help."""
+"""Calls Adobe's API: it signs in, keeps to the rate limit, and retries when that can help."""
 
 import asyncio
 import json
@@ -49,7 +49,7 @@ class AdobeError(WatcherdError):
 
 @dataclass
 class _Session:
-    """Adobe asks that a token be reused, so this outlives a client."""
+    """A credential's token and company. It outlives a client, since Adobe asks for token reuse."""
 
     token: str = ""
     renew_at: float = 0.0
@@ -91,7 +91,7 @@ class Adobe:
         return self._session.company
 
     async def ask(self, method: str, path: str, reply: type[Reply], **request: Any) -> Reply:
-        """`path` starts at the company."""
+        """Makes a request and parses its reply. `path` follows `/api/COMPANY` in the URL."""
         company = await self.company()
         headers = {"x-proxy-global-company-id": company}
         path = f"/api/{quote(company, safe='')}{path}"
@@ -153,16 +153,16 @@ class Adobe:
         try:
             parsed = TypeAdapter(reply).validate_python(json.loads(body, parse_float=Decimal))
         except (ValidationError, ValueError):
-            if self._said(body):  # an error under a good status
+            if self._error_text(body):  # an error under a good status
                 raise self._refusal(url, where, status, body) from None
             raise AdobeError(f"Adobe's reply from {where} was cut short or malformed.") from None
         if status == 206 and not (isinstance(parsed, Page) and parsed.columns.column_errors):
-            why = self._said(body) or ", and does not say where"
+            why = self._error_text(body) or ", and does not say where"
             raise AdobeError(f"Adobe's reply from {where} is partial{why}.", 206)
         return parsed
 
     def _refusal(self, url: str, where: str, status: int, body: bytes) -> AdobeError:
-        said, advice = self._said(body), _ADVICE.get(status, "")
+        said, advice = self._error_text(body), _ADVICE.get(status, "")
         if url == self._token_url and "invalid_scope" in said:
             advice = (
                 " Set the connection's `scope` to the credential's, from Adobe's Developer Console."
@@ -171,8 +171,11 @@ class Adobe:
             advice = " Check client_id and client_secret."
         return AdobeError(f"Adobe answered {status} at {where}{said}.{advice}", status)
 
-    def _said(self, body: bytes) -> str:
-        """The gateway, the service and the sign-in each spell an error in their own way."""
+    def _error_text(self, body: bytes) -> str:
+        """Returns the error text in a reply, in brackets, or '' if it has none.
+
+        Adobe's gateway, its service and its sign-in each put that text under different keys.
+        """
         text = ""
         with suppress(ValueError, AttributeError):
             error = json.loads(body)

@@ -1,4 +1,4 @@
-"""Adobe allows one user 12 requests in 6 seconds, whatever they are for."""
+"""Keeps to Adobe's rate limit: 12 requests of any kind in 6 seconds, for each user."""
 
 import asyncio
 import time
@@ -10,13 +10,13 @@ WINDOW_SECONDS = 6.2  # a margin, since Adobe counts them as they arrive
 
 
 class Limiter:
-    """Books turns rather than holding a lock, so it is tied to no event loop."""
+    """Gives each request a time to start. It holds no lock, so it is tied to no event loop."""
 
     def __init__(self) -> None:
         self._turns: deque[float] = deque(maxlen=MOST_REQUESTS)
 
     def book(self, now: float) -> float:
-        """When the next request may go."""
+        """Reserves the earliest time at which another request may start, and returns it."""
         is_full = len(self._turns) == MOST_REQUESTS
         self._turns.append(max(now, self._turns[0] + WINDOW_SECONDS) if is_full else now)
         return self._turns[-1]

@@ -1,4 +1,4 @@
-"""The members of Adobe's replies that are used. Others are ignored."""
+"""Models the fields of Adobe's replies that watcherd uses. Other fields are ignored."""
 
 from decimal import Decimal
 from typing import Annotated, Any
@@ -71,7 +71,7 @@ class Page(_Reply):
     @model_validator(mode="before")
     @classmethod
     def _allow_only_errors(cls, reply: Any) -> Any:
-        """A partial reply may hold nothing but its errors, within `columns` or not."""
+        """Accepts a partial reply that holds only its errors, inside `columns` or at the top."""
         if isinstance(reply, dict) and "totalPages" not in reply:
             columns = reply.get("columns") or reply
             if isinstance(columns, dict) and columns.get("columnErrors"):

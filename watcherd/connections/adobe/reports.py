@@ -29,14 +29,17 @@ class Question:
 
 @dataclass
 class Report:
-    """An hour or day with no traffic may have no row."""
+    """Adobe's figures for each period. An hour or day with no traffic may have no row."""
 
     rows: dict[Period, Values] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)  # by metric: why it has no figures
 
 
 async def fetch_report(adobe: Adobe, question: Question, first: date, last: date) -> Report:
-    """Both dates are included. A range that is too much for Adobe is asked for in halves."""
+    """Fetches the figures from the first date to the last, both included.
+
+    If Adobe answers with a server error, the range is halved and each half is fetched.
+    """
     try:
         return await _fetch_pages(adobe, question, first, last)
     except AdobeError as error:
@@ -104,7 +107,10 @@ def _read_page(page: Page, question: Question, report: Report) -> None:
 
 
 def _period_of(row: Row, granularity: Granularity) -> Period:
-    """An id is the year less 1900, the month from 00, the day, and then the hour."""
+    """Returns the hour or day that a row's id stands for, checked against its label.
+
+    An id is the year less 1900, the month from 00, the day, and then the hour.
+    """
     digits = row.item_id
     try:
         if len(digits) != (9 if granularity == "hourly" else 7):
@@ -122,7 +128,7 @@ def _period_of(row: Row, granularity: Granularity) -> Period:
 
 
 def _labelled(label: str) -> Period | None:
-    """From `09:00 2026-03-04` or `Mar 4, 2026`. Other locales' labels are not read."""
+    """Parses a label such as `09:00 2026-03-04` or `Mar 4, 2026`. Other locales' give None."""
     if hour := re.fullmatch(r"(\d\d):\d\d (\d{4}-\d\d-\d\d)", label):
         return Period(date.fromisoformat(hour[2]), int(hour[1]))
     if (day := re.fullmatch(r"(\w{3}) (\d\d?), (\d{4})", label.lower())) and day[1] in _MONTHS:

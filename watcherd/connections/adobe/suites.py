@@ -1,4 +1,4 @@
-"""A report suite's settings, and the names of its variables."""
+"""Fetches a report suite's settings, and the names of its variables."""
 
 import re
 from urllib.parse import quote
@@ -17,7 +17,7 @@ async def fetch_suite(adobe: Adobe, report_suite: str) -> Suite:
 
 
 async def fetch_names(adobe: Adobe, report_suite: str) -> dict[str, str]:
-    """By `evar7`, `prop3` and `event12`."""
+    """Returns the names that the suite gives its variables, keyed as `evar7` or `event12`."""
     names = {}
     for path in ("/dimensions", "/metrics"):
         for one in await adobe.ask("GET", path, list[Variable], params={"rsid": report_suite}):

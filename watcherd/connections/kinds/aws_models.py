@@ -1,6 +1,6 @@
-"""botocore's descriptions of AWS, loaded once and without what only its help pages use.
+"""Loads botocore's descriptions of AWS services once, without their documentation.
 
-They stay for as long as the daemon does, and are most of what an S3 connection weighs.
+They stay in memory for as long as the daemon runs, and are most of what an S3 connection uses.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Azure Blob Storage."""
+"""Lists, reads and writes files on Azure Blob Storage."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -114,5 +114,5 @@ class AzureConnection(Bucket):
 
 
 def _is_folder(blob: BlobProperties) -> bool:
-    """Accounts with a hierarchical namespace list their folders as empty blobs."""
+    """Recognises the empty blobs that stand for folders in a hierarchical namespace."""
     return (blob.metadata or {}).get("hdi_isfolder") == "true"

@@ -1,4 +1,4 @@
-"""What object stores share: listing by prefix, page by page, and uploading in parts."""
+"""Holds what object stores share: listing by prefix, page by page, and uploading in parts."""
 
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
@@ -36,7 +36,7 @@ class Bucket(Guarded):
     async def list(
         self, folder: str, prefix: str = "", start: str = ""
     ) -> AsyncIterator[ListedFile]:
-        """A bucket has no folders, so one that holds nothing is empty rather than missing."""
+        """Lists by prefix. A bucket has no folders, so a missing one is listed as empty."""
         top = self._full(folder)
         wanted = f"{top}/{prefix}" if top else prefix
         first = join(top, start) if start else ""
@@ -57,7 +57,7 @@ class Bucket(Guarded):
                 raise errors.no_bucket() from None
             raise
         if token and page.next_token == token:
-            raise errors.lasting("the server repeats a page of the listing")
+            raise errors.permanent("the server repeats a page of the listing")
         return page
 
     def _path_of(self, key: str) -> str:
@@ -73,16 +73,19 @@ def range_from(offset: int) -> dict[str, str]:
 
 
 def whole_size(headers: Mapping[str, str], offset: int) -> int:
-    """The file's size, from the answer to `range_from(offset)`."""
+    """Returns the whole file's size, from the reply to a request with `range_from(offset)`."""
     if not offset:
         return int(headers["content-length"])
     if not headers.get("content-range", "").startswith(f"bytes {offset}-"):
-        raise errors.lasting("the server cannot resume a download")
+        raise errors.permanent("the server cannot resume a download")
     return int(headers["content-range"].rpartition("/")[2])
 
 
 async def in_parts(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[bytes, bool]]:
-    """Each part, and whether it is the last. Only an empty file has an empty one."""
+    """Regroups chunks into parts for an upload, and yields each with whether it is the last.
+
+    Only an empty file has an empty part.
+    """
     held = bytearray()
     async for chunk in chunks:
         held += chunk

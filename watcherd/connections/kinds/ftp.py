@@ -1,4 +1,4 @@
-"""An FTP server, through ftplib in threads."""
+"""Lists and reads files on an FTP server, through ftplib in threads."""
 
 import asyncio
 import ftplib
@@ -51,7 +51,10 @@ class FtpConnection(Tree):
         self._turns = asyncio.Semaphore(settings.max_sessions)
 
     async def read(self, path: str, offset: int = 0) -> AsyncGenerator[bytes, None]:
-        """Servers limit an account's sessions. Waiting for one is outside the time limit."""
+        """Reads a file once a session is free, since servers limit an account's sessions.
+
+        The wait for one does not count towards the time limit.
+        """
         async with self._turns, aclosing(super().read(path, offset)) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -122,7 +125,10 @@ class FtpConnection(Tree):
             yield Download(size, str(modified), cast(AsyncIterator[bytes], pieces))
 
     def _pieces(self, location: str, offset: int) -> Iterator[tuple[int, datetime] | bytes]:
-        """The size and time, then the bytes. It owns its session, which no other thread closes."""
+        """Yields the file's size and time, and then its bytes.
+
+        The generator holds its session throughout, so that no other thread closes it.
+        """
         with self._session() as session:
             size = session.size(location)
             yield size, session.modified(location)
@@ -131,7 +137,7 @@ class FtpConnection(Tree):
 
     @contextmanager
     def _session(self) -> Iterator[FtpSession]:
-        """A session does one thing at a time, and is used again only after a clean end."""
+        """Lends an idle session, or a new one, for one task. It is reused only if that succeeds."""
         try:
             session, is_new = self._idle.get_nowait(), False
         except Empty:
@@ -161,4 +167,4 @@ class FtpConnection(Tree):
             return errors.refused(reply)
         if reply.startswith("550"):  # FTP has one code for both
             return NotFoundError(f"it is missing, or may not be opened ({reply})", retryable=False)
-        return errors.lasting(f"the server answered {reply}")
+        return errors.permanent(f"the server answered {reply}")

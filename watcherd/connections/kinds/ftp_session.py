@@ -1,4 +1,4 @@
-"""The lines of an FTP listing."""
+"""Speaks FTP in one blocking session, and parses the lines of its listings."""
 
 import ftplib
 import posixpath
@@ -49,7 +49,10 @@ def parse_mlsd(text: str) -> Line | None:
 
 
 def parse_list(text: str) -> Line | None:
-    """Its times are left out: they have no zone and no seconds, and often no year."""
+    """Parses a line of LIST, in the Unix or the Windows format.
+
+    Its time is ignored, since it has no zone and no seconds, and often no year.
+    """
     if match := _UNIX.fullmatch(text):
         kind = _UNIX_KINDS[match["kind"]]
         name = match["name"].partition(" -> ")[0] if kind == "link" else match["name"]
@@ -68,7 +71,7 @@ def parse_time(text: str) -> datetime:
 
 
 def _not_understood(text: str) -> Exception:
-    return errors.lasting(f"a line of the listing has an unknown form: {text[:200]!r}")
+    return errors.permanent(f"a line of the listing has an unknown form: {text[:200]!r}")
 
 
 # ftplib decodes strictly, so it gets bytes as Latin-1: one odd name must not fail a listing.
@@ -79,7 +82,7 @@ class _TlsFtp(ftplib.FTP_TLS):
     def ntransfercmd(
         self, cmd: str, rest: int | str | None = None
     ) -> tuple[socket.socket, int | None]:
-        """Servers ask that the data channel resumes the control channel's TLS session."""
+        """Opens a data channel that resumes the control channel's TLS session, as servers ask."""
         channel, size = ftplib.FTP.ntransfercmd(self, cmd, rest)
         assert isinstance(self.sock, ssl.SSLSocket)
         wrap = self.context.wrap_socket
@@ -100,7 +103,7 @@ class FtpSession:
             try:
                 ftp.auth()
             except ftplib.error_perm:
-                raise errors.lasting(
+                raise errors.permanent(
                     "the server offers no TLS. To send the password and data in clear text, "
                     "give the connection the setting tls: false"
                 ) from None
@@ -117,12 +120,15 @@ class FtpSession:
         self._ftp.close()
 
     def enter(self, folder: str) -> str:
-        """Returns where the folder really is."""
+        """Changes to the folder, and returns its path with links resolved."""
         self._ftp.cwd(self._absolute(folder))
         return self._ftp.pwd()
 
     def lines(self) -> Iterator[tuple[str, Line] | None]:
-        """The entered folder's entries with their text, after a None for each piece received."""
+        """Yields each entry of the current folder, with the text of its line.
+
+        While the listing arrives it yields None for each chunk, so that the caller sees progress.
+        """
         received = bytearray()
         for chunk in self._transfer("MLSD" if self._has_mlsd else "LIST"):
             received += chunk
@@ -154,5 +160,5 @@ class FtpSession:
 
 def _sent(text: str) -> str:
     if "\r" in text or "\n" in text:
-        raise errors.lasting("FTP cannot send a name or password with a line break in it")
+        raise errors.permanent("FTP cannot send a name or password with a line break in it")
     return fsencode(text).decode(_WIRE)

@@ -1,4 +1,4 @@
-"""Google Cloud Storage."""
+"""Lists, reads and writes files on Google Cloud Storage."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -36,7 +36,11 @@ _MORE_EXPECTED = 308
 
 
 class GcsConnection(Bucket):
-    """The library holds whole files in memory and hides headers, so transfers go round it."""
+    """A bucket that is listed through gcloud-aio, and read and written by plain HTTP.
+
+    That library's own transfers hold whole files in memory, and hide the headers that resuming
+    needs.
+    """
 
     def __init__(self, settings: GcsConfig) -> None:
         self._settings = settings
@@ -148,7 +152,7 @@ class GcsConnection(Bucket):
                 await token.acquire_access_token.retry_with(stop=stop_after_attempt(1))(token)
             return {"Authorization": f"Bearer {await token.get()}"}
         except aiohttp.ClientError as error:
-            raise _sign_in_fault(error) from None
+            raise _sign_in_error(error) from None
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, aiohttp.ClientResponseError):
@@ -156,7 +160,7 @@ class GcsConnection(Bucket):
         return not_a_listing() if isinstance(error, JSONDecodeError) else None
 
 
-def _sign_in_fault(error: aiohttp.ClientError) -> SourceError:
+def _sign_in_error(error: aiohttp.ClientError) -> SourceError:
     if isinstance(error, aiohttp.ClientResponseError) and error.status in (400, 401, 403):
         return errors.refused(error.message)
     return SourceError(f"signing in to Google failed ({error}). Check service_account_key")

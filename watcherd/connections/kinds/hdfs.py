@@ -1,4 +1,4 @@
-"""HDFS, through WebHDFS."""
+"""Lists and reads files on HDFS, through WebHDFS."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -45,7 +45,7 @@ class HdfsConnection(Tree):
             if not has_more:
                 return
             if not statuses or statuses[-1]["pathSuffix"] == after:
-                raise errors.lasting("the server repeats a page of the listing")
+                raise errors.permanent("the server repeats a page of the listing")
             after = statuses[-1]["pathSuffix"]
 
     def _count_list_call(self) -> None:
@@ -67,7 +67,7 @@ class HdfsConnection(Tree):
             case webhdfs.NoActiveNodeError():
                 return _no_active_node(error)
             case webhdfs.InsecureRedirectError():
-                return errors.lasting(f"the name node points at {error.host} without TLS")
+                return errors.permanent(f"the name node points at {error.host} without TLS")
             case KeyError() | JSONDecodeError():
                 return SourceError("the answer is not WebHDFS's. Check name_nodes and any proxy")
         return None
@@ -75,13 +75,13 @@ class HdfsConnection(Tree):
 
 def _refusal(error: webhdfs.RemoteError) -> SourceError:
     if error.name is None and error.status == 404:  # not from HDFS, so the file may well exist
-        return errors.lasting("the server has no WebHDFS. Check name_nodes")
+        return errors.permanent("the server has no WebHDFS. Check name_nodes")
     if error.is_standby:
         return SourceError("it is standing by")
     if error.name in _TRANSIENT:
         return SourceError(str(error))
     if error.is_unsupported:
-        return errors.lasting(str(error))
+        return errors.permanent(str(error))
     return errors.from_status(error.status, str(error))
 
 
@@ -96,7 +96,7 @@ def _no_active_node(error: webhdfs.NoActiveNodeError) -> SourceError:
 def _describe(folder: str, status: webhdfs.FileStatus) -> Entry | None:
     name = status["pathSuffix"]
     if not name:
-        raise errors.lasting("it is a file, not a folder")
+        raise errors.permanent("it is a file, not a folder")
     if status["type"] == "DIRECTORY":
         return SubFolder(name)
     if status["type"] != "FILE":

@@ -1,4 +1,4 @@
-"""A folder on this machine, or a mounted one."""
+"""Lists, reads and writes files in a folder on this machine, or a mounted one."""
 
 import errno
 import os
@@ -50,7 +50,7 @@ class LocalConnection(Tree):
             raise
 
     async def remove(self, path: str) -> None:
-        """Folders that this leaves empty go too, as in a bucket."""
+        """Removes the file and any folders that this leaves empty, as happens in a bucket."""
         await self._change("remove", path, partial(_remove, Path(self._root), Path(inside(path))))
 
     async def _change(self, verb: str, path: str, call: Callable[[], T]) -> T:
@@ -73,7 +73,7 @@ class LocalConnection(Tree):
         if isinstance(error, PermissionError):
             return errors.refused(str(error.strerror))
         if isinstance(error, NotADirectoryError | IsADirectoryError):
-            return errors.lasting(str(error.strerror))
+            return errors.permanent(str(error.strerror))
         return None
 
 

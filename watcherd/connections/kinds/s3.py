@@ -1,4 +1,4 @@
-"""Amazon S3 and compatible servers."""
+"""Lists, reads and writes files on Amazon S3 and compatible servers."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -35,7 +35,7 @@ from watcherd.feeds.delivery import ListedFile
 
 _COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 _DIRECTORY_BUCKET = "--x-s3"  # how such a name ends
-_SETUP_FAULTS = (
+_SETUP_ERRORS = (
     exceptions.ProfileNotFound,
     exceptions.PartialCredentialsError,
     exceptions.ParamValidationError,
@@ -147,9 +147,9 @@ class S3Connection(Bucket):
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, exceptions.NoCredentialsError):
-            return errors.lasting("no AWS credentials were found. Give keys or a profile")
-        if isinstance(error, _SETUP_FAULTS):
-            return errors.lasting(str(error))
+            return errors.permanent("no AWS credentials were found. Give keys or a profile")
+        if isinstance(error, _SETUP_ERRORS):
+            return errors.permanent(str(error))
         if not isinstance(error, exceptions.ClientError):
             return None
         code = error.response.get("Error", {}).get("Code")

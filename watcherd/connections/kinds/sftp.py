@@ -1,4 +1,4 @@
-"""An SFTP server."""
+"""Lists and reads files on an SFTP server."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -28,7 +28,7 @@ _MISSING = (asyncssh.SFTPNoSuchFile, asyncssh.SFTPNoSuchPath)
 
 
 class _HostKeyCheck(asyncssh.SSHClient):
-    """Is asked about a key that known_hosts does not vouch for."""
+    """Judges a host key that known_hosts does not list, and notes it for the error message."""
 
     def __init__(self, trusted: str | None) -> None:
         self.offered: str | None = None
@@ -79,13 +79,13 @@ class SftpConnection(Tree):
             return None
         path = join(folder, name)
         is_link = status.type == FILEXFER_TYPE_SYMLINK
-        if is_link or not _is_enough(status):
+        if is_link or not _has_type_and_size(status):
             try:
                 status = await sftp.stat(fsencode(self._full(path)))
             except _MISSING:  # a link to nothing
                 return None
-        if not _is_enough(status):
-            raise errors.lasting(f"the server gives no type or size for {name}")
+        if not _has_type_and_size(status):
+            raise errors.permanent(f"the server gives no type or size for {name}")
         if status.type == FILEXFER_TYPE_DIRECTORY:
             return SubFolder(name, is_link)
         if status.type != FILEXFER_TYPE_REGULAR:
@@ -103,13 +103,13 @@ class SftpConnection(Tree):
             except (asyncssh.SFTPOpUnsupported, asyncssh.SFTPFailure):  # gateways to other storage
                 status = await sftp.stat(location)
             if status.size is None:
-                raise errors.lasting("the server gives no size for it")
+                raise errors.permanent("the server gives no size for it")
             yield Download(status.size, _version(status), _chunks(file, offset, status.size))
             await self._in_time(file.close())
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[asyncssh.SFTPClient]:
-        """All calls share one link. One that may have broken is dropped, for a new one."""
+        """Lends the SSH connection that all calls share, and drops it if it may have broken."""
         async with self._connecting:
             if self._link is None or self._link[0].is_closed():
                 self._link = await self._connect()
@@ -152,10 +152,13 @@ class SftpConnection(Tree):
             is_used = not self._settings.host_key and file.exists()
             return asyncssh.import_known_hosts(file.read_text("utf-8-sig") if is_used else "")
         except (OSError, ValueError) as error:
-            raise errors.lasting(f"{file} cannot be used as known_hosts ({error})") from None
+            raise errors.permanent(f"{file} cannot be used as known_hosts ({error})") from None
 
     def _sign_in(self) -> dict[str, Any]:
-        """With a password or key given, the account's own keys and agent stay out of it."""
+        """Returns asyncssh's options for signing in.
+
+        If a password or key is configured, the local user's own keys and SSH agent are not tried.
+        """
         settings = self._settings
         password, key = self._reveal(settings.password), self._reveal(settings.private_key)
         passphrase = self._reveal(settings.passphrase)
@@ -166,12 +169,12 @@ class SftpConnection(Tree):
 
     def _untrusted(self, fingerprint: str | None, error: Exception) -> SourceError:
         if fingerprint is None:
-            return errors.lasting(f"its host key was refused ({error})")
+            return errors.permanent(f"its host key was refused ({error})")
         if self._settings.host_key:
             source = "is not the connection's host_key"
         else:
             source = f"is not trusted by {self._settings.known_hosts.path()}"
-        return errors.lasting(
+        return errors.permanent(
             f"its host key, {fingerprint}, {source}. If the server's owner confirms that "
             f'fingerprint, trust it with the setting host_key: "{fingerprint}"'
         )
@@ -182,7 +185,7 @@ class SftpConnection(Tree):
         if isinstance(error, asyncssh.SFTPPermissionDenied | asyncssh.PermissionDenied):
             return errors.refused(error.reason)
         if isinstance(error, asyncssh.KeyImportError | asyncssh.KeyEncryptionError):
-            return errors.lasting(
+            return errors.permanent(
                 f"private_key cannot be used ({error}). It takes a key's text, as ${{file:PATH}} "
                 "gives it, and a locked key needs its passphrase"
             )
@@ -195,8 +198,8 @@ async def _chunks(file: asyncssh.SFTPClientFile, offset: int, size: int) -> Asyn
         yield cast(bytes, chunk)
 
 
-def _is_enough(status: asyncssh.SFTPAttrs) -> bool:
-    """In SFTP a server may leave out any attribute."""
+def _has_type_and_size(status: asyncssh.SFTPAttrs) -> bool:
+    """Returns whether the type and any size are given. An SFTP server may omit any attribute."""
     if status.type == FILEXFER_TYPE_REGULAR:
         return status.size is not None
     return status.type != FILEXFER_TYPE_UNKNOWN

@@ -1,7 +1,7 @@
-"""Blocking calls that may never return, such as those on a dead mount.
+"""Runs blocking calls that may never return, such as those on a dead mount.
 
-A shared pool would fill up with them and stop every other watcher, and the interpreter would
-wait for them at exit. So each call has a thread of its own that can be left behind.
+A shared pool would fill up with them and stop every other watcher, and the interpreter would wait
+for them at exit. So each call has a thread of its own that can be left behind.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Listing for kinds that have real folders."""
+"""Lists recursively for the kinds of connection that have real folders."""
 
 from abc import abstractmethod
 from collections import deque
@@ -27,7 +27,7 @@ class SubFolder:
 
 @dataclass(frozen=True, slots=True)
 class RealPath:
-    """Where the folder being scanned is, with links resolved."""
+    """The path of the folder that is being scanned, with its links resolved."""
 
     path: str
 
@@ -53,7 +53,7 @@ class _Contents:
 class Tree(Guarded):
     @abstractmethod
     def _scan(self, folder: str) -> AsyncGenerator[Sequence[Entry], None]:
-        """One folder's entries, in batches. The time limit is for each batch."""
+        """Yields one folder's entries in batches. The time limit applies to each batch."""
 
     async def list(
         self, folder: str, prefix: str = "", start: str = ""
@@ -79,7 +79,9 @@ class Tree(Guarded):
 
     async def _contents(self, folder: str, top: str) -> _Contents:
         if folder.removeprefix(top).count("/") > MAX_DEPTH:
-            raise self._fault("list", top, errors.lasting(f"it is over {MAX_DEPTH} folders deep"))
+            raise self._failure(
+                "list", top, errors.permanent(f"it is over {MAX_DEPTH} folders deep")
+            )
         try:
             return await self._retry("list", folder, partial(self._collect, folder))
         except NotFoundError:
@@ -88,7 +90,10 @@ class Tree(Guarded):
             return _Contents(self._full(folder))
 
     async def _is_still_listed(self, folder: str, top: str) -> bool:
-        """Tells a folder that was just removed from one that a server will not open."""
+        """Returns whether the folder's parent still lists it.
+
+        That tells a folder that was just removed from one that the server will not open.
+        """
         parent, _, name = folder.rpartition("/")
         return any(child.name == name for child in (await self._contents(parent, top)).folders)
 
@@ -102,7 +107,7 @@ class Tree(Guarded):
 
 
 def _printable(file: ListedFile) -> ListedFile:
-    """A name that is not UTF-8 could be neither stored nor shown, so its bytes are escaped."""
+    """Escapes the bytes of a name that is not UTF-8, which could be neither stored nor shown."""
     if file.path.isascii():
         return file
     return replace(file, path=fsencode(file.path).decode(errors="backslashreplace"))

@@ -1,4 +1,8 @@
-"""What a runtime can reach of the daemon's disk, and what must be sent to it."""
+"""Makes a run's inputs readable by Spark, by copying those that it cannot read in place.
+
+Deliveries are copied ("landed") into the store. A remote driver gets its spec, credentials and
+joined files in one encrypted file, the parcel.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Coroutine, Iterable, Sequence
@@ -22,7 +26,10 @@ from watcherd.runs.spark.specs import work_folder
 
 
 def require_visible_stores(runtime: RuntimeConfig, app: AppSpec) -> None:
-    """Tasks read and write the store. Only the driver reads what is joined."""
+    """Refuses an app that needs a local folder which the runtime cannot see.
+
+    Every task reads and writes the app's store, but only the driver reads a joined table.
+    """
     if runtime.shares_disk:
         return
     joins = [join for process in app.enrich.values() for join in process.joins]
@@ -37,7 +44,7 @@ def require_visible_stores(runtime: RuntimeConfig, app: AppSpec) -> None:
 
 
 def write_parcel(spec: Spec, credentials: Credentials, folder: Path) -> tuple[Path, dict[str, str]]:
-    """The file for a remote driver, and the Spark property that opens it."""
+    """Writes a remote driver's parcel, and returns it with the Spark property that has its key."""
     from watcherd.contract import parcel  # its cipher would weigh on every idle daemon
 
     members = {
@@ -66,7 +73,11 @@ class ChangedError(SourceError):
 async def land(
     source: Connection, store: Storage, folder: str, delivery: Delivery, *, in_place: bool = True
 ) -> Delivery:
-    """The same delivery with URIs for paths. Files that an earlier try copied are kept."""
+    """Copies a delivery into the store, and returns it with URIs in place of paths.
+
+    With `in_place`, files that Spark can read at the source are not copied. Nor are files that an
+    earlier try copied.
+    """
     home = f"{folder.rstrip('/')}/{delivery.period.key}-{_digest(delivery.fingerprint)}"
     marker = (delivery.marker,) if delivery.marker else ()
     files = {file.path: file for file in (*delivery.data_files, *delivery.lookup_files, *marker)}
@@ -79,7 +90,7 @@ async def land(
     if copies:
         landed = await _sizes(store, home)
         await _in_parallel(
-            store.write(copy, _whole(source, files[path]))
+            store.write(copy, _read_checking_size(source, files[path]))
             for path, copy in copies.items()
             if landed.get(copy) != files[path].size
         )
@@ -107,7 +118,7 @@ async def _sizes(store: Storage, folder: str) -> dict[str, int]:
     return {}
 
 
-async def _whole(source: Connection, file: DeliveredFile) -> AsyncIterator[bytes]:
+async def _read_checking_size(source: Connection, file: DeliveredFile) -> AsyncIterator[bytes]:
     size = 0
     async for chunk in source.read(file.path):
         size += len(chunk)
@@ -119,7 +130,11 @@ async def _whole(source: Connection, file: DeliveredFile) -> AsyncIterator[bytes
 
 
 async def _in_parallel(calls: Iterable[Coroutine[None, None, None]]) -> None:
-    """After a failure no more calls start, but those under way finish, for the next try."""
+    """Runs the calls a few at a time, and raises the first failure.
+
+    After a failure no more calls start, but those under way finish, so that the next try need not
+    repeat them.
+    """
     waiting = iter(calls)
     failures: list[SourceError] = []
 
@@ -143,6 +158,8 @@ def _digest(text: str) -> str:
 
 @dataclass(frozen=True)
 class Staged:
+    """A run's deliveries, with URIs that Spark can read."""
+
     connection: str | None  # opens the deliveries' URIs
     deliveries: tuple[Delivery, ...]
     not_landed: set[str]  # periods that were not copied, because the store should have them
@@ -156,6 +173,10 @@ async def stage_deliveries(
     in_store: Collection[str],
     runtime: RuntimeConfig,
 ) -> Staged:
+    """Gives each delivery URIs that Spark can read, and lands those that need it.
+
+    The periods `in_store` are not landed, since the store should already hold their rows.
+    """
     require_visible_stores(runtime, app)  # before anything is copied
     if not deliveries:
         return Staged(None, (), set())
@@ -185,6 +206,8 @@ async def _landed(
 
 
 def _absent(store: Storage, folder: str, delivery: Delivery) -> Delivery:
+    """Returns the delivery with URIs in the landing folder at which there are no files."""
+
     def located(file: DeliveredFile) -> DeliveredFile:
         return replace(file, path=store.uri(f"{folder}/{file.path}") or "")
 

@@ -1,1 +1,1 @@
-"""How Arrow and deltalake sign in to each cloud."""
+"""Adapts each cloud's sign-in, from `watcherd.clients`, to Arrow and deltalake."""

@@ -1,4 +1,4 @@
-"""Azure Blob Storage."""
+"""Opens Azure Blob Storage for Arrow and deltalake."""
 
 import os
 from functools import lru_cache
@@ -54,7 +54,7 @@ def storage_options(access: AzureAccess) -> dict[str, str | None]:
 
 
 def upload(access: AzureAccess, path: str, source: BinaryIO) -> None:
-    """By Azure's own client, since Arrow's empties a blob before it writes it."""
+    """Uploads a blob atomically with Azure's own client. Arrow's would empty the blob first."""
     from azure.core.exceptions import AzureError
 
     container, name = split_bucket(path)

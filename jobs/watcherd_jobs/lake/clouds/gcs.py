@@ -1,4 +1,4 @@
-"""Google Cloud Storage."""
+"""Opens Google Cloud Storage for Arrow and deltalake."""
 
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit

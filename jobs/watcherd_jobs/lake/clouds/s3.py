@@ -1,4 +1,4 @@
-"""Amazon S3 and compatible servers."""
+"""Opens Amazon S3 and compatible servers for Arrow and deltalake."""
 
 import os
 from functools import lru_cache
@@ -11,7 +11,8 @@ from watcherd.clients import aws
 from watcherd.contract.access import S3Access
 from watcherd_jobs.errors import JobError
 
-# Arrow and deltalake find and renew these by themselves. They do not agree on anything else.
+# Arrow and deltalake find and renew these roles by themselves. They treat every other source of
+# credentials differently, so botocore resolves those into keys.
 _MACHINE_ROLES = ("iam-role", "container-role")
 _RENEW_AFTER = 300  # seconds, so that a task starts with most of an assumed role's hour
 
@@ -71,6 +72,7 @@ def _region(access: S3Access, bucket: str) -> str:
 
 
 def signing_keys(access: S3Access) -> _Keys:
+    """Returns the keys to sign with now. They are all None for a machine's own role."""
     if access.access_key_id and not access.role_arn:
         return _Keys(access.access_key_id, access.secret_access_key, access.session_token)
     # A key whose variable is set but empty counts as no key.

@@ -35,7 +35,10 @@ def name_of(file: DeliveredFile) -> str:
 
 
 class HashingReader(io.RawIOBase):
-    """Seekable, as zip needs. Bytes that are read in order are hashed once and fetched once."""
+    """Reads a delivered file, and computes its MD5 on the way.
+
+    It is seekable, as zip needs. Bytes that are read in order are fetched once and hashed once.
+    """
 
     def __init__(self, file: DeliveredFile, handle: pa.NativeFile) -> None:
         self.file = file
@@ -99,7 +102,7 @@ class HashingReader(io.RawIOBase):
 
 @dataclass(frozen=True)
 class Downloader:
-    """Where one delivery's files are."""
+    """Opens the files of one delivery, and tells a damaged file from one that was replaced."""
 
     connection: str | None
     credentials: Credentials
@@ -107,7 +110,7 @@ class Downloader:
 
     @contextmanager
     def open(self, file: DeliveredFile, *, verify: bool = True) -> Iterator[HashingReader]:
-        """Whatever is wrong with the file leaves the block as a FaultError.
+        """Opens a file for the block, and then checks it. Any problem is raised as a FaultError.
 
         Without `verify`, the MD5 is checked only to explain damage, so a reader may stop early.
         """

@@ -1,4 +1,4 @@
-"""Clients of the AWS services that tables are published through."""
+"""Makes clients of the AWS services that tables are published through, and words their errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +13,12 @@ from watcherd.contract.places import Place
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake.clouds.s3 import signing_keys
 
-_PATIENCE = Config(connect_timeout=20, read_timeout=60, retries={"mode": "standard"})
-_LASTING = ("AccessDenied", "Validation", "InvalidInput", "UnrecognizedClient", "NotFound")
+_CLIENT_CONFIG = Config(connect_timeout=20, read_timeout=60, retries={"mode": "standard"})
+_PERMANENT = ("AccessDenied", "Validation", "InvalidInput", "UnrecognizedClient", "NotFound")
 
 
 def client(service: str, access: S3Access) -> Any:
-    """Ask for a new one after a long wait: an assumed role lasts an hour."""
+    """Returns a signed-in client. Ask again after a long wait: an assumed role lasts an hour."""
     keys = signing_keys(access)
     return boto3.client(
         service,
@@ -27,7 +27,7 @@ def client(service: str, access: S3Access) -> Any:
         aws_access_key_id=keys.access_key,
         aws_secret_access_key=keys.secret_key,
         aws_session_token=keys.token,
-        config=_PATIENCE,
+        config=_CLIENT_CONFIG,
     )
 
 
@@ -42,5 +42,5 @@ def explained(service: str, connection: str) -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""
-        kind = JobError if any(word in code for word in _LASTING) else RetryableError
+        kind = JobError if any(word in code for word in _PERMANENT) else RetryableError
         raise kind(f"{service} ('{connection}'): {error}") from None

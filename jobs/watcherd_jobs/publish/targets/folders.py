@@ -1,4 +1,4 @@
-"""Where published files go: a folder of a store, or of HDFS."""
+"""Gives one interface to the folders that files are published to: a store's, or HDFS's."""
 
 import shutil
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from watcherd_jobs.publish.targets.hdfs import HdfsFolder
 
 class Folder(Protocol):
     def names(self, folder: str) -> list[str]:
-        """What is directly in it. A folder's name ends with `/`."""
+        """Returns the names directly inside a folder. A sub-folder's name ends with `/`."""
 
     def put(self, file: Path, path: str) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Uploads a local file. A reader sees the old content or the new, never a part."""
 
     def remove(self, path: str) -> None: ...
 
