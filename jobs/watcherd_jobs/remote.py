@@ -38,7 +38,7 @@ def _unpacked(members: ZipFile, folder: str) -> Spec:
     def moved(join: JoinSpec) -> JoinSpec:
         if (member := parcel.member_for(join)) is None:
             return join
-        place = Place(uri=f"file://{members.extract(member, folder)}")
+        place = Place.local(members.extract(member, folder))
         return join.model_copy(update={"dataset": place})
 
     spec = Spec.model_validate_json(members.read(parcel.SPEC))

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.inventory import Inventory
-from watcherd.contract.places import Place
 from watcherd.contract.result import Figures, Result, StepResult
 from watcherd.contract.spec import UPKEEP, Spec, process_of, upstream_of
 from watcherd_jobs.errors import JobError, describe
@@ -147,8 +146,8 @@ class _OnFirstUse:
 
 class _Report:
     def __init__(self, spec: Spec, credentials: Credentials) -> None:
-        folder, _, self._name = spec.result.uri.rpartition("/")
-        self._folder = Lake(Place(uri=folder, connection=spec.result.connection), credentials)
+        folder, self._name = spec.result.split()
+        self._folder = Lake(folder, credentials)
         self._run_id = spec.run_id
         self._steps: list[StepResult] = []
         self._saved_at = 0.0

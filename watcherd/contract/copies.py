@@ -26,7 +26,7 @@ class Destination(Message):
         files = target.files if isinstance(target, GlueTarget) else target
         if not isinstance(files, FilesTarget):
             place, connection = f"schema {files.schema_name}", files.connection
-        elif files.place.uri.startswith("hdfs:"):
+        elif files.place.scheme == "hdfs":
             place, connection = files.place.uri.rstrip("/"), files.place.connection or ""
         else:
             return cls(place=files.place.uri.rstrip("/"))

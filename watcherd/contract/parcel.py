@@ -26,7 +26,7 @@ _NONCE = bytes(12)  # a key seals one parcel only
 def member_for(join: JoinSpec) -> str | None:
     """The name in the parcel of a joined file that lies on the daemon's disk."""
     uri = join.dataset.uri
-    if join.format == "table" or not uri.startswith("file:"):
+    if join.format == "table" or not join.dataset.is_local:
         return None
     return f"{sha256(uri.encode()).hexdigest()[:12]}/{basename(uri)}"
 

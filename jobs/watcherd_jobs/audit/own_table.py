@@ -12,6 +12,7 @@ from pyarrow.fs import FileType
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.audit import AuditSpec, OwnTable
+from watcherd.contract.places import log_folder, path_or_uri
 from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import Group, Tally
@@ -146,7 +147,7 @@ def _open(table: OwnTable, credentials: Credentials) -> ds.Dataset:
     kind = filesystem.get_file_info(path).type
     if kind == FileType.NotFound:
         raise JobError(f"There is no {_shown(table)}. Check audit.source.path.")
-    if kind == FileType.File or filesystem.get_file_info(f"{path}/_delta_log").type == (
+    if kind == FileType.File or filesystem.get_file_info(log_folder(path)).type == (
         FileType.NotFound
     ):
         return ds.dataset(path, format="parquet", filesystem=filesystem, partitioning="hive")
@@ -176,4 +177,4 @@ def _quoted(name: str) -> str:
 
 
 def _shown(table: OwnTable) -> str:
-    return table.place.uri.removeprefix("file://")
+    return path_or_uri(table.place.uri)

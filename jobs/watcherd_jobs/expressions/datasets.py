@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from watcherd.contract.enrich import JoinSpec
-from watcherd.contract.places import Place
 from watcherd.text.spreadsheet import WORKBOOK_STARTS, Sheet, SpreadsheetError
 from watcherd.text.wording import did_you_mean
 from watcherd_jobs.expressions.errors import ExpressionError
@@ -32,8 +31,8 @@ class Dataset:
 
 
 def open_dataset(join: JoinSpec, lake: Lake) -> Dataset:
-    folder, _, name = join.dataset.uri.rpartition("/")
-    holder = Lake(Place(uri=f"{folder}/", connection=join.dataset.connection), lake.credentials)
+    folder, name = join.dataset.split()
+    holder = Lake(folder, lake.credentials)
     with _naming(name):
         if join.format == "table":
             dataset = _table(holder, name)

@@ -21,6 +21,7 @@ from deltalake import CommitProperties, PostCommitHookProperties, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
+from watcherd.contract.places import log_folder
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake.builds import Built, save_builds
@@ -220,7 +221,7 @@ def _committed(lake: "Lake", table: str, version: int) -> None:
     if lake.guard:
         lake.guard.note_commit(lake, table, version)
     names = (f"{version:020}.json", f"{version:020}.checkpoint.parquet", "_last_checkpoint")
-    lake.sync(f"{table}/_delta_log/{name}" for name in names)
+    lake.sync(f"{log_folder(table)}/{name}" for name in names)
 
 
 def _add(file: DataFile, data_change: bool = True) -> AddAction:

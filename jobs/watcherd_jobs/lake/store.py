@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.places import Place
+from watcherd.contract.places import Place, log_folder
 from watcherd_jobs.lake import disk
 from watcherd_jobs.lake.builds import Built
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, new_path
@@ -49,7 +49,7 @@ class Lake:
 
     def table_names(self) -> list[str]:
         folders = [i.base_name for i in self.listing("") if i.type == fs.FileType.Directory]
-        logs = self._infos([f"{name}/_delta_log" for name in folders])
+        logs = self._infos([log_folder(name) for name in folders])
         found = zip(folders, logs, strict=True)
         return sorted(name for name, log in found if log.type == fs.FileType.Directory)
 
@@ -65,14 +65,14 @@ class Lake:
         from deltalake.exceptions import DeltaError, TableNotFoundError
 
         uri, options = self.delta_location(name)
-        if not self.exists(f"{name}/_delta_log"):
+        if not self.exists(log_folder(name)):
             return None
         try:
             return Table(self, name, DeltaTable(uri, storage_options=options))
         except TableNotFoundError:
             return None
         except (DeltaError, OSError):
-            if self._is_local and disk.drop_cut_entries(self._on_disk(f"{name}/_delta_log")):
+            if self._is_local and disk.drop_cut_entries(self._on_disk(log_folder(name))):
                 return self._open(name)
             raise
 

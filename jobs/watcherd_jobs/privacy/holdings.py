@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from watcherd.contract.places import DEVELOPMENT_FOLDER, own_folder
+from watcherd.contract.places import DEVELOPMENT_FOLDER, LANDING, OWN_FOLDER, own_folder
 from watcherd.contract.privacy import Share
 from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import Lake, Table
@@ -64,14 +64,14 @@ def left_by_failed_loads(production: Lake, shares: Sequence[Share]) -> Iterator[
     """Names what the first load of an app left, where it made no table and the app has gone."""
     for lake in both_lakes(production):
         tables = set(lake.table_names())
-        prefixes = {one.base_name for one in lake.listing("_watcherd") if not one.is_file}
+        prefixes = {one.base_name for one in lake.listing(OWN_FOLDER) if not one.is_file}
         prefixes |= {
             one.base_name.removesuffix(f"_{RAW}")
             for one in lake.listing("")
             if one.base_name.endswith(f"_{RAW}")
         }
         for prefix in sorted(prefixes - {share.prefix for share in shares}):
-            folders = (f"{own_folder(prefix)}/landing", f"{prefix}_{RAW}", f"{prefix}_{REJECTS}")
+            folders = (f"{own_folder(prefix)}/{LANDING}", f"{prefix}_{RAW}", f"{prefix}_{REJECTS}")
             for folder in folders if f"{prefix}_{RAW}" not in tables else ():
                 if any(one.is_file for one in lake.listing(folder, recursive=True)):
                     yield (

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 
 from watcherd.contract.copies import Copy, Destination
-from watcherd.contract.places import own_folder
+from watcherd.contract.places import OWN_FOLDER, own_folder
 from watcherd_jobs.lake import Lake
 
 
@@ -32,7 +32,7 @@ class CopyNote:
 
 def copies_of(lake: Lake) -> Iterator[Copy]:
     """Yields those of every prefix. Release 0.1.0 noted a target's name, but no destination."""
-    for prefix in (one.base_name for one in lake.listing("_watcherd") if not one.is_file):
+    for prefix in (one.base_name for one in lake.listing(OWN_FOLDER) if not one.is_file):
         noted = [
             Copy.model_validate_json(lake.read_bytes(path) or b"")
             for path in _records(lake, f"{own_folder(prefix)}/copies")

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from watcherd.contract.places import split_bucket, split_uri
 from watcherd.contract.publish import DdlRequest
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Table
@@ -29,7 +30,7 @@ class Registration:
         engine, store = self.request.engine, self.request.store.uri
         if engine == "dbt":
             return self._dbt_sources(tables)
-        if engine in _SCHEMES and store.partition("://")[0] not in _SCHEMES[engine]:
+        if engine in _SCHEMES and split_uri(store)[0] not in _SCHEMES[engine]:
             hint = f"-- {engine} cannot read {store!r}: the app's store must be in a bucket.\n"
         else:
             hint = ""
@@ -84,14 +85,14 @@ class Registration:
 
     def _location(self, table: str) -> str:
         uri = (self.request.store / table).uri
-        scheme, _, path = uri.partition("://")
+        scheme, path = split_uri(uri)
         if self.request.engine in ("duckdb", "dbt"):
             return path if scheme == "file" else uri
         if scheme != "az":
             return uri
         if not self.azure_account:
             raise JobError("The storage account is not known. Give the store an azure connection.")
-        container, _, rest = path.partition("/")
+        container, rest = split_bucket(path)
         return f"abfss://{container}@{self.azure_account}.dfs.core.windows.net/{rest}"
 
     def _dbt_sources(self, tables: Sequence[Table]) -> str:

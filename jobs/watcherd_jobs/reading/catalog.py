@@ -11,7 +11,7 @@ import pyarrow as pa
 from deltalake.exceptions import DeltaError
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.places import DEVELOPMENT_FOLDER, Place
+from watcherd.contract.places import DEVELOPMENT_FOLDER, Place, path_or_uri
 from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
@@ -32,7 +32,7 @@ class StoredTable:
 
     @property
     def location(self) -> str:
-        return (self.lake.place / self.name).uri.removeprefix("file://")
+        return path_or_uri((self.lake.place / self.name).uri)
 
     @cached_property
     def snapshot(self) -> Table | None:
@@ -84,7 +84,7 @@ class Catalog:
     def no_such_table(self, name: str) -> str:
         names = self.sql_names(self.views)
         if not names:
-            places = [place.uri.removeprefix("file://") for place in self.stores.values()]
+            places = [path_or_uri(place.uri) for place in self.stores.values()]
             return f"There is no table {name}: nothing has been built in {listed(places)} yet."
         if len(same := [sql for (_, bare), sql in names.items() if bare == name.lower()]) > 1:
             return f"Several stores have {name}. Write one of: {listed(same)}."
@@ -109,4 +109,4 @@ def reading(uri: str) -> Iterator[None]:
         yield
     except (OSError, DeltaError, pa.ArrowInvalid) as error:
         cause = str(error).partition("\n")[0]
-        raise JobError(f"Cannot read {uri.removeprefix('file://')}: {cause}") from None
+        raise JobError(f"Cannot read {path_or_uri(uri)}: {cause}") from None

@@ -29,7 +29,7 @@ from watcherd.config.values import (
     ZoneName,
 )
 from watcherd.contract.audit import DEFAULT_METRICS, Granularity, OwnTable, Threshold
-from watcherd.contract.places import Place
+from watcherd.contract.places import Place, file_uri, is_uri
 from watcherd.text.wording import did_you_mean
 
 _METRICS = (*DEFAULT_METRICS, "page_views")
@@ -89,14 +89,14 @@ class AuditSourceConfig(Section):
             raise ValueError("connection, timezone, columns and utc go with path, not with app.")
         if self.path and not self.timezone:
             raise ValueError("give the report suite's timezone, such as America/New_York.")
-        if self.path and "://" in self.path:
+        if self.path and is_uri(self.path):
             raise ValueError("`path` is not a URL. Name its bucket with `connection`.")
         for role, names in self.columns.items():
             if not names or (len(names) > 1 and not role.endswith("_id")):
                 raise ValueError(f"{role} takes one column. Only an id may be made of several.")
         if self.path and not self.connection:
             path = TypeAdapter(LocalPath).validate_python(self.path, context=info.context)
-            self._local_path = f"file://{path}"
+            self._local_path = file_uri(path)
         return self
 
     def own_table(self, place_of_file: Callable[[str, str], Place]) -> OwnTable | None:

@@ -29,7 +29,7 @@ from watcherd.contract.enrich import (
     JoinSpec,
     MappingSpec,
 )
-from watcherd.contract.places import Place
+from watcherd.contract.places import Place, file_uri, is_uri
 from watcherd.text.wording import did_you_mean
 
 MAX_JOINS = 20
@@ -103,7 +103,7 @@ class JoinConfig(Section):
     def _locate(self, info: ValidationInfo) -> Self:
         if self.alias in RESERVED_ALIASES:
             raise ValueError(f"the alias '{self.alias}' is taken. Choose another.")
-        if "://" in self.dataset:
+        if is_uri(self.dataset):
             raise ValueError("`dataset` is a path, not a URL. Name its bucket with `connection`.")
         if self._format == "table":
             if self.connection or not re.fullmatch(r"[A-Za-z]\w*", self.dataset):
@@ -115,7 +115,7 @@ class JoinConfig(Section):
             raise ValueError("`store` is for a table. A file in a bucket takes `connection`.")
         elif not self.connection:
             path = TypeAdapter(LocalPath).validate_python(self.dataset, context=info.context)
-            self._local_file = f"file://{path}"
+            self._local_file = file_uri(path)
         return self
 
     @property

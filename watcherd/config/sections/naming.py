@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from watcherd.config.values import AnyCase, OneOrMore, Section, refuse_references
+from watcherd.contract.places import is_uri
 from watcherd.feeds.date_patterns import date_pattern
 from watcherd.feeds.delivery import Packing
 from watcherd.feeds.extraction import Extraction, Span
@@ -21,7 +22,7 @@ def _span(start: int | None, end: int | None) -> Span | None:
 
 def _inside_connection(path: str) -> str:
     refuse_references(path)
-    if "://" in path:
+    if is_uri(path):
         raise ValueError(f"'{path}' is a URL. Give the folder's path from the connection's root.")
     parts = [part for part in path.strip().split("/") if part not in ("", ".")]
     if ".." in parts:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from watcherd.config.values import AnyCase, OneOrMore, Section
+from watcherd.contract.places import is_uri
 from watcherd.contract.publish import FileFormat, Layout, PartitionScheme
 
 # The first of each is the default.
@@ -28,7 +29,7 @@ def _one_character(text: str) -> str:
 
 
 def _folder_inside(path: str) -> str:
-    if "://" in path or ".." in path.split("/"):
+    if is_uri(path) or ".." in path.split("/"):
         raise ValueError("give a folder inside the store or connection, with no scheme or '..'.")
     return path.strip("/")
 

@@ -11,6 +11,7 @@ from watcherd.connections.opening import open_connection
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import MAX_EXPRESSION_LENGTH, EnrichSpec
 from watcherd.contract.expressions import ExpressionCheck, ExpressionRequest, Trial, TrialResult
+from watcherd.contract.places import file_uri
 from watcherd.contract.spec import AppSpec
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.delivery import DeliveredFile, Delivery
@@ -107,7 +108,7 @@ async def _fetch_header_files(
                 with copy.open("wb") as sink:
                     async for chunk in connection.read(file.path):
                         sink.write(chunk)
-                copies.append(replace(file, path=f"file://{copy}"))
+                copies.append(replace(file, path=file_uri(copy)))
     return tuple(copies)
 
 

@@ -19,6 +19,7 @@ from watcherd.config.model import Config
 from watcherd.connections.base import NotFoundError
 from watcherd.connections.stores import open_store, store_place
 from watcherd.contract.copies import Copy, Destination
+from watcherd.contract.places import own_folder, path_or_uri, split_uri
 from watcherd.contract.publish import LOADS, PublishSpec
 from watcherd.errors import WatcherdError
 from watcherd.runs.deployments import with_definition
@@ -72,7 +73,7 @@ async def unreached_copies(
     stores = [
         (uri, prefix)
         for uri, prefix in history.homes
-        if uri not in searched and await _may_have_files(config, f"{uri}/_watcherd/{prefix}")
+        if uri not in searched and await _may_have_files(config, f"{uri}/{own_folder(prefix)}")
     ]
     notes += await state.read(_unheld_but_published, config, bool(stores))
     located = {prefix for uri, prefix in history.homes if uri not in searched}
@@ -176,9 +177,9 @@ def _is_among(copy: Copy, others: Sequence[Copy]) -> bool:
 
 async def _may_have_files(config: Config, uri: str) -> bool:
     """False only for a folder that can be looked into, and is gone or empty."""
-    if uri.startswith("file://"):
+    if split_uri(uri)[0] == "file":
         try:
-            return any(Path(uri.removeprefix("file://")).iterdir())
+            return any(Path(path_or_uri(uri)).iterdir())
         except OSError as error:
             return not isinstance(error, FileNotFoundError)
     for name in config.stores:

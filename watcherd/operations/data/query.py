@@ -12,7 +12,7 @@ from watcherd.config.values import from_home
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.access import Credentials
 from watcherd.contract.connector import PROFILE, Profile, ProfileRequest
-from watcherd.contract.places import Place
+from watcherd.contract.places import BUCKET_KINDS, DELTA_LOG, Place, split_uri
 from watcherd.contract.publish import DdlReply, DdlRequest, Engine
 from watcherd.contract.reading import (
     QueryReply,
@@ -25,8 +25,6 @@ from watcherd.contract.reading import (
 )
 from watcherd.errors import UsageError
 from watcherd.runs.spark.tools import Output, call_tool
-
-_BUCKET_SCHEMES = ("s3://", "gs://", "az://")
 
 
 @dataclass(frozen=True)
@@ -48,14 +46,14 @@ async def stores_of(config: Config) -> Stores:
 
 def store_at(location: Path | str) -> Stores:
     """A folder, or a bucket's URL, which is reached with the cloud's own credentials."""
-    if str(location).startswith(_BUCKET_SCHEMES):
+    if split_uri(str(location))[0] in BUCKET_KINDS:
         return Stores({"store": Place(uri=str(location))}, Credentials())
     folder = from_home(location).resolve()
     if not folder.is_dir():
         raise UsageError(f"There is no folder {location}. --store names the one that holds tables.")
-    if (folder / "_delta_log").is_dir():
+    if (folder / DELTA_LOG).is_dir():
         raise UsageError(f"{location} is one table. Its store is {folder.parent}.")
-    return Stores({"store": Place(uri=f"file://{folder}")}, Credentials())
+    return Stores({"store": Place.local(folder)}, Credentials())
 
 
 async def query(sql: str, stores: Stores) -> list[dict[str, Any]]:

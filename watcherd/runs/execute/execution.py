@@ -15,6 +15,7 @@ from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.config.values import format_duration
 from watcherd.connections.base import SourceError, Storage
 from watcherd.connections.stores import open_store
+from watcherd.contract.places import LANDING
 from watcherd.contract.result import Result, StepResult
 from watcherd.errors import ConfigError, WatcherdError, crash_text
 from watcherd.runs.ending import Ending
@@ -191,7 +192,7 @@ async def _tidy(store: Storage, ending: Ending) -> None:
     steps = ending.result.steps if ending.result else ()
     with suppress(SourceError):
         if any(step.name == "loader" and step.status == "succeeded" for step in steps):
-            await clear_landing(store, f"{work_folder(ending.spec.app)}/landing")
+            await clear_landing(store, f"{work_folder(ending.spec.app)}/{LANDING}")
 
 
 def _how(code: int) -> str:

@@ -6,7 +6,7 @@ from watcherd.config.model import Config
 from watcherd.config.sections.privacy import days_by_table
 from watcherd.connections.stores import credentials_for, file_place, store_place
 from watcherd.contract.access import Credentials
-from watcherd.contract.places import DEVELOPMENT_FOLDER, Place
+from watcherd.contract.places import DEVELOPMENT_FOLDER, Place, own_folder
 from watcherd.contract.spec import AppSpec, Development, FeedSpec
 
 
@@ -57,7 +57,7 @@ def _feed_spec(config: Config, app: str) -> FeedSpec:
 
 def work_folder(app: AppSpec) -> str:
     """From the root of the store that the config names."""
-    return f"{DEVELOPMENT_FOLDER + '/' if app.development else ''}_watcherd/{app.prefix}"
+    return own_folder(app.prefix, development=bool(app.development))
 
 
 async def app_credentials(config: Config, app: AppSpec, source: str | None = None) -> Credentials:

@@ -18,7 +18,7 @@ from watcherd.connections.base import inside
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract import access, publish
 from watcherd.contract.base import Message
-from watcherd.contract.places import Place, join
+from watcherd.contract.places import Place, join, make_uri, own_folder
 from watcherd.errors import ConfigError
 
 
@@ -36,7 +36,7 @@ def _target(config: Config, app: str, name: str) -> publish.Target:
     layout, folder = target.layout(settings.partition_scheme), target.folder(name)
     connection, schema = target.connection or "", target.schema_name or "public"
     if isinstance(hdfs := config.connections.get(connection), HdfsConfig):
-        uri = f"hdfs:///{join(inside(hdfs.root.reveal()), folder)}"
+        uri = make_uri("hdfs", f"/{join(inside(hdfs.root.reveal()), folder)}")
         return publish.FilesTarget(place=Place(uri=uri, connection=connection), layout=layout)
     store = store_place(config, target.store or settings.store)
     files = publish.FilesTarget(place=store / folder, layout=layout)
@@ -48,7 +48,7 @@ def _target(config: Config, app: str, name: str) -> publish.Target:
         case "glue":
             return publish.GlueTarget(connection=connection, schema_name=schema, files=files)
         case "redshift":
-            staging = store / f"_watcherd/{settings.prefix}/staging/{name}"
+            staging = store / f"{own_folder(settings.prefix)}/staging/{name}"
             return publish.RedshiftTarget(
                 connection=connection, schema_name=schema, staging=staging
             )

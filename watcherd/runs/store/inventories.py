@@ -16,7 +16,7 @@ from watcherd.config.sections.apps import AppConfig
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for
 from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay
-from watcherd.contract.places import commit_path
+from watcherd.contract.places import commit_path, log_folder
 from watcherd.contract.spec import AppSpec, InventoryRequest
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices import store_notices
@@ -275,5 +275,5 @@ def _unqueue(session: Session, app: str, periods: Collection[str]) -> None:
 
 async def _has_log(store: Storage, table: str) -> bool:
     """Says whether a table exists. An old one has lost its first commit, and has a checkpoint."""
-    paths = (commit_path(table, 0), f"{table}/_delta_log/_last_checkpoint")
+    paths = (commit_path(table, 0), f"{log_folder(table)}/_last_checkpoint")
     return any([await read_file(store, path, 1) is not None for path in paths])

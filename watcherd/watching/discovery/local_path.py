@@ -12,6 +12,7 @@ from watcherd.config.sections.connections import LocalConfig
 from watcherd.config.values import from_home
 from watcherd.connections.base import Connection
 from watcherd.connections.opening import open_connection
+from watcherd.contract.places import file_uri
 from watcherd.errors import UsageError
 from watcherd.feeds import file_names
 from watcherd.feeds.arrival import NO_MARKER
@@ -237,7 +238,7 @@ def _delivered(file: ListedFile) -> DeliveredFile:
 
 def _with_uris(delivery: Delivery, root: Path) -> Delivery:
     def placed(file: DeliveredFile) -> DeliveredFile:
-        return replace(file, path=f"file://{root / file.path}")
+        return replace(file, path=file_uri(root / file.path))
 
     return replace(
         delivery,

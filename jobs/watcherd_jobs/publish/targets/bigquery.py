@@ -1,6 +1,5 @@
 """BigQuery: one load job for each date, which replaces that date's partition atomically."""
 
-import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
@@ -11,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 from google.api_core import exceptions
-from google.auth.credentials import AnonymousCredentials
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
-from google.oauth2.service_account import Credentials
 from requests import RequestException
 
+from watcherd.clients.google import client_credentials
 from watcherd.contract.access import BigQueryAccess
 from watcherd.contract.publish import BigQueryTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
@@ -62,7 +60,10 @@ def _connected(access: BigQueryAccess) -> Iterator[bigquery.Client]:
     options = {"api_endpoint": access.endpoint} if access.endpoint else None
     try:
         client = bigquery.Client(
-            access.project, _credentials(access), location=access.location, client_options=options
+            access.project,
+            client_credentials(access),
+            location=access.location,
+            client_options=options,
         )
         with closing(client):
             yield client
@@ -74,12 +75,6 @@ def _connected(access: BigQueryAccess) -> Iterator[bigquery.Client]:
             redacted = f"{service} refused a request as invalid."
             raise QuotingJobError(f"{service}: {error}", redacted) from None
         raise JobError(f"{service}: {error}") from None
-
-
-def _credentials(access: BigQueryAccess) -> Any:
-    if access.service_account_key:
-        return Credentials.from_service_account_info(json.loads(access.service_account_key))  # type: ignore[no-untyped-call]
-    return AnonymousCredentials() if access.anonymous else None  # type: ignore[no-untyped-call]
 
 
 def _is_lasting(error: Exception) -> bool:

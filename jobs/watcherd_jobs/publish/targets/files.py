@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.places import Place
+from watcherd.contract.places import DELTA_LOG, Place
 from watcherd.contract.publish import FilesTarget, Layout
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -53,7 +53,7 @@ class Files:
 
     def holds(self, rows: Rows) -> bool:
         names = self._folder.names(rows.table)
-        if "_delta_log/" in names:
+        if f"{DELTA_LOG}/" in names:
             place = (self._target.place / rows.table).uri
             raise JobError(f"{place} is a Delta table. Give the target another `path`.")
         return COLUMNS_FILE in names
@@ -138,7 +138,7 @@ def _contents(
     if HOUR not in keys:
         yield from [(folder, rows.read(files))] if files else []
         return
-    local = Lake(Place(uri=f"file://{scratch}"), Credentials())
+    local = Lake(Place.local(scratch), Credentials())
     pieces = defaultdict(list)
     for file in files:
         (whole,) = rows.read([file], sorted({*rows.filled(file), HOUR}))
