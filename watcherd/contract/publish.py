@@ -7,7 +7,8 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 
 LOADS = "tb_loads"
 
@@ -50,7 +51,7 @@ class FilesTarget(_Target):
 
     @property
     def location(self) -> tuple[str, str | None]:
-        is_on_hdfs = self.place.uri.startswith("hdfs:")
+        is_on_hdfs = self.place.scheme == "hdfs"
         return self.place.uri.rstrip("/"), self.place.connection if is_on_hdfs else None
 
 

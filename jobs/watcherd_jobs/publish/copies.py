@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 
 from watcherd.contract.copies import Copy, Destination
+from watcherd.contract.places import OWN_FOLDER, own_folder
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.store import own_folder
 
 
 class CopyNote:
@@ -38,7 +38,7 @@ def copies_of(lake: Lake) -> Iterator[Copy]:
 
     Release 0.1.0 noted only a target's name, so its copies have no destination.
     """
-    for prefix in (one.base_name for one in lake.listing("_watcherd") if not one.is_file):
+    for prefix in (one.base_name for one in lake.listing(OWN_FOLDER) if not one.is_file):
         noted = [
             Copy.model_validate_json(lake.read_bytes(path) or b"")
             for path in _records(lake, f"{own_folder(prefix)}/copies")

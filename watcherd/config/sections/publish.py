@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from watcherd.config.sections.target_kinds import TARGET_KINDS, TargetKind, kind_through
 from watcherd.config.values import AnyCase, OneOrMore, Section
+from watcherd.contract.places import is_uri
 from watcherd.contract.publish import FileFormat, Layout, PartitionScheme
 from watcherd.errors import ConfigError
 
@@ -31,7 +32,7 @@ def _one_character(text: str) -> str:
 
 
 def _folder_inside(path: str) -> str:
-    if "://" in path or ".." in path.split("/"):
+    if is_uri(path) or ".." in path.split("/"):
         raise ValueError("give a folder inside the store or connection, with no scheme or '..'.")
     return path.strip("/")
 

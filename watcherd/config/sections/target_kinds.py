@@ -18,7 +18,8 @@ from watcherd.config.sections.warehouses import (
 )
 from watcherd.config.values import Secret, Section
 from watcherd.contract import access, publish
-from watcherd.contract.base import Message, Place
+from watcherd.contract.base import Message
+from watcherd.contract.places import Place
 from watcherd.errors import ConfigError
 
 C = TypeVar("C")

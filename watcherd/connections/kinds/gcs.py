@@ -1,10 +1,10 @@
-"""Google Cloud Storage."""
+"""Lists, reads and writes files on Google Cloud Storage."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property, partial
-from io import BytesIO, StringIO
+from io import BytesIO
 from json import JSONDecodeError
 from typing import Any, cast
 from urllib.parse import quote
@@ -14,6 +14,7 @@ from gcloud.aio.storage import Storage
 from tenacity import stop_after_attempt
 from yarl import URL
 
+from watcherd.clients import google
 from watcherd.config.sections.connections import GcsConfig
 from watcherd.connections import errors
 from watcherd.connections.base import NotFoundError, SourceError
@@ -26,21 +27,27 @@ from watcherd.connections.kinds.bucket import (
     range_from,
     whole_size,
 )
+from watcherd.contract.access import GcsAccess
+from watcherd.contract.places import make_uri
 from watcherd.feeds.delivery import ListedFile
 
-_GOOGLE = "https://storage.googleapis.com"
 _FIELDS = "kind,nextPageToken,items(name,size,generation,timeCreated)"
 _MORE_EXPECTED = 308
 
 
 class GcsConnection(Bucket):
-    """The library holds whole files in memory and hides headers, so transfers go round it."""
+    """A bucket that is listed through gcloud-aio, and read and written by plain HTTP.
+
+    That library's own transfers hold whole files in memory, and hide the headers that resuming
+    needs.
+    """
 
     def __init__(self, settings: GcsConfig) -> None:
         self._settings = settings
         self._bucket = settings.bucket.reveal()
-        self._endpoint = settings.endpoint.reveal().rstrip("/") if settings.endpoint else _GOOGLE
-        super().__init__(settings, f"gs://{self._bucket}")
+        endpoint = settings.endpoint.reveal() if settings.endpoint else google.STORAGE_ENDPOINT
+        self._endpoint = endpoint.rstrip("/")
+        super().__init__(settings, make_uri("gs", self._bucket))
 
     @cached_property
     def _http(self) -> aiohttp.ClientSession:
@@ -50,13 +57,13 @@ class GcsConnection(Bucket):
 
     @cached_property
     def _storage(self) -> Storage:
-        key = self._reveal(self._settings.service_account_key)
+        access = self._access(self._settings, GcsAccess)
         # Left to itself, the library stops signing in once it is given an address.
         return Storage(
-            service_file=StringIO(key) if key else None,
+            token=google.storage_token(access, self._http),
             session=cast(Any, self._http),
             api_root=self._endpoint,
-            api_is_dev=self._settings.anonymous,
+            api_is_dev=access.anonymous,
         )
 
     async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:
@@ -145,7 +152,7 @@ class GcsConnection(Bucket):
                 await token.acquire_access_token.retry_with(stop=stop_after_attempt(1))(token)
             return {"Authorization": f"Bearer {await token.get()}"}
         except aiohttp.ClientError as error:
-            raise _sign_in_fault(error) from None
+            raise _sign_in_error(error) from None
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, aiohttp.ClientResponseError):
@@ -153,7 +160,7 @@ class GcsConnection(Bucket):
         return not_a_listing() if isinstance(error, JSONDecodeError) else None
 
 
-def _sign_in_fault(error: aiohttp.ClientError) -> SourceError:
+def _sign_in_error(error: aiohttp.ClientError) -> SourceError:
     if isinstance(error, aiohttp.ClientResponseError) and error.status in (400, 401, 403):
         return errors.refused(error.message)
     return SourceError(f"signing in to Google failed ({error}). Check service_account_key")

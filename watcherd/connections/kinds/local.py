@@ -1,4 +1,4 @@
-"""A folder on this machine, or a mounted one."""
+"""Lists, reads and writes files in a folder on this machine, or a mounted one."""
 
 import errno
 import os
@@ -14,11 +14,11 @@ from uuid import uuid4
 
 from watcherd.config.sections.connections import LocalConfig
 from watcherd.connections import errors
-from watcherd.connections.base import SourceError
+from watcherd.connections.base import SourceError, inside
 from watcherd.connections.guard import CHUNK_SIZE, Download
 from watcherd.connections.kinds.threads import each_in_thread, in_thread
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
-from watcherd.connections.paths import inside, join
+from watcherd.contract.places import file_uri, join
 from watcherd.feeds.delivery import ListedFile
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class LocalConnection(Tree):
         super().__init__(settings, "", str(settings.root.path()))
 
     def uri(self, path: str) -> str:
-        return f"file://{self._full(path)}"
+        return file_uri(self._full(path))
 
     async def write(self, path: str, chunks: AsyncIterator[bytes]) -> None:
         target = Path(self._full(path))
@@ -50,7 +50,7 @@ class LocalConnection(Tree):
             raise
 
     async def remove(self, path: str) -> None:
-        """Folders that this leaves empty go too, as in a bucket."""
+        """Removes the file and any folders that this leaves empty, as happens in a bucket."""
         await self._change("remove", path, partial(_remove, Path(self._root), Path(inside(path))))
 
     async def _change(self, verb: str, path: str, call: Callable[[], T]) -> T:
@@ -73,7 +73,7 @@ class LocalConnection(Tree):
         if isinstance(error, PermissionError):
             return errors.refused(str(error.strerror))
         if isinstance(error, NotADirectoryError | IsADirectoryError):
-            return errors.lasting(str(error.strerror))
+            return errors.permanent(str(error.strerror))
         return None
 
 

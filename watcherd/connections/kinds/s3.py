@@ -1,4 +1,4 @@
-"""Amazon S3 and compatible servers."""
+"""Lists, reads and writes files on Amazon S3 and compatible servers."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -15,6 +15,7 @@ from aiobotocore.credentials import (
 from aiobotocore.session import AioSession
 from botocore import exceptions
 
+from watcherd.clients import aws
 from watcherd.config.sections.connections import S3Config
 from watcherd.connections import errors
 from watcherd.connections.base import SourceError
@@ -28,12 +29,13 @@ from watcherd.connections.kinds.bucket import (
     range_from,
     whole_size,
 )
-from watcherd.contract.access import sts_endpoint
+from watcherd.contract.access import S3Access
+from watcherd.contract.places import make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 _DIRECTORY_BUCKET = "--x-s3"  # how such a name ends
-_SETUP_FAULTS = (
+_SETUP_ERRORS = (
     exceptions.ProfileNotFound,
     exceptions.PartialCredentialsError,
     exceptions.ParamValidationError,
@@ -45,7 +47,7 @@ class S3Connection(Bucket):
     def __init__(self, settings: S3Config) -> None:
         self._settings = settings
         self._bucket = settings.bucket.reveal()
-        super().__init__(settings, f"s3://{self._bucket}")
+        super().__init__(settings, make_uri("s3", self._bucket))
         # A directory bucket lists only whole folders, in no order, and has no cold storage.
         self.lists_by_prefix = not self._bucket.endswith(_DIRECTORY_BUCKET)
         self._client: Any = None
@@ -118,11 +120,10 @@ class S3Connection(Bucket):
         return await getattr(self._client, operation)(Bucket=self._bucket, **arguments)
 
     async def _connect(self) -> Any:
-        settings = self._settings
-        endpoint = settings.endpoint.reveal() if settings.endpoint else None
-        session = self._signed_in()
-        if settings.role_arn:
-            session = await self._in_role(session, settings.role_arn.reveal(), endpoint)
+        access = self._access(self._settings, S3Access)
+        session = aws.base_session(access, AioSession)
+        if access.role_arn is not None:
+            session = await _in_role(session, access)
         config = AioConfig(
             retries={"total_max_attempts": 1},
             connect_timeout=self._backstop,
@@ -133,9 +134,10 @@ class S3Connection(Bucket):
         )
         clients = aioboto3.Session(botocore_session=session)
         session.register_component("data_loader", LOADER)
-        region = settings.region.reveal() if settings.region else None
         client = await self._resources.enter_async_context(
-            clients.client("s3", region_name=region, endpoint_url=endpoint, config=config)
+            clients.client(
+                "s3", region_name=access.region, endpoint_url=access.endpoint, config=config
+            )
         )
         client.meta.events.register("before-send.s3.ListObjectsV2", self._count_list_call)
         return client
@@ -143,39 +145,11 @@ class S3Connection(Bucket):
     def _count_list_call(self, **_: Any) -> None:
         self.list_calls += 1
 
-    def _signed_in(self) -> Any:
-        settings = self._settings
-        session = AioSession(profile=settings.profile.reveal() if settings.profile else None)
-        if settings.access_key_id:
-            keys = (settings.access_key_id, settings.secret_access_key, settings.session_token)
-            session.set_credentials(*map(self._reveal, keys))
-        return session
-
-    async def _in_role(self, source: Any, role_arn: str, endpoint: str | None) -> Any:
-        """A session that assumes the role on first use, and again before that runs out."""
-        credentials = await source.get_credentials()
-        if credentials is None:
-            raise exceptions.NoCredentialsError
-        external_id = self._reveal(self._settings.external_id)
-        proof = {"ExternalId": external_id} if external_id else {}
-        region = self._settings.region.reveal() if self._settings.region else None
-        fetcher = AioAssumeRoleCredentialFetcher(
-            partial(source.create_client, region_name=region, endpoint_url=sts_endpoint(endpoint)),
-            credentials,
-            role_arn,
-            extra_args={"RoleSessionName": "watcherd", **proof},
-        )
-        session = AioSession(profile=source.profile)
-        session._credentials = AioDeferredRefreshableCredentials(  # botocore has no setter
-            fetcher.fetch_credentials, "assume-role"
-        )
-        return session
-
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, exceptions.NoCredentialsError):
-            return errors.lasting("no AWS credentials were found. Give keys or a profile")
-        if isinstance(error, _SETUP_FAULTS):
-            return errors.lasting(str(error))
+            return errors.permanent("no AWS credentials were found. Give keys or a profile")
+        if isinstance(error, _SETUP_ERRORS):
+            return errors.permanent(str(error))
         if not isinstance(error, exceptions.ClientError):
             return None
         code = error.response.get("Error", {}).get("Code")
@@ -187,3 +161,21 @@ class S3Connection(Bucket):
         if code in ("RequestTimeout", "Throttling", "InternalError"):
             return SourceError(detail)
         return errors.from_status(error.response["ResponseMetadata"]["HTTPStatusCode"], detail)
+
+
+async def _in_role(base: Any, access: S3Access) -> Any:
+    """Returns a session that assumes the role on first use, and again before it expires."""
+    credentials = await base.get_credentials()
+    if credentials is None:
+        raise exceptions.NoCredentialsError
+    fetcher = AioAssumeRoleCredentialFetcher(
+        partial(base.create_client, endpoint_url=aws.sts_endpoint(access)),
+        credentials,
+        access.role_arn,
+        extra_args=aws.role_options(access),
+    )
+    session = AioSession(profile=base.profile)
+    session._credentials = AioDeferredRefreshableCredentials(  # botocore has no setter
+        fetcher.fetch_credentials, "assume-role"
+    )
+    return session

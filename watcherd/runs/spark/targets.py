@@ -6,10 +6,10 @@ from datetime import date
 from watcherd.config.model import Config
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.config.sections.target_kinds import TargetParts, kind_through
-from watcherd.connections.paths import inside, join
+from watcherd.connections.base import inside
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract import access, publish
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place, join, make_uri, own_folder
 
 
 def publish_spec(
@@ -28,7 +28,7 @@ def _target(config: Config, app: str, name: str) -> publish.Target:
     if kind.files_in == "hdfs":
         hdfs = config.connections[connection]
         assert isinstance(hdfs, HdfsConfig)
-        uri = f"hdfs:///{join(inside(hdfs.root.reveal()), folder)}"
+        uri = make_uri("hdfs", f"/{join(inside(hdfs.root.reveal()), folder)}")
         place = Place(uri=uri, connection=connection)
     else:
         place = store_place(config, store) / folder
@@ -36,7 +36,9 @@ def _target(config: Config, app: str, name: str) -> publish.Target:
         connection=connection,
         schema_name=target.schema_name or "public",
         files=publish.FilesTarget(place=place, layout=target.layout(settings.partition_scheme)),
-        staging=lambda: store_place(config, store) / f"_watcherd/{settings.prefix}/staging/{name}",
+        staging=lambda: (
+            store_place(config, store) / f"{own_folder(settings.prefix)}/staging/{name}"
+        ),
     )
     return kind.target(parts)
 

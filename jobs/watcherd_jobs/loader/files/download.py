@@ -15,7 +15,7 @@ from isal import isal_zlib
 from pyarrow import fs
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs.lake.filesystems import open_place
 from watcherd_jobs.loader.files.damage import DamageError, FaultError
@@ -34,8 +34,11 @@ def name_of(file: DeliveredFile) -> str:
     return file.path.rpartition("/")[2]
 
 
-class Source(io.RawIOBase):
-    """Seekable, as zip needs. Bytes that are read in order are hashed once and fetched once."""
+class HashingReader(io.RawIOBase):
+    """Reads a delivered file, and computes its MD5 on the way.
+
+    It is seekable, as zip needs. Bytes that are read in order are fetched once and hashed once.
+    """
 
     def __init__(self, file: DeliveredFile, handle: pa.NativeFile) -> None:
         self.file = file
@@ -98,16 +101,16 @@ class Source(io.RawIOBase):
 
 
 @dataclass(frozen=True)
-class Sources:
-    """Where one delivery's files are."""
+class Downloader:
+    """Opens the files of one delivery, and tells a damaged file from one that was replaced."""
 
     connection: str | None
     credentials: Credentials
     marker: DeliveredFile | None = None
 
     @contextmanager
-    def open(self, file: DeliveredFile, *, verify: bool = True) -> Iterator[Source]:
-        """Whatever is wrong with the file leaves the block as a FaultError.
+    def open(self, file: DeliveredFile, *, verify: bool = True) -> Iterator[HashingReader]:
+        """Opens a file for the block, and then checks it. Any problem is raised as a FaultError.
 
         Without `verify`, the MD5 is checked only to explain damage, so a reader may stop early.
         """
@@ -118,7 +121,7 @@ class Sources:
                 f"{name_of(file)} has {before.size:,} bytes now, not the {file.size:,} listed.",
             )
         with self._handle(file) as handle:
-            source = Source(file, handle)
+            source = HashingReader(file, handle)
             damage = None
             try:
                 yield source
@@ -146,7 +149,7 @@ class Sources:
             with suppress(FaultError), self._handle(self.marker) as handle:
                 if handle.size() != self.marker.size:
                     return True
-                return self.marker.md5 not in (None, Source(self.marker, handle).md5())
+                return self.marker.md5 not in (None, HashingReader(self.marker, handle).md5())
         return False
 
     def _require_unchanged(self, file: DeliveredFile, before: fs.FileInfo) -> None:
