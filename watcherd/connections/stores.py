@@ -1,26 +1,25 @@
-"""Where stores and files are, and how each plane gets at them."""
+"""Resolves the config's stores and files into places, open connections and credentials."""
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import cast
 
+from watcherd.clients import azure
 from watcherd.config.model import Config
 from watcherd.config.sections.connection_values import Text
 from watcherd.config.sections.connections import (
     AzureConfig,
-    ConnectionConfig,
     GcsConfig,
     LocalConfig,
     S3Config,
     StorageConfig,
 )
 from watcherd.config.sections.stores import split_location
-from watcherd.config.values import Secret
-from watcherd.connections.base import Storage
+from watcherd.connections.access import access_from
+from watcherd.connections.base import Storage, inside
 from watcherd.connections.opening import open_connection
-from watcherd.connections.paths import inside, join
 from watcherd.contract.access import Access, AzureAccess, Credentials, GcsAccess, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import BUCKET_KINDS, Place, file_uri, join, make_uri
 from watcherd.errors import ConfigError
 
 _ACCESS: dict[str, type[Access]] = {"s3": S3Access, "gcs": GcsAccess, "azure": AzureAccess}
@@ -32,7 +31,7 @@ def store_place(config: Config, store_name: str) -> Place:
 
 
 def file_place(config: Config, connection_name: str, path: str) -> Place:
-    """A file that Spark tasks read in place."""
+    """Returns the place of a file that Spark tasks read directly, without a copy."""
     settings = config.connections[connection_name]
     if not isinstance(settings, StorageConfig):
         raise ConfigError(
@@ -44,32 +43,29 @@ def file_place(config: Config, connection_name: str, path: str) -> Place:
 
 @asynccontextmanager
 async def open_store(config: Config, store_name: str) -> AsyncIterator[Storage]:
-    """Paths start at the store's root."""
+    """Opens a connection whose paths start at the store's root."""
     async with open_connection(_store_settings(config, store_name)) as connection:
         yield cast(Storage, connection)
 
 
 async def credentials_for(config: Config, connection_names: Iterable[str | None]) -> Credentials:
-    """Roles and profiles go by name, so that the data plane can renew them during a run."""
+    """Returns what the data plane needs to sign in to these connections' buckets.
+
+    Roles and profiles are passed by name, not as temporary keys, so that the data plane can renew
+    them during a run.
+    """
     named = {name: config.connections[name] for name in connection_names if name is not None}
     return Credentials(
-        connections={name: _access(each) for name, each in named.items() if each.type in _ACCESS}
-    )
-
-
-def _access(settings: ConnectionConfig) -> Access:
-    kind = _ACCESS[settings.type]
-    values = {key: getattr(settings, key) for key in kind.model_fields}
-    return kind.model_validate(
-        {
-            key: value.reveal() if isinstance(value, Secret) else value
-            for key, value in values.items()
+        connections={
+            name: access_from(settings, _ACCESS[settings.type])
+            for name, settings in named.items()
+            if settings.type in _ACCESS
         }
     )
 
 
 def _store_settings(config: Config, store_name: str) -> StorageConfig:
-    """A connection whose root is the store."""
+    """Returns the settings of a connection whose root is the store."""
     store = config.stores[store_name]
     try:
         kind, bucket, path = split_location(store.location.reveal())
@@ -78,7 +74,7 @@ def _store_settings(config: Config, store_name: str) -> StorageConfig:
     if store.connection is None:
         if kind is None:
             return LocalConfig.model_validate({"type": "local", "root": store.location.path()})
-        return _by_own_chain(kind, bucket, path)
+        return _with_default_credentials(kind, bucket, path)
     settings = config.connections[store.connection]
     if not isinstance(settings, StorageConfig) or kind not in (None, settings.type):
         raise ConfigError(f"Store '{store_name}' cannot be reached by '{store.connection}'.")
@@ -89,19 +85,17 @@ def _store_settings(config: Config, store_name: str) -> StorageConfig:
     return settings.model_copy(update={bucket_key: Text(bucket), "root": Text(path)})
 
 
-def _by_own_chain(kind: str, bucket: str, root: str) -> StorageConfig:
+def _with_default_credentials(kind: str, bucket: str, root: str) -> StorageConfig:
     entry = {"type": kind, "root": root}
     if kind == "azure":
-        account = "${AZURE_STORAGE_ACCOUNT}"
+        account = f"${{{azure.ACCOUNT_VARIABLE}}}"
         return AzureConfig.model_validate(entry | {"account": account, "container": bucket})
     return (S3Config if kind == "s3" else GcsConfig).model_validate(entry | {"bucket": bucket})
 
 
 def _root_uri(settings: StorageConfig) -> str:
     if isinstance(settings, LocalConfig):
-        return f"file://{settings.root.path()}"
-    if isinstance(settings, AzureConfig):
-        origin = f"az://{settings.container.reveal()}"
-    else:
-        origin = f"{'s3' if isinstance(settings, S3Config) else 'gs'}://{settings.bucket.reveal()}"
-    return join(origin, inside(settings.root.reveal()))
+        return file_uri(settings.root.path())
+    scheme = next(scheme for scheme, kind in BUCKET_KINDS.items() if kind == settings.type)
+    bucket = settings.container if isinstance(settings, AzureConfig) else settings.bucket
+    return join(make_uri(scheme, bucket.reveal()), inside(settings.root.reveal()))

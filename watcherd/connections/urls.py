@@ -5,7 +5,9 @@ import os
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from watcherd.clients import aws, azure
 from watcherd.config.values import from_home
+from watcherd.contract.places import BUCKET_KINDS, is_uri, split_bucket, split_uri
 from watcherd.errors import UsageError
 
 _NAME_NODE_RPC_PORTS = (None, 8020, 9000)
@@ -19,14 +21,17 @@ _SIGN_IN_VARIABLES = {
 
 
 def entry_for_url(url: str, endpoint: str | None = None) -> tuple[dict[str, Any], str]:
-    """The entry and the watcher's path. Secrets appear only as `${NAME}`, if NAME is set."""
-    scheme, is_url, rest = url.partition("://")
-    scheme = scheme.lower()
-    if not is_url or scheme == "file":
-        folder = from_home(rest if is_url else url).absolute()
+    """Returns the connection's entry and the watcher's path in it.
+
+    A secret appears only as `${NAME}`, and only if that variable is set.
+    """
+    scheme, rest = split_uri(url)
+    scheme = "file" if scheme is None else scheme.lower()
+    if scheme == "file":
+        folder = from_home(rest).absolute()
         return {"type": "local", "root": os.path.normpath(folder)}, ""
-    if scheme in ("s3", "s3a", "gs", "az"):
-        bucket, _, path = rest.partition("/")
+    if scheme in (*BUCKET_KINDS, "s3a"):
+        bucket, path = split_bucket(rest)
         if scheme == "az" and "?" in rest:
             raise UsageError("Leave the signature out of the URL, and set AZURE_STORAGE_SAS_TOKEN.")
         entry = _bucket_entry(scheme, bucket, endpoint)
@@ -56,12 +61,12 @@ def _bucket_entry(scheme: str, bucket: str, endpoint: str | None) -> dict[str, A
     if scheme == "gs":
         emulator = _variable("STORAGE_EMULATOR_HOST")
         if emulator and not endpoint:
-            address = emulator if "://" in emulator else f"http://{emulator}"
+            address = emulator if is_uri(emulator) else f"http://{emulator}"
             return {"type": "gcs", "bucket": bucket, "endpoint": address, "anonymous": True}
         return {"type": "gcs", "bucket": bucket, "endpoint": endpoint}
     if scheme == "az":
         container, _, host = bucket.partition("@")
-        account = host.partition(".")[0] or _variable("AZURE_STORAGE_ACCOUNT")
+        account = host.partition(".")[0] or _variable(azure.ACCOUNT_VARIABLE)
         if not account:
             raise UsageError(
                 "The URL names no storage account. "
@@ -71,7 +76,7 @@ def _bucket_entry(scheme: str, bucket: str, endpoint: str | None) -> dict[str, A
     return {
         "type": "s3",
         "bucket": bucket,
-        "endpoint": endpoint or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
+        "endpoint": aws.s3_endpoint(endpoint),
         # Keys in the environment outrank a profile there, but not one named in the config.
         "profile": None if _variable("AWS_ACCESS_KEY_ID") else _variable("AWS_PROFILE"),
     }
@@ -111,5 +116,5 @@ def _hdfs_entry(address: SplitResult, endpoint: str | None) -> dict[str, Any]:
     }
 
 
-def _variable(*names: str) -> str | None:
-    return next((os.environ[name] for name in names if os.environ.get(name)), None)
+def _variable(name: str) -> str | None:
+    return os.environ.get(name) or None

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from pyarrow.fs import FileSystem, LocalFileSystem
 
 from watcherd.contract.access import Access, AzureAccess, Credentials, GcsAccess, S3Access
-from watcherd.contract.base import Place
+from watcherd.contract.places import BUCKET_KINDS, Place, make_uri, split_bucket, split_uri
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.clouds import azure, gcs, s3
 
@@ -28,7 +28,7 @@ def open_place(place: Place, credentials: Credentials) -> tuple[FileSystem, str]
         return LocalFileSystem(), path
     match _access(place, credentials):
         case S3Access() as access:
-            return s3.filesystem(access, path.partition("/")[0]), path
+            return s3.filesystem(access, split_bucket(path)[0]), path
         case GcsAccess() as access:
             return gcs.filesystem(access), path
         case AzureAccess() as access:
@@ -36,7 +36,7 @@ def open_place(place: Place, credentials: Credentials) -> tuple[FileSystem, str]
 
 
 def upload(place: Place, credentials: Credentials, source: BinaryIO) -> None:
-    """To a bucket. A reader sees the old content or the new, never a part."""
+    """Uploads a file to a bucket. A reader sees the old content or the new, never a part."""
     if isinstance(access := _access(place, credentials), AzureAccess):
         azure.upload(access, _split(place)[1], source)
         return
@@ -46,20 +46,20 @@ def upload(place: Place, credentials: Credentials, source: BinaryIO) -> None:
 
 
 def delta_location(place: Place, credentials: Credentials) -> tuple[str, dict[str, str]]:
-    """The table's URI and its storage options."""
+    """Returns a table's URI and storage options, as deltalake takes them."""
     scheme, path = _split(place)
     if odd := re.search(_UNFIT_IN_FOLDER if scheme == "file" else _UNFIT_IN_BUCKET, path):
         raise JobError(
             f"Delta tables cannot be kept at {place.uri}, because of the '{odd[0]}'. "
             "Give the store another location."
         )
-    uri = f"{scheme}://{quote(path)}"
+    uri = make_uri(scheme, quote(path))
     if scheme == "file":
         return uri, {}
     options: dict[str, str | None]
     match _access(place, credentials):
         case S3Access() as access:
-            options = s3.storage_options(access, path.partition("/")[0])
+            options = s3.storage_options(access, split_bucket(path)[0])
         case GcsAccess() as access:
             options = gcs.storage_options(access)
         case AzureAccess() as access:
@@ -70,8 +70,8 @@ def delta_location(place: Place, credentials: Credentials) -> tuple[str, dict[st
 
 
 def _split(place: Place) -> tuple[str, str]:
-    scheme, _, path = place.uri.partition("://")
-    if scheme not in ("file", "s3", "gs", "az"):
+    scheme, path = split_uri(place.uri)
+    if scheme is None or scheme not in ("file", *BUCKET_KINDS):
         raise JobError(f"Cannot open {place.uri}. Give a folder, or an s3://, gs:// or az:// URL.")
     return scheme, path.rstrip("/") or "/"
 
@@ -81,6 +81,6 @@ def _access(place: Place, credentials: Credentials) -> Access:
         return credentials.connections[place.connection]
     if place.connection is not None:
         raise JobError(f"The run was given no credentials for connection '{place.connection}'.")
-    if place.uri.startswith("az:"):
+    if place.scheme == "az":
         return azure.from_environment()
-    return S3Access() if place.uri.startswith("s3:") else GcsAccess()
+    return S3Access() if place.scheme == "s3" else GcsAccess()

@@ -1,9 +1,10 @@
-"""What registers an app's Delta tables, where they are, with another engine."""
+"""Writes the SQL, or dbt's sources file, that lets another engine read Delta tables in place."""
 
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from watcherd.contract.places import split_bucket, split_uri
 from watcherd.contract.publish import DdlRequest
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Table
@@ -29,7 +30,7 @@ class Registration:
         engine, store = self.request.engine, self.request.store.uri
         if engine == "dbt":
             return self._dbt_sources(tables)
-        if engine in _SCHEMES and store.partition("://")[0] not in _SCHEMES[engine]:
+        if engine in _SCHEMES and split_uri(store)[0] not in _SCHEMES[engine]:
             hint = f"-- {engine} cannot read {store!r}: the app's store must be in a bucket.\n"
         else:
             hint = ""
@@ -55,7 +56,7 @@ class Registration:
                 yield f"CREATE OR REPLACE VIEW {own} AS {query}"
 
     def _object(self, name: str) -> str:
-        """So that it can be written without quotes."""
+        """Spells a table's or view's name so that users need not quote it."""
         return name.upper() if self.request.engine == "snowflake" else name
 
     def _register(self, dialect: Dialect, schema: str | None, name: str, folder: str) -> str:
@@ -84,14 +85,14 @@ class Registration:
 
     def _location(self, table: str) -> str:
         uri = (self.request.store / table).uri
-        scheme, _, path = uri.partition("://")
+        scheme, path = split_uri(uri)
         if self.request.engine in ("duckdb", "dbt"):
             return path if scheme == "file" else uri
         if scheme != "az":
             return uri
         if not self.azure_account:
             raise JobError("The storage account is not known. Give the store an azure connection.")
-        container, _, rest = path.partition("/")
+        container, rest = split_bucket(path)
         return f"abfss://{container}@{self.azure_account}.dfs.core.windows.net/{rest}"
 
     def _dbt_sources(self, tables: Sequence[Table]) -> str:
@@ -106,7 +107,10 @@ class Registration:
         return text.getvalue().rstrip()
 
     def _dbt_table(self, table: Table) -> dict[str, object]:
-        """Only dbt-duckdb reads the `meta`; other adapters find the table by its name."""
+        """Describes one table as a dbt source.
+
+        Only dbt-duckdb reads the `meta`; other adapters find the table by its name.
+        """
         labels = table.info.labels if table.info else {}
         columns = [
             {"name": column.name, "data_type": sql_type(column.type).sql().lower()}
@@ -118,5 +122,5 @@ class Registration:
 
 
 def _not_jinja(text: str) -> str:
-    """dbt renders every text of a sources file as a template."""
+    """Escapes braces, because dbt renders every text of a sources file as a template."""
     return text.replace("{", "{{ '{' }}")

@@ -1,4 +1,4 @@
-"""Where a store really is, so that two spellings of one place can be told to be the same."""
+"""Resolves a store's location, so that two spellings of one place compare as equal."""
 
 import os
 from contextlib import suppress
@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from watcherd.clients import aws, azure
 from watcherd.config.model import Config
 from watcherd.config.sections.connection_values import Text
 from watcherd.config.sections.connections import AzureConfig, LocalConfig, StorageConfig
@@ -48,9 +49,9 @@ def resolved_location(config: Config, store_name: str, below: str = "") -> Locat
         path = f"{_looked_up(connection.root)}/{path}"
     endpoint = _looked_up(connection.endpoint) if connection and connection.endpoint else ""
     if kind == "s3":
-        endpoint = endpoint or os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL", "")
+        endpoint = aws.s3_endpoint(endpoint) or ""
     if kind == "azure":
-        account = Text("${AZURE_STORAGE_ACCOUNT}")
+        account = Text(f"${{{azure.ACCOUNT_VARIABLE}}}")
         if isinstance(connection, AzureConfig):
             account = connection.account
         bucket = f"{_looked_up(account)}/{bucket}"
@@ -73,7 +74,10 @@ def _on_this_machine(root: Text, below: str) -> Location:
 
 
 def _server(endpoint: str) -> str:
-    """A bucket's name is the same at each of a cloud's addresses, but not on another server."""
+    """Normalises an endpoint. All of a cloud's own addresses become the empty string.
+
+    A bucket's name means the same bucket at each of those, but not on another server.
+    """
     with suppress(ValueError):
         url = urlsplit(endpoint)
         if url.hostname and url.hostname.endswith(_CLOUD_HOSTS):

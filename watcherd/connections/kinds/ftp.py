@@ -1,4 +1,4 @@
-"""An FTP server, through ftplib in threads."""
+"""Lists and reads files on an FTP server, through ftplib in threads."""
 
 import asyncio
 import ftplib
@@ -16,13 +16,13 @@ from cachetools import LRUCache
 
 from watcherd.config.sections.connections import FtpConfig
 from watcherd.connections import errors
+from watcherd.connections.access import tls_from
 from watcherd.connections.base import NotFoundError, SourceError
 from watcherd.connections.guard import Download
 from watcherd.connections.kinds.ftp_session import FtpSession, Line
 from watcherd.connections.kinds.threads import each_in_thread
-from watcherd.connections.kinds.tls import tls_context
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
-from watcherd.connections.paths import join
+from watcherd.contract.places import join, make_uri
 from watcherd.feeds.delivery import ListedFile
 
 _BATCH_SECONDS = 0.1
@@ -45,12 +45,16 @@ class FtpConnection(Tree):
         self._settings = settings
         self._host = settings.host.reveal()
         self._username = settings.username.reveal()
-        super().__init__(settings, f"ftp://{self._host}:{settings.port}", settings.root.reveal())
+        origin = make_uri("ftp", f"{self._host}:{settings.port}")
+        super().__init__(settings, origin, settings.root.reveal())
         self._idle: SimpleQueue[FtpSession] = SimpleQueue()
         self._turns = asyncio.Semaphore(settings.max_sessions)
 
     async def read(self, path: str, offset: int = 0) -> AsyncGenerator[bytes, None]:
-        """Servers limit an account's sessions. Waiting for one is outside the time limit."""
+        """Reads a file once a session is free, since servers limit an account's sessions.
+
+        The wait for one does not count towards the time limit.
+        """
         async with self._turns, aclosing(super().read(path, offset)) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -121,7 +125,10 @@ class FtpConnection(Tree):
             yield Download(size, str(modified), cast(AsyncIterator[bytes], pieces))
 
     def _pieces(self, location: str, offset: int) -> Iterator[tuple[int, datetime] | bytes]:
-        """The size and time, then the bytes. It owns its session, which no other thread closes."""
+        """Yields the file's size and time, and then its bytes.
+
+        The generator holds its session throughout, so that no other thread closes it.
+        """
         with self._session() as session:
             size = session.size(location)
             yield size, session.modified(location)
@@ -130,7 +137,7 @@ class FtpConnection(Tree):
 
     @contextmanager
     def _session(self) -> Iterator[FtpSession]:
-        """A session does one thing at a time, and is used again only after a clean end."""
+        """Lends an idle session, or a new one, for one task. It is reused only if that succeeds."""
         try:
             session, is_new = self._idle.get_nowait(), False
         except Empty:
@@ -148,7 +155,7 @@ class FtpConnection(Tree):
 
     @cached_property
     def _tls(self) -> SSLContext | None:
-        return tls_context(self._settings) if self._settings.tls else None
+        return tls_from(self._settings) if self._settings.tls else None
 
     def _explain(self, error: Exception) -> SourceError | None:
         if isinstance(error, EOFError):
@@ -160,4 +167,4 @@ class FtpConnection(Tree):
             return errors.refused(reply)
         if reply.startswith("550"):  # FTP has one code for both
             return NotFoundError(f"it is missing, or may not be opened ({reply})", retryable=False)
-        return errors.lasting(f"the server answered {reply}")
+        return errors.permanent(f"the server answered {reply}")

@@ -14,7 +14,7 @@ from watcherd.errors import WatcherdError
 from watcherd.runs.spark.command import job_script
 from watcherd.runs.spark.log_file import log_end, log_path
 from watcherd.runs.spark.specs import app_spec
-from watcherd.runs.spark.staging import refuse_out_of_reach
+from watcherd.runs.spark.staging import require_visible_stores
 from watcherd.runs.spark.submit import Submit
 
 _LONGEST_WAIT = timedelta(minutes=5)
@@ -22,12 +22,15 @@ _LOG_LINES = 8
 
 
 async def probe_runtime(config: Config, name: str) -> str:
-    """Returns what it found, and raises if that is not enough for the runtime's apps."""
+    """Submits a small job to the runtime, and returns a sentence on what its executors have.
+
+    Raises if they do not answer, or lack what the runtime's apps need.
+    """
     runtime, wanted = config.runtimes[name], version("watcherd")
     apps = {app for app, settings in config.apps.items() if settings.runtime == name}
     apps |= {job.app for job in config.jobs.values() if job.app and job.runtime == name}
     for app in sorted(apps):
-        refuse_out_of_reach(runtime, app_spec(config, app))
+        require_visible_stores(runtime, app_spec(config, app))
     scripts = [
         job for job in config.jobs.values() if job.script and (job.runtime or "default") == name
     ]
@@ -48,11 +51,11 @@ async def probe_runtime(config: Config, name: str) -> str:
         finally:
             await submit.end()
         if code:
-            raise WatcherdError(_fault(submit.folder, wanted))
+            raise WatcherdError(_failure_text(submit.folder, wanted))
     return f"executors on {runtime.master} " + (f"have watcherd {wanted}" if versions else "answer")
 
 
-def _fault(folder: Path, wanted: str) -> str:
+def _failure_text(folder: Path, wanted: str) -> str:
     log = log_path(folder).read_text("utf-8", "backslashreplace")
     if found := re.findall(r"^probe: (.*)", log, re.MULTILINE):
         advice = f"Install watcherd {wanted} there, or set `environment`, `image` or `python`."

@@ -1,4 +1,4 @@
-"""Azure Blob Storage."""
+"""Opens Azure Blob Storage for Arrow and deltalake."""
 
 import os
 from functools import lru_cache
@@ -7,12 +7,14 @@ from urllib.parse import urlsplit
 
 import pyarrow.fs
 
+from watcherd.clients import azure
 from watcherd.contract.access import AzureAccess
+from watcherd.contract.places import split_bucket
 from watcherd_jobs.errors import JobError
 
 
 def from_environment() -> AzureAccess:
-    account = os.getenv("AZURE_STORAGE_ACCOUNT")
+    account = os.getenv(azure.ACCOUNT_VARIABLE)
     if not account:
         raise JobError("An az:// store needs a connection, or AZURE_STORAGE_ACCOUNT to be set.")
     return AzureAccess(account=account)
@@ -20,7 +22,7 @@ def from_environment() -> AzureAccess:
 
 @lru_cache(maxsize=8)
 def filesystem(access: AzureAccess) -> pyarrow.fs.FileSystem:
-    endpoint = urlsplit(_endpoint(access))
+    endpoint = urlsplit(azure.endpoint(access))
     # Arrow puts the account before an authority that starts with a dot, and else in the path.
     authority = endpoint.netloc
     if authority.startswith(f"{access.account}."):
@@ -52,10 +54,10 @@ def storage_options(access: AzureAccess) -> dict[str, str | None]:
 
 
 def upload(access: AzureAccess, path: str, source: BinaryIO) -> None:
-    """By Azure's own client, since Arrow's empties a blob before it writes it."""
+    """Uploads a blob atomically with Azure's own client. Arrow's would empty the blob first."""
     from azure.core.exceptions import AzureError
 
-    container, _, name = path.partition("/")
+    container, name = split_bucket(path)
     try:
         _service(access).get_blob_client(container, name).upload_blob(source, overwrite=True)
     except AzureError as error:
@@ -66,24 +68,4 @@ def upload(access: AzureAccess, path: str, source: BinaryIO) -> None:
 def _service(access: AzureAccess) -> Any:
     from azure.storage.blob import BlobServiceClient
 
-    return BlobServiceClient(_endpoint(access), _credential(access))
-
-
-def _credential(access: AzureAccess) -> Any:
-    if access.account_key:
-        return {"account_name": access.account, "account_key": access.account_key}
-    if access.sas_token:
-        return access.sas_token
-    from azure import identity
-
-    if access.tenant_id and access.client_id and access.client_secret:
-        return identity.ClientSecretCredential(
-            access.tenant_id, access.client_id, access.client_secret
-        )
-    if access.client_id:
-        return identity.ManagedIdentityCredential(client_id=access.client_id)
-    return identity.DefaultAzureCredential()
-
-
-def _endpoint(access: AzureAccess) -> str:
-    return access.endpoint or f"https://{access.account}.blob.core.windows.net"
+    return BlobServiceClient(azure.endpoint(access), azure.credential(access))

@@ -1,4 +1,7 @@
-"""Files. A date or an hour is one file of a fixed name, so replacing it cannot double a row."""
+"""Publishes tables as files, in a store or on HDFS.
+
+A date or an hour is one file with a fixed name, so replacing it cannot double a row.
+"""
 
 import json
 from collections import defaultdict
@@ -14,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.access import Credentials
-from watcherd.contract.base import Place
+from watcherd.contract.places import DELTA_LOG, Place
 from watcherd.contract.publish import FilesTarget, Layout
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -35,7 +38,7 @@ _NO_HOUR = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class Change:
-    """Paths from the table's folder."""
+    """The files that replacing one date wrote and removed, as paths from the table's folder."""
 
     written: tuple[str, ...]
     removed: tuple[str, ...]
@@ -53,7 +56,7 @@ class Files:
 
     def holds(self, rows: Rows) -> bool:
         names = self._folder.names(rows.table)
-        if "_delta_log/" in names:
+        if f"{DELTA_LOG}/" in names:
             place = (self._target.place / rows.table).uri
             raise JobError(f"{place} is a Delta table. Give the target another `path`.")
         return COLUMNS_FILE in names
@@ -90,7 +93,7 @@ class Files:
 
 
 def partition_keys(rows: Rows, layout: Layout) -> list[str]:
-    """The columns that folders are named for, which the files leave out."""
+    """Returns the columns that the folders are named for. The files leave them out."""
     if layout.partition_scheme == "none":
         return []
     has_hours = HOUR in rows.types and pa.types.is_integer(rows.types[HOUR])
@@ -133,12 +136,15 @@ def _walk(folder: Folder, table: str, path: str) -> Iterator[str]:
 def _contents(
     scratch: Path, keys: Sequence[str], rows: Rows, day: date, files: Sequence[DataFile]
 ) -> Iterator[tuple[str, Iterable[pa.Table]]]:
-    """Each folder with its rows, one after another: a wide table's writer is large."""
+    """Yields each of a date's folders with its rows.
+
+    They come one after another because a wide table's writer takes much memory.
+    """
     folder = f"{rows.date_column}={day}/" if keys else ""
     if HOUR not in keys:
         yield from [(folder, rows.read(files))] if files else []
         return
-    local = Lake(Place(uri=f"file://{scratch}"), Credentials())
+    local = Lake(Place.local(scratch), Credentials())
     pieces = defaultdict(list)
     for file in files:
         (whole,) = rows.read([file], sorted({*rows.filled(file), HOUR}))

@@ -1,4 +1,4 @@
-"""Where published files go: a folder of a store, or of HDFS."""
+"""Gives one interface to the folders that files are published to: a store's, or HDFS's."""
 
 import shutil
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from watcherd.contract.access import Credentials, HdfsAccess
-from watcherd.contract.base import Place
+from watcherd.contract.places import Place
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.filesystems import upload
 from watcherd_jobs.publish.targets.hdfs import HdfsFolder
@@ -14,10 +14,10 @@ from watcherd_jobs.publish.targets.hdfs import HdfsFolder
 
 class Folder(Protocol):
     def names(self, folder: str) -> list[str]:
-        """What is directly in it. A folder's name ends with `/`."""
+        """Returns the names directly inside a folder. A sub-folder's name ends with `/`."""
 
     def put(self, file: Path, path: str) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Uploads a local file. A reader sees the old content or the new, never a part."""
 
     def remove(self, path: str) -> None: ...
 
@@ -30,7 +30,7 @@ class StoreFolder:
         return [one.base_name + ("" if one.is_file else "/") for one in self.lake.listing(folder)]
 
     def put(self, file: Path, path: str) -> None:
-        if not self.lake.place.uri.startswith("file://"):
+        if not self.lake.place.is_local:
             with file.open("rb") as source:
                 upload(self.lake.place / path, self.lake.credentials, source)
             return
@@ -48,5 +48,5 @@ class StoreFolder:
 
 def open_folder(place: Place, credentials: Credentials) -> Folder:
     if isinstance(access := credentials.targets.get(place.connection or ""), HdfsAccess):
-        return HdfsFolder(access, place.uri.removeprefix("hdfs://").rstrip("/"))
+        return HdfsFolder(access, place.path.rstrip("/"))
     return StoreFolder(Lake(place, credentials))
