@@ -11,8 +11,9 @@ from watcherd.contract.enrich import EnrichSpec, JoinSpec, MappingSpec
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.building.scopes import Unloaded, scope_of
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.expressions.jvm.compiling import EntrySpec, where
-from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+from watcherd_jobs.expressions.compiling import where
+from watcherd_jobs.expressions.errors import EntryError, EntrySpec
+from watcherd_jobs.expressions.plan import ExpressionPlan
 from watcherd_jobs.expressions.scope import Scope
 from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import Lake
@@ -75,7 +76,7 @@ class AppCheck:
                 self.compile(process, spec)
                 break
             except JobError as error:
-                entry = _blamed(process, spec, str(error))
+                entry = error.entry if isinstance(error, EntryError) else None
                 if entry is None or not _uses(entry, missing):
                     self.problems.append(str(error))
                 if entry is None:
@@ -98,11 +99,6 @@ class AppCheck:
             for join in app.enrich[process].joins
             if join.dataset == app.store / table and self.lake.table(table) is None
         ]
-
-
-def _blamed(process: str, spec: EnrichSpec, message: str) -> EntrySpec | None:
-    entries: tuple[EntrySpec, ...] = (*spec.joins, *spec.mapping, *spec.filters)
-    return next((one for one in entries if message.startswith(f"{where(process, one)}: ")), None)
 
 
 def _without(spec: EnrichSpec, entry: EntrySpec) -> EnrichSpec:

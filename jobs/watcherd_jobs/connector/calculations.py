@@ -1,7 +1,6 @@
 """Lets Spark SQL name XDM paths. Each becomes a flat column, so only those enter the JVM."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -22,7 +21,7 @@ from watcherd_jobs.connector.fields.layout import (
 from watcherd_jobs.connector.fields.shapes import NUMBER, Types, nested_schema
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import ExpressionPlan, Scope
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.errors import EntryError, ExpressionError, blaming, shortened
 from watcherd_jobs.expressions.text.lexer import Tokens, at, is_call, tokenize
 from watcherd_jobs.hits.values import COUNT, TEXT, TIME
 from watcherd_jobs.lake import Lake
@@ -91,10 +90,19 @@ _SHARES_RESULTS = "spark.sql.subexpressionElimination.enabled"
 class Calculations(ExpressionPlan):
     """A declared field takes two entries: its function, and the cast whose failures count."""
 
-    def __init__(self, layout: Layout, of_hits: Scope, lake: Lake, table: str) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        of_hits: Scope,
+        lake: Lake,
+        table: str,
+        shown_as: Mapping[str, str] | None = None,
+    ) -> None:
+        """`shown_as` says what messages call the targets that the user did not name."""
         self._layout = layout
         self._where: dict[str, str] = {}  # by column
         self._uncast: dict[str, str] = {}  # by column: its declared target
+        self._casts: dict[str, pa.DataType] = {}  # by column: the type that it casts to
         paths, mapping, rules, counted_as = Paths(layout), list[MappingSpec](), {}, {}
 
         def add(where: str, name: str, sql: str) -> str:
@@ -104,11 +112,13 @@ class Calculations(ExpressionPlan):
             return column
 
         for target, function in layout.calculated.items():
-            with blaming(where := f"connector mapping '{target}'"):
+            where = (shown_as or {}).get(target, f"connector mapping '{target}'")
+            with blaming(where):
                 column = add(where, target, paths.flattened(function))
             if declared := layout.declared.get(target):
                 self._uncast[column] = target
                 column = add(where, target, f"try_cast({column} AS {_in_ddl(declared)})")
+                self._casts[column] = declared
             paths.calculated[target] = column
         for rule in layout.spec.rules:
             with blaming(where := f'connector include rule "{shortened(rule.name)}"'):
@@ -121,12 +131,18 @@ class Calculations(ExpressionPlan):
         )
         own = pa.schema((column, paths.type_of(path)) for path, column in paths.inputs.items())
         spec = EnrichSpec(table=table, view="", mapping=tuple(mapping))
-        with self._in_users_words():
-            super().__init__(spec, replace(of_hits, columns=own, survives_errors=True), lake)
+        scope = replace(of_hits, columns=own, survives_errors=True)
+        super().__init__(spec, scope, lake, self._where)
 
     def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
-        with self._in_users_words():
+        try:
             results = super().map_rows(rows, ids)
+        except EntryError as error:
+            if not isinstance(error.entry, MappingSpec) or error.entry.name not in self._casts:
+                raise
+            declared = spark_name(self._casts[error.entry.name])
+            cause = f"type conflict. The schema declares {declared}, but {error.cause}"
+            raise EntryError(error.where, cause, error.entry) from None
         for column in results.schema:
             if column.name in self._where:
                 self._check(column.name, to_arrow_type(column.dataType, timezone="UTC"))
@@ -180,22 +196,6 @@ class Calculations(ExpressionPlan):
                 f"{self._where[column]}: type conflict. It gives {spark_name(kind)}, and the schema"
                 f" declares {spark_name(declared)}. Change one of them, or cast the value."
             )
-
-    @contextmanager
-    def _in_users_words(self) -> Iterator[None]:
-        try:
-            yield
-        except JobError as error:
-            entry = re.match(r"connector mapping '(calculated_(\d+))'", str(error))
-            if entry is None:
-                raise
-            cause = str(error)[entry.end() :]
-            if f"calculated_{int(entry[2]) - 1}" in self._uncast:
-                declared = self._layout.declared[self.columns.counted_as[entry[1]]]
-                cause = (
-                    f": type conflict. The schema declares {spark_name(declared)}, but{cause[1:]}"
-                )
-            raise JobError(self._where[entry[1]] + cause) from None
 
 
 def spark_name(kind: pa.DataType) -> str:

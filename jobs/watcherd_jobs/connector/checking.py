@@ -14,7 +14,6 @@ from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
 from watcherd_jobs.connector.process import sources_of
 from watcherd_jobs.enrich.samples import first_rows
 from watcherd_jobs.enrich.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
-from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.nesting import as_stored
 from watcherd_jobs.lineage import Lineage
@@ -40,16 +39,10 @@ class ConnectorCheck:
         leaves = leaves_of((column.name, column.type) for column in custom)
         return {leaf: spark_name(kind) for leaf, kind in leaves.items()}
 
-    def try_on_rows(self, trial: Trial) -> TrialResult:
-        try:
-            return self._try(trial)
-        except JobError as error:
-            raise JobError(str(error).replace(f"connector mapping '{_TRIED}'", WHERE)) from None
-
     def _plan(self, layout: Layout) -> Calculations:
-        return Calculations(layout, self.scope, self.lake, self.app.table(XDM))
+        return Calculations(layout, self.scope, self.lake, self.app.table(XDM), {_TRIED: WHERE})
 
-    def _try(self, trial: Trial) -> TrialResult:
+    def try_on_rows(self, trial: Trial) -> TrialResult:
         layout = Layout(self._with_only_what_it_needs(trial.expression), self.scope.feed)
         plan, spark = self._plan(layout), self.spark()
         column = list(plan.columns.targets)[-1]

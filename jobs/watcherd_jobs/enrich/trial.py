@@ -7,10 +7,9 @@ from watcherd.contract.enrich import EnrichSpec, JoinSpec, MappingSpec
 from watcherd.contract.expressions import Trial, TrialResult
 from watcherd_jobs.building.checking import AppCheck, on_no_rows
 from watcherd_jobs.enrich.samples import sample
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.expressions.compiling import where
 from watcherd_jobs.expressions.errors import blaming
-from watcherd_jobs.expressions.jvm.compiling import where
-from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+from watcherd_jobs.expressions.plan import ExpressionPlan
 from watcherd_jobs.expressions.text.lexer import everywhere, tokenize
 from watcherd_jobs.reading.json_rows import json_array, json_value
 
@@ -24,19 +23,13 @@ def try_on_rows(check: AppCheck, trial: Trial) -> TrialResult:
     process = trial.process
     if process != "event":
         check.compile("event", check.app.enrich["event"])
-    try:
-        return _try(check, trial, _with_only_what_it_needs(check.app.enrich[process], trial))
-    except JobError as error:
-        raise JobError(str(error).replace(f"{process} mapping '{RESULT}'", WHERE)) from None
-
-
-def _try(check: AppCheck, trial: Trial, spec: EnrichSpec) -> TrialResult:
-    scope = check.scope(trial.process)
-    plan = ExpressionPlan(spec, scope, check.lake)
+    spec = _with_only_what_it_needs(check.app.enrich[process], trial)
+    scope = check.scope(process)
+    plan = ExpressionPlan(spec, scope, check.lake, {RESULT: WHERE})
     kind = dict(on_no_rows(check.spark(), plan, scope).dtypes)[RESULT]
     if check.unloaded:
         return TrialResult(type=kind)
-    rows, hits = sample(check.lake, check.app, trial.process, plan.inputs, SAMPLE_ROWS)
+    rows, hits = sample(check.lake, check.app, process, plan.inputs, SAMPLE_ROWS)
     if not rows.num_rows:
         return TrialResult(type=kind)
     frame = check.spark().createDataFrame

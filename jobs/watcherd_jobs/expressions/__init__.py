@@ -6,7 +6,7 @@ from watcherd_jobs.expressions.accounting import Sieve, Tally
 from watcherd_jobs.expressions.scope import Inputs, Lookup, Scope, feed_name, hit_name
 
 if TYPE_CHECKING:
-    from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+    from watcherd_jobs.expressions.plan import ExpressionPlan
 
 __all__ = ["ExpressionPlan", "Inputs", "Lookup", "Scope", "Sieve", "Tally", "feed_name", "hit_name"]
 
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     """Tasks need only the sieve, so they are spared the import of the compiler."""
     if name != "ExpressionPlan":
         raise AttributeError(name)
-    from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+    from watcherd_jobs.expressions.plan import ExpressionPlan
 
     return ExpressionPlan

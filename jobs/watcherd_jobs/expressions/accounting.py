@@ -4,6 +4,7 @@ Values and counts travel together, so that one pass over the rows gives both.
 """
 
 from collections import Counter
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from heapq import nsmallest
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import QuotingJobError
+from watcherd_jobs.expressions.errors import EntrySpec, blaming
 
 BOOKKEEPING = "_note_"
 _KEYS_SHOWN = 10
@@ -24,6 +26,11 @@ class Entry:
     number: int
     where: str  # starts each message about it
     counted_as: str
+    spec: EntrySpec = field(compare=False)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Reports any ExpressionError in the block as a fault of this entry."""
+        return blaming(self.where, self.spec)
 
     @property
     def keeps(self) -> str:

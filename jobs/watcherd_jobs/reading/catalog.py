@@ -17,7 +17,7 @@ from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import readable_names, readable_table
-from watcherd_jobs.reading.scanning import TableFiles
+from watcherd_jobs.lake.scanning import TableFiles
 from watcherd_jobs.reading.views import View, views_of
 
 _PARALLEL_OPENS = 8

@@ -254,7 +254,7 @@ def test_a_visit_cut_by_midnight_is_shown_whole(tmp_path, put_table):
 
 
 def test_files_are_read_only_as_their_rows_are_wanted(lake, monkeypatch):
-    monkeypatch.setattr("watcherd_jobs.reading.scanning._PORTION_VALUES", 0)
+    monkeypatch.setattr("watcherd_jobs.lake.scanning._PORTION_VALUES", 0)
     assert ask("select count(*) n, count(late) late from aa_tb_event", lake=lake) == [
         {"n": 2, "late": 1}
     ]

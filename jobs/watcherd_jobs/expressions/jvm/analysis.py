@@ -10,7 +10,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, SparkSession
 
 from watcherd.text.wording import did_you_mean
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.casts import CastGuard
 from watcherd_jobs.expressions.jvm.catalyst import Catalyst, Java, Node
 from watcherd_jobs.expressions.text.binder import Expression
@@ -112,7 +112,7 @@ class Analyser:
     def evaluate(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Evaluated]:
         evaluated = []
         for expression, tree in zip(expressions, self._resolve(frame, expressions), strict=True):
-            with blaming(expression.entry.where):
+            with expression.entry.blamed():
                 evaluated.append(self._guard(tree))
         return evaluated
 
@@ -120,7 +120,7 @@ class Analyser:
         """Analyses them all at once, and in halves only to find the one at fault."""
         try:
             for expression in expressions:
-                with blaming(expression.entry.where):
+                with expression.entry.blamed():
                     self._refuse_queries(expression.sql)
             named = (f"({one.sql}) AS _{number}" for number, one in enumerate(expressions))
             trees = frame.selectExpr(*named)._jdf.queryExecution().analyzed().expressions()
@@ -128,7 +128,7 @@ class Analyser:
             if half := len(expressions) // 2:
                 halves = expressions[:half], expressions[half:]
                 return [tree for part in halves for tree in self._resolve(frame, part)]
-            with blaming(expressions[0].entry.where):
+            with expressions[0].entry.blamed():
                 raise ExpressionError(self._explain(error, expressions[0])) from None
         return [trees.apply(number).child() for number in range(len(expressions))]
 

@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from watcherd.contract.enrich import COMPARISONS, NEGATIONS, JoinSpec
 from watcherd_jobs.expressions.accounting import Entry
 from watcherd_jobs.expressions.datasets import as_heading, open_dataset
-from watcherd_jobs.expressions.errors import ExpressionError, blaming
+from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated, first_sentence
 from watcherd_jobs.expressions.jvm.catalyst import is_number, type_to_compare_text_with
 from watcherd_jobs.expressions.jvm.frames import columns_of, with_short_names
@@ -31,7 +31,7 @@ class JoinedDataset:
     def __init__(self, spec: JoinSpec, entry: Entry, scope: Scope, lake: Lake) -> None:
         self.spec, self.entry = spec, entry
         self.position = f"_position_{spec.alias}"
-        with blaming(entry.where):
+        with entry.blamed():
             self._dataset = open_dataset(spec, lake)
         self.columns = self._dataset.columns
         self._names = Names(scope)
@@ -41,12 +41,12 @@ class JoinedDataset:
         text = quote_name(self._key_column) if self._key_column else spec.right
         self.key = Binder(self._names).bind(entry, "_right", text)
         if not self._names.used[spec.alias]:
-            with blaming(entry.where):
+            with entry.blamed():
                 self._names.spelling(spec.alias, heading)
 
     def read(self, wanted: list[str]) -> tuple[pa.Table, bool]:
         """Its rows, and whether their keys are sure to differ as text."""
-        with blaming(self.entry.where):
+        with self.entry.blamed():
             rows = self._dataset.read(
                 list(dict.fromkeys(wanted) | self._names.used[self.spec.alias])
             )
@@ -124,7 +124,7 @@ class Join:
         if operator != "=":
             negation = "NOT" if operator in NEGATIONS else ""
             condition = f"cast(_left AS string) != '' AND {negation} ({condition})"
-        with blaming(self.dataset.entry.where):
+        with self.dataset.entry.blamed():
             try:
                 return frame.join(other, F.expr(condition), "left")
             except PySparkException as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from watcherd_jobs.expressions.accounting import Entry
-from watcherd_jobs.expressions.errors import ExpressionError, blaming
+from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.expressions.text.aggregates import aggregate_end, is_aggregate, write_aggregate
 from watcherd_jobs.expressions.text.functions import FUNCTIONS, Call
 from watcherd_jobs.expressions.text.lexer import (
@@ -42,7 +42,7 @@ class Binder:
     aggregates: list[Expression] = field(default_factory=list)
 
     def bind(self, entry: Entry, column: str, text: str) -> Expression:
-        with blaming(entry.where):
+        with entry.blamed():
             tokens = tokenize(text)
             refuse_what_is_not_one_value(tokens)
             writer = _Writer(self, entry)
@@ -54,7 +54,7 @@ class Binder:
         """Whether a session's or visitor's filter or join names a hit's columns, unaggregated."""
         if self.hits is None:
             return False
-        with blaming(entry.where):
+        with entry.blamed():
             tokens = tokenize(text)
             places = list(everywhere(tokens))
             if any(is_aggregate(level, index) for level, index in places):

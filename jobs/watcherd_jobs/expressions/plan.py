@@ -1,7 +1,7 @@
 """A process's joins, mapping and filters, applied to narrow rows in one Spark plan."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,9 +16,9 @@ from watcherd.contract.enrich import EnrichSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import QuotingJobError, describe
 from watcherd_jobs.expressions.accounting import BOOKKEEPING, Sieve
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.compiling import compile_process
+from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
-from watcherd_jobs.expressions.jvm.compiling import compile_process
 from watcherd_jobs.expressions.jvm.frames import aggregated, columns_of, in_layers, with_short_names
 from watcherd_jobs.expressions.scope import Inputs, Scope
 from watcherd_jobs.expressions.text.aggregates import HIT_ORDER
@@ -36,9 +36,12 @@ _FORMER_EVENT_DECIMALS = 6
 class ExpressionPlan:
     """Building it reads the datasets' headings and binds names. Only `map_*` use the JVM."""
 
-    def __init__(self, spec: EnrichSpec, scope: Scope, lake: Lake) -> None:
+    def __init__(
+        self, spec: EnrichSpec, scope: Scope, lake: Lake, shown_as: Mapping[str, str] | None = None
+    ) -> None:
+        """`shown_as` says what messages call the mapped columns that the user did not name."""
         self._spec, self._scope, self._lake = spec, scope, lake
-        self._compiled = compiled = compile_process(spec, scope, lake)
+        self._compiled = compiled = compile_process(spec, scope, lake, shown_as or {})
         self.sieve = Sieve(tuple(compiled.entries))
         own, hits = compiled.rows.names, compiled.hits.names
         of_events = hits.used["event"] if scope.process != "event" else {}
@@ -110,7 +113,7 @@ class ExpressionPlan:
         if table is None or not table.changed_types(self.stored_schema(results)):
             return results
         scope = replace(self._scope, event_decimals=_FORMER_EVENT_DECIMALS)
-        self._compiled = compile_process(self._spec, scope, self._lake)
+        self._compiled = compile_process(self._spec, scope, self._lake, current.shown_as)
         if not table.changed_types(self.stored_schema(former := apply())):
             return former
         self._compiled = current
@@ -144,7 +147,7 @@ class ExpressionPlan:
 
 
 def _check_type(expression: Expression, result: Evaluated, rows: DataFrame) -> None:
-    with blaming(expression.entry.where):
+    with expression.entry.blamed():
         if expression.column == expression.entry.keeps and result.type != "boolean":
             raise ExpressionError(
                 f"a filter is true or false, but this gives {result.type}. Compare it with a value."

@@ -1,5 +1,6 @@
 """Binds a process's joins, mapping and filters to the columns in its scope. It needs no JVM."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql.pandas.types import from_arrow_type
@@ -7,21 +8,22 @@ from pyspark.sql.pandas.types import from_arrow_type
 from watcherd.contract.enrich import EnrichSpec, FilterSpec, JoinSpec, MappingSpec
 from watcherd.text.wording import did_you_mean
 from watcherd_jobs.expressions.accounting import Entry
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.errors import EntrySpec, ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.joins import Join, JoinedDataset
 from watcherd_jobs.expressions.scope import Scope
 from watcherd_jobs.expressions.text.binder import Binder, Expression
 from watcherd_jobs.expressions.text.resolver import Names
 from watcherd_jobs.lake import Lake
 
-EntrySpec = JoinSpec | MappingSpec | FilterSpec
-
 
 @dataclass
 class Compiled:
+    """Holds a process's joins, mapping and filters, with every name in them bound to a column."""
+
     scope: Scope
     rows: Binder  # of the table's own rows
     hits: Binder  # the same, unless a row is a group of hits
+    shown_as: Mapping[str, str]  # by mapped column: what messages call it, if not by its name
     entries: list[Entry] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
     hit_joins: list[Join] = field(default_factory=list)  # made before grouping
@@ -40,8 +42,8 @@ class Compiled:
 
     def add_mapping(self, mapping: MappingSpec) -> None:
         name, scope = mapping.name, self.scope
-        entry = self._entry(mapping, name)
-        with blaming(entry.where):
+        entry = self._entry(mapping, name, self.shown_as.get(name))
+        with entry.blamed():
             if mapping.function is None and name not in scope.columns.names:
                 raise ExpressionError(
                     "there is no such default column to label, and a new one needs a function."
@@ -70,7 +72,7 @@ class Compiled:
             spec, entry = join.dataset.spec, join.dataset.entry
             if not self.hits.names.used[spec.alias]:
                 continue
-            with blaming(entry.where):
+            with entry.blamed():
                 if self.rows.needs_whole_group(spec.left):
                     raise ExpressionError(
                         f"its left value is the {self.scope.process}'s, not a hit's, so name its"
@@ -87,8 +89,9 @@ class Compiled:
             kind = from_arrow_type(columns.field(name).type).simpleString()
         return replace(expression, sql=f"cast(({expression.sql}) AS {kind})")
 
-    def _entry(self, spec: EntrySpec, counted_as: str) -> Entry:
-        self.entries.append(Entry(len(self.entries), where(self.scope.process, spec), counted_as))
+    def _entry(self, spec: EntrySpec, counted_as: str, shown_as: str | None = None) -> Entry:
+        shown_as = shown_as or where(self.scope.process, spec)
+        self.entries.append(Entry(len(self.entries), shown_as, counted_as, spec))
         return self.entries[-1]
 
 
@@ -101,7 +104,9 @@ def where(process: str, entry: EntrySpec) -> str:
     return f'{process} filter "{shortened(entry.name)}"'
 
 
-def compile_process(spec: EnrichSpec, scope: Scope, lake: Lake) -> Compiled:
+def compile_process(
+    spec: EnrichSpec, scope: Scope, lake: Lake, shown_as: Mapping[str, str]
+) -> Compiled:
     of_hits = Names(scope)
     own = Names(scope, of_hits) if scope.is_grouped else of_hits
     own.offer(scope.process, scope.columns.names, alone=True, alias=spec.alias)
@@ -109,7 +114,7 @@ def compile_process(spec: EnrichSpec, scope: Scope, lake: Lake) -> Compiled:
         of_hits.offer("event", scope.hit_columns.names, alone=True)
     of_hits.offer("raw", scope.feed, alone=True)
     hits = Binder(of_hits)
-    compiled = Compiled(scope, Binder(own, hits) if scope.is_grouped else hits, hits)
+    compiled = Compiled(scope, Binder(own, hits) if scope.is_grouped else hits, hits, shown_as)
     for join in spec.joins:
         compiled.add_join(join, lake)
     for mapping in spec.mapping:
