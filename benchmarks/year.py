@@ -77,7 +77,7 @@ def _copy_records(lake: Lake) -> None:
 def _count_as_recorded(lake: Lake) -> None:
     """tb_loads was copied too, so the next run need not catch up on the year."""
     tables = filter(None, map(lake.table, lake.table_names()))
-    versions = {table.delta.metadata().id: table.version for table in tables}
+    versions = {table.id: table.version for table in tables}
     lake.write_bytes("_watcherd/aa/loads.json", json.dumps(versions).encode())
 
 

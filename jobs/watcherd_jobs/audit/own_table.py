@@ -8,7 +8,6 @@ from datetime import date, datetime, time, timedelta
 import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
-from pyarrow.fs import FileType
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.audit import AuditSpec, OwnTable
@@ -16,7 +15,7 @@ from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import Group, Tally
 from watcherd_jobs.errors import JobError, QuotingJobError
-from watcherd_jobs.lake.filesystems import delta_location, open_place
+from watcherd_jobs.lake.scanning import open_foreign_table
 
 _ROLES = {"visitors": "visitor_id", "visits": "session_id", "purchase": "purchase_id"}
 _TIME_ROLES = ("time", "event_date", "event_hour")
@@ -142,18 +141,10 @@ def _resolve(audit: AuditSpec, table: OwnTable, names: Sequence[str]) -> dict[st
 
 
 def _open(table: OwnTable, credentials: Credentials) -> ds.Dataset:
-    filesystem, path = open_place(table.place, credentials)
-    kind = filesystem.get_file_info(path).type
-    if kind == FileType.NotFound:
+    dataset = open_foreign_table(table.place, credentials)
+    if dataset is None:
         raise JobError(f"There is no {_shown(table)}. Check audit.source.path.")
-    if kind == FileType.File or filesystem.get_file_info(f"{path}/_delta_log").type == (
-        FileType.NotFound
-    ):
-        return ds.dataset(path, format="parquet", filesystem=filesystem, partitioning="hive")
-    from deltalake import DeltaTable
-
-    uri, options = delta_location(table.place, credentials)
-    return DeltaTable(uri, storage_options=options).to_pyarrow_dataset()
+    return dataset
 
 
 @contextmanager

@@ -68,11 +68,11 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _content(holder: Lake, name: str) -> bytes:
-    info = holder.filesystem.get_file_info(holder.full_path(name))
-    if not info.is_file:
+    size = holder.file_size(name)
+    if size is None:
         hint = did_you_mean(name, (entry.base_name for entry in holder.listing("")))
         raise ExpressionError(f"there is no such file in {holder.place.uri}.{hint}")
-    if info.size > MAX_FILE_BYTES:
+    if size > MAX_FILE_BYTES:
         raise ExpressionError(f"it is larger than {MAX_FILE_BYTES:,} bytes. Keep fewer columns.")
     return holder.read_bytes(name) or b""
 
@@ -140,7 +140,7 @@ def _table(store: Lake, name: str) -> Dataset:
     def read(columns: Sequence[str]) -> pa.Table:
         schema = pa.schema(map(table.schema.field, columns))
         if table.info is None:  # another program's, which may use more of Delta than ours do
-            return pa.table(table.delta.scan(list(columns))).cast(schema)
+            return table.scan(columns).cast(schema)
         parts = (store.read(file, schema) for file in table.files())
         return _gathered((batch for part in parts for batch in part.to_batches()), schema)
 

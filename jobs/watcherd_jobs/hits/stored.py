@@ -6,13 +6,12 @@ the commit of those files alone decides which record is current.
 
 import codecs
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date, datetime
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
@@ -22,6 +21,8 @@ from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.files import HIT_DATE, tag_in
 from watcherd_jobs.lake.store import own_folder
+
+Content = TypeVar("Content")
 
 RAW = "tb_raw"
 REJECTS = "tb_rejects"
@@ -131,8 +132,7 @@ def read_lookup(lake: Lake, prefix: str, record: Record, name: str) -> pa.Table 
     """
     if name not in record.lookups:
         return None
-    content = _required(lake, lookup_path(prefix, record.lookups[name]))
-    return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    return _required(lake, lookup_path(prefix, record.lookups[name]), Lake.read_parquet)
 
 
 class Stored:
@@ -208,7 +208,8 @@ class Stored:
         if record.header is None:
             return ()
         if record.header not in self._headers:
-            text = _required(self.lake, header_path(self.prefix, record.header)).decode()
+            path = header_path(self.prefix, record.header)
+            text = _required(self.lake, path, Lake.read_bytes).decode()
             self._headers[record.header] = tuple(text.split("\t"))
         return self._headers[record.header]
 
@@ -217,7 +218,7 @@ class Stored:
         return record.kept_columns if is_kept(file) else self.columns(record)
 
     def _read(self, period: str, load_id: str) -> Record:
-        content = _required(self.lake, record_path(self.prefix, period, load_id))
+        content = _required(self.lake, record_path(self.prefix, period, load_id), Lake.read_bytes)
         return Record.model_validate_json(content)
 
     def _index_path(self, month: str) -> str:
@@ -274,10 +275,10 @@ def load_id_in(tag: str) -> str:
     return tag.partition(".")[0]
 
 
-def _required(lake: Lake, path: str) -> bytes:
-    content = lake.read_bytes(path)
+def _required(lake: Lake, path: str, read: Callable[[Lake, str], Content | None]) -> Content:
+    content = read(lake, path)
     if content is None and lake.production:
-        content = lake.production.read_bytes(path)
+        content = read(lake.production, path)
     if content is None:
         raise JobError(
             f"The store lacks {path}, which tb_raw depends on. "

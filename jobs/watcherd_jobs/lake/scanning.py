@@ -5,12 +5,31 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pyarrow.fs import FileType
 
-from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd.contract.access import Credentials
+from watcherd.contract.base import Place
+from watcherd_jobs.lake.files import HIT_DATE, DataFile
+from watcherd_jobs.lake.filesystems import delta_location, open_place
+from watcherd_jobs.lake.store import Lake
 
 _PORTION_VALUES = 10_000_000
 _PORTION_FILES = 64
+
+
+def open_foreign_table(place: Place, credentials: Credentials) -> ds.Dataset | None:
+    """Opens another program's Delta table, Parquet folder or Parquet file, if the place has one."""
+    filesystem, path = open_place(place, credentials)
+    kind = filesystem.get_file_info(path).type
+    if kind == FileType.NotFound:
+        return None
+    log = f"{path}/_delta_log"
+    if kind == FileType.File or filesystem.get_file_info(log).type == FileType.NotFound:
+        return ds.dataset(path, format="parquet", filesystem=filesystem, partitioning="hive")
+    from deltalake import DeltaTable
+
+    uri, options = delta_location(place, credentials)
+    return DeltaTable(uri, storage_options=options).to_pyarrow_dataset()
 
 
 class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]

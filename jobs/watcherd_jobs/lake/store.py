@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from io import BytesIO
 from pathlib import Path
@@ -33,6 +33,13 @@ _PARALLEL_CALLS = 16
 def own_folder(prefix: str) -> str:
     """Where an app keeps what is not a table."""
     return f"_watcherd/{prefix}"
+
+
+def store_errors() -> tuple[type[Exception], ...]:
+    """Returns the kinds of error that a store raises when it cannot be read."""
+    from deltalake.exceptions import DeltaError
+
+    return OSError, DeltaError
 
 
 @dataclass(frozen=True)
@@ -98,9 +105,10 @@ class Lake:
         and `{}` is the whole table. Columns that `schema` lacks stay while any old file does.
         `built` says what dates are now built from. Any other date keeps its record.
         """
-        from watcherd_jobs.lake.commit import Replacement, replace
+        from watcherd_jobs.lake import commit
 
-        replace(self, Replacement(table, schema, info, partition_by, partitions, files, built))
+        change = commit.Replacement(table, schema, info, partition_by, partitions, files, built)
+        commit.replace(self, change)
 
     def delta_location(self, table: str) -> tuple[str, dict[str, str]]:
         return delta_location(self.place / table, self.credentials)
@@ -164,6 +172,17 @@ class Lake:
 
         return pa.table({name: column(name) for name in names})
 
+    def columns_in(self, file: DataFile) -> set[str]:
+        """Returns the names of the columns that the file itself holds, without reading its rows."""
+        with self.filesystem.open_input_file(self.path_of(file)) as source:
+            return {path[0] for path in pq.ParquetFile(source).reader.column_paths}
+
+    def copy(self, file: DataFile, tag: str) -> DataFile:
+        """Copies a file within its partition, under a new name with this run and that tag."""
+        copy = replace(file, path=new_path(file.partition, self.run_id, tag))
+        self.filesystem.copy_file(self.path_of(file), self.path_of(copy))
+        return copy
+
     def missing(self, files: Collection[DataFile]) -> list[DataFile]:
         infos = self._infos([f"{file.table}/{file.path}" for file in files])
         return [file for file, info in zip(files, infos, strict=True) if info.size != file.size]
@@ -207,6 +226,23 @@ class Lake:
             return
         upload(self.place / path, self.credentials, BytesIO(content))
 
+    def read_parquet(self, path: str) -> pa.Table | None:
+        content = self.read_bytes(path)
+        if content is None:
+            return None
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+    def write_parquet(self, path: str, rows: pa.Table) -> None:
+        """Writes a small Parquet file that belongs to no table, such as a lookup."""
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows, sink, compression="zstd", use_dictionary=False, write_statistics=False)
+        self.write_bytes(path, sink.getvalue().to_pybytes())
+
+    def file_size(self, path: str) -> int | None:
+        """Returns a file's size in bytes, or None if there is no file at that path."""
+        info = self.filesystem.get_file_info(self.full_path(path))
+        return int(info.size) if info.is_file else None
+
     def exists(self, path: str) -> bool:
         info = self.filesystem.get_file_info(self.full_path(path))
         return bool(info.type != fs.FileType.NotFound)
@@ -218,6 +254,11 @@ class Lake:
     def listing(self, folder: str, *, recursive: bool = False) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self.full_path(folder), True, recursive)
         return list(self.filesystem.get_file_info(selector))
+
+    def files_under(self, folder: str) -> list[str]:
+        """Returns the paths of the files in a folder, at any depth."""
+        root, found = f"{self.full_path('')}/", self.listing(folder, recursive=True)
+        return [info.path.removeprefix(root) for info in found if info.is_file]
 
     def make_folder(self, folder: str) -> None:
         if self._is_local:  # a bucket has no folders

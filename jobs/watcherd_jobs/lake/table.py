@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd.contract.inventory import commit_path
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.builds import Built, read_builds
 from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, DataFile, periods_in
@@ -30,6 +31,8 @@ RUN_KEY = "watcherdRun"  # in a commit's information
 # ride on their own columns, and the rest on the first partition column.
 _INFO_KEY = b"watcherd"
 _LABEL_KEY = b"label"
+_UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
+_COLUMN_MAPPING_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,30 @@ class Table:
     def schema(self) -> pa.Schema:
         """Every column, those of the partitions too."""
         return pa.schema(column.remove_metadata() for column in self.annotated_schema)
+
+    @property
+    def id(self) -> str:
+        """Delta's id for the table, which differs from that of an earlier table of its name."""
+        return str(self.delta.metadata().id)
+
+    def at(self, version: int) -> "Table | None":
+        """Opens another version, or returns None if the log has lost what that one builds on."""
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+
+        if version == self.version:
+            return self
+        uri, options = self.lake.delta_location(self.name)
+        try:
+            return Table(self.lake, self.name, DeltaTable(uri, version, storage_options=options))
+        except DeltaError:
+            if self.lake.exists(commit_path(self.name, 0)):
+                raise
+            return None
+
+    def scan(self, columns: Sequence[str]) -> pa.Table:
+        """Reads whole columns through deltalake, which knows features that our tables never use."""
+        return pa.table(self.delta.scan(list(columns)))
 
     def committed_at(self) -> datetime:
         (commit,) = self.delta.history(1)
@@ -147,6 +174,16 @@ class Table:
                 f"Table {self.name} holds report suite '{self.info.report_suite}' for app "
                 f"'{self.info.app}', so '{report_suite}' cannot be written to it. "
                 "Give this app another prefix or store."
+            )
+
+    def refuse_unreadable(self) -> None:
+        """Raises if the table uses a Delta feature under which its files alone give wrong rows."""
+        protocol = self.delta.protocol()
+        features = _UNREADABLE_FEATURES.intersection(protocol.reader_features or ())
+        if features or protocol.min_reader_version == _COLUMN_MAPPING_VERSION:
+            raise JobError(
+                "Another program turned on deletion vectors or column mapping in table "
+                f"{self.name}. watcherd cannot read those. Query it with that program."
             )
 
     @cached_property

@@ -37,7 +37,7 @@ def purge(production: Lake, spec: Spec) -> int:
             path
             for prefix in prefixes
             for folder in _WORK_FOLDERS
-            for path in _files_under(lake, f"{own_folder(prefix)}/{folder}")
+            for path in lake.files_under(f"{own_folder(prefix)}/{folder}")
             if lake.place / path != spec.result
         ]
         removed += len(lake.each(lake.delete, paths))
@@ -51,11 +51,6 @@ def _unheld(lake: Lake, name: str) -> Iterator[str]:
     if table and table.info is None:
         return
     current = {f"{name}/{file.path}" for file in (table.files() if table else ())}
-    for path in _files_under(lake, name):
+    for path in lake.files_under(name):
         if path not in current and path.startswith((f"{name}/period=", f"{name}/event_date=")):
             yield path
-
-
-def _files_under(lake: Lake, folder: str) -> list[str]:
-    root = f"{lake.full_path('')}/"
-    return [i.path.removeprefix(root) for i in lake.listing(folder, recursive=True) if i.is_file]

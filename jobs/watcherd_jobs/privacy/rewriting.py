@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, load_id_in, record_path
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
-from watcherd_jobs.lake.files import HIT_DATE, new_path
+from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.privacy.holdings import Holding
 from watcherd_jobs.spark.tasks import run_tasks
@@ -114,6 +114,4 @@ def _reloaded(lake: Lake, item: _RawFile) -> DataFile:
         rows = item.change(lake.read(file))
         rows = rows if rows.num_rows else rows.select([HIT_DATE])
         return lake.write(file.table, file.partition, rows, tag=tag)
-    copy = replace(file, path=new_path(file.partition, lake.run_id, tag))
-    lake.filesystem.copy_file(lake.path_of(file), lake.path_of(copy))
-    return copy
+    return lake.copy(file, tag)

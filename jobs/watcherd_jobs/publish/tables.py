@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Protocol, Self, runtime_checkable
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
@@ -55,8 +54,7 @@ class Rows:
 
     def filled(self, file: DataFile) -> set[str]:
         """The columns that have a value in the file, which holds no others."""
-        with self.lake.filesystem.open_input_file(self.lake.path_of(file)) as source:
-            held = {path[0] for path in pq.ParquetFile(source).reader.column_paths}
+        held = self.lake.columns_in(file)
         return {*held, *file.partition, self.date_column} & self.types.keys()
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-from deltalake.exceptions import DeltaError
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
@@ -18,11 +17,10 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import readable_names, readable_table
 from watcherd_jobs.lake.scanning import TableFiles
+from watcherd_jobs.lake.store import store_errors
 from watcherd_jobs.reading.views import View, views_of
 
 _PARALLEL_OPENS = 8
-_UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
-_COLUMN_MAPPING_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class StoredTable:
             return readable_table(self.lake, self.name)
 
     def dataset(self, snapshot: Table) -> TableFiles:
-        refuse_unreadable(snapshot)
+        snapshot.refuse_unreadable()
         return TableFiles(self.lake, snapshot.schema, snapshot.files())
 
 
@@ -93,21 +91,10 @@ class Catalog:
         return f"There is no table or view {name}.{hint}"
 
 
-def refuse_unreadable(table: Table) -> None:
-    """Under these, a table's Parquet files alone would give wrong rows."""
-    protocol = table.delta.protocol()
-    features = _UNREADABLE_FEATURES.intersection(protocol.reader_features or ())
-    if features or protocol.min_reader_version == _COLUMN_MAPPING_VERSION:
-        raise JobError(
-            f"Another program turned on deletion vectors or column mapping in table {table.name}. "
-            "watcherd cannot read those. Query it with that program."
-        )
-
-
 @contextmanager
 def reading(uri: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, DeltaError, pa.ArrowInvalid) as error:
+    except (*store_errors(), pa.ArrowInvalid) as error:
         cause = str(error).partition("\n")[0]
         raise JobError(f"Cannot read {uri.removeprefix('file://')}: {cause}") from None

@@ -9,7 +9,7 @@ import pyarrow as pa
 from watcherd.contract.reading import DateState, TableColumn, TableReply, TableSummary
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Table
-from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading, refuse_unreadable
+from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading
 from watcherd_jobs.reading.labels import headings
 from watcherd_jobs.reading.text_rows import text_value
 from watcherd_jobs.reading.views import functions_of
@@ -117,7 +117,7 @@ def _state(files: list[DataFile]) -> tuple[DateState, ...]:
 
 
 def _newest_rows(table: StoredTable, snapshot: Table) -> Iterator[dict[str, str]]:
-    refuse_unreadable(snapshot)
+    snapshot.refuse_unreadable()
     for file in reversed(snapshot.files()):
         with reading(f"{table.location}/{file.path}"):
             rows = table.lake.read(file, snapshot.schema).slice(0, PREVIEW_ROWS)

@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from watcherd.contract.spec import FeedSpec
 from watcherd_jobs.hits.stored import lookup_path
@@ -40,7 +39,7 @@ class LookupKeeper:
             self.hashes[name] = content_hash(content)
             path = lookup_path(self.prefix, self.hashes[name])
             if not self.lake.exists(path):
-                self.lake.write_bytes(path, _as_parquet(parse_lookup(content)))
+                self.lake.write_parquet(path, parse_lookup(content))
 
     def _is_wanted(self, name: str) -> bool:
         return self.feed.lookup_files is None or any(
@@ -66,9 +65,3 @@ def parse_lookup(content: bytes) -> pa.Table:
     names = ["id", "name", *(f"field{number}" for number in range(3, width + 1))]
     fields = (pc.list_element(padded, index) for index in range(width))
     return pa.table([pc.if_else(pc.equal(f, ""), None, f) for f in fields], names=names)
-
-
-def _as_parquet(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_statistics=False)
-    return bytes(sink.getvalue().to_pybytes())
