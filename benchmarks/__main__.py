@@ -49,7 +49,7 @@ def run(name: str, hits: int) -> dict[str, float]:
 
 
 def warm_up(names: Iterable[str]) -> None:
-    """As on a machine that has run before: with bytecode, and Java's archive of classes."""
+    """Makes untimed runs, so that Python's bytecode and Java's archive of classes exist."""
     kinds = {"expressions" if name in ("expressions", "rules") else "tables" for name in names}
     for kind in sorted(kinds):
         for _ in range(2):

@@ -19,7 +19,10 @@ _START_SECONDS = 60
 
 @contextmanager
 def standalone(folder: Path, workers: int) -> Iterator[tuple[str, list[psutil.Process]]]:
-    """Its URL and its workers. Unpinned, one worker's threads would spread over every core."""
+    """Starts a cluster, and yields its URL and its workers.
+
+    Each worker is pinned to a core, or its threads would spread over all of them.
+    """
     port, page = free_port(), free_port()
     url, cores = f"spark://127.0.0.1:{port}", sorted(os.sched_getaffinity(0))
     with ExitStack() as stack:

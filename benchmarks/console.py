@@ -26,7 +26,7 @@ MOST = 3
 
 
 async def measure(folder: Path) -> dict[tuple[str, str], float]:
-    """Median seconds. The histories take turns, so that a busy machine slows both."""
+    """Returns median seconds. The histories take turns, so that a busy machine slows both."""
     seconds: dict[tuple[str, str], list[float]] = {}
     async with AsyncExitStack() as servers:
         clients = {}

@@ -33,7 +33,10 @@ Faults = Callable[[Feed, Path], Iterable[str]]
 
 @dataclass(frozen=True)
 class Contender:
-    """`prepare` and `faults` get the feed and a folder of the contender's own. Neither is timed."""
+    """One thing that is timed.
+
+    `prepare` and `faults` get the feed and a folder of the contender's own. Neither is timed.
+    """
 
     title: str
     feed: Callable[[int], Feed]  # of the usual number of hits

@@ -1,4 +1,4 @@
-"""The daemon with 200 watchers and two years of history: its memory, its rest and its polls."""
+"""Measures the daemon with 200 watchers and two years of history: memory, idle CPU and polls."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ def figures(folder: Path) -> dict[str, float]:
 
 
 def _installation(folder: Path, days: int) -> Workspace:
-    """As after a restart: only the timed watcher is due for its daily sweep."""
+    """Builds an installation in which only the timed watcher is due for its daily sweep."""
     workspace = build_history(folder, WATCHERS, days, free_port())
     model = asyncio.run(_real_sighting(workspace))
     with workspace.state.writing() as session:

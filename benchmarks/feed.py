@@ -55,7 +55,7 @@ class Feed:
 
 
 def daily_feed(hits: int, *, copies: int = 1, parts: int = 4, merged: int = 0) -> Feed:
-    """The day's hits `copies` times over. All hits of `merged` copies belong to one visitor."""
+    """Makes a feed of the day's hits `copies` times over. `merged` copies share one visitor."""
 
     def generate(folder: Path) -> dict[str, Metrics]:
         shop = _daily_shop(hits)
@@ -70,7 +70,7 @@ def daily_feed(hits: int, *, copies: int = 1, parts: int = 4, merged: int = 0) -
 
 
 def hourly_feed(hits_per_hour: int) -> Feed:
-    """DAY and the day before it. The truth is of DAY, and of its last delivery."""
+    """Makes a feed of DAY and the day before, with the totals of DAY and its last delivery."""
 
     def generate(folder: Path) -> dict[str, Metrics]:
         shop = replace(_shop(24 * hits_per_hour), first_day=DAY - timedelta(days=1), days=2)
@@ -130,7 +130,7 @@ def _metrics(shop: Shop, is_chosen: Callable[[Hit], bool]) -> Metrics:
 
 @cache
 def _forms(shop: Shop) -> list[tuple[Hit, bytes]]:
-    """Each hit's row as a format string, which is a hundred times quicker to fill than to spell."""
+    """Returns each hit's row as a format string, which is a hundred times quicker to fill in."""
     blanks = {column: f"\0({name})d" for column, name in _BLANKS.items()}
     rows = encode_rows((row | blanks for row in shop.rows(Period(DAY))), shop.columns, "utf-8")
     # A carriage return in a value would stop both pyarrow's reader and DuckDB's.
@@ -141,7 +141,7 @@ def _forms(shop: Shop) -> list[tuple[Hit, bytes]]:
 def _copy(
     forms: Sequence[tuple[Hit, bytes]], copy: int, visits: dict[tuple[Visit, int], int] | None
 ) -> Iterator[bytes]:
-    """With `visits`, which numbers them, all visits are one visitor's."""
+    """Yields one copy of the rows. With `visits`, which numbers them, all are one visitor's."""
     for hit, form in forms:
         visit, visitor = hit.visit, hit.visit.visitor
         ids = {b"high": visitor.id_high + copy, b"low": visitor.id_low, b"visit": visit.number}
@@ -151,7 +151,7 @@ def _copy(
 
 
 def _deliver(folder: Path, shop: Shop, copies: int, parts: int, merged: int) -> None:
-    """`write_delivery` would hold every row in memory, so it only packs the lookups."""
+    """Writes a delivery. `write_delivery` holds every row in memory, so it packs only lookups."""
     period, forms = Period(DAY), _forms(shop)
     packed = write_delivery(
         folder, SUITE, period, [], columns=shop.columns, lookups=shop.lookups, marker="none"

@@ -26,7 +26,7 @@ REPEATS = 11
 
 
 def write_config(folder: Path, connection: Mapping[str, str]) -> Path:
-    """A watcher with no app, so that the daemon tracks a week of hours and starts no Spark."""
+    """Writes a config with a watcher but no app, so that the daemon starts no Spark."""
     feed = {"report_suite": SHOP.suite, "frequency": SHOP.frequency, "timezone": SHOP.timezone}
     config = {
         "state_dir": "state",
@@ -41,7 +41,7 @@ def write_config(folder: Path, connection: Mapping[str, str]) -> Path:
 
 @contextmanager
 def s3_copy(feed: Path) -> Iterator[dict[str, str]]:
-    """The feed on an S3 emulator, as a connection's settings."""
+    """Copies the feed to an S3 emulator, and yields a connection's settings for it."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
@@ -60,7 +60,7 @@ def s3_copy(feed: Path) -> Iterator[dict[str, str]]:
 
 
 def idle_memory(config: Path) -> float:
-    """Resident MB, after the daemon has judged the whole week and then polled for a while."""
+    """Returns resident MB, after the daemon has judged the whole week and polled for a while."""
     log = config.with_name("daemon.log")
     with log.open("wb") as output:
         daemon = psutil.Popen(

@@ -37,7 +37,7 @@ SIGHTING = TypeAdapter(Sighting)
 
 
 def keys_of(layout: str, files: int) -> list[str]:
-    """Hourly deliveries of three files each, for every suite."""
+    """Returns the keys of hourly deliveries of three files each, for every suite."""
     keys = []
     for hours in range(1, -(-files // (3 * len(SUITES))) + 1):
         hour = NOW - timedelta(hours=hours)

@@ -39,9 +39,9 @@ class Measure:
 
 
 def measure(command: Command, log: Path, helpers: Sequence[psutil.Process] = ()) -> Measure:
-    """Samples, because Spark never waits for its workers and so their CPU reaches no parent.
+    """Runs a command, and measures it with all that it and the `helpers` start meanwhile.
 
-    What the `helpers` start meanwhile counts too.
+    It samples, because Spark never waits for its workers and so their CPU reaches no parent.
     """
     sampler, ended = _Sampler(), threading.Event()
 
@@ -109,6 +109,6 @@ class _Sampler:
 
 
 def _high_water_mark(pid: int) -> int:
-    """The kernel's own record of peak memory, which no gap between samples can miss."""
+    """Reads the kernel's record of peak memory, which no gap between samples can miss."""
     found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 if found else 0

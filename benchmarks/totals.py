@@ -27,7 +27,7 @@ METRICS = {
 def table_faults(
     folder: Path, tables: Iterable[str], truth: Metrics, where: str = "true"
 ) -> Iterator[str]:
-    """`where` may name partition columns."""
+    """Yields each total that differs from the truth. `where` may name partition columns."""
     for table in tables:
         files = DeltaTable(folder / "lake" / f"aa_tb_{table}").file_uris()
         yield from differences(table, files, METRICS[table], truth, where)

@@ -18,7 +18,7 @@ HOURS_HALVED = 7 * 24
 
 
 def alarms_and_catches(shop: Shop) -> tuple[list[bool], list[bool]]:
-    """Each of the last week's hours is halved on its own."""
+    """Judges each of the last week's hours as it is, and again with half of its hits."""
     zone = ZoneInfo(shop.timezone)
     hits = {period: len(shop.hits_in(period)) for period in shop.periods}
     volumes = filter(None, map(Rhythm(hits, zone).judge, hits))

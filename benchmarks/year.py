@@ -38,7 +38,7 @@ def before_last_hour(feed: Feed, folder: Path) -> Command:
 
 @cache
 def _build(feed: Path, folder: Path) -> Command:
-    """In the folder where it will run, since the state knows its store by path."""
+    """Builds the store in the folder where it will run, since the state knows it by path."""
     shutil.copytree(feed / "deliveries", folder / "deliveries")
     command = once(folder, folder / "deliveries", watcher=EACH_HOUR)
     subprocess.run(command, check=True, capture_output=True)
@@ -55,7 +55,7 @@ def _build(feed: Path, folder: Path) -> Command:
 
 
 def _clone(source: Path, target: Path) -> None:
-    """By hard links, since only the state's files change in place."""
+    """Copies a folder by hard links, which is safe as only the state's files change in place."""
     subprocess.run(["cp", "--archive", "--link", source, target], check=True)
     shutil.rmtree(target / "state")
     shutil.copytree(source / "state", target / "state")
@@ -75,7 +75,7 @@ def _copy_records(lake: Lake) -> None:
 
 
 def _count_as_recorded(lake: Lake) -> None:
-    """tb_loads was copied too, so the next run need not catch up on the year."""
+    """Marks every commit as recorded in tb_loads, so that the next run need not catch up."""
     tables = filter(None, map(lake.table, lake.table_names()))
     versions = {table.id: table.version for table in tables}
     lake.write_bytes("_watcherd/aa/loads.json", json.dumps(versions).encode())

@@ -1,4 +1,4 @@
-"""Faults, and how one becomes a sentence for the user."""
+"""Defines the jobs' errors, and turns any exception into a sentence for the user."""
 
 import re
 from typing import NamedTuple
@@ -48,7 +48,7 @@ _SYSTEM_KINDS = {
     "MemoryError",
     "ArrowMemoryError",
 }
-_PASSING_KINDS = {
+_RETRYABLE_KINDS = {
     *_SYSTEM_KINDS,
     "RetryableError",
     "QuotingRetryableError",
@@ -70,7 +70,10 @@ class Cause(NamedTuple):
 
 
 def describe(error: BaseException) -> Cause:
-    """Puts an error into words. Of one that another program worded, `redacted` gives the kind."""
+    """Words an error for the user, and says whether a retry may cure it.
+
+    Another program's message may quote a hit, so `redacted` then gives only the kind of error.
+    """
     kind, text = type(error).__name__, str(error).strip()
     kinds = {parent.__name__ for parent in type(error).__mro__}
     condition = None
@@ -84,7 +87,7 @@ def describe(error: BaseException) -> Cause:
         else:
             text = _first_cause(text)
             condition = _SPARK_CONDITION.match(text)
-    retryable = bool(kinds & _PASSING_KINDS)
+    retryable = bool(kinds & _RETRYABLE_KINDS)
     if kinds & _OWN_KINDS:
         text = redacted = text[:_LONGEST_TEXT]
         if kinds & _QUOTING_KINDS:  # one that a task raised has lost its attributes
@@ -110,5 +113,5 @@ def _raised_in_task(text: str) -> tuple[str, str] | None:
 
 
 def _first_cause(text: str) -> str:
-    """Py4J opens with the name of the call, which tells a user nothing."""
+    """Drops Py4J's opening words, which name a call that tells a user nothing."""
     return re.sub(r"\AAn error occurred while calling .*\n: ([\w.$]+: )?", "", text)

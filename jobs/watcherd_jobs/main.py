@@ -1,4 +1,4 @@
-"""The spark-submit script: `spark-submit main.py SPEC_FILE`. Exits 1 if a step failed.
+"""The spark-submit script: `spark-submit main.py SPEC_FILE`. It exits 1 if a step failed.
 
 It imports little at first, so that the JVM and Python start up side by side. It leaves stopping
 Spark to the JVM's exit, since pyspark's own `stop` sleeps for up to a second.

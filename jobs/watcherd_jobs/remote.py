@@ -33,7 +33,7 @@ def run() -> int:
 
 
 def _unpacked(members: ZipFile, folder: str) -> Spec:
-    """The spec, with its joined files in the folder."""
+    """Extracts the joined files into the folder, and returns the spec that points at them there."""
 
     def moved(join: JoinSpec) -> JoinSpec:
         if (member := parcel.member_for(join)) is None:

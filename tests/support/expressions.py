@@ -41,7 +41,7 @@ def _texts(feed: dict) -> dict:
 
 def _outcome(plan: ExpressionPlan, results) -> Outcome:
     with plan.explaining_failures():
-        kept, tally = plan.sieve.split(results.toArrow())
+        kept, tally = plan.row_filter.split(results.toArrow())
     tally.raise_if_multiplied()
     return Outcome(kept.sort_by("_id"), tally)
 

@@ -46,7 +46,7 @@ class AppCheck:
             raise JobError("\n".join(self.problems))
 
     def compile(self, process: str, spec: EnrichSpec) -> None:
-        """Raises at the first fault."""
+        """Compiles one process's expressions and notes their types. Raises at the first fault."""
         scope = self.scope(process)
         plan = ExpressionPlan(spec, scope, self.lake)
         mapped = pa.schema([])
@@ -126,7 +126,7 @@ def on_no_rows(spark: SparkSession, plan: ExpressionPlan, scope: Scope) -> DataF
 
 
 def check_app(spark: SparkSession, lake: Lake, app: AppSpec) -> None:
-    """Keeps a fault in a later process from being found only after tb_event has changed."""
+    """Checks later processes' expressions first, so that no fault shows after tb_event changed."""
     later = [spec for process, spec in app.enrich.items() if process != "event"]
     if any(spec.has_entries for spec in later):
         AppCheck(lambda: spark, lake, app).raise_if_wrong()

@@ -1,4 +1,4 @@
-"""Which dates and visitors a run builds, where that is not simply all that has changed."""
+"""Decides which dates and visitors a run builds, where that is not simply all that has changed."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -39,13 +39,13 @@ def sample_of(app: AppSpec) -> float | None:
 
 
 def sample_details(app: AppSpec) -> dict[str, str]:
-    """For a table's metadata."""
+    """Returns the entry of a table's metadata that records the development sample, if any."""
     return {"sample": f"{share * 100:g}%"} if (share := sample_of(app)) else {}
 
 
 @dataclass(frozen=True)
 class Extent:
-    """Of the event process. The others follow its table."""
+    """The dates and the sample that the event process keeps. Other processes follow its table."""
 
     dates: frozenset[date] | None = None  # None keeps each hit of the deliveries that are read
     sample: float | None = None
@@ -62,7 +62,7 @@ class Extent:
         return () if self.dates is None else (*TIME_COLUMNS, *VISIT_COLUMNS)
 
     def removes(self, hits: Hits) -> dict[str, Numbers]:
-        """By reason, whether each hit goes."""
+        """Returns, for each reason, a mask of the hits that are removed for it."""
         removed = {}
         if self.dates is not None:
             wanted = pa.array(self.dates, pa.date32())

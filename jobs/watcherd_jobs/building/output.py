@@ -1,4 +1,4 @@
-"""Writing a process's table: its files in tasks, then its schema, commit and figures."""
+"""Writes a process's table: its files in tasks, then its schema, commit and figures."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -31,7 +31,7 @@ Sums = dict[str, int | Decimal]
 
 @dataclass
 class Written:
-    """What one part of the work gave. It is all that a task sends back."""
+    """Holds the files and counts of one part of the work. It is all that a task sends back."""
 
     rows_in: int = 0
     multiplied: int = 0
@@ -124,7 +124,7 @@ class Output:
         dates: Iterable[date],
         kept_files: Iterable[tuple[DataFile, Sums]] = (),
     ) -> EnrichFigures:
-        """`kept_files` are those that the dates have beside the parts'."""
+        """Sums up the step. `kept_files` are the dates' files that it did not rewrite."""
         days: dict[date, dict[str, Any]] = {day: {"rows": 0} for day in sorted(dates)}
         for file, sums in [*(file for part in parts for file in part.files), *kept_files]:
             totals = days[date_of(file)]
@@ -171,7 +171,7 @@ _OPTIONAL = frozenset(c.name for columns in COLUMNS.values() for c in columns if
 
 
 def makes_way(app: AppSpec, table: Table | None, schema: pa.Schema) -> bool:
-    """In development, rows of another type or sample make way for the new ones."""
+    """Says whether a development table is replaced whole, as its types or sample differ."""
     if not (app.development and table and table.info):
         return False
     is_same_sample = table.info.details.get("sample") == sample_details(app).get("sample")
@@ -198,7 +198,7 @@ def counts_of(parts: Sequence[Written]) -> RowCounts:
 
 
 def with_mapped(defaults: Mapping[str, pa.Array], mapped: pa.Table | None) -> pa.Table:
-    """A mapped column replaces the default of its name, or is added."""
+    """Adds the mapped columns to the default ones, replacing any of the same name."""
     own = {} if mapped is None else dict(zip(mapped.column_names, mapped.columns, strict=True))
     return pa.table({**defaults, **own})
 

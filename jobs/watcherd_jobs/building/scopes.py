@@ -1,4 +1,4 @@
-"""What each process offers to the user's expressions."""
+"""Works out the columns and lookups that each process offers to the user's expressions."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ _MOST_FIELDS = 99  # of a lookup that is known only by name
 
 @dataclass(frozen=True)
 class Unloaded:
-    """What deliveries bring to a tb_raw that has no columns yet."""
+    """Holds the columns and lookups of the first deliveries, before tb_raw has any."""
 
     columns: Sequence[str]
     lookups: Collection[str]
@@ -58,7 +58,10 @@ def scope_of(
     unloaded: Unloaded | None = None,
     event_columns: pa.Schema | None = None,
 ) -> Scope:
-    """`unloaded` and `event_columns` stand in for what tb_raw and tb_event have now."""
+    """Returns what a process's expressions may name.
+
+    `unloaded` and `event_columns` stand in for what tb_raw and tb_event have now.
+    """
     stored, columns = Stored(lake, app.prefix), schema_of(COLUMNS.get(process, ()))
     lookups = dict.fromkeys(unloaded.lookups, _MOST_FIELDS) if unloaded else _other_lookups(stored)
     feed = unloaded.columns if unloaded else stored.feed_columns
@@ -75,7 +78,10 @@ def scope_of(
 
 
 def plan_of(lake: Lake, app: AppSpec, process: str) -> "ExpressionPlan | None":
-    """None where the process needs no Spark SQL, or no delivery has named the feed's columns."""
+    """Compiles a process's expressions.
+
+    Returns None if the process needs no Spark SQL, or no delivery has named the feed's columns.
+    """
     if not app.enrich[process].has_expressions:
         return None
     from watcherd_jobs.expressions import ExpressionPlan
@@ -92,7 +98,7 @@ def _hit_columns(lake: Lake, app: AppSpec, event_columns: pa.Schema | None) -> p
 
 
 def _other_lookups(stored: Stored) -> dict[str, int]:
-    """Those that the newest delivery has beside Adobe's."""
+    """Returns the lookups that the newest delivery has beside Adobe's standard ones."""
     record = next(filter(None, map(stored.record, stored.periods()[-1:])), None)
     if record is None:
         return {}

@@ -1,4 +1,4 @@
-"""The files that tasks read hits from: tb_raw's, and tb_event's with the way back to tb_raw."""
+"""Reads hits in tasks: from tb_raw's files, or from tb_event's together with their raw rows."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -47,7 +47,7 @@ class EventFile:
 
 @dataclass(frozen=True)
 class Reader:
-    """Small when pickled, so tasks can carry it."""
+    """Reads an app's hits and lookups. It is small when pickled, so tasks can carry it."""
 
     lake: Lake
     app: AppSpec
@@ -65,7 +65,7 @@ class Reader:
         return _lookups[content]
 
     def hit_inputs(self, source: EventFile, inputs: Inputs) -> dict[str, pa.Array]:
-        """What expressions name of each row of the file: its own columns, and the feed's."""
+        """Reads the event and feed columns that expressions name, for each row of the file."""
         events = self.lake.read(source.file, inputs.event_schema)
         columns = {hit_name(name): whole(events[name]) for name in inputs.hit_columns}
         columns |= inputs.event_ids(partial(self.lookup, source.record), source.file.rows)
@@ -74,7 +74,7 @@ class Reader:
         return columns | feed_inputs(self.event_hits(source, feed_columns(inputs)), inputs)
 
     def event_hits(self, source: EventFile, columns: Collection[str]) -> Hits:
-        """The hit in tb_raw of each row of the file."""
+        """Reads the hit in tb_raw that each row of the file was built from."""
         rows = numbers(self.lake.read(source.file, pa.schema({RAW_ROW: pa.int64()}))[RAW_ROW])
         starts = [raw.first_row for raw in source.raw_files]
         homes = np.searchsorted(starts, rows, side="right") - 1
@@ -125,7 +125,7 @@ def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _taken(rows: pa.Table, positions: Numbers) -> pa.Table:
-    """Without the columns that have no value, which most of a feed's are."""
+    """Takes the rows at those positions, without all-null columns, which most of a feed's are."""
     filled = [name for name in rows.column_names if rows[name].null_count < rows.num_rows]
     return rows.select(filled or rows.column_names[:1]).take(positions) if rows.columns else rows
 
@@ -193,7 +193,7 @@ def event_files(
 
 
 def in_batches(files: Iterable[EventFile], rows: int) -> Iterator[tuple[EventFile, ...]]:
-    """Runs of files that each have about that many rows."""
+    """Splits the files, in order, into batches of about that many rows."""
     batch: list[EventFile] = []
     held = 0
     for source in files:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from watcherd_jobs.building.output import NO_COLUMNS, Written
-from watcherd_jobs.expressions import Inputs, Sieve
+from watcherd_jobs.expressions import Inputs, RowFilter
 from watcherd_jobs.hits.values import Numbers, numbers, split_by
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -44,7 +44,7 @@ class Mapped:
 
 
 class Part(Protocol):
-    """A share of a table's rows that one task can hold."""
+    """A share of a table's rows that is small enough for one task."""
 
     @property
     def rows(self) -> int: ...
@@ -60,10 +60,10 @@ class Part(Protocol):
 def build(
     spark: "SparkSession", parts: Sequence[Part], plan: "ExpressionPlan | None", progress: Progress
 ) -> tuple[list[Written], pa.Schema]:
-    """What each part wrote, and the types of the mapped columns."""
+    """Writes the parts in tasks. Returns what each wrote, and the types of the mapped columns."""
     if plan is None:
         return _run(spark, parts, None, progress), NO_COLUMNS
-    inputs, sieve = plan.inputs, plan.sieve
+    inputs, row_filter = plan.inputs, plan.row_filter
     tasks = task_count(spark, len(parts), sum(part.rows for part in parts))
     # Parts are dealt to the tasks like cards, largest first, so that none ends the job alone.
     order = sorted(range(len(parts)), key=lambda index: -parts[index].rows)
@@ -76,7 +76,7 @@ def build(
         return with_row_ids(shared.value[index].narrow(inputs), index)
 
     def write(index: int, results: pa.Table) -> Written:
-        return write_zipped(shared.value[index].write, results, sieve, schema)
+        return write_kept_rows(shared.value[index].write, results, row_filter, schema)
 
     narrow_schema = pa.schema([*ROW_IDS, *inputs.schema])
     results = plan.map_rows(frame(spark, narrow, len(parts), tasks, narrow_schema), ROW_IDS.names)
@@ -91,7 +91,7 @@ def build(
 
 
 def narrow_rows(columns: Mapping[str, pa.Array], schema: pa.Schema, count: int) -> pa.Table:
-    """Exactly the schema's columns, and ROW, so that even a table of none has its rows."""
+    """Builds a table of the schema's columns and ROW, which keeps the count if there are none."""
     arrays = {c.name: columns.get(c.name, pa.nulls(count, c.type)) for c in schema}
     return pa.table({ROW: np.arange(count), **arrays})
 
@@ -101,10 +101,12 @@ def with_row_ids(rows: pa.Table, part: int) -> pa.Table:
     return numbered.add_column(0, PART, pa.array(np.full(rows.num_rows, part, np.int32)))
 
 
-def write_zipped(
-    write: Callable[[Mapped], Written], results: pa.Table, sieve: Sieve, schema: pa.Schema
+def write_kept_rows(
+    write: Callable[[Mapped], Written], results: pa.Table, row_filter: RowFilter, schema: pa.Schema
 ) -> Written:
-    kept, tally = sieve.split(results)
+    """Writes the rows of a part that filters and joins keep, with their mapped columns."""
+
+    kept, tally = row_filter.split(results)
     kept = kept.sort_by(ROW)
     mapped = Mapped(numbers(kept[ROW]), kept.select(schema.names).cast(schema))
     # A join that multiplies can give more wide rows than a task can hold at once.
@@ -132,12 +134,12 @@ def frame(
     tasks: int,
     schema: pa.Schema,
 ) -> "DataFrame":
-    """The rows of `read(0)` to `read(count - 1)`."""
+    """Makes a frame of the rows of `read(0)` to `read(count - 1)`, which run in tasks."""
     return expanded(spark.range(0, count, 1, tasks), read, schema)
 
 
 def expanded(seeds: "DataFrame", read: Callable[[Any], pa.Table], schema: pa.Schema) -> "DataFrame":
-    """The rows of `read(value)` for each value of a one-column frame."""
+    """Makes a frame of the rows of `read(value)` for each value of a one-column frame."""
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
     spark_schema = from_arrow_schema(schema)
@@ -155,7 +157,10 @@ def expanded(seeds: "DataFrame", read: Callable[[Any], pa.Table], schema: pa.Sch
 def by_part(
     results: "DataFrame", tasks: int, work: Callable[[int, pa.Table], Item]
 ) -> dict[int, Item]:
-    """`work(part, its results)`, in tasks. Joins and windows may have moved the rows anywhere."""
+    """Calls `work(part, its results)` in tasks, and returns the outcomes by part.
+
+    The rows are shuffled first, since joins and windows may have moved them anywhere.
+    """
 
     def outcomes(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         if held := list(batches):

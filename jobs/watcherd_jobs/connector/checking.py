@@ -60,7 +60,7 @@ class ConnectorCheck:
         rows = rows.append_column("_tried", pa.arange(0, rows.num_rows))
         with plan.each_on_its_own(spark), plan.explaining_failures():
             results = plan.map_rows(spark.createDataFrame(rows), ["_tried"]).toArrow()
-        kept, tally = plan.sieve.split(results)
+        kept, tally = plan.row_filter.split(results)
         # A name that starts with _ is not shown.
         paths = {
             c: path.lstrip("_") for c, path in plan.columns.inputs.items() if c in rows.schema.names

@@ -40,7 +40,7 @@ def try_on_rows(check: AppCheck, trial: Trial) -> TrialResult:
         ids = ["_bucket", "_id"]
         results = plan.map_groups(frame(rows), frame(hits), ids, ["_order"])
     with plan.explaining_failures():
-        kept, tally = plan.sieve.split(results.toArrow())
+        kept, tally = plan.row_filter.split(results.toArrow())
     tally.raise_if_multiplied()
     return trial_result(trial, kind, kept, rows, ids, tally.failed_casts.get(RESULT, 0))
 

@@ -2,17 +2,26 @@
 
 from typing import TYPE_CHECKING, Any
 
-from watcherd_jobs.expressions.accounting import Sieve, Tally
+from watcherd_jobs.expressions.accounting import RowFilter, Tally
 from watcherd_jobs.expressions.scope import Inputs, Lookup, Scope, feed_name, hit_name
 
 if TYPE_CHECKING:
     from watcherd_jobs.expressions.plan import ExpressionPlan
 
-__all__ = ["ExpressionPlan", "Inputs", "Lookup", "Scope", "Sieve", "Tally", "feed_name", "hit_name"]
+__all__ = [
+    "ExpressionPlan",
+    "Inputs",
+    "Lookup",
+    "RowFilter",
+    "Scope",
+    "Tally",
+    "feed_name",
+    "hit_name",
+]
 
 
 def __getattr__(name: str) -> Any:
-    """Tasks need only the sieve, so they are spared the import of the compiler."""
+    """Imports the plan on first use. Tasks need only the row filter, so they skip the compiler."""
     if name != "ExpressionPlan":
         raise AttributeError(name)
     from watcherd_jobs.expressions.plan import ExpressionPlan

@@ -50,6 +50,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Tally:
+    """Counts what users' expressions did to some rows: removals, failed casts and repeated keys."""
+
     filtered: dict[str, int] = field(default_factory=dict)  # by reason
     failed_in_rows: dict[str, int] = field(default_factory=dict)
     failed_in_datasets: dict[str, int] = field(default_factory=dict)  # the same in every task
@@ -86,11 +88,16 @@ def _multiplies(where: str, keys: str) -> str:
 
 
 @dataclass(frozen=True)
-class Sieve:
+class RowFilter:
+    """Applies the verdicts of joins and filters, which Spark returns as bookkeeping columns."""
+
     entries: tuple[Entry, ...]
 
     def split(self, results: pa.Table) -> tuple[pa.Table, Tally]:
-        """The rows that stay, without bookkeeping. A removed row counts for its first reason."""
+        """Returns the rows that stay, without bookkeeping columns, and the counts.
+
+        A removed row is counted under the first entry that removes it.
+        """
         tally = Tally()
         notes = [name for name in results.column_names if name.startswith(BOOKKEEPING)]
         for entry in self.entries:
@@ -109,11 +116,12 @@ class Sieve:
                 tally += Tally(filtered={entry.counted_as: before - results.num_rows})
         return results.drop_columns(notes), tally
 
-    def judged_by(self, results: pa.Table, wholes: pa.Table, key: str) -> pa.Table:
-        """Gives a row that is only a part of something the verdicts on the whole of that key.
+    def with_group_verdicts(self, results: pa.Table, wholes: pa.Table, key: str) -> pa.Table:
+        """Gives each row the verdicts on the group of its key, such as a visit that spans midnight.
 
-        A join that multiplies can give a whole several rows. A filter that keeps only some of them
-        is choosing among the matches, so there the row's own verdict stands.
+        `wholes` has the groups' results. A join that multiplies can give a group several rows. A
+        filter that keeps only some of them is choosing among the matches, so there the row's own
+        verdict stands.
         """
         if not wholes.num_rows:
             return results

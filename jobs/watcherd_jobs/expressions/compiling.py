@@ -67,7 +67,7 @@ class Compiled:
         self.filters.append(self.rows.bind(entry, entry.keeps, text))
 
     def join_hits_where_named(self) -> None:
-        """A join on a group's own value is made on its hits too, if aggregates name it."""
+        """Repeats a join on a group's own value for the group's hits, if an aggregate names it."""
         for join in reversed(self.joins):
             spec, entry = join.dataset.spec, join.dataset.entry
             if not self.hits.names.used[spec.alias]:
@@ -96,7 +96,7 @@ class Compiled:
 
 
 def where(process: str, entry: EntrySpec) -> str:
-    """The start of each message about the entry."""
+    """Returns the words that start each message about the entry."""
     if isinstance(entry, JoinSpec):
         return f"{process} join '{entry.alias}'"
     if isinstance(entry, MappingSpec):

@@ -53,7 +53,7 @@ def open_dataset(join: JoinSpec, lake: Lake) -> Dataset:
 
 
 def as_heading(text: str, alias: str) -> str:
-    """`right` may be a heading as the file spells it, such as Customer ID."""
+    """Reads a join's `right` as a heading that the file may have, such as Customer ID."""
     return re.sub(rf"^{alias}\.", "", text.strip(), flags=re.IGNORECASE).strip("`")
 
 
@@ -148,7 +148,7 @@ def _table(store: Lake, name: str) -> Dataset:
 
 
 def _gathered(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    """Stops at a limit before the rest is read."""
+    """Collects batches into a table. It raises at a limit, before the rest is read."""
     kept, rows, size = [], 0, 0
     for batch in batches:
         _limit_rows(rows := rows + batch.num_rows)

@@ -1,4 +1,4 @@
-"""A process's joins, mapping and filters, applied to narrow rows in one Spark plan."""
+"""Applies a process's joins, mapping and filters to narrow rows, in one Spark plan."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +15,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import QuotingJobError, describe
-from watcherd_jobs.expressions.accounting import BOOKKEEPING, Sieve
+from watcherd_jobs.expressions.accounting import BOOKKEEPING, RowFilter
 from watcherd_jobs.expressions.compiling import compile_process
 from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
@@ -34,7 +34,10 @@ _FORMER_EVENT_DECIMALS = 6
 
 
 class ExpressionPlan:
-    """Building it reads the datasets' headings and binds names. Only `map_*` use the JVM."""
+    """Holds a process's compiled expressions, and applies them to frames.
+
+    Building it reads the datasets' headings and binds names. Only `map_*` use the JVM.
+    """
 
     def __init__(
         self, spec: EnrichSpec, scope: Scope, lake: Lake, shown_as: Mapping[str, str] | None = None
@@ -42,7 +45,7 @@ class ExpressionPlan:
         """`shown_as` says what messages call the mapped columns that the user did not name."""
         self._spec, self._scope, self._lake = spec, scope, lake
         self._compiled = compiled = compile_process(spec, scope, lake, shown_as or {})
-        self.sieve = Sieve(tuple(compiled.entries))
+        self.row_filter = RowFilter(tuple(compiled.entries))
         own, hits = compiled.rows.names, compiled.hits.names
         of_events = hits.used["event"] if scope.process != "event" else {}
         self.inputs = Inputs(
@@ -54,7 +57,7 @@ class ExpressionPlan:
         )
 
     def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
-        """Every row comes back, as its ids, its mapped columns and what `sieve` reads."""
+        """Returns every row as its ids, its mapped columns and what `row_filter` reads."""
         analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
         return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
 
@@ -99,7 +102,7 @@ class ExpressionPlan:
             ) from error
 
     def stored_schema(self, results: DataFrame) -> pa.Schema:
-        """The mapped columns, as the table names them."""
+        """Returns the mapped columns as the table names them."""
         return self.output_schema(results)
 
     def _in_stored_types(self, apply: Callable[[], DataFrame]) -> DataFrame:
@@ -136,7 +139,7 @@ class ExpressionPlan:
         return rows.select(*ids, *(expression.column for expression in compiled.mapping), *notes)
 
     def _suspects(self, message: str) -> str:
-        """Spark names the function that failed, at best, and not the column."""
+        """Lists the entries that may have raised an error. Spark names the function at best."""
         compiled, words = self._compiled, set(re.findall(r"\w+", message.lower()))
         if "user_raised_exception" in words:
             words = {"raise_error", "assert_true"}
@@ -162,7 +165,7 @@ def _check_type(expression: Expression, result: Evaluated, rows: DataFrame) -> N
 
 
 def _check_fields(kind: DataType) -> None:
-    """Spark takes structs that Parquet and Delta do not."""
+    """Refuses the structs that Spark takes but Parquet and Delta do not."""
     if isinstance(kind, ArrayType):
         _check_fields(kind.elementType)
     elif isinstance(kind, MapType):

@@ -46,7 +46,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Inputs:
-    """What must be in the narrow rows. Only these values enter the JVM."""
+    """Lists the columns that expressions name. Only these values enter the JVM."""
 
     column_schema: pa.Schema  # default columns
     event_schema: pa.Schema  # tb_event's columns, by their own names
@@ -76,7 +76,10 @@ class Inputs:
     def event_ids(
         self, lookup: Callable[[str], pa.Table | None], count: int
     ) -> dict[str, pa.Array]:
-        """For some hits of one delivery, a pattern of each event's ids. Null for the usual id."""
+        """Builds a column for each named event: a pattern of its ids in one delivery's lookup.
+
+        The value is null where the event has its usual id.
+        """
         columns = {}
         for event in self.events:
             ids = ids_in_delivery(event, lookup("event"))

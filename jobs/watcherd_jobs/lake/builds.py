@@ -113,7 +113,10 @@ def _true_of(paths: Collection[str], entries: list[Built]) -> Built | None:
 
 
 def _unknown(paths: Collection[str], entries: list[Built]) -> Built:
-    """Names every period that the files may hold rows of, so that no rebuild loses one."""
+    """Makes the record of a date whose files match no entry.
+
+    It names every period that the files may hold rows of, so that no rebuild loses one.
+    """
     periods = periods_in(paths) or {period for entry in entries for period in entry.pieces}
     piece = Piece(UNKNOWN, f"{UNKNOWN}.{UNKNOWN}.{_digest(paths)}")
     return Built(pieces=dict.fromkeys(periods, piece), is_known=False)

@@ -19,14 +19,14 @@ def readable_names(lake: Lake) -> list[str]:
 
 
 def readable_table(lake: Lake, name: str) -> Table | None:
-    """Never the table to commit to."""
+    """Opens a table for reading only. In development, the loader's include production's rows."""
     own = lake.table(name)
     shared = lake.production.table(name) if lake.production and name.endswith(LOADED) else None
     return _Overlay(shared, own) if shared else own
 
 
 class _Overlay(Table):
-    """Production's periods, and development's others."""
+    """Shows production's periods, and development's own for those that production lacks."""
 
     def __init__(self, production: Table, own: Table | None) -> None:
         super().__init__(production.lake, production.name, production.delta)
@@ -52,5 +52,5 @@ class _Overlay(Table):
 
 
 def _is_of_xdm(actions: pa.Table) -> pa.ChunkedArray:
-    """The connector's rejects belong to one version of an app, so they are never shared."""
+    """Marks the connector's rejects, which belong to one version of an app and are never shared."""
     return pc.match_substring(actions["path"], f"-{XDM_TAG}")

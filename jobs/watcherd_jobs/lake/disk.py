@@ -1,4 +1,4 @@
-"""What a store on a disk needs, and a bucket does not: to survive a power cut, or being full."""
+"""Helps a store on a local disk to survive a power cut or a full disk. A bucket needs neither."""
 
 import os
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ _IS_FULL = ("No space left on device", "Disk quota exceeded")
 
 
 def sync(root: Path, files: Iterable[Path]) -> None:
-    """The files that exist, and the folders that name them, up to the root."""
+    """Flushes to disk those of the files that exist, and their folders up to the root."""
     files = list(files)
     folders = {folder for file in files for folder in file.parents if folder.is_relative_to(root)}
     for path in files:
@@ -41,11 +41,11 @@ def write_whole(root: Path, draft: Path, target: Path, content: bytes) -> None:
     sync(root, [target])
 
 
-def drop_cut_entries(log: Path) -> bool:
-    """Says whether there were any.
+def drop_empty_log_files(log: Path) -> bool:
+    """Deletes the empty files that stop a Delta log from opening, and says if there were any.
 
-    deltalake syncs nothing, so a power cut just after a commit can leave its files empty. It
-    passes over an empty commit, but cannot open a table whose first one or checkpoint is empty.
+    deltalake syncs nothing, so a power cut just after a commit can leave its files empty. It passes
+    over an empty commit, but cannot open a table whose first one or checkpoint is empty.
     """
     suspects = [*log.glob(_FIRST_COMMIT), *log.glob("*checkpoint*")]
     empty = [path for path in suspects if not path.stat().st_size]
@@ -57,5 +57,5 @@ def drop_cut_entries(log: Path) -> bool:
 
 
 def is_full(error: BaseException) -> bool:
-    """By its text, which is all that comes back from a task."""
+    """Says whether an error means a full disk. Only an error's text comes back from a task."""
     return any(cause in str(error) for cause in _IS_FULL)

@@ -17,7 +17,10 @@ XDM_TAG = "xdm"
 
 @dataclass(frozen=True)
 class DataFile:
-    """A file never changes, so its path and a row's position in it are that row's address."""
+    """Describes one Parquet file of a table.
+
+    A file never changes, so its path and a row's position in it are that row's address.
+    """
 
     table: str
     path: str  # from the table's folder
@@ -34,7 +37,7 @@ class DataFile:
 
     @property
     def run_id(self) -> int | None:
-        """The run that built its rows. None for a file that another program wrote."""
+        """Gives the run that built its rows, or None for a file that another program wrote."""
         number = self.name.partition("-")[0].removeprefix("run")
         return int(number) if number.isdecimal() else None
 

@@ -1,4 +1,4 @@
-"""Refuses a step's commit when what the step read has changed, or its tables are another's now."""
+"""Refuses a step's commit if a table that it read has changed, or has another writer now."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -6,14 +6,14 @@ import pyarrow as pa
 
 
 def as_stored(schema: pa.Schema) -> pa.Schema:
-    """With the types that Delta gives back."""
+    """Returns the schema with the types that Delta would give back for it."""
     from deltalake import Schema
 
     return pa.schema(Schema.from_arrow(schema).to_arrow())
 
 
 def conflicts(old: Iterable[pa.Field], new: Iterable[pa.Field], above: str = "") -> Iterator[str]:
-    """The paths that both have, with another type or spelling."""
+    """Yields the fields that both schemas have, but with another type or spelling."""
     before = {field.name.lower(): field for field in old}
     for field in new:
         if earlier := before.get(field.name.lower()):

@@ -1,4 +1,4 @@
-"""A table's files as an Arrow dataset that is read in bounded portions."""
+"""Presents a table's files as an Arrow dataset, for DuckDB to query."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -33,10 +33,11 @@ def open_foreign_table(place: Place, credentials: Credentials) -> ds.Dataset | N
 
 
 class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
-    """Arrow skips the files that a filter rules out, and fills absent columns with null.
+    """An Arrow dataset of a table's files, which is read in bounded portions.
 
-    Its own scanner reads ahead of a slow consumer by gigabytes, and can crash the process if it
-    is still reading at exit. This one reads a portion only when DuckDB asks for more rows.
+    Arrow skips the files that a filter rules out, and fills absent columns with null. Its own
+    scanner reads ahead of a slow consumer by gigabytes, and can crash the process if it is still
+    reading at exit. This one reads a portion only when DuckDB asks for more rows.
     """
 
     def __init__(self, lake: Lake, schema: pa.Schema, files: Sequence[DataFile]) -> None:
@@ -66,7 +67,7 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
     def _portions(
         self, wanted: ds.Expression | None, most_rows: int
     ) -> Iterator[list[ds.Fragment]]:
-        """Small files are read together, which hides a bucket's latency."""
+        """Groups the pieces to read. Small files go together, which hides a bucket's latency."""
         portion: list[ds.Fragment] = []
         total = 0
         for fragment, rows in self._pieces(wanted, most_rows):
@@ -92,7 +93,7 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class _Scan:
-    """As much of Arrow's Scanner as DuckDB uses."""
+    """Implements as much of Arrow's Scanner as DuckDB uses."""
 
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]

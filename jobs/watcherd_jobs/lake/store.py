@@ -31,7 +31,7 @@ _PARALLEL_CALLS = 16
 
 
 def own_folder(prefix: str) -> str:
-    """Where an app keeps what is not a table."""
+    """Returns the folder in which an app keeps whatever is not a table."""
     return f"_watcherd/{prefix}"
 
 
@@ -44,7 +44,10 @@ def store_errors() -> tuple[type[Exception], ...]:
 
 @dataclass(frozen=True)
 class Lake:
-    """Small when pickled, so tasks can carry it. Paths start at the store's root."""
+    """Reads and writes one store. Paths start at the store's root.
+
+    It is small when pickled, so tasks can carry it.
+    """
 
     place: Place
     credentials: Credentials
@@ -53,7 +56,7 @@ class Lake:
     guard: Guard | None = field(default=None, compare=False)  # of the step that it serves
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """This is how secrets reach a task."""
+        """Unpickles the lake in a task. Secrets arrive with it, so errors hide them from now on."""
         vars(self).update(state)
         blank_task_errors(self.credentials)
 
@@ -66,7 +69,7 @@ class Lake:
         return sorted(name for name, log in found if log.type == fs.FileType.Directory)
 
     def table(self, name: str) -> Table | None:
-        """The table as it is now, or None before its first commit."""
+        """Opens the table as it is now. Returns None before its first commit."""
         table = self._open(name)
         if self.guard:
             self.guard.note_read(self, name, table)
@@ -84,7 +87,7 @@ class Lake:
         except TableNotFoundError:
             return None
         except (DeltaError, OSError):
-            if self._is_local and disk.drop_cut_entries(self._on_disk(f"{name}/_delta_log")):
+            if self._is_local and disk.drop_empty_log_files(self._on_disk(f"{name}/_delta_log")):
                 return self._open(name)
             raise
 
@@ -147,7 +150,7 @@ class Lake:
         return DataFile(table, path, dict(partition), rows.num_rows, size, hit_dates)
 
     def read(self, file: DataFile, columns: pa.Schema | Iterable[str] | None = None) -> pa.Table:
-        """Rows in file order. With no `columns`, only those that the file itself holds.
+        """Reads a file's rows in order. Without `columns`, it reads those that the file holds.
 
         A named column that the file lacks is null: text, unless a schema gives its type.
         """
@@ -193,7 +196,7 @@ class Lake:
             self.delete(f"{file.table}/{file.path}")
 
     def discard_uncommitted(self, since: datetime) -> None:
-        """Gives a full disk back what this run has written since then, and no table holds."""
+        """Frees disk space by deleting this run's uncommitted files from that time on."""
         if not self._is_local:
             return
         for folder in self._on_disk("").iterdir():
@@ -218,7 +221,7 @@ class Lake:
             return None
 
     def write_bytes(self, path: str, content: bytes) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Writes a file atomically: a reader sees the old content or the new, never a part."""
         self.make_folder(path.rpartition("/")[0])
         if self._is_local:
             draft = self._on_disk(f"{path}.{secrets.token_hex(4)}.tmp")
@@ -265,7 +268,7 @@ class Lake:
             self.filesystem.create_dir(self.full_path(folder))
 
     def each(self, call: Callable[[str], Answer], paths: Iterable[str]) -> list[Answer]:
-        """Many at once in a bucket, where each call waits for the network."""
+        """Calls a function on each path. In a bucket, where calls are slow, it runs in parallel."""
         with ThreadPoolExecutor(1 if self._is_local else _PARALLEL_CALLS) as pool:
             return list(pool.map(call, paths))
 
@@ -274,7 +277,7 @@ class Lake:
         return home.full_path(f"{file.table}/{file.path}")
 
     def full_path(self, path: str) -> str:
-        """As `filesystem` names it."""
+        """Turns a path from the store's root into the path that `filesystem` knows."""
         return f"{self._opened[1].rstrip('/')}/{path}".rstrip("/")
 
     @property

@@ -61,7 +61,7 @@ def with_info(schema: pa.Schema, info: TableInfo, anchor: str, format_version: i
 
 
 class Table:
-    """A snapshot: it does not see later commits. It stays on the driver."""
+    """A snapshot of a Delta table, which does not see later commits. It stays on the driver."""
 
     def __init__(self, lake: "Lake", name: str, delta: "DeltaTable") -> None:
         self.lake = lake
@@ -75,7 +75,7 @@ class Table:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """Every column, those of the partitions too."""
+        """Gives every column, including the partition columns, without watcherd's metadata."""
         return pa.schema(column.remove_metadata() for column in self.annotated_schema)
 
     @property
@@ -142,7 +142,7 @@ class Table:
         return dict(sorted(paths, reverse=True))
 
     def files(self, **wanted: Collection[str]) -> list[DataFile]:
-        """In path order. `files(period=keys)` gives only those partitions."""
+        """Lists the files in path order. `files(period=keys)` lists only those partitions."""
         actions = self._actions
         for column, values in wanted.items():
             if actions.num_rows:
@@ -160,7 +160,7 @@ class Table:
         return int(self._actions.num_rows)
 
     def changed_types(self, schema: pa.Schema) -> list[str]:
-        """The fields that `schema` retypes or respells. That needs every file replaced."""
+        """Lists the fields that `schema` retypes or respells, which needs every file replaced."""
         return list(conflicts(self.schema, as_stored(schema)))
 
     def refuse_other_suite(self, report_suite: str) -> None:
@@ -212,7 +212,7 @@ class Table:
         return sorted(map(as_file, actions.to_pylist()), key=lambda file: file.path)
 
     def _read_info(self) -> TableInfo | None:
-        """None for a table that another program made."""
+        """Reads watcherd's metadata. Returns None for a table that another program made."""
         metadata = {c.name: c.metadata for c in self.annotated_schema if c.metadata}
         text = next((m[_INFO_KEY] for m in metadata.values() if _INFO_KEY in m), None)
         if text is None:

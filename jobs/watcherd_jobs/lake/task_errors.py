@@ -8,11 +8,14 @@ from watcherd.contract.access import Credentials
 
 
 class TaskError(Exception):
-    """Its text is the trace of what a task raised."""
+    """Replaces what a task raised. Its text is the original's trace, without secrets."""
 
 
 def blank_task_errors(credentials: Credentials) -> None:
-    """In a Python worker, which has one place where it hands any error to the JVM."""
+    """Makes this Python worker blank out secrets in every error that it hands to the JVM.
+
+    Outside a worker it does nothing.
+    """
     if worker := sys.modules.get("pyspark.worker"):
         from pyspark.util import handle_worker_exception
 

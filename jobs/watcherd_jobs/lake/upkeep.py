@@ -22,7 +22,7 @@ _DELTA_KEEPS_HOURS = {
 
 
 def mergeable(table: Table) -> list[list[DataFile]]:
-    """Groups of two or more small files, each within one partition."""
+    """Groups the small files that can be merged: two or more, within one partition."""
     partitions = groupby((f for f in table.files() if not f.is_of_xdm), key=lambda f: f.partition)
     return [group for _, files in partitions for group in _fill(list(files)) if len(group) > 1]
 

@@ -1,4 +1,4 @@
-"""A table as targets see it: rows by date."""
+"""Reads a table's rows by date for the targets, and defines what a publisher must do."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ class Rows:
     def read(
         self, files: Sequence[DataFile], names: Sequence[str] | None = None
     ) -> Iterator[pa.Table]:
-        """A file at a time, which is what bounds the memory."""
+        """Yields the rows one file at a time, which bounds the memory."""
         schema = pa.schema((name, self.types[name]) for name in names) if names else self.schema
         position = schema.get_field_index(self.date_column)
         for file in files:
@@ -53,14 +53,14 @@ class Rows:
             yield rows
 
     def filled(self, file: DataFile) -> set[str]:
-        """The columns that have a value in the file, which holds no others."""
+        """Returns the columns that have a value in the file. A file stores no all-null column."""
         held = self.lake.columns_in(file)
         return {*held, *file.partition, self.date_column} & self.types.keys()
 
 
 class Publisher(Protocol):
     def holds(self, rows: Rows) -> bool:
-        """Whether the target has the table. If not, it is sent every date."""
+        """Says whether the target has the table. If not, it is sent every date."""
 
     def replace(self, table: Table, rows: Rows, days: Days) -> None:
         """Brings columns and views up to date, and makes the files all that those dates hold."""
@@ -91,7 +91,10 @@ def size_of(files: Sequence[DataFile]) -> int:
 def refuse_retyped(
     table: str, there: Mapping[str, object], here: Mapping[str, object], drop: str
 ) -> None:
-    """A table that others query is never dropped or rewritten unasked. `drop` is the user's SQL."""
+    """Raises if a column's type differs at the target. `drop` is the SQL that the user is to run.
+
+    A table that others query is never dropped or rewritten unasked.
+    """
     changes = [
         f"{name} from {there[name]} to {kind}"
         for name, kind in here.items()

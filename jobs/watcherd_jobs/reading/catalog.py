@@ -35,7 +35,7 @@ class StoredTable:
 
     @cached_property
     def snapshot(self) -> Table | None:
-        """None while its first commit is being made."""
+        """Opens the table. Gives None while its first commit is being made."""
         with reading(self.location):
             return readable_table(self.lake, self.name)
 
@@ -65,7 +65,7 @@ class Catalog:
 
     @cached_property
     def views(self) -> list[tuple[str, View]]:
-        """Each with its store. This opens every table."""
+        """Lists every view with the name of its store. This opens every table."""
         opened = self.opened()
         return [
             (store, view)
@@ -74,7 +74,7 @@ class Catalog:
         ]
 
     def sql_names(self, views: Iterable[tuple[str, View]]) -> dict[tuple[str, str], str]:
-        """By store and name: the name alone, or `store.name` if another store has it too."""
+        """Maps each (store, name) to its name in SQL: `store.name` if another store has it too."""
         keys = {(table.store, table.name): None for table in self.tables}
         keys |= {(store, view.name): None for store, view in views}
         uses = Counter(name.lower() for _, name in keys)

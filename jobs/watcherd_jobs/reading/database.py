@@ -29,7 +29,7 @@ class Rows:
 
 @contextmanager
 def run_query(catalog: Catalog, sql: str) -> Iterator[Rows]:
-    """Faults that come up while the rows are read are explained too."""
+    """Runs a query and yields its rows. DuckDB's errors become JobErrors, even while reading."""
     with TemporaryDirectory() as spill, _connect(spill) as database:
         try:
             _refuse_changes(database, sql)
@@ -62,7 +62,7 @@ def _connect(spill: str) -> duckdb.DuckDBPyConnection:
 
 
 def _refuse_changes(database: duckdb.DuckDBPyConnection, sql: str) -> None:
-    """They could not reach the store, but some would seem to succeed."""
+    """Refuses all but one reading statement. A write cannot reach the store, but may seem to."""
     statements = database.extract_statements(sql)
     if len(statements) != 1:
         raise JobError(f"Give one SQL statement, not {len(statements)}. WITH names a step.")
@@ -71,7 +71,7 @@ def _refuse_changes(database: duckdb.DuckDBPyConnection, sql: str) -> None:
 
 
 def _attach(database: duckdb.DuckDBPyConnection, catalog: Catalog, sql: str) -> None:
-    """A name that the SQL does not hold cannot be needed, so its table stays unopened."""
+    """Registers the tables and views that the SQL names, and leaves the others unopened."""
     everything = bool(_ASKS_FOR_ALL.search(sql))
 
     def is_named(name: str) -> bool:

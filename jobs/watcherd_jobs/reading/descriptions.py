@@ -1,4 +1,4 @@
-"""Column types as Spark SQL calls them."""
+"""Describes stored tables for the user: their summaries, columns, dates and first rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -96,7 +96,7 @@ def _summary(catalog: Catalog, table: StoredTable, snapshot: Table) -> TableSumm
 
 
 def _date(file: DataFile) -> str:
-    """The date of its hits, or in the loader's tables that of its delivery."""
+    """Returns the date of a file's hits or, in the loader's tables, that of its delivery."""
     return file.partition.get("event_date") or file.partition.get("period", "").partition("T")[0]
 
 

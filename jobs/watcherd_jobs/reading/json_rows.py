@@ -11,7 +11,7 @@ from pydantic_core import to_json
 
 
 def json_array(names: Sequence[str], batches: Iterable[Sequence[Sequence[Any]]]) -> Iterator[str]:
-    """An array with an object on each line, a batch at a time."""
+    """Yields a JSON array with an object on each line, a batch at a time."""
     keys = [f"{encode_basestring(name)}: " for name in kept_apart(names)]
     opening = "[\n"
     for batch in batches:
@@ -21,7 +21,7 @@ def json_array(names: Sequence[str], batches: Iterable[Sequence[Sequence[Any]]])
 
 
 def kept_apart(names: Sequence[str]) -> list[str]:
-    """A repeated name takes the first free suffix: `id`, `id_1`."""
+    """Makes names unique. A repeated one takes the first free suffix: `id`, `id_1`."""
     taken = set(names)
     result: dict[str, None] = {}
     for name in names:
@@ -51,7 +51,7 @@ def _array(values: Iterable[Any]) -> str:
 
 
 def _other(value: Any) -> str:
-    """Times, intervals and UUIDs in their ISO forms; and infinities, which JSON lacks, as text."""
+    """Writes times, intervals and UUIDs in their ISO forms, and infinities as text."""
     return to_json(value, inf_nan_mode="strings").decode()
 
 

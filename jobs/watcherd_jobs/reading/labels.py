@@ -1,4 +1,4 @@
-"""The names that columns take in a view, and the labels that cannot have their way."""
+"""Chooses the names that columns take in a view, and reports the labels that clash."""
 
 import re
 from collections import defaultdict
@@ -43,7 +43,8 @@ def headings(columns: Sequence[str], labels: Mapping[str, str]) -> dict[str, str
 def united(apps: Sequence[Labelled]) -> list[ViewColumn]:
     """Gives the columns of a view of all those apps, beginning with APP.
 
-    Suites number their variables apart, so custom columns of a kind meet by label; others by name.
+    Each suite numbers its own variables, so custom columns of one kind are matched by label. Other
+    columns are matched by name.
     """
     shared: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
     wishes: dict[tuple[str, str], Wish] = {}
@@ -64,7 +65,7 @@ def united(apps: Sequence[Labelled]) -> list[ViewColumn]:
 
 
 def clashes(view: str, apps: Sequence[Labelled], app: str, *, of_all_apps: bool) -> Iterator[str]:
-    """Says where a column loses its name in the view, if that app has the loser or the winner."""
+    """Describes each clash of names in the view that involves a column of that app."""
     if of_all_apps:
         columns = united(apps)
     else:
@@ -107,12 +108,19 @@ def _unique(wishes: Sequence[Wish], rank: Callable[[str, str], int]) -> list[str
 
 
 def _rank_in_own_view(column: str, label: str) -> int:
-    """Whoever labels eVar2 Campaign means it, though a column is called campaign too."""
+    """Ranks a claim to a name in an app's own view. The lowest wins.
+
+    A label beats most columns' own names: whoever labels eVar2 Campaign means it, though a column
+    is called campaign too.
+    """
     if column in _KEEP_THEIR_NAMES and label.lower() == column:
         return 0
     return 1 if label != column else 2
 
 
 def _rank_among_apps(column: str, label: str) -> int:
-    """A column keeps its own name, or one app's label would change what others' reports read."""
+    """Ranks a claim to a name in a view of several apps. The lowest wins.
+
+    A column keeps its own name, or one app's label would change what others' reports read.
+    """
     return 0 if label.casefold() == column.casefold() else 1

@@ -19,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def text_table(names: Sequence[str], batches: Iterable[Batch], width: int | None) -> Iterator[str]:
-    """A grid sized by the first batch, or a block for each row if that is wider than `width`."""
+    """Yields a grid sized by the first batch, or a block for each row if that exceeds `width`."""
     rest = iter(batches)
     first = next(rest, [])
     headings = list(map(text_value, names))
@@ -43,7 +43,7 @@ def text_table(names: Sequence[str], batches: Iterable[Batch], width: int | None
 
 
 def text_value(value: Any) -> str:
-    """One line that cannot drive the terminal."""
+    """Shows a value on one line, without characters that could control the terminal."""
     if value is None:
         return "NULL"
     if isinstance(value, Decimal):

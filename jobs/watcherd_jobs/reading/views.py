@@ -28,7 +28,7 @@ class Source:
     as_visits: bool = False
 
     def rows(self, tables: TableNames) -> tuple[exp.Expression, list[str]]:
-        """What to select from, and its columns."""
+        """Returns the table or subquery to select from, and its columns."""
         if not self.as_visits:
             return tables[self.table].copy(), self.schema.names
         visits = whole_visits(tables[self.table].copy(), self.schema.names, functions_of(self.info))
@@ -51,7 +51,7 @@ class View:
 
 
 def views_of(tables: Iterable[Table]) -> list[View]:
-    """Each app's own views, then one for each kind that reads all apps."""
+    """Builds each app's own views, then for each kind of table a view of all apps."""
     claims = defaultdict(list)
     for table in tables:
         if table.info and table.info.view:
@@ -74,7 +74,7 @@ def views_of(tables: Iterable[Table]) -> list[View]:
 
 
 def functions_of(info: TableInfo) -> dict[str, str]:
-    """The user's functions, by column."""
+    """Returns the user's mapping functions by column, from the table's metadata."""
     details = info.details.items()
     return {k.removeprefix(_FUNCTION_KEY): v for k, v in details if k.startswith(_FUNCTION_KEY)}
 
@@ -110,7 +110,7 @@ def _value(members: Mapping[int, str], sources: Sequence[Source], index: int) ->
 
 
 def _kind(data_type: pa.DataType) -> str:
-    """Types of one kind unite without loss. Structs do so field by field."""
+    """Names a type's family. Types of one family unite without loss; structs do so by field."""
     if pa.types.is_list(data_type) and pa.types.is_struct(data_type.value_type):
         return "list of structs"
     if pa.types.is_struct(data_type):

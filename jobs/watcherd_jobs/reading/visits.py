@@ -1,4 +1,4 @@
-"""Puts together the rows of a visit that midnight has cut, as each column says that it merges."""
+"""Merges the rows of a visit that spans midnight, by each column's own rule for merging."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -16,7 +16,7 @@ _DEFAULT_MERGES = {column.name: column.merge for column in SESSION_COLUMNS}
 def whole_visits(
     table: exp.Table, columns: Sequence[str], functions: Mapping[str, str]
 ) -> exp.Select:
-    """Selects a row per visit, without the user's columns whose daily values do not give it."""
+    """Selects one row for each visit. It omits the user's columns that cannot be merged."""
     merged: dict[str, exp.Expression] = {}
     for name in columns:
         # A column that is neither mapped nor a default is one whose mapping has been removed.
@@ -64,7 +64,7 @@ def _duration(_: exp.Expression) -> exp.Expression:
 
 
 def _bounce(value: exp.Expression) -> exp.Expression:
-    """Hits on two dates are never a bounce, even where the dates are not neighbours."""
+    """Merges the bounce flag. A visit with hits on two dates, however far apart, is no bounce."""
     is_on_one_date = _min(_column("event_date")).eq(_max(_column("event_date")))
     return exp.case().when(is_on_one_date, _min(value)).else_(exp.Literal.number(0))
 

@@ -1,4 +1,4 @@
-"""Spark puts a zipped pyspark first on the path, which every process has to compile anew."""
+"""Imports the installed pyspark, since every process would have to compile Spark's zip anew."""
 
 import sys
 from importlib.machinery import PathFinder
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def prefer_installed_pyspark() -> None:
-    """Only where the zips come from the installed package, so that the version is the same."""
+    """Takes Spark's zips off `sys.path`, if they are the installed package's and so match it."""
     found = PathFinder.find_spec("pyspark", [p for p in sys.path if Path(p).is_dir()])
     if found and found.origin:
         package = Path(found.origin).resolve().parent

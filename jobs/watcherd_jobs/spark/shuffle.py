@@ -22,7 +22,7 @@ def shuffled(
     parcels_of: Callable[[Item], Iterable[Parcel]],
     buckets: int,
 ) -> "RDD[Bucket]":
-    """One task for each item, then one for each bucket."""
+    """Splits each item into parcels in one task, then gathers each bucket's parcels in another."""
 
     def send(item: Item) -> Iterator[tuple[int, tuple[str, bytes]]]:
         return ((bucket, (kind, packed(rows))) for bucket, kind, rows in parcels_of(item))
@@ -43,7 +43,7 @@ def gathered(parcels: Iterable[Parcel]) -> Iterator[Bucket]:
 
 
 def packed(rows: pa.Table) -> bytes:
-    """Unlike pickle, this leaves out the rest of a table that the rows are a slice of."""
+    """Serialises rows. Unlike pickle, it leaves out the rest of a table that they slice."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:

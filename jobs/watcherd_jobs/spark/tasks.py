@@ -26,7 +26,7 @@ def run_tasks(
     size: Callable[[Item], int],
     progress: Progress | None = None,
 ) -> list[Output]:
-    """`work(item)` for each item, in the items' order. `size` is an item's bytes on disk."""
+    """Returns `work(item)` for each item, in order. `size` gives an item's bytes on disk."""
     if not items:
         return []
     context = spark.sparkContext
@@ -41,7 +41,7 @@ def run_tasks(
 
 
 def _share_out(sizes: Sequence[int], cores: int) -> list[list[int]]:
-    """Indexes by task. The largest go first, so that no core ends the job alone."""
+    """Returns each task's item indexes. The largest go first, so that tasks end together."""
     count = min(len(sizes), max(cores, sum(sizes) // _BYTES_PER_TASK))
     shares: list[list[int]] = [[] for _ in range(count)]
     loads = [(0, task) for task in range(count)]

@@ -8,7 +8,7 @@ from watcherd_jobs.spark.search_path import prefer_installed_pyspark
 
 
 class WithoutPandas(MetaPathFinder):
-    """pyarrow imports pandas if it can, which would cost each worker time and memory."""
+    """Hides pandas. pyarrow imports it if it can, which would cost each worker time and memory."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":

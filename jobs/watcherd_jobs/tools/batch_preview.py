@@ -1,4 +1,4 @@
-"""The first XDM events that a run wrote, as far as its table still has them."""
+"""Shows the first XDM events that a run wrote, as far as its table still has them."""
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.connector import Preview, PreviewRequest

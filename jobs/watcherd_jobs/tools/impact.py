@@ -87,7 +87,7 @@ def _other_tables(lake: Lake, app: AppSpec) -> list[Table]:
 def _of_connector(
     request: ImpactRequest, spec: ConnectorSpec, name: str, table: Table | None
 ) -> TableImpact:
-    """Standard fields never change their type, so only custom ones are compared."""
+    """Compares a connector table's custom fields. Standard ones never change their type."""
     if table is None:
         return TableImpact(process="connector", table=request.app.table(name))
     table.refuse_other_suite(request.app.feed.report_suite)

@@ -1,4 +1,4 @@
-"""The smallest Spark session that can compile expressions, on this machine."""
+"""Starts the smallest local Spark session that can compile expressions."""
 
 from tempfile import gettempdir
 

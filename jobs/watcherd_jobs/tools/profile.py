@@ -1,4 +1,4 @@
-"""What the profile tables have under one identity."""
+"""Shows what the profile tables hold under one identity."""
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.connector import Profile, ProfileRequest

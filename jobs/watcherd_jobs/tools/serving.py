@@ -1,4 +1,4 @@
-"""The data plane's half of a tool call."""
+"""Serves a tool call in the data plane: it reads the request and writes the reply."""
 
 import os
 import sys
@@ -30,7 +30,7 @@ def serve(request_type: type[Request], answer: Callable[[Request, Credentials], 
 
 
 def _end_with(caller: int) -> None:
-    """A caller that was killed enforces no limit. A JVM under this process ends with it."""
+    """Exits once the caller has gone, since nothing then enforces a limit. A JVM ends with it."""
     while os.getppid() == caller:
         time.sleep(1)
     os._exit(1)

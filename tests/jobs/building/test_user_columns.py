@@ -1,4 +1,4 @@
-"""Users' expressions, zipped back onto the default columns."""
+"""Users' expressions, joined back onto the default columns."""
 
 from datetime import date
 from decimal import Decimal

@@ -41,7 +41,7 @@ async def check_expressions(config: Config, app_name: str) -> ExpressionCheck:
 async def try_expression(
     config: Config, app_name: str, process: str, expression: str, limit: int
 ) -> TrialResult:
-    """Its values as a new last entry of the process's mapping."""
+    """Evaluates an expression on real rows, as a new last entry of the process's mapping."""
     app = app_spec(config, app_name)
     if process not in app.builders:
         raise UsageError(f"The {process} process of app '{app_name}' is turned off.")
@@ -62,7 +62,7 @@ def _sections(app: AppSpec) -> list[EnrichSpec | ConnectorSpec]:
 
 
 def _is_text(argument: str) -> bool:
-    """Python keeps a command line's undecodable bytes as surrogates."""
+    """Says whether an argument was valid UTF-8. Python keeps undecodable bytes as surrogates."""
     return not any("\ud800" <= character <= "\udfff" for character in argument)
 
 

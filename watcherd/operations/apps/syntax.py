@@ -31,7 +31,10 @@ _TIME_LIMIT = timedelta(minutes=10)
 
 
 def expressions_of(apps: Mapping[str, AppConfig]) -> Iterator[tuple[str, str]]:
-    """Each with where it is. A join's right side may be a heading, which is not SQL."""
+    """Yields where each expression is, and its text.
+
+    A join's right side is left out, since it may be a heading, which is not SQL.
+    """
     for name, app in apps.items():
         for process, settings in app.enrich.items():
             where = f"{name}: {process}"

@@ -54,7 +54,7 @@ class Application(Message):
         return f"kubectl logs --namespace {self.namespace} {self.name}"
 
     def marked(self, conf: Mapping[str, str]) -> dict[str, str]:
-        """The properties, with those that name it and make spark-submit wait for it."""
+        """Adds the properties that name the application and make spark-submit wait for it."""
         if self.is_on_yarn:
             tags = ",".join(filter(None, (conf.get(_TAGS), self.name)))
             return {**conf, _TAGS: tags, "spark.yarn.submit.waitAppCompletion": "true"}
@@ -66,7 +66,7 @@ class Application(Message):
         }
 
     async def exit_code(self, of_submit: int) -> int:
-        """On Kubernetes, spark-submit exits with 0 whatever became of the driver."""
+        """Returns the driver's exit code. On Kubernetes, spark-submit's own is 0 regardless."""
         if self.is_on_yarn or of_submit:
             return of_submit
         status = await self._pod("--status")
@@ -76,7 +76,7 @@ class Application(Message):
         return int(code[1]) if code else 1
 
     async def end(self) -> None:
-        """Returns once it can write no more."""
+        """Ends the application, and returns once it can write no more."""
         try:
             async with asyncio.timeout(3 * _ANSWER_SECONDS):
                 await (self._kill_by_tag() if self.is_on_yarn else self._delete_pod())
@@ -95,7 +95,7 @@ class Application(Message):
             await self._ask(*yarn, "-kill", found)
 
     async def _delete_pod(self) -> None:
-        """A failed pod stays, for its log. Executors go with their driver's pod."""
+        """Deletes the driver's pod, and so its executors. A failed pod stays, for its log."""
         phase = _phase(await self._pod("--status"))
         if phase not in (None, "Failed"):
             await self._pod("--kill")
@@ -115,6 +115,6 @@ class Application(Message):
 
 
 def _phase(status: str) -> str | None:
-    """None if there is no such pod."""
+    """Reads the pod's phase from spark-submit's status. Returns None if there is no such pod."""
     phase = re.search(r"^\s*phase: (\w+)", status, re.MULTILINE)
     return phase[1] if phase else None

@@ -37,7 +37,10 @@ class ClassArchive:
         return {SUBMIT_OPTIONS: f'-Xlog:cds*=off "{quoted}"'}
 
     def finish(self, exit_code: int | None) -> None:
-        """A run that failed or was stopped may leave too few classes, or half a file."""
+        """Puts a newly written archive in place, if the run succeeded.
+
+        A run that failed or was stopped may leave too few classes, or half a file.
+        """
         if not (self.path and self.is_writer):
             return
         draft = self.path.with_suffix(".draft")
@@ -52,7 +55,10 @@ class ClassArchive:
 
 
 def class_archive(runtime: RuntimeConfig, *, has_sql: bool) -> ClassArchive:
-    """Runs with Spark SQL load far more classes, so they have their own."""
+    """Decides whether this submit reads an archive, writes one, or does neither.
+
+    Runs with Spark SQL load far more classes, so they have their own.
+    """
     if has_own_java_setup(runtime) or runtime.manager not in ("local", "standalone"):
         return ClassArchive()
     try:
@@ -68,7 +74,10 @@ def class_archive(runtime: RuntimeConfig, *, has_sql: bool) -> ClassArchive:
 
 
 def _private_folder() -> Path:
-    """Java runs what is in an archive, so nobody else may write there."""
+    """Returns the archives' folder, cleared of old files.
+
+    Java runs what is in an archive, so it raises if anybody else may write there.
+    """
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
     folder = cache / "watcherd" / "classes"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -83,14 +92,14 @@ def _private_folder() -> Path:
 
 
 def _identity(runtime: RuntimeConfig) -> str:
-    """Changes when Java or pyspark is installed anew."""
+    """Returns a digest that changes with the driver's memory, or a new Java or pyspark."""
     java, jars = find_java().resolve(), spark_submit(runtime).parents[1] / "jars"
     stamps = [(str(path), path.stat().st_mtime_ns) for path in (java, jars)]
     return hashlib.sha256(repr((stamps, runtime.driver_memory)).encode()).hexdigest()[:16]
 
 
 def _create(marker: Path) -> bool:
-    """True for only one of the processes that try."""
+    """Creates a marker file. Of the processes that try, only one gets True."""
     with suppress(FileExistsError):
         marker.touch(exist_ok=False)
         return True
@@ -98,6 +107,6 @@ def _create(marker: Path) -> bool:
 
 
 def _java_can_write(runtime: RuntimeConfig) -> bool:
-    """It needs the archive of Java's own classes, which some builds and heap sizes lack."""
+    """Says whether Java has its own base archive, which some builds and heap sizes lack."""
     probe = [str(find_java()), f"-Xmx{runtime.driver_memory or '1g'}", "-Xshare:on", "-version"]
     return subprocess.run(probe, capture_output=True, check=False).returncode == 0

@@ -54,7 +54,7 @@ def find_java() -> Path:
 
 
 def spark_environment(runtime: RuntimeConfig | None = None) -> dict[str, str]:
-    """Added to the environment of whatever starts Spark, so that PATH need not hold the venv."""
+    """Returns the variables for whatever starts Spark, so that PATH need not hold the venv."""
     runtime = runtime or RuntimeConfig()
     # A task has one core.
     environment = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -88,7 +88,7 @@ def spark_submit(runtime: RuntimeConfig) -> Path:
 def submit_command(
     runtime: RuntimeConfig, name: str, properties: Path, files: Sequence[Path] = ()
 ) -> list[str]:
-    """Up to the script. `files` reach the working folder of a remote driver."""
+    """Returns the command up to its script. `files` reach a remote driver's working folder."""
     archives = [f"{runtime.environment}#{_UNPACKED}"] if runtime.environment else []
     options = {
         "--master": runtime.master,
@@ -124,7 +124,10 @@ def properties_of(runtime: RuntimeConfig) -> dict[str, str]:
 
 
 def java_options(runtime: RuntimeConfig, *, has_sql: bool) -> dict[str, str]:
-    """Properties for watcherd's own jobs. Executors that run Spark SQL keep Java's defaults."""
+    """Returns the Java options of watcherd's own jobs, as Spark properties.
+
+    Executors that run Spark SQL keep Java's defaults.
+    """
     if has_own_java_setup(runtime):
         return {}
     conf = {"spark.driver.defaultJavaOptions": f"{quick_java()} {_UNCHECKED_ARROW}"}
@@ -134,7 +137,10 @@ def java_options(runtime: RuntimeConfig, *, has_sql: bool) -> dict[str, str]:
 
 
 def has_own_java_setup(runtime: RuntimeConfig) -> bool:
-    """Java refuses to start on options that clash with it, such as a second collector."""
+    """Says whether the user sets up the driver's Java, in which case watcherd adds no options.
+
+    Java refuses to start on options that clash, such as a second collector.
+    """
     keys = ("JavaOptions", "ClassPath", "spark.driver.memory")
     return (
         runtime.spark_submit is not None
@@ -144,7 +150,7 @@ def has_own_java_setup(runtime: RuntimeConfig) -> bool:
 
 
 def write_properties(conf: Mapping[str, str], path: Path) -> None:
-    """A private file, because values may be secret and arguments show in `ps`."""
+    """Writes Spark's properties to a private file, since `ps` would show secret arguments."""
     escapes = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r", " ": "\\ ", "=": "\\="})
     path.touch(mode=0o600)
     path.write_text(
@@ -183,7 +189,10 @@ def _executor_count(runtime: RuntimeConfig) -> dict[str, int | None]:
 
 
 def _with_those_in_conf(runtime: RuntimeConfig, kind: str, urls: Sequence[str]) -> str:
-    """An option would override the property. A secret one cannot go on the command line."""
+    """Joins the URLs to those in the matching Spark property, which the option would override.
+
+    A secret property is refused, since it cannot go on the command line.
+    """
     keys = [key for key in (f"spark.{kind}", f"spark.yarn.dist.{kind}") if key in runtime.conf]
     if urls and (secret := [key for key in keys if runtime.conf[key].is_secret]):
         raise ConfigError(f"{secret[0]} would go on a command line, so it takes no ${{...}}.")
@@ -191,7 +200,7 @@ def _with_those_in_conf(runtime: RuntimeConfig, kind: str, urls: Sequence[str]) 
 
 
 def _package_folder(package: str) -> Path:
-    """Found without importing it."""
+    """Finds a package's folder without importing it."""
     found = find_spec(package)
     if found is None or found.origin is None:
         raise WatcherdError(f"The {package} package is missing. Install watcherd again.")

@@ -39,7 +39,7 @@ async def spawn(
 
 
 async def output_of(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> str:
-    """All that a short command prints. Raises if it fails, or takes longer."""
+    """Runs a short command and returns all that it prints. Raises if it fails or times out."""
     process = await asyncio.create_subprocess_exec(
         *command,
         env=environment,
@@ -64,12 +64,12 @@ async def output_of(command: Sequence[str], environment: Mapping[str, str], seco
 
 
 def end_processes(token: str) -> None:
-    """Returns only when none is left, so that the next writer is alone."""
+    """Ends a submit's processes. It waits until none is left, so that the next writer is alone."""
     _end_marked(TOKEN_VARIABLE, token)
 
 
 def end_processes_under(runs_folder: Path) -> None:
-    """Those of any submit, even one whose token went with a lost or restored state."""
+    """Ends the processes of every submit under the folder, even if the state has lost its token."""
     _end_marked(RUNS_VARIABLE, str(runs_folder.resolve()))
 
 

@@ -11,7 +11,10 @@ def log_path(run_folder: Path) -> Path:
 
 
 def shorten_log(run_folder: Path) -> None:
-    """A run may be tried every hour for months. In place, because the disk may be full."""
+    """Shortens a long log, since a run may be tried every hour for months.
+
+    It works in place, because the disk may be full.
+    """
     with suppress(OSError), log_path(run_folder).open("r+b") as log:
         if log.seek(0, 2) > MAX_BYTES:
             log.seek(-MAX_BYTES // 2, 2)

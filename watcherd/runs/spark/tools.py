@@ -38,7 +38,7 @@ class Limits:
 
 
 class BusyError(WatcherdError):
-    """Every slot is taken."""
+    """Says that as many tools are running as the limit allows."""
 
 
 # Set by a caller that shares the machine with runs. It binds every tool that its task calls.
@@ -140,7 +140,10 @@ async def _finish(
 
 
 async def _watch_memory(process: asyncio.subprocess.Process, name: str, most_mb: int) -> None:
-    """By weighing, since a JVM cannot start under a limit on its address space."""
+    """Raises once the tool's processes use too much memory.
+
+    It polls, since a JVM cannot start under a limit on its address space.
+    """
     while process.returncode is None:
         if await asyncio.to_thread(_memory_mb, process.pid) > most_mb:
             raise WatcherdError(
@@ -161,7 +164,7 @@ def _memory_mb(pid: int) -> float:
 
 
 def _kill_with_children(pid: int) -> None:
-    """A tool that starts Spark has a JVM under it."""
+    """Kills a tool and its descendants, such as the JVM of one that starts Spark."""
     with suppress(psutil.NoSuchProcess):
         tool = psutil.Process(pid)
         for member in [tool, *tool.children(recursive=True)]:

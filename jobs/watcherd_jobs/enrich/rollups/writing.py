@@ -68,7 +68,7 @@ def write_mapped(
     """Each bucket's default rows pass through the JVM as one opaque value, beside its results."""
     from pyspark import StorageLevel
 
-    inputs, sieve = plan.inputs, plan.sieve
+    inputs, row_filter = plan.inputs, plan.row_filter
     pickled = buckets.persist(StorageLevel.DISK_ONLY)
     cut = _cut_sessions(pickled) if grouper.judges_whole_visits else {}
     batches = [batch for batch in batches if batch.purpose == OWN or batch.day.date in cut]
@@ -92,10 +92,12 @@ def write_mapped(
         _, grouped = pickle.loads(rows[_DEFAULTS].drop_null()[0].as_py())
         results = rows.filter(rows[_DEFAULTS].is_null())
         is_whole = results[_IS_WHOLE]
-        results = sieve.judged_by(results.filter(pc.invert(is_whole)), results.filter(is_whole), ID)
+        results = row_filter.with_group_verdicts(
+            results.filter(pc.invert(is_whole)), results.filter(is_whole), ID
+        )
         results = results.append_column(ROW, pc.index_in(results[ID], grouped.rows[grouper.key]))
-        written = user_columns.write_zipped(
-            lambda m: write_grouped(grouper, grouped, m), results, sieve, schema
+        written = user_columns.write_kept_rows(
+            lambda m: write_grouped(grouper, grouped, m), results, row_filter, schema
         )
         return grouped.hits, written
 

@@ -1,4 +1,4 @@
-"""Checks an analysed tree for faults that Spark would raise only on meeting a row."""
+"""Has Spark analyse expressions, and finds the faults that it would raise only on meeting a row."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -117,7 +117,7 @@ class Analyser:
         return evaluated
 
     def _resolve(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Java]:
-        """Analyses them all at once, and in halves only to find the one at fault."""
+        """Returns the analysed trees. After an error, it bisects to find the entry at fault."""
         try:
             for expression in expressions:
                 with expression.entry.blamed():
@@ -133,7 +133,7 @@ class Analyser:
         return [trees.apply(number).child() for number in range(len(expressions))]
 
     def _refuse_queries(self, sql: str) -> None:
-        """Before analysis, which would already open the files that a query names."""
+        """Refuses subqueries before analysis, which would already open the files that they name."""
         parsed = self._trees.parser.parseExpression(f"({sql})")
         patterns = self._trees.load("org.apache.spark.sql.catalyst.trees.TreePattern")
         if parsed.containsPattern(patterns.PLAN_EXPRESSION()):
@@ -181,7 +181,7 @@ def no_such_function(name: str, known: Iterable[str]) -> str:
 
 
 def first_sentence(error: Exception) -> str:
-    """Spark's own words, without its codes, positions and plan."""
+    """Returns Spark's own words for an error, without its codes, positions and plan."""
     text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
     text = re.sub(r"^.*?\[[A-Z_.0-9]+\] ", "", text.strip().partition("\n")[0], count=1)
     text = re.split(r" SQLSTATE:|; line \d+ pos", text)[0]

@@ -55,7 +55,7 @@ class CastGuard:
         return Guarded(value, self.any([failed, lost]))
 
     def catching_errors(self, guarded: Guarded) -> Guarded:
-        """Null, and failed, where the value raises any error at all."""
+        """Makes any error in the value give null, and count as a failure."""
         new = self.trees.new
         raised = self._raises(guarded.value)
         if guarded.failed:
@@ -72,7 +72,10 @@ class CastGuard:
         return self.trees.new("Or", self._or_false(first), self._or_false(second))
 
     def _compare_as_numbers(self, node: Node) -> Node:
-        """Left alone, Spark reads '5.5' as 5 to compare it with 5, and IN compares as text."""
+        """Makes a comparison of text with a number cast both to a type that loses nothing.
+
+        Left alone, Spark reads '5.5' as 5 to compare it with 5, and IN compares as text.
+        """
         if not any(child.kind == "Cast" for child in node.children):
             return node
         sides = [self._as_written(child) for child in node.children]
@@ -91,7 +94,7 @@ class CastGuard:
         return node
 
     def _giving_null(self, node: Node) -> Node | None:
-        """The node in a form whose failure is a null, or None if it cannot fail."""
+        """Returns the node in a form that gives null on failure, or None if it cannot fail."""
         if node.kind == "Cast":
             return self._fallible_cast(node)
         if node.kind in _RAISE:
@@ -112,7 +115,10 @@ class CastGuard:
         return node
 
     def _sparing_empty_text(self, cast: Node) -> Node:
-        """Spark builds an exception for each text that is no number, and most of them are ''."""
+        """Turns '' into null before a cast to a number, for speed.
+
+        Spark builds an exception for each text that is no number, and most of them are ''.
+        """
         (text,) = cast.children
         if text.type != "string" or not is_number(cast.type):
             return cast
@@ -121,7 +127,7 @@ class CastGuard:
         return self.trees.with_children(cast, [self.trees.new("If", is_empty, nothing, text)])
 
     def _has_value(self, node: Node) -> Node:
-        """An empty value is no value, so there is nothing for a cast to lose."""
+        """Builds the test that a value is neither null nor blank, so that a cast could lose it."""
         present = self.trees.new("IsNotNull", node)
         if node.type != "string":
             return present
@@ -131,7 +137,7 @@ class CastGuard:
         return self._all([present, self.trees.new("Not", blank)])
 
     def _failure_inside(self, node: Node, parts: Sequence[Guarded]) -> Node | None:
-        """A branch that a row does not take cannot fail for it."""
+        """Builds the test that a cast below the node failed, in a branch that the row takes."""
         failed = [part.failed for part in parts]
         if not any(failed):
             return None
@@ -186,7 +192,11 @@ class CastGuard:
         return self.trees.with_children(part.value, [strict, *variables])
 
     def _raises(self, node: Node) -> Node:
-        """An array is never null, and unlike `IS NULL` Spark cannot answer it without its item."""
+        """Builds the test that evaluating the node raises an error.
+
+        The node goes in an array, which is never null, and which Spark cannot build without
+        evaluating its item.
+        """
         return self.trees.new("IsNull", self.trees.new("TryEval", self.trees.array_of(node)))
 
     def _where(self, condition: Node, test: Node | None) -> Node:

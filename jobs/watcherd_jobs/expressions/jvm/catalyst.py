@@ -1,4 +1,4 @@
-"""Spark's expression trees, read once into Python so that a walk costs no more JVM calls."""
+"""Reads Spark's expression trees into Python once, so that a walk costs no more JVM calls."""
 
 import re
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ class Catalyst:
         return Node("CreateArray", self.load("CreateArray")(self._sequence([item])), [item])
 
     def error_in_place_of(self, node: Node) -> Node:
-        """Raises an error when it is evaluated, and has the node's type."""
+        """Builds a node of the same type that raises an error when it is evaluated."""
         error = self.load("RaiseError")(self.literal("a cast failed").java)
         typed = error.copy(error.errorClass(), error.errorParms(), node.java.dataType())
         return Node("RaiseError", typed)
@@ -92,7 +92,10 @@ def is_number(type_name: str) -> bool:
 
 
 def type_to_compare_text_with(numbers: Sequence[str]) -> str:
-    """Holds fractions and 20-digit ids exactly, as neither Spark's int nor its double would."""
+    """Returns the type in which to compare text with numbers of those types.
+
+    It holds fractions and 20-digit ids exactly, as neither Spark's int nor its double would.
+    """
     for number in numbers:
         if number in ("float", "double"):
             return number

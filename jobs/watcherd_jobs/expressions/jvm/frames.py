@@ -13,7 +13,10 @@ from watcherd_jobs.expressions.text.resolver import Names
 
 
 def with_short_names(frame: DataFrame, names: Names, own: str | None = None) -> DataFrame:
-    """`own` is the source whose columns come in under their plain names."""
+    """Gives the frame each column under the names that expressions use for it.
+
+    `own` is the source whose columns come in under their plain names.
+    """
     given = {f"{own}.{name}": name for name in names.used[own]} if own else {}
     columns = {name: name for name in frame.columns if name not in given.values()} | given
     columns |= {short: columns[full] for short, full in names.short.items()}
@@ -30,7 +33,7 @@ def columns_of(expression: Expression, evaluated: Evaluated) -> dict[str, Column
 def aggregated(
     analyser: Analyser, hits: DataFrame, ids: Sequence[str], aggregates: Sequence[Expression]
 ) -> DataFrame:
-    """One row for each group, which takes over the bookkeeping of its hits."""
+    """Groups hits into one row for each id, with the aggregates and the hits' bookkeeping."""
     columns = {"_hits": F.expr("count(1)")}
     for name in (name for name in hits.columns if name.startswith(BOOKKEEPING)):
         columns[name] = F.expr(f"count_if({name})" if "_failed_" in name else f"max({name})")
@@ -43,7 +46,10 @@ def aggregated(
 
 
 def in_layers(expressions: Sequence[Expression]) -> list[list[Expression]]:
-    """Each layer is one step for Spark. A new one starts where an entry reads another."""
+    """Splits expressions into layers that Spark evaluates in one step each.
+
+    A new layer starts where an entry reads the result of one in the current layer.
+    """
     layers: list[list[Expression]] = []
     written: set[str] = set()
     for expression in expressions:

@@ -1,4 +1,4 @@
-"""One join. Spark always does a left join, and notes which rows matched and how often."""
+"""Makes a user's join. It is always a left join, which notes which rows matched and how often."""
 
 from dataclasses import dataclass, replace
 
@@ -45,7 +45,7 @@ class JoinedDataset:
                 self._names.spelling(spec.alias, heading)
 
     def read(self, wanted: list[str]) -> tuple[pa.Table, bool]:
-        """Its rows, and whether their keys are sure to differ as text."""
+        """Returns the dataset's rows, and whether their keys are sure to differ as text."""
         with self.entry.blamed():
             rows = self._dataset.read(
                 list(dict.fromkeys(wanted) | self._names.used[self.spec.alias])
@@ -105,8 +105,11 @@ class Join:
         return notes
 
     def _type_for(self, side: Evaluated, opposite: Evaluated) -> str | None:
-        """Casts are made on the keys, not in the condition, so that they are counted and so
-        that '7' and '07' are seen to repeat."""
+        """Returns the type to cast one side's key to, or None if it needs no cast.
+
+        Casts are made on the keys, not in the condition, so that they are counted and so that '7'
+        and '07' are seen to repeat.
+        """
         if self.dataset.spec.operator not in ("=", "!=", *_ORDERINGS):
             return None if side.type == "string" else "string"
         if side.type != "string" or opposite.type in ("string", "void"):

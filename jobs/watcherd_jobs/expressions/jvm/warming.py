@@ -1,4 +1,4 @@
-"""Spark SQL takes seconds to load its classes, on one core. That can overlap the loader."""
+"""Loads Spark SQL's classes while the loader runs, since that takes seconds on one core."""
 
 import logging
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def warm_up(session: Callable[[], SparkSession]) -> None:
 
 
 def _load_catalyst() -> None:
-    """Its functions, parser and code generator need no context, so they load while that starts."""
+    """Loads the functions, parser and code generator, which need not wait for the context."""
     SparkContext._ensure_initialized()
     jvm: Java = SparkContext._jvm
     catalyst = jvm.org.apache.spark.sql.catalyst
@@ -39,7 +39,7 @@ def _load_catalyst() -> None:
 
 
 def _plan_a_query(spark: SparkSession) -> None:
-    """It is never run, so it takes no task's slot."""
+    """Plans a query like those of expressions. It is never run, so it takes no task's slot."""
     keys = spark.createDataFrame(pa.table({"key": ["1"]})).selectExpr("trim(key) AS key")
     rows = spark.range(1).mapInArrow(lambda batches: batches, "text string")
     joined = rows.join(keys.hint("broadcast"), rows.text == keys.key, "left")

@@ -1,4 +1,4 @@
-"""Spark's aggregates, with those whose result would depend on row order tied to hit order."""
+"""Recognises Spark's aggregates, and ties those that depend on row order to the order of hits."""
 
 from collections.abc import Callable
 
@@ -33,14 +33,14 @@ Render = Callable[[Tokens], str]
 
 
 def is_aggregate(tokens: Tokens, index: int) -> bool:
-    """ANY and SOME are also keywords, as in `x LIKE ANY ('a%', 'b%')`."""
+    """Says whether an aggregate starts here. ANY and SOME are also keywords, as in LIKE ANY."""
     follows_like = at(tokens, index - 1).name in ("like", "ilike")
     is_call = at(tokens, index + 1).kind == "brackets"
     return is_call and tokens[index].name in AGGREGATES and not follows_like
 
 
 def aggregate_end(tokens: Tokens, index: int) -> int:
-    """Where the call ends, after its WITHIN GROUP, FILTER and IGNORE NULLS."""
+    """Returns the index where the call ends, after its WITHIN GROUP, FILTER and IGNORE NULLS."""
     end = index + 2
     for keyword, length in (("within", 3), ("filter", 2), ("ignore", 2), ("respect", 2)):
         if at(tokens, end).name == keyword:

@@ -35,7 +35,10 @@ class Expression:
 
 @dataclass
 class Binder:
-    """For session and visitor, `hits` binds what stands inside aggregates."""
+    """Binds the names in expressions to the columns of one kind of row.
+
+    For session and visitor, `hits` binds what stands inside aggregates.
+    """
 
     names: Names
     hits: "Binder | None" = None
@@ -51,7 +54,7 @@ class Binder:
         return Expression(entry, column, sql, self.names, reads, functions)
 
     def is_about_hits(self, entry: Entry, text: str) -> bool:
-        """Whether a session's or visitor's filter or join names a hit's columns, unaggregated."""
+        """Says whether a session's or visitor's entry names a hit's column outside an aggregate."""
         if self.hits is None:
             return False
         with entry.blamed():
@@ -69,7 +72,7 @@ class Binder:
             return bool(of_hits)
 
     def needs_whole_group(self, text: str) -> bool:
-        """Whether it has an aggregate, or names a column that single hits lack."""
+        """Says whether the text has an aggregate, or names a column that single hits lack."""
         assert self.hits
         return any(
             is_aggregate(level, index)
@@ -112,7 +115,7 @@ class _Writer:
         return "".join(parts)
 
     def _next(self, tokens: Tokens, index: int) -> tuple[str, int]:
-        """The SQL for what starts at this token, and where that ends."""
+        """Returns the SQL for what starts at this token, and the index where that ends."""
         token, names = tokens[index], self.binder.names
         if token.kind == "brackets":
             return f"({self.render(token.inside)})", index + 1
@@ -142,7 +145,7 @@ class _Writer:
         return tokens[index].text, index + 1
 
     def _aggregate(self, call: Tokens) -> str:
-        """Leaves it to the step that groups the hits, and gives the column of its result."""
+        """Notes an aggregate for the step that groups the hits, and returns its result's column."""
         hits, aggregates = self.binder.hits, self.binder.aggregates
         if hits is None:
             raise ExpressionError(

@@ -1,4 +1,4 @@
-"""Our functions. Each is written out as Spark's own, so no row passes through Python."""
+"""Defines watcherd's SQL functions. Each expands to Spark's own, so no row enters Python."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -51,7 +51,7 @@ class Function:
 
 
 def _event_id(name: str) -> int:
-    """The usual id of a named event."""
+    """Returns the usual id of a named event."""
     event = STANDARD_IDS.get(name)
     if match := re.fullmatch(r"(event|evar)\s*([1-9][0-9]{0,8})", name):
         event = _NUMBERED_EVENTS[match[1]].get(int(match[2]))
@@ -65,7 +65,7 @@ def _event_id(name: str) -> int:
 
 
 def _event_ids(call: Call) -> str:
-    """SQL for a pattern of the ids that stand for the event in the hit's own delivery."""
+    """Returns SQL for a pattern of the ids that stand for the event in the hit's own delivery."""
     name = call.text(0, "'event5' or 'purchase'")
     if literal := re.fullmatch(r"id:\s*([1-9][0-9]{0,8})", name):
         return quote_text(literal[1])
@@ -77,7 +77,7 @@ def _event_ids(call: Call) -> str:
 
 
 def _event_search(call: Call) -> str:
-    """Two arguments: the list without its escapes, and a pattern for one whole item in it."""
+    """Returns two SQL arguments: the event list without escapes, and a pattern for one item."""
     before, after = f"(?:^|,){event_pattern('(?:IDS)')}(?![^,])".split("IDS")
     pattern = f"concat({quote_text(before)}, {_event_ids(call)}, {quote_text(after)})"
     # Unlike the feed's, tb_event's list is empty on a duplicate purchase, as in Adobe's reports.

@@ -37,7 +37,7 @@ class Token:
 
     @property
     def name(self) -> str:
-        """The identifier in lower case, or nothing."""
+        """Gives the identifier in lower case, or "" if the token is no identifier."""
         if self.kind == "quoted":
             return self.text[1:-1].replace("``", "`").lower()
         return self.text.lower() if self.kind == "word" else ""
@@ -94,7 +94,7 @@ def is_call(tokens: Tokens, index: int) -> bool:
 
 
 def is_keyword(tokens: Tokens, index: int) -> bool:
-    """Whether a word that may also name a column, such as DATE or DAY, is SQL's own here."""
+    """Says whether a word that may also name a column, such as DATE or DAY, is a keyword here."""
     name, before, after = tokens[index].name, at(tokens, index - 1), at(tokens, index + 1)
     if before.name == "as" or before.text == at(tokens, index - 2).text == ":":
         return True
@@ -117,7 +117,7 @@ def arguments(tokens: Tokens) -> list[Tokens]:
 
 
 def everywhere(tokens: Tokens) -> Iterator[tuple[Tokens, int]]:
-    """Each token at any depth, as its siblings and its place among them."""
+    """Yields each token at any depth, as the list that holds it and its index there."""
     for index, token in enumerate(tokens):
         yield tokens, index
         yield from everywhere(token.inside)
@@ -128,7 +128,7 @@ def called(tokens: Tokens) -> set[str]:
 
 
 def literal_text(tokens: Tokens) -> str | None:
-    """What a lone, plain string literal says."""
+    """Returns the text inside a lone, plain string literal, or None for anything else."""
     is_literal = len(tokens) == 1 and tokens[0].kind == "string" and tokens[0].text[0] in "'\""
     return tokens[0].text[1:-1] if is_literal else None
 

@@ -1,6 +1,6 @@
-"""What an expression may not do, found in its text so that the message can be plain.
+"""Refuses what an expression may not do, by its text, so that the message can be plain.
 
-`analysis` and `tree_checks` refuse the same things again in Spark's own trees.
+`jvm/analysis.py` refuses the same things again in Spark's own trees.
 """
 
 from watcherd_jobs.expressions.errors import ExpressionError

@@ -1,4 +1,4 @@
-"""Which column a name means, and which columns have been named."""
+"""Resolves names to columns, and notes which columns have been named."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -58,7 +58,7 @@ class Names:
         return columns[name]
 
     def nearest(self, name: str) -> str:
-        """A sentence with a leading space, or nothing."""
+        """Suggests a similar name, as a sentence with a leading space, or returns nothing."""
         known = (self._of_hits._spellings() if self._of_hits else {}) | self._spellings()
         qualifier, _, column = name.lower().rpartition(".")
         if qualifier and (hint := did_you_mean(qualifier, self._sources)):
@@ -67,7 +67,7 @@ class Names:
         return f" Did you mean '{known[best[0]]}'?" if best else ""
 
     def _spellings(self) -> dict[str, str]:
-        """Each column, with the shortest way to name it."""
+        """Maps each column to the shortest way to name it."""
         return {
             column: column if source in self._unqualified else f"{source}.{column}"
             for source, columns in reversed(self._columns.items())
