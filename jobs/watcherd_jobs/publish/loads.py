@@ -66,11 +66,11 @@ def record_loads(lake: Lake, spec: Spec, verdicts: Mapping[date, str]) -> None:
         loads, *others = pool.map(lineage.table, (name, *app.tables))
         tables = {table.name: table for table in others if table}
         # By id, since a table that is made anew counts its versions from 0 again.
-        versions = {table.delta.metadata().id: table.version for table in tables.values()}
+        versions = {table.id: table.version for table in tables.values()}
         recorded = json.loads((loads and lake.read_bytes(path)) or b"{}")
         fresh: dict[date, list[Row]] = defaultdict(list)
         for table in tables.values():
-            for row in _commits(lake, table, recorded.get(table.delta.metadata().id, -1) + 1):
+            for row in _commits(lake, table, recorded.get(table.id, -1) + 1):
                 fresh[row[EVENT_DATE]].append(row)
         days = sorted({*fresh, *verdicts})
         stored = stored_days(lineage) if fresh and app.table(RAW) in tables else None
@@ -123,7 +123,7 @@ def _commits(lake: Lake, table: Table, first: int) -> Iterator[Row]:
         if not (days := {match[1] for match in found if match}):
             continue
         commit = next(action["commitInfo"] for action in actions if "commitInfo" in action)
-        counts = _row_counts(table if version == table.version else _at(lake, table, version), days)
+        counts = _row_counts(table.at(version), days)
         for day in map(date.fromisoformat, days):
             yield {
                 "table_name": table.name,
@@ -133,20 +133,6 @@ def _commits(lake: Lake, table: Table, first: int) -> Iterator[Row]:
                 "committed_at": datetime.fromtimestamp(commit["timestamp"] / 1000, UTC),
                 "row_count": None if counts is None else counts[day],
             }
-
-
-def _at(lake: Lake, table: Table, version: int) -> Table | None:
-    """None once the log has lost what that version builds on."""
-    from deltalake import DeltaTable
-    from deltalake.exceptions import DeltaError
-
-    uri, options = lake.delta_location(table.name)
-    try:
-        return Table(lake, table.name, DeltaTable(uri, version, storage_options=options))
-    except DeltaError:
-        if lake.exists(commit_path(table.name, 0)):
-            raise
-        return None
 
 
 def _row_counts(table: Table | None, days: Collection[str]) -> Counter[date] | None:
