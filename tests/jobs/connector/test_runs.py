@@ -9,8 +9,12 @@ from ruamel.yaml import YAML
 from tests.support.connecting import Connected, blocks_under
 from tests.support.enriching import hit
 from watcherd.contract.base import Place
+from watcherd.contract.expressions import Trial
 from watcherd.contract.impact import ImpactRequest
 from watcherd.contract.spec import Development
+from watcherd_jobs.building.checking import AppCheck
+from watcherd_jobs.connector.checking import ConnectorCheck
+from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.reading.catalog import Catalog
@@ -221,6 +225,14 @@ def test_a_wrong_entry_is_named(spark, loaded, entry, message):
     assert error.startswith("connector mapping '_acme.nights': ")
     assert message in error
     assert "calculated_" not in error
+
+
+@pytest.mark.parametrize("expression", ["lower(post_evr1)", "web.webPageDetails.nam"])
+def test_a_fault_in_a_tried_expression_names_no_entry(spark, loaded, expression):
+    loaded.connect()
+    check = ConnectorCheck(AppCheck(lambda: spark, loaded.app.lake, loaded.app.app))
+    with pytest.raises(JobError, match=r"^The expression: there is no "):
+        check.try_on_rows(Trial(process="connector", expression=expression, limit=1))
 
 
 @pytest.fixture(scope="module")

@@ -215,6 +215,14 @@ async def test_check_names_each_wrong_entry_but_none_that_only_uses_one(in_proce
     ]
 
 
+async def test_of_two_filters_that_start_alike_only_the_wrong_one_is_blamed(in_process, built):
+    start = f"ip <> '{'x' * 200}' AND "  # longer than a message quotes
+    filters = [f"{start}true", f"{start}nothing"]
+    config = write_config(built[0].store.parent, event={"filters": filters})
+    (problem,) = (await operations.check_expressions(config, "web")).problems
+    assert "there is no column 'nothing'" in problem
+
+
 async def test_an_import_before_the_first_delivery_is_parsed(in_process, tmp_path):
     config, file = write_config(tmp_path), tmp_path / "mapping.csv"
     sound = "ok,CASE WHEN (url_host(x) IN ('a')) AND NOT (y BETWEEN (1) AND 2) THEN (int(z)) END\n"
