@@ -4,7 +4,6 @@ It imports little at first, so that the JVM and Python start up side by side. It
 Spark to the JVM's exit, since pyspark's own `stop` sleeps for up to a second.
 """
 
-import gc
 import logging
 import sys
 import warnings
@@ -50,7 +49,4 @@ def _log_to_stderr() -> None:
 
 if __name__ == "__main__":
     prefer_installed_pyspark()
-    gc.set_threshold(100_000)  # imports make many objects, and no garbage
-    code = main(sys.argv[1])
-    gc.freeze()  # spares the exit a last collection
-    sys.exit(code)
+    sys.exit(main(sys.argv[1]))

@@ -1,6 +1,5 @@
 """Spark's daemon for Python workers, without the work that watcherd's tasks have no use for."""
 
-import gc
 import sys
 from importlib.abc import MetaPathFinder
 
@@ -18,12 +17,9 @@ class WithoutPandas(MetaPathFinder):
 def serve() -> None:
     prefer_installed_pyspark()
     sys.meta_path.insert(0, WithoutPandas())
-    gc.disable()
     import pyspark.worker  # noqa: F401  (once, rather than in each worker)
     from pyspark.daemon import manager
 
-    gc.freeze()  # Spark collects garbage after every task
-    gc.enable()
     manager()
 
 
