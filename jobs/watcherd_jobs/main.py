@@ -1,10 +1,9 @@
-"""The spark-submit script: `spark-submit main.py SPEC_FILE`. Exits 1 if a step failed.
+"""The spark-submit script: `spark-submit main.py SPEC_FILE`. It exits 1 if a step failed.
 
 It imports little at first, so that the JVM and Python start up side by side. It leaves stopping
 Spark to the JVM's exit, since pyspark's own `stop` sleeps for up to a second.
 """
 
-import gc
 import logging
 import sys
 import warnings
@@ -50,7 +49,4 @@ def _log_to_stderr() -> None:
 
 if __name__ == "__main__":
     prefer_installed_pyspark()
-    gc.set_threshold(100_000)  # imports make many objects, and no garbage
-    code = main(sys.argv[1])
-    gc.freeze()  # spares the exit a last collection
-    sys.exit(code)
+    sys.exit(main(sys.argv[1]))

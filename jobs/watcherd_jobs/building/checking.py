@@ -11,8 +11,9 @@ from watcherd.contract.enrich import EnrichSpec, JoinSpec, MappingSpec
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.building.scopes import Unloaded, scope_of
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.expressions.jvm.compiling import EntrySpec, where
-from watcherd_jobs.expressions.jvm.plan import ExpressionPlan
+from watcherd_jobs.expressions.compiling import where
+from watcherd_jobs.expressions.errors import EntryError, EntrySpec
+from watcherd_jobs.expressions.plan import ExpressionPlan
 from watcherd_jobs.expressions.scope import Scope
 from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import Lake
@@ -45,7 +46,7 @@ class AppCheck:
             raise JobError("\n".join(self.problems))
 
     def compile(self, process: str, spec: EnrichSpec) -> None:
-        """Raises at the first fault."""
+        """Compiles one process's expressions and notes their types. Raises at the first fault."""
         scope = self.scope(process)
         plan = ExpressionPlan(spec, scope, self.lake)
         mapped = pa.schema([])
@@ -75,7 +76,7 @@ class AppCheck:
                 self.compile(process, spec)
                 break
             except JobError as error:
-                entry = _blamed(process, spec, str(error))
+                entry = error.entry if isinstance(error, EntryError) else None
                 if entry is None or not _uses(entry, missing):
                     self.problems.append(str(error))
                 if entry is None:
@@ -98,11 +99,6 @@ class AppCheck:
             for join in app.enrich[process].joins
             if join.dataset == app.store / table and self.lake.table(table) is None
         ]
-
-
-def _blamed(process: str, spec: EnrichSpec, message: str) -> EntrySpec | None:
-    entries: tuple[EntrySpec, ...] = (*spec.joins, *spec.mapping, *spec.filters)
-    return next((one for one in entries if message.startswith(f"{where(process, one)}: ")), None)
 
 
 def _without(spec: EnrichSpec, entry: EntrySpec) -> EnrichSpec:
@@ -130,7 +126,7 @@ def on_no_rows(spark: SparkSession, plan: ExpressionPlan, scope: Scope) -> DataF
 
 
 def check_app(spark: SparkSession, lake: Lake, app: AppSpec) -> None:
-    """Keeps a fault in a later process from being found only after tb_event has changed."""
+    """Checks later processes' expressions first, so that no fault shows after tb_event changed."""
     later = [spec for process, spec in app.enrich.items() if process != "event"]
     if any(spec.has_entries for spec in later):
         AppCheck(lambda: spark, lake, app).raise_if_wrong()

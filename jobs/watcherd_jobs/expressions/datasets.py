@@ -52,7 +52,7 @@ def open_dataset(join: JoinSpec, lake: Lake) -> Dataset:
 
 
 def as_heading(text: str, alias: str) -> str:
-    """`right` may be a heading as the file spells it, such as Customer ID."""
+    """Reads a join's `right` as a heading that the file may have, such as Customer ID."""
     return re.sub(rf"^{alias}\.", "", text.strip(), flags=re.IGNORECASE).strip("`")
 
 
@@ -67,11 +67,11 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _content(holder: Lake, name: str) -> bytes:
-    info = holder.filesystem.get_file_info(holder.full_path(name))
-    if not info.is_file:
+    size = holder.file_size(name)
+    if size is None:
         hint = did_you_mean(name, (entry.base_name for entry in holder.listing("")))
         raise ExpressionError(f"there is no such file in {holder.place.uri}.{hint}")
-    if info.size > MAX_FILE_BYTES:
+    if size > MAX_FILE_BYTES:
         raise ExpressionError(f"it is larger than {MAX_FILE_BYTES:,} bytes. Keep fewer columns.")
     return holder.read_bytes(name) or b""
 
@@ -139,7 +139,7 @@ def _table(store: Lake, name: str) -> Dataset:
     def read(columns: Sequence[str]) -> pa.Table:
         schema = pa.schema(map(table.schema.field, columns))
         if table.info is None:  # another program's, which may use more of Delta than ours do
-            return pa.table(table.delta.scan(list(columns))).cast(schema)
+            return table.scan(columns).cast(schema)
         parts = (store.read(file, schema) for file in table.files())
         return _gathered((batch for part in parts for batch in part.to_batches()), schema)
 
@@ -147,7 +147,7 @@ def _table(store: Lake, name: str) -> Dataset:
 
 
 def _gathered(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    """Stops at a limit before the rest is read."""
+    """Collects batches into a table. It raises at a limit, before the rest is read."""
     kept, rows, size = [], 0, 0
     for batch in batches:
         _limit_rows(rows := rows + batch.num_rows)

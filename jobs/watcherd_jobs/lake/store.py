@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from io import BytesIO
 from pathlib import Path
@@ -30,9 +30,19 @@ Answer = TypeVar("Answer")
 _PARALLEL_CALLS = 16
 
 
+def store_errors() -> tuple[type[Exception], ...]:
+    """Returns the kinds of error that a store raises when it cannot be read."""
+    from deltalake.exceptions import DeltaError
+
+    return OSError, DeltaError
+
+
 @dataclass(frozen=True)
 class Lake:
-    """Small when pickled, so tasks can carry it. Paths start at the store's root."""
+    """Reads and writes one store. Paths start at the store's root.
+
+    It is small when pickled, so tasks can carry it.
+    """
 
     place: Place
     credentials: Credentials
@@ -41,7 +51,7 @@ class Lake:
     guard: Guard | None = field(default=None, compare=False)  # of the step that it serves
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        """This is how secrets reach a task."""
+        """Unpickles the lake in a task. Secrets arrive with it, so errors hide them from now on."""
         vars(self).update(state)
         blank_task_errors(self.credentials)
 
@@ -54,7 +64,7 @@ class Lake:
         return sorted(name for name, log in found if log.type == fs.FileType.Directory)
 
     def table(self, name: str) -> Table | None:
-        """The table as it is now, or None before its first commit."""
+        """Opens the table as it is now. Returns None before its first commit."""
         table = self._open(name)
         if self.guard:
             self.guard.note_read(self, name, table)
@@ -72,7 +82,7 @@ class Lake:
         except TableNotFoundError:
             return None
         except (DeltaError, OSError):
-            if self._is_local and disk.drop_cut_entries(self._on_disk(log_folder(name))):
+            if self._is_local and disk.drop_empty_log_files(self._on_disk(log_folder(name))):
                 return self._open(name)
             raise
 
@@ -93,9 +103,10 @@ class Lake:
         and `{}` is the whole table. Columns that `schema` lacks stay while any old file does.
         `built` says what dates are now built from. Any other date keeps its record.
         """
-        from watcherd_jobs.lake.commit import Replacement, replace
+        from watcherd_jobs.lake import commit
 
-        replace(self, Replacement(table, schema, info, partition_by, partitions, files, built))
+        change = commit.Replacement(table, schema, info, partition_by, partitions, files, built)
+        commit.replace(self, change)
 
     def delta_location(self, table: str) -> tuple[str, dict[str, str]]:
         return delta_location(self.place / table, self.credentials)
@@ -134,7 +145,7 @@ class Lake:
         return DataFile(table, path, dict(partition), rows.num_rows, size, hit_dates)
 
     def read(self, file: DataFile, columns: pa.Schema | Iterable[str] | None = None) -> pa.Table:
-        """Rows in file order. With no `columns`, only those that the file itself holds.
+        """Reads a file's rows in order. Without `columns`, it reads those that the file holds.
 
         A named column that the file lacks is null: text, unless a schema gives its type.
         """
@@ -159,6 +170,17 @@ class Lake:
 
         return pa.table({name: column(name) for name in names})
 
+    def columns_in(self, file: DataFile) -> set[str]:
+        """Returns the names of the columns that the file itself holds, without reading its rows."""
+        with self.filesystem.open_input_file(self.path_of(file)) as source:
+            return {path[0] for path in pq.ParquetFile(source).reader.column_paths}
+
+    def copy(self, file: DataFile, tag: str) -> DataFile:
+        """Copies a file within its partition, under a new name with this run and that tag."""
+        copy = replace(file, path=new_path(file.partition, self.run_id, tag))
+        self.filesystem.copy_file(self.path_of(file), self.path_of(copy))
+        return copy
+
     def missing(self, files: Collection[DataFile]) -> list[DataFile]:
         infos = self._infos([f"{file.table}/{file.path}" for file in files])
         return [file for file, info in zip(files, infos, strict=True) if info.size != file.size]
@@ -169,7 +191,7 @@ class Lake:
             self.delete(f"{file.table}/{file.path}")
 
     def discard_uncommitted(self, since: datetime) -> None:
-        """Gives a full disk back what this run has written since then, and no table holds."""
+        """Frees disk space by deleting this run's uncommitted files from that time on."""
         if not self._is_local:
             return
         for folder in self._on_disk("").iterdir():
@@ -194,13 +216,30 @@ class Lake:
             return None
 
     def write_bytes(self, path: str, content: bytes) -> None:
-        """A reader sees the old content or the new, never a part."""
+        """Writes a file atomically: a reader sees the old content or the new, never a part."""
         self.make_folder(path.rpartition("/")[0])
         if self._is_local:
             draft = self._on_disk(f"{path}.{secrets.token_hex(4)}.tmp")
             disk.write_whole(self._on_disk(""), draft, self._on_disk(path), content)
             return
         upload(self.place / path, self.credentials, BytesIO(content))
+
+    def read_parquet(self, path: str) -> pa.Table | None:
+        content = self.read_bytes(path)
+        if content is None:
+            return None
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+    def write_parquet(self, path: str, rows: pa.Table) -> None:
+        """Writes a small Parquet file that belongs to no table, such as a lookup."""
+        sink = pa.BufferOutputStream()
+        pq.write_table(rows, sink, compression="zstd", use_dictionary=False, write_statistics=False)
+        self.write_bytes(path, sink.getvalue().to_pybytes())
+
+    def file_size(self, path: str) -> int | None:
+        """Returns a file's size in bytes, or None if there is no file at that path."""
+        info = self.filesystem.get_file_info(self.full_path(path))
+        return int(info.size) if info.is_file else None
 
     def exists(self, path: str) -> bool:
         info = self.filesystem.get_file_info(self.full_path(path))
@@ -214,12 +253,17 @@ class Lake:
         selector = fs.FileSelector(self.full_path(folder), True, recursive)
         return list(self.filesystem.get_file_info(selector))
 
+    def files_under(self, folder: str) -> list[str]:
+        """Returns the paths of the files in a folder, at any depth."""
+        root, found = f"{self.full_path('')}/", self.listing(folder, recursive=True)
+        return [info.path.removeprefix(root) for info in found if info.is_file]
+
     def make_folder(self, folder: str) -> None:
         if self._is_local:  # a bucket has no folders
             self.filesystem.create_dir(self.full_path(folder))
 
     def each(self, call: Callable[[str], Answer], paths: Iterable[str]) -> list[Answer]:
-        """Many at once in a bucket, where each call waits for the network."""
+        """Calls a function on each path. In a bucket, where calls are slow, it runs in parallel."""
         with ThreadPoolExecutor(1 if self._is_local else _PARALLEL_CALLS) as pool:
             return list(pool.map(call, paths))
 
@@ -228,7 +272,7 @@ class Lake:
         return home.full_path(f"{file.table}/{file.path}")
 
     def full_path(self, path: str) -> str:
-        """As `filesystem` names it."""
+        """Turns a path from the store's root into the path that `filesystem` knows."""
         return f"{self._opened[1].rstrip('/')}/{path}".rstrip("/")
 
     @property

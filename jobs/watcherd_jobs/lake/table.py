@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, date, datetime
 from functools import cached_property
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd.contract.places import commit_path
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.builds import Built, read_builds
 from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, DataFile, periods_in
@@ -30,6 +31,8 @@ RUN_KEY = "watcherdRun"  # in a commit's information
 # ride on their own columns, and the rest on the first partition column.
 _INFO_KEY = b"watcherd"
 _LABEL_KEY = b"label"
+_UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
+_COLUMN_MAPPING_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def with_info(schema: pa.Schema, info: TableInfo, anchor: str, format_version: i
 
 
 class Table:
-    """A snapshot: it does not see later commits. It stays on the driver."""
+    """A snapshot of a Delta table, which does not see later commits. It stays on the driver."""
 
     def __init__(self, lake: "Lake", name: str, delta: "DeltaTable") -> None:
         self.lake = lake
@@ -72,8 +75,32 @@ class Table:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """Every column, those of the partitions too."""
+        """Gives every column, including the partition columns, without watcherd's metadata."""
         return pa.schema(column.remove_metadata() for column in self.annotated_schema)
+
+    @property
+    def id(self) -> str:
+        """Delta's id for the table, which differs from that of an earlier table of its name."""
+        return str(self.delta.metadata().id)
+
+    def at(self, version: int) -> "Table | None":
+        """Opens another version, or returns None if the log has lost what that one builds on."""
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+
+        if version == self.version:
+            return self
+        uri, options = self.lake.delta_location(self.name)
+        try:
+            return Table(self.lake, self.name, DeltaTable(uri, version, storage_options=options))
+        except DeltaError:
+            if self.lake.exists(commit_path(self.name, 0)):
+                raise
+            return None
+
+    def scan(self, columns: Sequence[str]) -> pa.Table:
+        """Reads whole columns through deltalake, which knows features that our tables never use."""
+        return pa.table(self.delta.scan(list(columns)))
 
     def committed_at(self) -> datetime:
         (commit,) = self.delta.history(1)
@@ -115,7 +142,7 @@ class Table:
         return dict(sorted(paths, reverse=True))
 
     def files(self, **wanted: Collection[str]) -> list[DataFile]:
-        """In path order. `files(period=keys)` gives only those partitions."""
+        """Lists the files in path order. `files(period=keys)` lists only those partitions."""
         actions = self._actions
         for column, values in wanted.items():
             if actions.num_rows:
@@ -133,7 +160,7 @@ class Table:
         return int(self._actions.num_rows)
 
     def changed_types(self, schema: pa.Schema) -> list[str]:
-        """The fields that `schema` retypes or respells. That needs every file replaced."""
+        """Lists the fields that `schema` retypes or respells, which needs every file replaced."""
         return list(conflicts(self.schema, as_stored(schema)))
 
     def refuse_other_suite(self, report_suite: str) -> None:
@@ -147,6 +174,16 @@ class Table:
                 f"Table {self.name} holds report suite '{self.info.report_suite}' for app "
                 f"'{self.info.app}', so '{report_suite}' cannot be written to it. "
                 "Give this app another prefix or store."
+            )
+
+    def refuse_unreadable(self) -> None:
+        """Raises if the table uses a Delta feature under which its files alone give wrong rows."""
+        protocol = self.delta.protocol()
+        features = _UNREADABLE_FEATURES.intersection(protocol.reader_features or ())
+        if features or protocol.min_reader_version == _COLUMN_MAPPING_VERSION:
+            raise JobError(
+                "Another program turned on deletion vectors or column mapping in table "
+                f"{self.name}. watcherd cannot read those. Query it with that program."
             )
 
     @cached_property
@@ -175,7 +212,7 @@ class Table:
         return sorted(map(as_file, actions.to_pylist()), key=lambda file: file.path)
 
     def _read_info(self) -> TableInfo | None:
-        """None for a table that another program made."""
+        """Reads watcherd's metadata. Returns None for a table that another program made."""
         metadata = {c.name: c.metadata for c in self.annotated_schema if c.metadata}
         text = next((m[_INFO_KEY] for m in metadata.values() if _INFO_KEY in m), None)
         if text is None:

@@ -51,5 +51,4 @@ def copies_of(lake: Lake) -> Iterator[Copy]:
 
 
 def _records(lake: Lake, folder: str) -> list[str]:
-    root, files = f"{lake.full_path('')}/", lake.listing(folder, recursive=True)
-    return [one.path.removeprefix(root) for one in files if one.extension == "json"]
+    return [path for path in lake.files_under(folder) if path.endswith(".json")]

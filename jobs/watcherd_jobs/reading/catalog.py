@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-from deltalake.exceptions import DeltaError
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import DEVELOPMENT_FOLDER, Place, path_or_uri
@@ -16,12 +15,11 @@ from watcherd.text.wording import did_you_mean, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import readable_names, readable_table
-from watcherd_jobs.reading.scanning import TableFiles
+from watcherd_jobs.lake.scanning import TableFiles
+from watcherd_jobs.lake.store import store_errors
 from watcherd_jobs.reading.views import View, views_of
 
 _PARALLEL_OPENS = 8
-_UNREADABLE_FEATURES = {"deletionVectors", "columnMapping"}
-_COLUMN_MAPPING_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -36,12 +34,12 @@ class StoredTable:
 
     @cached_property
     def snapshot(self) -> Table | None:
-        """None while its first commit is being made."""
+        """Opens the table. Gives None while its first commit is being made."""
         with reading(self.location):
             return readable_table(self.lake, self.name)
 
     def dataset(self, snapshot: Table) -> TableFiles:
-        refuse_unreadable(snapshot)
+        snapshot.refuse_unreadable()
         return TableFiles(self.lake, snapshot.schema, snapshot.files())
 
 
@@ -66,7 +64,7 @@ class Catalog:
 
     @cached_property
     def views(self) -> list[tuple[str, View]]:
-        """Each with its store. This opens every table."""
+        """Lists every view with the name of its store. This opens every table."""
         opened = self.opened()
         return [
             (store, view)
@@ -75,7 +73,7 @@ class Catalog:
         ]
 
     def sql_names(self, views: Iterable[tuple[str, View]]) -> dict[tuple[str, str], str]:
-        """By store and name: the name alone, or `store.name` if another store has it too."""
+        """Maps each (store, name) to its name in SQL: `store.name` if another store has it too."""
         keys = {(table.store, table.name): None for table in self.tables}
         keys |= {(store, view.name): None for store, view in views}
         uses = Counter(name.lower() for _, name in keys)
@@ -92,21 +90,10 @@ class Catalog:
         return f"There is no table or view {name}.{hint}"
 
 
-def refuse_unreadable(table: Table) -> None:
-    """Under these, a table's Parquet files alone would give wrong rows."""
-    protocol = table.delta.protocol()
-    features = _UNREADABLE_FEATURES.intersection(protocol.reader_features or ())
-    if features or protocol.min_reader_version == _COLUMN_MAPPING_VERSION:
-        raise JobError(
-            f"Another program turned on deletion vectors or column mapping in table {table.name}. "
-            "watcherd cannot read those. Query it with that program."
-        )
-
-
 @contextmanager
 def reading(uri: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, DeltaError, pa.ArrowInvalid) as error:
+    except (*store_errors(), pa.ArrowInvalid) as error:
         cause = str(error).partition("\n")[0]
         raise JobError(f"Cannot read {path_or_uri(uri)}: {cause}") from None

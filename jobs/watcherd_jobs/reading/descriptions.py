@@ -1,4 +1,4 @@
-"""Column types as Spark SQL calls them."""
+"""Describes stored tables for the user: their summaries, columns, dates and first rows."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import pyarrow as pa
 from watcherd.contract.reading import DateState, TableColumn, TableReply, TableSummary
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Table
-from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading, refuse_unreadable
+from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading
 from watcherd_jobs.reading.labels import headings
 from watcherd_jobs.reading.text_rows import text_value
 from watcherd_jobs.reading.views import functions_of
@@ -96,7 +96,7 @@ def _summary(catalog: Catalog, table: StoredTable, snapshot: Table) -> TableSumm
 
 
 def _date(file: DataFile) -> str:
-    """The date of its hits, or in the loader's tables that of its delivery."""
+    """Returns the date of a file's hits or, in the loader's tables, that of its delivery."""
     return file.partition.get("event_date") or file.partition.get("period", "").partition("T")[0]
 
 
@@ -117,7 +117,7 @@ def _state(files: list[DataFile]) -> tuple[DateState, ...]:
 
 
 def _newest_rows(table: StoredTable, snapshot: Table) -> Iterator[dict[str, str]]:
-    refuse_unreadable(snapshot)
+    snapshot.refuse_unreadable()
     for file in reversed(snapshot.files()):
         with reading(f"{table.location}/{file.path}"):
             rows = table.lake.read(file, snapshot.schema).slice(0, PREVIEW_ROWS)

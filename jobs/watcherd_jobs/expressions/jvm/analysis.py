@@ -1,4 +1,4 @@
-"""Checks an analysed tree for faults that Spark would raise only on meeting a row."""
+"""Has Spark analyse expressions, and finds the faults that it would raise only on meeting a row."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import Column, DataFrame, SparkSession
 
 from watcherd.text.wording import did_you_mean
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.casts import CastGuard
 from watcherd_jobs.expressions.jvm.catalyst import Catalyst, Java, Node
 from watcherd_jobs.expressions.text.binder import Expression
@@ -112,15 +112,15 @@ class Analyser:
     def evaluate(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Evaluated]:
         evaluated = []
         for expression, tree in zip(expressions, self._resolve(frame, expressions), strict=True):
-            with blaming(expression.entry.where):
+            with expression.entry.blamed():
                 evaluated.append(self._guard(tree))
         return evaluated
 
     def _resolve(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Java]:
-        """Analyses them all at once, and in halves only to find the one at fault."""
+        """Returns the analysed trees. After an error, it bisects to find the entry at fault."""
         try:
             for expression in expressions:
-                with blaming(expression.entry.where):
+                with expression.entry.blamed():
                     self._refuse_queries(expression.sql)
             named = (f"({one.sql}) AS _{number}" for number, one in enumerate(expressions))
             trees = frame.selectExpr(*named)._jdf.queryExecution().analyzed().expressions()
@@ -128,12 +128,12 @@ class Analyser:
             if half := len(expressions) // 2:
                 halves = expressions[:half], expressions[half:]
                 return [tree for part in halves for tree in self._resolve(frame, part)]
-            with blaming(expressions[0].entry.where):
+            with expressions[0].entry.blamed():
                 raise ExpressionError(self._explain(error, expressions[0])) from None
         return [trees.apply(number).child() for number in range(len(expressions))]
 
     def _refuse_queries(self, sql: str) -> None:
-        """Before analysis, which would already open the files that a query names."""
+        """Refuses subqueries before analysis, which would already open the files that they name."""
         parsed = self._trees.parser.parseExpression(f"({sql})")
         patterns = self._trees.load("org.apache.spark.sql.catalyst.trees.TreePattern")
         if parsed.containsPattern(patterns.PLAN_EXPRESSION()):
@@ -181,7 +181,7 @@ def no_such_function(name: str, known: Iterable[str]) -> str:
 
 
 def first_sentence(error: Exception) -> str:
-    """Spark's own words, without its codes, positions and plan."""
+    """Returns Spark's own words for an error, without its codes, positions and plan."""
     text = error.java_exception.toString() if isinstance(error, Py4JJavaError) else str(error)
     text = re.sub(r"^.*?\[[A-Z_.0-9]+\] ", "", text.strip().partition("\n")[0], count=1)
     text = re.split(r" SQLSTATE:|; line \d+ pos", text)[0]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from watcherd_jobs.expressions.accounting import Entry
-from watcherd_jobs.expressions.errors import ExpressionError, blaming
+from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.expressions.text.aggregates import aggregate_end, is_aggregate, write_aggregate
 from watcherd_jobs.expressions.text.functions import FUNCTIONS, Call
 from watcherd_jobs.expressions.text.lexer import (
@@ -35,14 +35,17 @@ class Expression:
 
 @dataclass
 class Binder:
-    """For session and visitor, `hits` binds what stands inside aggregates."""
+    """Binds the names in expressions to the columns of one kind of row.
+
+    For session and visitor, `hits` binds what stands inside aggregates.
+    """
 
     names: Names
     hits: "Binder | None" = None
     aggregates: list[Expression] = field(default_factory=list)
 
     def bind(self, entry: Entry, column: str, text: str) -> Expression:
-        with blaming(entry.where):
+        with entry.blamed():
             tokens = tokenize(text)
             refuse_what_is_not_one_value(tokens)
             writer = _Writer(self, entry)
@@ -51,10 +54,10 @@ class Binder:
         return Expression(entry, column, sql, self.names, reads, functions)
 
     def is_about_hits(self, entry: Entry, text: str) -> bool:
-        """Whether a session's or visitor's filter or join names a hit's columns, unaggregated."""
+        """Says whether a session's or visitor's entry names a hit's column outside an aggregate."""
         if self.hits is None:
             return False
-        with blaming(entry.where):
+        with entry.blamed():
             tokens = tokenize(text)
             places = list(everywhere(tokens))
             if any(is_aggregate(level, index) for level, index in places):
@@ -69,7 +72,7 @@ class Binder:
             return bool(of_hits)
 
     def needs_whole_group(self, text: str) -> bool:
-        """Whether it has an aggregate, or names a column that single hits lack."""
+        """Says whether the text has an aggregate, or names a column that single hits lack."""
         assert self.hits
         return any(
             is_aggregate(level, index)
@@ -112,7 +115,7 @@ class _Writer:
         return "".join(parts)
 
     def _next(self, tokens: Tokens, index: int) -> tuple[str, int]:
-        """The SQL for what starts at this token, and where that ends."""
+        """Returns the SQL for what starts at this token, and the index where that ends."""
         token, names = tokens[index], self.binder.names
         if token.kind == "brackets":
             return f"({self.render(token.inside)})", index + 1
@@ -142,7 +145,7 @@ class _Writer:
         return tokens[index].text, index + 1
 
     def _aggregate(self, call: Tokens) -> str:
-        """Leaves it to the step that groups the hits, and gives the column of its result."""
+        """Notes an aggregate for the step that groups the hits, and returns its result's column."""
         hits, aggregates = self.binder.hits, self.binder.aggregates
         if hits is None:
             raise ExpressionError(

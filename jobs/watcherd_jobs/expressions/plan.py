@@ -1,7 +1,7 @@
-"""A process's joins, mapping and filters, applied to narrow rows in one Spark plan."""
+"""Applies a process's joins, mapping and filters to narrow rows, in one Spark plan."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,10 +15,10 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import QuotingJobError, describe
-from watcherd_jobs.expressions.accounting import BOOKKEEPING, Sieve
-from watcherd_jobs.expressions.errors import ExpressionError, blaming, shortened
+from watcherd_jobs.expressions.accounting import BOOKKEEPING, RowFilter
+from watcherd_jobs.expressions.compiling import compile_process
+from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
-from watcherd_jobs.expressions.jvm.compiling import compile_process
 from watcherd_jobs.expressions.jvm.frames import aggregated, columns_of, in_layers, with_short_names
 from watcherd_jobs.expressions.scope import Inputs, Scope
 from watcherd_jobs.expressions.text.aggregates import HIT_ORDER
@@ -34,12 +34,18 @@ _FORMER_EVENT_DECIMALS = 6
 
 
 class ExpressionPlan:
-    """Building it reads the datasets' headings and binds names. Only `map_*` use the JVM."""
+    """Holds a process's compiled expressions, and applies them to frames.
 
-    def __init__(self, spec: EnrichSpec, scope: Scope, lake: Lake) -> None:
+    Building it reads the datasets' headings and binds names. Only `map_*` use the JVM.
+    """
+
+    def __init__(
+        self, spec: EnrichSpec, scope: Scope, lake: Lake, shown_as: Mapping[str, str] | None = None
+    ) -> None:
+        """`shown_as` says what messages call the mapped columns that the user did not name."""
         self._spec, self._scope, self._lake = spec, scope, lake
-        self._compiled = compiled = compile_process(spec, scope, lake)
-        self.sieve = Sieve(tuple(compiled.entries))
+        self._compiled = compiled = compile_process(spec, scope, lake, shown_as or {})
+        self.row_filter = RowFilter(tuple(compiled.entries))
         own, hits = compiled.rows.names, compiled.hits.names
         of_events = hits.used["event"] if scope.process != "event" else {}
         self.inputs = Inputs(
@@ -51,7 +57,7 @@ class ExpressionPlan:
         )
 
     def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
-        """Every row comes back, as its ids, its mapped columns and what `sieve` reads."""
+        """Returns every row as its ids, its mapped columns and what `row_filter` reads."""
         analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
         return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
 
@@ -96,7 +102,7 @@ class ExpressionPlan:
             ) from error
 
     def stored_schema(self, results: DataFrame) -> pa.Schema:
-        """The mapped columns, as the table names them."""
+        """Returns the mapped columns as the table names them."""
         return self.output_schema(results)
 
     def _in_stored_types(self, apply: Callable[[], DataFrame]) -> DataFrame:
@@ -110,7 +116,7 @@ class ExpressionPlan:
         if table is None or not table.changed_types(self.stored_schema(results)):
             return results
         scope = replace(self._scope, event_decimals=_FORMER_EVENT_DECIMALS)
-        self._compiled = compile_process(self._spec, scope, self._lake)
+        self._compiled = compile_process(self._spec, scope, self._lake, current.shown_as)
         if not table.changed_types(self.stored_schema(former := apply())):
             return former
         self._compiled = current
@@ -133,7 +139,7 @@ class ExpressionPlan:
         return rows.select(*ids, *(expression.column for expression in compiled.mapping), *notes)
 
     def _suspects(self, message: str) -> str:
-        """Spark names the function that failed, at best, and not the column."""
+        """Lists the entries that may have raised an error. Spark names the function at best."""
         compiled, words = self._compiled, set(re.findall(r"\w+", message.lower()))
         if "user_raised_exception" in words:
             words = {"raise_error", "assert_true"}
@@ -144,7 +150,7 @@ class ExpressionPlan:
 
 
 def _check_type(expression: Expression, result: Evaluated, rows: DataFrame) -> None:
-    with blaming(expression.entry.where):
+    with expression.entry.blamed():
         if expression.column == expression.entry.keeps and result.type != "boolean":
             raise ExpressionError(
                 f"a filter is true or false, but this gives {result.type}. Compare it with a value."
@@ -159,7 +165,7 @@ def _check_type(expression: Expression, result: Evaluated, rows: DataFrame) -> N
 
 
 def _check_fields(kind: DataType) -> None:
-    """Spark takes structs that Parquet and Delta do not."""
+    """Refuses the structs that Spark takes but Parquet and Delta do not."""
     if isinstance(kind, ArrayType):
         _check_fields(kind.elementType)
     elif isinstance(kind, MapType):

@@ -1,23 +1,43 @@
-"""A table's files as an Arrow dataset that is read in bounded portions."""
+"""Presents a table's files as an Arrow dataset, for DuckDB to query."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+from pyarrow.fs import FileType
 
-from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd.contract.access import Credentials
+from watcherd.contract.places import Place, log_folder
+from watcherd_jobs.lake.files import HIT_DATE, DataFile
+from watcherd_jobs.lake.filesystems import delta_location, open_place
+from watcherd_jobs.lake.store import Lake
 
 _PORTION_VALUES = 10_000_000
 _PORTION_FILES = 64
 
 
-class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
-    """Arrow skips the files that a filter rules out, and fills absent columns with null.
+def open_foreign_table(place: Place, credentials: Credentials) -> ds.Dataset | None:
+    """Opens another program's Delta table, Parquet folder or Parquet file, if the place has one."""
+    filesystem, path = open_place(place, credentials)
+    kind = filesystem.get_file_info(path).type
+    if kind == FileType.NotFound:
+        return None
+    log = log_folder(path)
+    if kind == FileType.File or filesystem.get_file_info(log).type == FileType.NotFound:
+        return ds.dataset(path, format="parquet", filesystem=filesystem, partitioning="hive")
+    from deltalake import DeltaTable
 
-    Its own scanner reads ahead of a slow consumer by gigabytes, and can crash the process if it
-    is still reading at exit. This one reads a portion only when DuckDB asks for more rows.
+    uri, options = delta_location(place, credentials)
+    return DeltaTable(uri, storage_options=options).to_pyarrow_dataset()
+
+
+class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
+    """An Arrow dataset of a table's files, which is read in bounded portions.
+
+    Arrow skips the files that a filter rules out, and fills absent columns with null. Its own
+    scanner reads ahead of a slow consumer by gigabytes, and can crash the process if it is still
+    reading at exit. This one reads a portion only when DuckDB asks for more rows.
     """
 
     def __init__(self, lake: Lake, schema: pa.Schema, files: Sequence[DataFile]) -> None:
@@ -47,7 +67,7 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
     def _portions(
         self, wanted: ds.Expression | None, most_rows: int
     ) -> Iterator[list[ds.Fragment]]:
-        """Small files are read together, which hides a bucket's latency."""
+        """Groups the pieces to read. Small files go together, which hides a bucket's latency."""
         portion: list[ds.Fragment] = []
         total = 0
         for fragment, rows in self._pieces(wanted, most_rows):
@@ -73,7 +93,7 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class _Scan:
-    """As much of Arrow's Scanner as DuckDB uses."""
+    """Implements as much of Arrow's Scanner as DuckDB uses."""
 
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
