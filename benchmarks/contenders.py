@@ -133,15 +133,17 @@ CONTENDERS = {
     "empty": Contender(
         "empty default spark-submit", _small, _peer("empty_submit.py", _SUBMIT), _peer_faults()
     ),
-    "first-fire": Contender("an hour, empty store", _hourly, _first_fire, _holds(EVENT, "last")),
+    "first-fire": Contender(
+        "one hour's delivery, into an empty store", _hourly, _first_fire, _holds(EVENT, "last")
+    ),
     "last-fire": Contender(
-        "the same hour, after 23 and a year",
+        "the same, into a store with a year and the day's other 23 hours",
         _hourly,
         _last_fire,
         _holds(ALL_TABLES[1:], where=f"event_date = '{DAY}'"),
     ),
     "one-part": Contender(
-        "load of one part, 4 times the hits",
+        "load of 800,000 hits in one part",
         partial(daily_feed, copies=4, parts=1),
         _watcherd(sites.LOAD_ONLY),
         _holds(["raw"]),
@@ -175,7 +177,7 @@ CONTENDERS = {
         "tenfold: load and all four tables", _tenfold, _watcherd(), _holds(ALL_TABLES), is_slow=True
     ),
     "skewed10": Contender(
-        "tenfold: the same, one visitor with 30%",
+        "tenfold: the same, one visitor has 30% of the hits",
         partial(_tenfold, merged=3),
         _watcherd(),
         _holds(ALL_TABLES),

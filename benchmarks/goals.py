@@ -32,48 +32,133 @@ class Goal:
 # By measure.
 GOALS = {
     "pyspark": [
-        Goal("Plain PySpark over load and event", "plain.wall / event.wall", "at least", 10),
-        Goal("Largest task, MB", "event.task_memory", "at most", 1000),
+        Goal("Plain PySpark, divided by load and event", "plain.wall / event.wall", "at least", 10),
+        Goal("Memory of the largest task, MB", "event.task_memory", "at most", 1000),
     ],
-    "tables": [Goal("All four tables over event", "tables.wall / event.wall", "at most", 1.5)],
+    "tables": [
+        Goal(
+            "Load and all four tables, divided by load and event",
+            "tables.wall / event.wall",
+            "at most",
+            1.5,
+        )
+    ],
     "expressions": [
-        Goal("With expressions over without", "expressions.wall / event.wall", "at most", 1.5)
+        Goal(
+            "Load and event with expressions, divided by the same without",
+            "expressions.wall / event.wall",
+            "at most",
+            1.5,
+        )
     ],
     "connector": [
         Goal(
-            "Connector step over event step", "connector.connector / connector.event", "at most", 2
+            "The connector step, divided by the event step",
+            "connector.connector / connector.event",
+            "at most",
+            2,
         ),
-        Goal("The same, with a function and a rule", "rules.connector / rules.event", "at most", 2),
+        Goal(
+            "The same, with a function and a profile rule",
+            "rules.connector / rules.event",
+            "at most",
+            2,
+        ),
     ],
-    "small": [Goal("1,000 hits over an empty submit", "small.wall / empty.wall", "at most", 2)],
+    "small": [
+        Goal(
+            "A run of 1,000 hits, divided by an empty spark-submit",
+            "small.wall / empty.wall",
+            "at most",
+            2,
+        )
+    ],
     "year": [
         Goal(
-            "24th fire after a year over a first",
+            "A day's last hour into a store of a year, divided by the same into an empty store",
             "last-fire.wall / first-fire.wall",
             "at most",
             1.5,
         )
     ],
     "part": [
-        Goal("One 2 GB part: cores busy", "one-part.cpu / one-part.wall", "at least", 1.6),
-        Goal("One 2 GB part: its task, MB", "one-part.task_memory", "at most", 1000),
+        Goal(
+            "Cores kept busy by loading one 2 GB part",
+            "one-part.cpu / one-part.wall",
+            "at least",
+            1.6,
+        ),
+        Goal("Memory of that part's task, MB", "one-part.task_memory", "at most", 1000),
     ],
-    "pyarrow": [Goal("Load over pyarrow alone", "load10.wall / pyarrow10.wall", "at most", 1.1)],
-    "duckdb": [Goal("DuckDB over load and event", "duckdb10.wall / event10.wall", "at least", 2)],
+    "pyarrow": [
+        Goal(
+            "The tenfold load, divided by pyarrow alone",
+            "load10.wall / pyarrow10.wall",
+            "at most",
+            1.1,
+        )
+    ],
+    "duckdb": [
+        Goal(
+            "DuckDB alone, divided by the tenfold load and event",
+            "duckdb10.wall / event10.wall",
+            "at least",
+            2,
+        )
+    ],
     "scale": [
-        Goal("Tenfold hits: time", "tables10.wall / tables.wall", "at most", 10),
-        Goal("Tenfold hits: memory", "tables10.total_memory / tables.total_memory", "at most", 1.5),
+        Goal(
+            "Time for 2 million hits, divided by that for 200,000",
+            "tables10.wall / tables.wall",
+            "at most",
+            10,
+        ),
+        Goal(
+            "Memory for 2 million hits, divided by that for 200,000",
+            "tables10.total_memory / tables.total_memory",
+            "at most",
+            1.5,
+        ),
     ],
-    "skew": [Goal("One heavy visitor over none", "skewed10.wall / tables10.wall", "at most", 1.5)],
-    "workers": [Goal("One worker over two", "one-worker.wall / two-workers.wall", "at least", 1.7)],
+    "skew": [
+        Goal(
+            "A feed with one heavy visitor, divided by one without",
+            "skewed10.wall / tables10.wall",
+            "at most",
+            1.5,
+        )
+    ],
+    "workers": [
+        Goal(
+            "A cluster of one worker, divided by one of two",
+            "one-worker.wall / two-workers.wall",
+            "at least",
+            1.7,
+        )
+    ],
     "daemon": [
-        Goal("Daemon, 200 watchers: MB", "daemon.memory", "at most", 150),
-        Goal("Daemon, 200 watchers: idle % of a core", "daemon.idle_percent", "at most", 1),
-        Goal("Poll, two years over a week", "daemon.poll / daemon.young_poll", "at most", 1.5),
+        Goal("Memory of a daemon with 200 watchers, MB", "daemon.memory", "at most", 150),
+        Goal("CPU of that daemon when idle, % of a core", "daemon.idle_percent", "at most", 1),
+        Goal(
+            "A poll with two years of history, divided by one with a week",
+            "daemon.poll / daemon.young_poll",
+            "at most",
+            1.5,
+        ),
     ],
     "footprint": [
-        Goal("`watcherctl list` over imports", "footprint.list / footprint.imports", "at most", 3),
-        Goal("Idle daemon, folder: MB", "footprint.local_memory", "at most", 120),
-        Goal("Idle daemon, S3: MB", "footprint.s3_memory", "at most", 120),
+        Goal(
+            "`watcherctl list`, divided by importing SQLAlchemy and pydantic",
+            "footprint.list / footprint.imports",
+            "at most",
+            3,
+        ),
+        Goal(
+            "Memory of an idle daemon that watches a folder, MB",
+            "footprint.local_memory",
+            "at most",
+            120,
+        ),
+        Goal("Memory of an idle daemon that watches S3, MB", "footprint.s3_memory", "at most", 120),
     ],
 }

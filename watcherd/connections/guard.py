@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import TypeVar
 
+from watcherd.config.sections.connection_values import Record, access_from
 from watcherd.config.sections.connections import SourceSettings
 from watcherd.config.values import Secret, format_duration
 from watcherd.connections import errors
-from watcherd.connections.access import Record, access_from
 from watcherd.connections.base import SourceError, inside
 from watcherd.contract.access import secrets_of
 from watcherd.contract.places import join

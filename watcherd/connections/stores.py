@@ -6,7 +6,7 @@ from typing import cast
 
 from watcherd.clients import azure
 from watcherd.config.model import Config
-from watcherd.config.sections.connection_values import Text
+from watcherd.config.sections.connection_values import Text, access_from
 from watcherd.config.sections.connections import (
     AzureConfig,
     GcsConfig,
@@ -15,7 +15,6 @@ from watcherd.config.sections.connections import (
     StorageConfig,
 )
 from watcherd.config.sections.stores import split_location
-from watcherd.connections.access import access_from
 from watcherd.connections.base import Storage, inside
 from watcherd.connections.opening import open_connection
 from watcherd.contract.access import Access, AzureAccess, Credentials, GcsAccess, S3Access

@@ -4,11 +4,12 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from watcherd.config.values import Secret, Section, from_home
+from watcherd.contract.base import Message
 from watcherd.errors import ConfigError
 
 
@@ -86,3 +87,18 @@ class AwsSignIn(Section):
         needs(self, "external_id", "role_arn")
         at_most_one(self, "access_key_id", "profile")
         return self
+
+
+Record = TypeVar("Record", bound=Message)
+
+
+def access_from(settings: Section, kind: type[Record], **others: Any) -> Record:
+    """Fills an access record from the settings of the same names, and looks up their secrets."""
+    shared = {key: value for key, value in settings if key in kind.model_fields and key != "type"}
+    return kind.model_validate({key: _revealed(value) for key, value in shared.items()} | others)
+
+
+def _revealed(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_revealed(item) for item in value]
+    return value.reveal() if isinstance(value, Secret) else value

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar, get_args
 
+from watcherd.config.sections.connection_values import access_from
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.config.sections.warehouses import (
     BigQueryConfig,
@@ -16,14 +17,12 @@ from watcherd.config.sections.warehouses import (
     RedshiftConfig,
     WarehouseConfig,
 )
-from watcherd.config.values import Secret, Section
+from watcherd.config.values import Section
 from watcherd.contract import access, publish
-from watcherd.contract.base import Message
 from watcherd.contract.places import Place
 from watcherd.errors import ConfigError
 
 C = TypeVar("C")
-M = TypeVar("M", bound=Message)
 
 
 @dataclass(frozen=True)
@@ -49,13 +48,6 @@ class TargetKind(Generic[C]):
     fixed_types: bool  # a table there must be dropped before a column's type can change
     target: Callable[[TargetParts], publish.Target]
     access: Callable[[C], access.TargetAccess | None]
-
-
-def _revealed(message: type[M], settings: Section, **others: Any) -> M:
-    """Builds the message from the settings of the same names, with their secrets looked up."""
-    shared = {k: v for k, v in settings if k in message.model_fields and k != "type"}
-    values = {k: v.reveal() if isinstance(v, Secret) else v for k, v in shared.items()}
-    return message(**values | others)
 
 
 def _certificates(settings: HdfsConfig | PostgresConfig) -> str | None:
@@ -88,9 +80,9 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
         needs_s3=False,
         fixed_types=False,
         target=lambda parts: parts.files,
-        access=lambda settings: _revealed(
-            access.HdfsAccess,
+        access=lambda settings: access_from(
             settings,
+            access.HdfsAccess,
             certificates=_certificates(settings),
             name_nodes=[node.reveal().rstrip("/") for node in settings.name_nodes],
         ),
@@ -106,8 +98,8 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
         target=lambda parts: publish.PostgresTarget(
             connection=parts.connection, schema_name=parts.schema_name
         ),
-        access=lambda settings: _revealed(
-            access.PostgresAccess, settings, certificates=_certificates(settings)
+        access=lambda settings: access_from(
+            settings, access.PostgresAccess, certificates=_certificates(settings)
         ),
     ),
     TargetKind[RedshiftConfig](
@@ -121,8 +113,8 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
         target=lambda parts: publish.RedshiftTarget(
             connection=parts.connection, schema_name=parts.schema_name, staging=parts.staging()
         ),
-        access=lambda settings: _revealed(
-            access.RedshiftAccess, settings, aws=_revealed(access.S3Access, settings)
+        access=lambda settings: access_from(
+            settings, access.RedshiftAccess, aws=access_from(settings, access.S3Access)
         ),
     ),
     TargetKind[BigQueryConfig](
@@ -136,7 +128,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
         target=lambda parts: publish.BigQueryTarget(
             connection=parts.connection, schema_name=parts.schema_name
         ),
-        access=lambda settings: _revealed(access.BigQueryAccess, settings),
+        access=lambda settings: access_from(settings, access.BigQueryAccess),
     ),
     TargetKind[GlueConfig](
         name="glue",
@@ -149,7 +141,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
         target=lambda parts: publish.GlueTarget(
             connection=parts.connection, schema_name=parts.schema_name, files=parts.files
         ),
-        access=lambda settings: access.GlueAccess(aws=_revealed(access.S3Access, settings)),
+        access=lambda settings: access.GlueAccess(aws=access_from(settings, access.S3Access)),
     ),
 )
 

@@ -16,11 +16,11 @@ from cachetools import LRUCache
 
 from watcherd.config.sections.connections import FtpConfig
 from watcherd.connections import errors
-from watcherd.connections.access import tls_from
 from watcherd.connections.base import NotFoundError, SourceError
 from watcherd.connections.guard import Download
 from watcherd.connections.kinds.ftp_session import FtpSession, Line
 from watcherd.connections.kinds.threads import each_in_thread
+from watcherd.connections.kinds.tls import tls_from
 from watcherd.connections.kinds.tree import Entry, RealPath, SubFolder, Tree
 from watcherd.contract.places import join, make_uri
 from watcherd.feeds.delivery import ListedFile

@@ -11,9 +11,9 @@ from aiohttp import ClientConnectorCertificateError
 from watcherd.clients import webhdfs
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.connections import errors
-from watcherd.connections.access import tls_from
 from watcherd.connections.base import SourceError, inside
 from watcherd.connections.guard import CHUNK_SIZE, Download
+from watcherd.connections.kinds.tls import tls_from
 from watcherd.connections.kinds.tree import Entry, SubFolder, Tree
 from watcherd.contract.access import HdfsAccess
 from watcherd.contract.places import join, make_uri, split_uri
