@@ -3,19 +3,19 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Place
 from watcherd.contract.inventory import Inventory
+from watcherd.contract.processes import process_of, traits_of, upstream_of
 from watcherd.contract.result import Figures, Result, StepResult
-from watcherd.contract.spec import UPKEEP, Spec, process_of, upstream_of
+from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError, describe
 from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import Lake, disk
@@ -32,28 +32,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PROCESSES = {
-    "loader": "watcherd_jobs.loader.process:run",
-    "event": "watcherd_jobs.enrich.event.process:run",
-    "product": "watcherd_jobs.enrich.product:run",
-    "session": "watcherd_jobs.enrich.rollups.session:run",
-    "visitor": "watcherd_jobs.enrich.rollups.visitor:run",
-    "connector": "watcherd_jobs.connector.process:run",
-    "audit": "watcherd_jobs.audit.process:run",
-    "publish": "watcherd_jobs.publish.process:run",
-    "maintain": "watcherd_jobs.maintain.process:run",
-    "erase": "watcherd_jobs.privacy.erase:run",
-    "scrub": "watcherd_jobs.privacy.scrub:run",
-    "purge": "watcherd_jobs.privacy.purge:run",
-}
-# These build no Spark SQL, which needs a live session, so theirs can wait for its first use.
-_TASKS_ONLY = {"loader", "audit", "publish", *UPKEEP}
 _PROGRESS_INTERVAL = 1.0
 _FILE_CLOCK_LAG = timedelta(seconds=1)  # files are dated by a coarser clock
 
 
 def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSession"]) -> Result:
-    """`spark` starts the session, or gives the one that it has started."""
+    """Runs each step whose upstream has not failed. `spark` gives the session, starting it once."""
     development = spec.app.development
     production = Lake(development.production, credentials) if development else None
     store = Lake(spec.app.store, credentials, spec.run_id, production)
@@ -112,32 +96,18 @@ def _inventory(store: Lake, spec: Spec) -> Inventory | None:
 def _run_process(
     name: str, spark: Callable[[], "SparkSession"], lake: Lake, spec: Spec, progress: Progress
 ) -> Figures:
-    extras: list[object] = [spec.publish[name]] if name in spec.publish else []
-    if name == "loader":
-        extras.append(partial(_check_first_deliveries, spark, lake, spec))
-    name = process_of(name)
-    if name not in PROCESSES:
-        raise JobError(f"These jobs have no process '{name}'. Give Spark the daemon's version.")
-    session = _OnFirstUse(spark) if name in _TASKS_ONLY else spark()
-    return cast(Figures, resolve_name(PROCESSES[name])(session, lake, spec, progress, *extras))
-
-
-def _check_first_deliveries(
-    spark: Callable[[], "SparkSession"],
-    lake: Lake,
-    spec: Spec,
-    columns: Sequence[str],
-    lookups: set[str],
-) -> None:
-    """A first version deploys itself unchecked, before anyone knows the feed's columns."""
-    if "event" in spec.steps and any(one.has_entries for one in spec.app.enrich.values()):
-        from watcherd_jobs.building.checking import AppCheck
-        from watcherd_jobs.building.scopes import Unloaded
-
-        AppCheck(spark, lake, spec.app, Unloaded(columns, lookups)).raise_if_wrong()
+    process = traits_of(name)
+    if not process.entry:
+        raise JobError(
+            f"These jobs have no process '{process_of(name)}'. Give Spark the daemon's version."
+        )
+    session = spark() if process.needs_sql else _OnFirstUse(spark)
+    return cast(Figures, resolve_name(process.entry)(session, lake, spec, progress, name))
 
 
 class _OnFirstUse:
+    """Stands in for the session, and starts it only when it is first used."""
+
     def __init__(self, spark: Callable[[], "SparkSession"]) -> None:
         self._spark = spark
 
@@ -146,6 +116,8 @@ class _OnFirstUse:
 
 
 class _Report:
+    """The result file, which is saved again as each step starts, advances and ends."""
+
     def __init__(self, spec: Spec, credentials: Credentials) -> None:
         folder, _, self._name = spec.result.uri.rpartition("/")
         self._folder = Lake(Place(uri=folder, connection=spec.result.connection), credentials)

@@ -28,9 +28,9 @@ def serve(listener):
     from pkgutil import resolve_name
 
     from tests.crashes import rigged_job
-    from watcherd_jobs.steps import PROCESSES
+    from watcherd.contract.processes import PROCESSES
 
-    for name in (*PROCESSES.values(), "pandas"):
+    for name in (*(one.entry for one in PROCESSES.values() if one.entry), "pandas"):
         resolve_name(name)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # leaves no zombie
     while True:

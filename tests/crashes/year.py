@@ -34,7 +34,7 @@ from watcherd.feeds.period import Period
 from watcherd.notify.channels import sending
 from watcherd.notify.channels.message import SendError
 from watcherd.notify.outbox import send_outbox
-from watcherd.runs.ending import Ending
+from watcherd.runs.execute.ending import Ending
 from watcherd.runs.execute.settling import settle
 from watcherd.runs.queue.claiming import claim, next_run
 from watcherd.runs.spark.specs import app_spec
@@ -191,16 +191,16 @@ class Year:
         with self.state.reading() as session:
             known = session.get(AppRow, "web").months or {}
         spec = SimpleNamespace(app=app_spec(self.config, "web"), known_months=known)
-        ending, steps = Ending(spec=spec), []
+        fault, steps = None, []
         for name in claimed.steps:
             figures = self._figures(name, claimed)
             if claimed.run.app and self.befalls("a job dies after a commit", 0.03):
-                ending.fault = "spark-submit was killed."
+                fault = "spark-submit was killed."
                 break
             steps.append(StepResult(name=name, status="succeeded", started_at=now, figures=figures))
         inventory = self._inventory(known) if claimed.run.app else None
-        ending.result = Result(run_id=claimed.run.id, steps=tuple(steps), inventory=inventory)
-        return ending
+        result = Result(run_id=claimed.run.id, steps=tuple(steps), inventory=inventory)
+        return Ending(spec=spec, result=result, fault=fault)
 
     def _inventory(self, known):
         """The simulated store has no tables to mark, and builds whatever it has loaded."""

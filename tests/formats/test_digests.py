@@ -14,7 +14,7 @@ import pytest
 from watcherd.contract import access, publish
 from watcherd.contract.base import Place
 from watcherd.contract.spec import AppSpec, FeedSpec
-from watcherd.runs.spark.specs import stored_as
+from watcherd.runs.loads import stored_as
 from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.publish import digests, process
 
@@ -62,10 +62,10 @@ def record_of(folder, kind):
         partitions=[day],
         files=files,
     )
-    spec = SimpleNamespace(app=app_with({}))
     wanted = publish.PublishSpec(name="out", target=target, tables=("aa_tb_event",))
+    spec = SimpleNamespace(app=app_with({}), publish={"out": wanted})
     with mock.patch.object(process, "open_publisher", return_value=nullcontext(mock.Mock())):
-        process.run(None, lake, spec, lambda _: None, wanted)
+        process.run(None, lake, spec, lambda _: None, "out")
     return json.loads((folder / "_watcherd/aa/published/out/aa_tb_event.json").read_text())
 
 

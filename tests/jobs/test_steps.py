@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.support.steps import App
+from watcherd.contract.processes import PROCESSES
 from watcherd.contract.result import MaintenanceFigures, Result
 from watcherd_jobs import main, steps
 from watcherd_jobs.errors import JobError, describe
@@ -23,7 +25,8 @@ def processes(monkeypatch):
 
     def use(**functions):
         monkeypatch.setattr(steps, "resolve_name", functions.get)
-        monkeypatch.setattr(steps, "PROCESSES", {name: name for name in functions})
+        for name in functions:
+            monkeypatch.setitem(PROCESSES, name, replace(PROCESSES[name], entry=name))
 
     return use
 

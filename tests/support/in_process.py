@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from unittest import mock
 import typer.main
 
 from watcherd.contract.access import Credentials
+from watcherd.contract.processes import PROCESSES
 from watcherd.contract.spec import Spec
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps import deploying
@@ -78,7 +80,8 @@ def cancelling_before(process, cancel):
     async def submit_until_cancelled(*arguments):
         with ExitStack() as stack:
             if not cancelled:
-                stack.enter_context(mock.patch.dict(steps.PROCESSES, {process: f"{__name__}:_end"}))
+                ending = replace(PROCESSES[process], entry=f"{__name__}:_end")
+                stack.enter_context(mock.patch.dict(PROCESSES, {process: ending}))
             try:
                 return await submit(*arguments)
             except _Ended as ended:

@@ -91,6 +91,6 @@ class Shelf:
         config = self.site.workspace.config
         publish = publish_spec(config, "web", "out", again)
         lake = Lake(self.lake.place, asyncio.run(target_credentials(config, [publish])))
-        spec = SimpleNamespace(app=app_spec(config, "web"), steps=())
-        figures = process.run(None, lake, spec, lambda _: None, publish)
+        spec = SimpleNamespace(app=app_spec(config, "web"), steps=(), publish={"out": publish})
+        figures = process.run(None, lake, spec, lambda _: None, "out")
         return {name: list(table.dates) for name, table in figures.tables.items()}

@@ -7,10 +7,8 @@ from typing import NamedTuple, Self
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import UPLOAD_FILTERS, EnrichSpec
 from watcherd.contract.inventory import short_digest
+from watcherd.contract.processes import RULES
 
-# Raise a process's number when a change to its built-in rules changes rows. The dates that were
-# built under a lower number are then rebuilt.
-RULES = {"event": 2, "product": 2, "session": 2, "visitor": 2, "connector": 2}
 UNKNOWN_RULES = 0  # older than any
 
 
@@ -48,14 +46,16 @@ class BuildTime(NamedTuple):
 
 
 def settings_digest(
-    process: EnrichSpec | ConnectorSpec, week_start: str, timezone: str | None
+    process: EnrichSpec | ConnectorSpec | None, week_start: str, timezone: str | None
 ) -> str:
     """Digests the settings that change a process's rows. Stores hold it, so it must not drift.
 
     Defaults are left out, so that a new setting changes no digest. So are the upload filters:
     their default has changed, and a user's choice of them holds for a rebuild too.
     """
-    if isinstance(process, ConnectorSpec):
+    if process is None:
+        own = {}
+    elif isinstance(process, ConnectorSpec):
         own = process.model_dump(exclude_defaults=True)
     else:
         own = process.model_dump(

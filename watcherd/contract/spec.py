@@ -1,6 +1,5 @@
 """The spec: everything that one spark-submit needs to know. It holds no secret."""
 
-from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Literal
 
@@ -11,6 +10,7 @@ from watcherd.contract.base import Message, Place
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.privacy import Share
+from watcherd.contract.processes import PROCESSES
 from watcherd.contract.publish import PublishSpec
 from watcherd.feeds.delivery import Delivery
 from watcherd.feeds.period import Frequency
@@ -18,43 +18,7 @@ from watcherd.feeds.period import Frequency
 Mode = Literal["replace_range", "drop_and_replace"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
-# Each process, in running order, with the one whose table it reads.
-UPSTREAM: dict[str, str | None] = {
-    "erase": None,
-    "scrub": None,
-    "loader": None,
-    "event": "loader",
-    "product": "event",
-    "session": "event",
-    "visitor": "event",
-    "connector": "event",
-    "audit": "event",
-    "purge": None,  # see upstream_of
-    "publish": None,  # a step for each target, `publish:NAME`; see upstream_of
-    "maintain": None,
-    "script": None,  # a user's own, which gets no spec
-}
-PUBLISH = "publish"
-REWRITERS = ("erase", "scrub")  # these change tb_raw without a delivery
-UPKEEP = (*REWRITERS, "purge", "maintain")  # every app has these, and no job names them
 DEVELOPMENT_FOLDER = "_dev"
-DEVELOPMENT_SKIPS = ("audit", "publish")  # these reach beyond the store
-
-
-def process_of(step: str) -> str:
-    return step.partition(":")[0]
-
-
-def upstream_of(step: str) -> Iterator[str]:
-    """A target waits for every table but the audit's, which may be hours away."""
-    waits_for_tables = process_of(step) in (PUBLISH, "purge")
-    if waits_for_tables or UPSTREAM.get(step):
-        yield from REWRITERS
-    if waits_for_tables:
-        yield "loader"
-        yield from (name for name, read in UPSTREAM.items() if read and name != "audit")
-    while (parent := UPSTREAM.get(step)) is not None:
-        yield (step := parent)
 
 
 class RejectLimit(Message):
@@ -90,6 +54,7 @@ class AppSpec(Message):
     enrich: dict[str, EnrichSpec]  # by process; one that is turned off is absent
     tables: tuple[str, ...] = ()  # those whose commits tb_loads records
     connector: ConnectorSpec | None = None
+    plain_builders: tuple[str, ...] = ()  # those that are on, and have no other setting
     week_start: Weekday = "sunday"
     keep_versions: timedelta = timedelta(days=7)
     retention: dict[str, int] = Field(default_factory=dict)  # by table: the days to keep
@@ -97,8 +62,21 @@ class AppSpec(Message):
 
     @property
     def builders(self) -> tuple[str, ...]:
-        """The processes that build tables from the loader's."""
-        return (*self.enrich, *(["connector"] if self.connector else []))
+        """Lists the processes that are on and build tables from the loader's."""
+        return (*self.enrich, *(["connector"] if self.connector else []), *self.plain_builders)
+
+    @property
+    def built_tables(self) -> dict[str, str]:
+        """Maps each table that a builder writes to the name of that process."""
+        others = {process: PROCESSES[process].tables for process in self.plain_builders}
+        if self.connector and self.enrich:
+            others["connector"] = self.connector.tables
+        return {one.table: process for process, one in self.enrich.items()} | {
+            self.table(name): process for process, names in others.items() for name in names
+        }
+
+    def settings_of(self, process: str) -> EnrichSpec | ConnectorSpec | None:
+        return self.connector if process == "connector" else self.enrich.get(process)
 
     def table(self, name: str) -> str:
         return f"{self.prefix}_{name}"
@@ -145,6 +123,5 @@ class Spec(Message):
 
     @property
     def has_expressions(self) -> bool:
-        """Whether a step needs Spark SQL."""
-        processes = map({**self.app.enrich, "connector": self.app.connector}.get, self.steps)
-        return any(process and process.has_expressions for process in processes)
+        """Says whether any step has expressions of the user's, which need Spark SQL."""
+        return any(one and one.has_expressions for one in map(self.app.settings_of, self.steps))

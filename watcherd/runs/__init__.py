@@ -1,29 +1,25 @@
-"""The queue of runs, and spark-submit. The modules, in the order that a run meets them:
+"""The queue of runs, and the engine that takes each through spark-submit.
 
-It is queued
-    queueing     when a watcher fires, and for daily upkeep
-    triggers     when another job succeeds, or a watcher fires for a job that loads nothing
-    cron         when its time comes
-    batches      for all of those: an order, cut into runs
-    deployments  with the version of its app that production has
+A run is a list of steps over some dates, and a step is one process of `contract/processes.py`.
+Each folder here imports only those below it:
 
-It runs
-    runner       the loop of whoever holds the queue's lock
-    claiming     picks the next run, and marks it as running
-    execution    takes it through one submit, once `leftovers` has ended earlier writers
-    reconciling  compares the store with the state, here and at each poll: by `ownership` (may the
-                 app write?) and `inventories` (what does it hold?), which asks `data_plane`
-    preparation  writes its spec, from `specs`, `sources` (with `landing` and `reach`),
-                 `publishing`, `erasures` and `audit/`
-    submit       starts and follows spark-submit, with `spark` (the command), `class_archive`,
-                 `processes` (on this machine), `applications` (on a cluster) and `log_file`
+    execute/     The engine. `runner` is the loop of whoever holds the queue's lock. For each run,
+                 `execution` has `preparation` write the spec and submits it, `ending` collects what
+                 the submit left, and `settling` records that and all that follows, in one
+                 transaction. `trigger_hooks` has what a deploy's or an upgrade's run adds.
+    reconcile/   Compares a store with the state, at each poll and before each run, and queues the
+                 repairs and rebuilds that this calls for.
+    steps/       What each process does before and after its step. `hooks` is the interface, and
+                 `table` finds the hooks of a process.
+    queue/       Queues runs, for deliveries, cron times and other jobs' successes. `claiming`
+                 takes the next one off.
+    store/       What the state knows of a store: whose it is, what it holds, which dates are
+                 outdated, and whether a day is ready.
+    spark/       Starts, follows and ends spark-submit, and the data plane's tools.
 
-It is settled
-    settling     records the result and all that follows, in one transaction
-    lifecycle    the states of runs and steps
-    loads        what each app has made of each delivery
-    catching_up  queues again what a fault left undone; `publish_retries` does so for targets
-    repairs      queues what the store lacks, and tells of days that are left unbuilt
-    readiness    says whether a day is ready, for everything that asks
-    built_days   reports the days that are finished
+All of them use the modules beside this file:
+
+    lifecycle    The statuses of runs and steps.
+    loads        What each app has made of each delivery.
+    deployments  The version of each app that production runs.
 """

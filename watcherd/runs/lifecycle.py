@@ -6,7 +6,7 @@ from typing import Literal
 
 from watcherd.clock import back_off
 from watcherd.config.sections.runtimes import RuntimeConfig
-from watcherd.contract.spec import UPSTREAM, process_of, upstream_of
+from watcherd.contract.processes import PROCESSES, process_of, upstream_of
 from watcherd.feeds.period import Period
 from watcherd.state.tables import RunRow, StepRow
 
@@ -31,7 +31,7 @@ LONGEST_RETRY = timedelta(hours=1)
 
 
 def new_run(processes: Collection[str], now: datetime) -> RunRow:
-    order = list(UPSTREAM)
+    order = list(PROCESSES)
     names = sorted(dict.fromkeys(processes), key=lambda name: order.index(process_of(name)))
     steps = [
         StepRow(name=name, position=position, status="queued", due_at=now, failures=0)

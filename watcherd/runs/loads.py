@@ -1,5 +1,6 @@
 """Keeps each app's record of what it has loaded and built, from a step's figures."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date, datetime
@@ -10,10 +11,10 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures
+from watcherd.contract.processes import traits_of
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
-from watcherd.contract.spec import UPSTREAM, Spec
+from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import WatcherdError
-from watcherd.runs.spark.specs import stored_as
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
 from watcherd.state.tables import (
     AppRow,
@@ -128,7 +129,7 @@ def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[
     if run.trigger == "privacy":
         return set(PrivacyFigures.model_validate(run.steps[0].figures or {}).dates)
     days, periods = set(), set(run.periods)
-    is_building = any(UPSTREAM.get(step) and step != "audit" for step in steps)
+    is_building = any(traits_of(step).is_builder for step in steps)
     is_open = ~LoadRow.reported | (LoadRow.status == "queued")
     for load in session.scalars(select(LoadRow).where(LoadRow.app == run.app, is_open)):
         if load.status == "queued" and "loader" in steps and load.period in periods:
@@ -184,3 +185,9 @@ def record_table(session: Session, run: RunRow, process: str, figures: EnrichFig
     for period, counts in figures.periods.items():
         if load := session.get(LoadRow, (run.app, period)):
             load.event_counts = counts.model_dump(mode="json")
+
+
+def stored_as(fingerprint: str, app: AppSpec) -> str:
+    """Names a delivery's rows in the store: other reading settings would give other rows."""
+    settings = app.feed.model_dump_json(exclude={"timezone", "max_rejects"})
+    return f"{fingerprint} {hashlib.sha256(settings.encode()).hexdigest()[:12]}"

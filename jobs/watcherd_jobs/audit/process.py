@@ -50,7 +50,9 @@ SCHEMA = pa.schema(
 )
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> AuditFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> AuditFigures:
     audit = spec.audit
     assert audit
 

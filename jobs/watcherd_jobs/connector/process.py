@@ -78,7 +78,9 @@ class Work:
         return [dict(one) for one in {tuple(file.partition.items()) for file in files}]
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> EnrichFigures:
     app, connector = spec.app, spec.app.connector
     if connector is None:
         raise JobError(f"App {app.name} has no `connector` section.")

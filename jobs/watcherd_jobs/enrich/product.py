@@ -110,7 +110,9 @@ def _shared_amounts(app: AppSpec) -> set[str]:
     return {"units", "revenue"} & (app.enrich["event"].computed - app.enrich["product"].computed)
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> EnrichFigures:
     lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, "product")
     name, plan = output.spec.table, plan_of(lake, spec.app, "product")
     dates = dates_to_rebuild(lineage, spec, name)

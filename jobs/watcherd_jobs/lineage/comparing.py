@@ -9,8 +9,9 @@ from datetime import date
 from functools import cached_property
 from typing import Self
 
-from watcherd.contract.builds import RULES, UNKNOWN_RULES, Recipe, is_outdated, settings_digest
+from watcherd.contract.builds import UNKNOWN_RULES, Recipe, is_outdated, settings_digest
 from watcherd.contract.enrich import EnrichSpec
+from watcherd.contract.processes import PROCESSES, RULES
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
@@ -32,9 +33,7 @@ class Lineage:
 
     def __init__(self, lake: Lake, app: AppSpec) -> None:
         self.lake, self.app = lake, app
-        self.processes = {one.table: process for process, one in app.enrich.items()}  # by table
-        if app.connector and app.enrich:
-            self.processes |= dict.fromkeys(map(app.table, app.connector.tables), "connector")
+        self.processes = app.built_tables  # by table
         self._tables: dict[str, Table | None] = {}
         self._builds: dict[str, Builds] = {}
 
@@ -148,8 +147,7 @@ class Lineage:
 
     def _settings(self, process: str) -> str:
         app = self.app
-        own = app.connector if process == "connector" and app.connector else app.enrich[process]
-        return settings_digest(own, app.week_start, app.feed.timezone)
+        return settings_digest(app.settings_of(process), app.week_start, app.feed.timezone)
 
     def points_at_raw(self, events: DataFile) -> bool:
         """Says whether a file of tb_event was built from the rows that tb_raw has now."""
@@ -184,7 +182,8 @@ class Lineage:
         if self.app.development:
             return False
         process, sources = self.processes[name], self.sources(name, day)
-        reads_raw = process == "connector" or self.app.enrich[process].has_expressions
+        settings = self.app.settings_of(process)
+        reads_raw = PROCESSES[process].reads_raw or bool(settings and settings.has_expressions)
         if self.is_cut(day, reads_raw=reads_raw):
             return True
         built = self.builds(name).get(day)

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
@@ -15,12 +15,12 @@ from watcherd_jobs.hits.screen import Screen, warn_of_absent
 from watcherd_jobs.hits.stored import PERIOD, Expired, Stored, rejects_by_period
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader import late_hits
+from watcherd_jobs.loader.erased_visitors import list_visitors_met
 from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.download import Sources
 from watcherd_jobs.loader.files.reading import LookupJob, PartJob
 from watcherd_jobs.loader.judging import Load, judge, outcomes
 from watcherd_jobs.loader.saving import save
-from watcherd_jobs.privacy.returning import list_visitors_met
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
@@ -29,12 +29,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-# Takes the columns and the lookups of an app's first deliveries, and may refuse to keep them.
-Approve = Callable[[Sequence[str], set[str]], None]
-
-
 def run(
-    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, approve: Approve
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
 ) -> LoaderFigures:
     stored = Stored(lake, spec.app.prefix)
     if stored.table:
@@ -73,7 +69,7 @@ def run(
     late_hits.keep(spark, stored, spec, screen, sound)
     figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     if not stored.feed_columns:
-        _seek_approval(approve, lake, sound)
+        _check_first_deliveries(spark, lake, spec, sound)
     if sound or not stored.table:
         save(lake, spec.app, stored, sound)
     for outcome in figures.deliveries:
@@ -81,10 +77,23 @@ def run(
     return figures
 
 
-def _seek_approval(approve: Approve, lake: Lake, loads: Sequence[Load]) -> None:
+def _check_first_deliveries(
+    spark: "SparkSession", lake: Lake, spec: Spec, loads: Sequence[Load]
+) -> None:
+    """Refuses an app's first deliveries if its expressions do not fit their columns.
+
+    A first version deploys itself unchecked, before anyone knows the feed's columns.
+    """
+    columns = list(dict.fromkeys(name for load in loads for name in load.columns))
+    has_entries = any(one.has_entries for one in spec.app.enrich.values())
+    if not (columns and has_entries and "event" in spec.steps):
+        return
+    from watcherd_jobs.building.checking import AppCheck
+    from watcherd_jobs.building.scopes import Unloaded
+
+    feed = Unloaded(columns, {name for load in loads for name in load.lookups})
     try:
-        if columns := list(dict.fromkeys(name for load in loads for name in load.columns)):
-            approve(columns, {name for load in loads for name in load.lookups})
+        AppCheck(lambda: spark, lake, spec.app, feed).raise_if_wrong()
     except Exception:
         lake.discard(file for load in loads for file in load.files)
         raise

@@ -63,7 +63,9 @@ def _records_in_use(lake: Lake, prefix: str) -> set[str]:
 log = logging.getLogger(__name__)
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> MaintenanceFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> MaintenanceFigures:
     app = spec.app
     compressions = {app.table(REJECTS): "zstd"}
     compressions |= {process.table: process.compression for process in app.enrich.values()}

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from watcherd.contract.privacy import PeriodCounts, PrivacyFigures
 from watcherd.contract.spec import Spec
+from watcherd_jobs.hits.additions import files_of_list, note_applied
 from watcherd_jobs.hits.erased import Erased
 from watcherd_jobs.hits.stored import ERASED_REJECTS, PERIOD, is_kept, own_path, rejects_by_period
 from watcherd_jobs.lake import Lake
@@ -25,7 +26,6 @@ from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.privacy.finding import Finding, Positions, Search
 from watcherd_jobs.privacy.holdings import Holding, holdings
 from watcherd_jobs.privacy.purge import purge
-from watcherd_jobs.privacy.returning import files_of_list, note_applied
 from watcherd_jobs.privacy.rewriting import (
     Changes,
     records_of,
@@ -42,7 +42,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> PrivacyFigures:
     assert spec.share
     held = holdings(lake, spec.share)
     listed = files_of_list(lake)

@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 _WORK_FOLDERS = ("landing", "staging", "results")
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> PrivacyFigures:
     return PrivacyFigures(files_removed=purge(lake, spec), is_purge=True)
 
 

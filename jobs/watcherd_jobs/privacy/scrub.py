@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> PrivacyFigures:
     assert spec.share
     screen = Screen.of(lake, spec.app)
     # An abandoned app's tables are not this app's to change.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from watcherd.contract.privacy import VISITOR_ID, Erasure, Share
+from watcherd_jobs.hits.additions import add_unlisted
 from watcherd_jobs.hits.erased import IN_REJECTS, Erased
 from watcherd_jobs.hits.stored import PERIOD, RAW
 from watcherd_jobs.lake import DataFile
@@ -27,10 +28,9 @@ class Found:
 
     def put_on(self, erased: Erased, column: str, ids: set[str]) -> bool:
         """Says whether the list lacked any."""
-        if unlisted := {one for one in ids if not erased.has(column, one)}:
-            self.additions.append(erased.erasure_of(column, unlisted))
-            erased.add(self.additions[-1])
-        return bool(unlisted)
+        added = add_unlisted(erased, column, ids)
+        self.additions += added
+        return bool(added)
 
     def files_in(self, holding: Holding) -> list[tuple[DataFile, Positions]]:
         rows = self.rows.get(holding.name, {})

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from watcherd.contract.audit import AuditFigures
 from watcherd.contract.inventory import StoredDay, commit_path
+from watcherd.contract.processes import traits_of
 from watcherd.contract.publish import LOADS
 from watcherd.contract.result import Figures
 from watcherd.contract.spec import Spec
@@ -48,9 +49,13 @@ Row = dict[str, Any]
 
 
 def record_after(step: str, figures: Figures | None, lake: Lake, spec: Spec) -> None:
-    """Steps that build tables one after another share a commit. One that failed has no figures."""
+    """Brings tb_loads up to date after a step that writes tables. A failed step has no figures.
+
+    Builders that run one after another share one commit, which follows the last of them.
+    """
     following = spec.steps[spec.steps.index(step) + 1 :]
-    if step not in ("loader", *spec.app.builders, "audit") or not spec.app.tables:
+    process = traits_of(step)
+    if not ((process.reads or process.tables) and spec.app.tables):
         return
     if isinstance(figures, AuditFigures):
         record_loads(lake, spec, {day.day: day.status for day in figures.days})
@@ -59,7 +64,7 @@ def record_after(step: str, figures: Figures | None, lake: Lake, spec: Spec) -> 
 
 
 def record_loads(lake: Lake, spec: Spec, verdicts: Mapping[date, str]) -> None:
-    """An audit's verdict goes on the newest row of each table."""
+    """Adds a row for each new commit, and puts a date's verdict on each table's newest row."""
     app, name, lineage = spec.app, spec.app.table(LOADS), Lineage(lake, spec.app)
     path = f"{own_folder(app.prefix)}/loads.json"
     with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
@@ -136,7 +141,7 @@ def _commits(lake: Lake, table: Table, first: int) -> Iterator[Row]:
 
 
 def _at(lake: Lake, table: Table, version: int) -> Table | None:
-    """None once the log has lost what that version builds on."""
+    """Opens an earlier version of a table, or returns None if its log no longer has it."""
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 

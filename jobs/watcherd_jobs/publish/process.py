@@ -37,9 +37,10 @@ class Sent(Message):
 
 
 def run(
-    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, publish: PublishSpec
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
 ) -> PublishFigures:
-    """A table that the target refuses holds up only tb_loads, which would tell of its rows."""
+    """Sends each table. One that is refused holds up only tb_loads, which tells of its rows."""
+    publish = spec.publish[step]
     published, refusals = {}, list[JobError]()
     prefix, loads = spec.app.prefix, spec.app.table(LOADS)
     with open_publisher(spark, lake, publish) as publisher:

@@ -1,5 +1,6 @@
 """Nothing that quotes a hit goes where an erasure cannot follow it."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -11,11 +12,11 @@ from tests.crashes.stand_in import StandIn
 from tests.support.in_process import in_process
 from tests.support.privacy import DAY, EMAIL, VISITOR, files_holding, her_hit, hit
 from tests.support.site import free_port
+from watcherd.contract.processes import PROCESSES
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd.notify.notice import Notice, Paragraph, Verbatim
 from watcherd.state.tables import OutboxRow
-from watcherd_jobs import steps
 from watcherd_jobs.errors import JobError, describe
 from watcherd_jobs.expressions.accounting import Tally
 
@@ -52,7 +53,8 @@ def wrong_expression(*_):
 
 
 def fail_by(monkeypatch, process):
-    monkeypatch.setitem(steps.PROCESSES, "event", f"{__name__}:{process.__name__}")
+    failing = replace(PROCESSES["event"], entry=f"{__name__}:{process.__name__}")
+    monkeypatch.setitem(PROCESSES, "event", failing)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tests.runs.reconcile.conftest import TABLES
 from tests.support.auditing import verdicts
 from tests.support.in_process import cancelling_before
 from tests.support.privacy import hit
-from watcherd.contract.builds import RULES
+from watcherd.contract.processes import RULES
 from watcherd.demo import shop as generator
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from watcherd.config.model import Config
 from watcherd.config.problems import Fault, missing_name
 from watcherd.config.sections.jobs import JobConfig, TriggerConfig
-from watcherd.contract.spec import process_of
+from watcherd.contract.processes import process_of
 
 
 def job_faults(config: Config) -> list[Fault]:

@@ -1,5 +1,6 @@
 """The `apps` section: the processes that turn a watcher's deliveries into tables."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -12,8 +13,9 @@ from watcherd.config.sections.enrich import EnrichConfig
 from watcherd.config.sections.privacy import PrivacyConfig, Retention, days_by_table
 from watcherd.config.sections.publish import TargetConfig
 from watcherd.config.values import AnyCase, Duration, Identifier, OneOrMore, Section
+from watcherd.contract.processes import PROCESSES, PUBLISH
 from watcherd.contract.publish import LOADS, PartitionScheme
-from watcherd.contract.spec import PUBLISH, Weekday
+from watcherd.contract.spec import Weekday
 
 
 class AppConfig(Section):
@@ -69,7 +71,7 @@ class AppConfig(Section):
         has_source = bool(self.audit and self.audit.source)
         if not (self.watcher or has_source):
             raise ValueError("'watcher' is missing. Name the one whose deliveries it loads.")
-        of_a_feed = {"watcher", "event", "product", "session", "visitor", "connector"}
+        of_a_feed = {"watcher", *(name for name, one in PROCESSES.items() if one.is_builder)}
         if has_source and self.model_fields_set & of_a_feed:
             raise ValueError("an app with audit.source only audits: it has no watcher or tables.")
         if self.audit and not self.event.enabled:
@@ -81,7 +83,7 @@ class AppConfig(Section):
 
     @property
     def definition(self) -> str:
-        """As it was written, in JSON: what a deploy records."""
+        """Gives the app as it was written, in JSON. This is what a deploy records."""
         return self._definition
 
     def is_same_as(self, other: "AppConfig") -> bool:
@@ -89,47 +91,57 @@ class AppConfig(Section):
 
     @property
     def enrich(self) -> dict[str, EnrichConfig]:
-        """The enrich processes that are on. The others read the events, so they need those."""
-        every = {
-            "event": self.event,
-            "product": self.product,
-            "session": self.session,
-            "visitor": self.visitor,
-        }
-        has_events = self.watcher and self.event.enabled
-        return {name: one for name, one in every.items() if one.enabled and has_events}
+        """Gives the settings of each enrich process that is on."""
+        sections = {name: getattr(self, name) for name in self.builders}
+        return {name: one for name, one in sections.items() if isinstance(one, EnrichConfig)}
 
     @property
     def builders(self) -> tuple[str, ...]:
-        """The processes that build tables from the loader's."""
-        return (*self.enrich, *(["connector"] if self.connector else []))
+        """Lists the processes that are on and build tables. They all need the events."""
+        if not (self.watcher and self.event.enabled):
+            return ()
+        return tuple(n for n, process in PROCESSES.items() if process.is_builder and self._is_on(n))
+
+    @property
+    def plain_builders(self) -> tuple[str, ...]:
+        """Lists the builders whose only setting is on or off."""
+        return tuple(name for name in self.builders if getattr(self, name) is True)
 
     @property
     def processes(self) -> tuple[str, ...]:
+        """Lists, in running order, the steps that the app's jobs can run."""
         return (
             *(["loader"] if self.watcher else []),
             *self.builders,
-            *(["audit"] if self.audit else []),
+            *self._other_processes,
             *(f"{PUBLISH}:{name}" for name in self.publish),
         )
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        """tb_loads comes last, so that a target never hears of rows that it lacks."""
+        """Lists its tables. tb_loads is last, so that no target hears of rows that it lacks."""
         return (*(table for _, table in self.tables()), f"{self.prefix}_{LOADS}")
 
     def tables(self) -> list[tuple[str, str]]:
-        """Each process with a table that it writes."""
-        loaded = [
-            ("loader", f"{self.prefix}_{name}") for name in ("tb_raw", "tb_rejects") if self.watcher
-        ]
-        audited = [("audit", n) for n in self.audit.table_names(self.prefix)] if self.audit else []
-        return (
-            loaded
-            + audited
-            + [(n, one.table_name(n, self.prefix)) for n, one in self.enrich.items()]
-            + [
-                ("connector", n)
-                for n in (self.connector.table_names(self.prefix) if self.connector else ())
-            ]
-        )
+        """Lists the tables that its processes write, as pairs of a process and a table."""
+        writers = (*(["loader"] if self.watcher else []), *self._other_processes, *self.builders)
+        return [(process, table) for process in writers for table in self._tables_of(process)]
+
+    @property
+    def _other_processes(self) -> list[str]:
+        """Lists those that are on and read a table, but are no builders, such as the audit."""
+        readers = (name for name, one in PROCESSES.items() if one.reads and not one.is_builder)
+        return list(filter(self._is_on, readers))
+
+    def _is_on(self, process: str) -> bool:
+        """Reads the setting that has the process's name, which is a switch or a section."""
+        setting = getattr(self, process)
+        return setting.enabled if isinstance(setting, EnrichConfig) else bool(setting)
+
+    def _tables_of(self, process: str) -> Sequence[str]:
+        if fixed := PROCESSES[process].tables:
+            return [f"{self.prefix}_{name}" for name in fixed]
+        section = getattr(self, process)
+        if isinstance(section, EnrichConfig):
+            return [section.table_name(process, self.prefix)]
+        return [] if section is True else list(section.table_names(self.prefix))

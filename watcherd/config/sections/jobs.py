@@ -7,7 +7,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from watcherd.config.values import AnyCase, Day, LocalPath, OneOrMore, Section, ZoneName
-from watcherd.contract.spec import Mode, process_of
+from watcherd.contract.processes import process_of
+from watcherd.contract.spec import Mode
 
 MAX_DAYS = 20 * 366
 _CRON_NICKNAMES = {

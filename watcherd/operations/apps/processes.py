@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from watcherd.config.sections.apps import AppConfig
-from watcherd.contract.spec import DEVELOPMENT_SKIPS, upstream_of
+from watcherd.contract.processes import traits_of, upstream_of
 from watcherd.operations.workspace import Workspace
 from watcherd.state.tables import RunRow, StepRow
 
@@ -24,12 +24,12 @@ class ProcessInfo:
 def stages(
     workspace: Workspace, name: str, app: AppConfig, *, dev: bool = False
 ) -> list[list[ProcessInfo]]:
-    """The processes of a stage read the tables of the stage before."""
+    """Groups the processes in stages, each of which reads the tables of the one before."""
     by_depth: dict[int, list[ProcessInfo]] = {}
     steps = select(StepRow).join(RunRow).where(RunRow.app == name, RunRow.dev == dev)
     with workspace.state.reading() as session:
         for process in app.processes:
-            if dev and process.startswith(DEVELOPMENT_SKIPS):
+            if dev and traits_of(process).is_external:
                 continue
             own = steps.where(StepRow.name == process).order_by(RunRow.id.desc())
             step = session.scalar(own.limit(1)) or StepRow()

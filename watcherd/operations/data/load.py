@@ -19,8 +19,7 @@ from watcherd.contract.result import Result
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.sighting import Problem
-from watcherd.runs.ending import Ending
-from watcherd.runs.execute.execution import wind_up
+from watcherd.runs.execute.ending import Ending, wind_up
 from watcherd.runs.spark.scratch import scratch_folder
 from watcherd.runs.spark.specs import app_credentials, app_spec
 from watcherd.runs.spark.submit import Submit

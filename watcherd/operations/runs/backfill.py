@@ -11,7 +11,8 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.config.problems import no_such
 from watcherd.config.sections.jobs import MAX_DAYS
-from watcherd.contract.spec import DEVELOPMENT_SKIPS, Mode, process_of
+from watcherd.contract.processes import process_of, traits_of
+from watcherd.contract.spec import Mode
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.calendar import days_between
 from watcherd.feeds.period import Period
@@ -138,9 +139,7 @@ def _order(config: Config, request: Request) -> Order:
         raise UsageError(f"'{name}' runs a script, which has no development, processes or mode.")
     if request.sample is not None and not request.dev:
         raise UsageError("A sample is only for development. Add --dev.")
-    available = [
-        p for p in order.processes if not (request.dev and process_of(p) in DEVELOPMENT_SKIPS)
-    ]
+    available = [p for p in order.processes if not (request.dev and traits_of(p).is_external)]
     for process in request.processes:
         if process not in (*available, *map(process_of, available)):
             raise UsageError(no_such("process to run called", process, dict.fromkeys(available)))

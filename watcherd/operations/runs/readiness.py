@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.connections.stores import open_store
 from watcherd.contract.inventory import StoredDay
-from watcherd.contract.spec import PUBLISH, process_of
+from watcherd.contract.processes import PUBLISH, process_of
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle

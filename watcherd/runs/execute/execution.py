@@ -1,67 +1,49 @@
-"""An application that could not be ended may still write, so nothing starts beside it."""
+"""Takes a claimed run through one submit: it checks the store, prepares the spec, and waits."""
 
 import asyncio
 from contextlib import suppress
-from datetime import timedelta
+from dataclasses import replace
 
 import structlog
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
 from watcherd.config.rules.references import app_faults
 from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.config.values import format_duration
-from watcherd.connections.base import SourceError, Storage
+from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
 from watcherd.contract.result import Result, StepResult
+from watcherd.contract.spec import Spec
 from watcherd.errors import ConfigError, WatcherdError, crash_text
-from watcherd.runs.ending import Ending
-from watcherd.runs.execute.preparation import prepare_spec
+from watcherd.runs.execute.ending import Ending, wind_up
+from watcherd.runs.execute.preparation import prepare_steps, spec_for
 from watcherd.runs.execute.settling import note_progress
 from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.claiming import Claim
 from watcherd.runs.reconcile import reconciling
 from watcherd.runs.reconcile.repairs import may_go_on
-from watcherd.runs.spark.log_file import log_end
-from watcherd.runs.spark.specs import app_credentials, work_folder
-from watcherd.runs.spark.staging import clear_landing
+from watcherd.runs.spark.specs import app_credentials, app_spec
 from watcherd.runs.spark.submit import Submit
 from watcherd.runs.spark.targets import target_credentials
-from watcherd.runs.store.inventories import ask_inventory
+from watcherd.runs.steps.hooks import Prepared, Preparing
 from watcherd.runs.store.ownership import StoppedError, refuse_lost_erasures, take_tables
 from watcherd.state.database import State, StateError
 from watcherd.state.tables import RunRow
 
-
-async def end_leftovers(state: State, run: RunRow) -> None:
-    """Those of the lane's other runs. A run's own is ended by its next submit."""
-    for other, token in await state.read(_leftovers, run):
-        if cause := await Submit(state.run_folder(other), token).end():
-            raise WatcherdError(f"Run {other} may still be writing. {cause}")
-        await state.write(_mark_ended, other)
-
-
-def _leftovers(session: Session, run: RunRow) -> list[tuple[int, str]]:
-    others = select(RunRow).filter_by(left_running=True, lane=run.lane).where(RunRow.id != run.id)
-    return [(other.id, other.submit_token or "") for other in session.scalars(others)]
-
-
-def _mark_ended(session: Session, run_id: int) -> None:
-    session.get_one(RunRow, run_id).left_running = False
-
-
 log = structlog.get_logger(__name__)
-
-_INVENTORY_LIMIT = timedelta(seconds=15)  # a daemon that is stopping waits for it
 
 
 class Execution:
+    """One submit of a run. Its work starts in the background as soon as it is made."""
+
     def __init__(self, state: State, claim: Claim) -> None:
         self._state, self._claim, self._run = state, claim, claim.run
         self._submit = Submit(state.run_folder(claim.run.id), claim.run.submit_token or "")
-        self._ending = Ending()
+        # These are kept as they come, since the work can be cancelled or fail at any point.
+        self._prepared = Prepared()
+        self._spec: Spec | None = None
         self._work = asyncio.create_task(self._within_time_limit(), name=f"run {claim.run.id}")
 
     def interrupt(self) -> None:
@@ -69,46 +51,59 @@ class Execution:
             self._work.cancel()
 
     async def ending(self) -> Ending:
-        """Returns once none of the submit's processes is left."""
+        """Waits until none of the submit's processes is left, and returns how it ended."""
         await asyncio.wait([self._work])
-        if not self._work.cancelled() and (error := self._work.exception()):
-            self._ending.fault, self._ending.retryable = self._explain(error)
-            self._ending.is_stopped = isinstance(error, StoppedError) and not self._run.dev
+        if self._work.cancelled():
+            ending = Ending()
+        elif error := self._work.exception():
+            fault, retryable = self._explain(error)
+            is_stopped = isinstance(error, StoppedError) and not self._run.dev
+            ending = Ending(fault=fault, retryable=retryable, is_stopped=is_stopped)
             with suppress(OSError):
-                self._submit.note(self._ending.fault)
-        return await wind_up(self._claim.config, self._submit, self._ending)
+                self._submit.note(fault)
+        else:
+            ending = self._work.result()
+        ending = replace(ending, prepared=self._prepared, spec=self._spec)
+        return await wind_up(self._claim.config, self._submit, ending)
 
-    async def _within_time_limit(self) -> None:
+    async def _within_time_limit(self) -> Ending:
         run = self._run
         self._submit.note(f"run {run.id} of {run.job} starts: {', '.join(self._claim.steps)}")
         if self._claim.refusal:
             raise ConfigError(self._claim.refusal)
         self._refuse_unknown_names()
-        await end_leftovers(self._state, run)
+        await _end_leftovers(self._state, run)
         runtime = self._claim.config.runtimes[run.runtime]
         async with asyncio.timeout(runtime.time_limit.total_seconds()):
-            await (
-                self._submit_steps(run.app, runtime) if run.app else self._submit_script(runtime)
-            )
+            if run.app:
+                return await self._submit_steps(run.app, runtime)
+            return await self._submit_script(runtime)
 
-    async def _submit_steps(self, app: str, runtime: RuntimeConfig) -> None:
-        config = self._claim.config
+    async def _submit_steps(self, app: str, runtime: RuntimeConfig) -> Ending:
+        config, run = self._claim.config, self._run
         async with open_store(config, config.apps[app].store) as store:
             if not await self._may_write(app, store):
-                return
-            spec = await prepare_spec(self._state, self._claim, store, self._submit, self._ending)
+                return Ending()
+            resolved = app_spec(config, app, dev=run.dev, sample=run.sample)
+            preparing = Preparing(self._state, self._claim, resolved, store)
+            async for prepared in prepare_steps(preparing):
+                self._prepared |= prepared
+            spec = await spec_for(preparing, self._prepared, self._submit)
             if not spec.steps:
-                return
-            self._ending.spec = spec
+                return Ending()
+            self._spec = spec
             credentials = await app_credentials(config, spec.app, spec.source_connection)
             credentials |= await target_credentials(config, spec.publish.values())
             if spec.submit:
                 await take_tables(self._state, config, app, store, spec.submit)
             code = await self._submit.run(spec, runtime, credentials, store, self._note_progress)
-        self._ending.fault = f"spark-submit {_how(code)} and left no result for this step."
+        return Ending(fault=f"spark-submit {_how(code)} and left no result for this step.")
 
     async def _may_write(self, app: str, store: Storage) -> bool:
-        """Raises if the store stops the run. False sends it back to the queue, or cancels it."""
+        """Says whether the run may start. If not, it goes back to the queue, or is cancelled.
+
+        It raises if the store stops the run.
+        """
         state, config, run = self._state, self._claim.config, self._run
         if not config.apps[app].watcher:
             return True
@@ -118,8 +113,8 @@ class Execution:
         await reconciling.reconcile(state, config, app, run)
         return await state.read(may_go_on, run.id, utc_now())
 
-    async def _submit_script(self, runtime: RuntimeConfig) -> None:
-        """A user's script leaves no result, so its exit code stands for one."""
+    async def _submit_script(self, runtime: RuntimeConfig) -> Ending:
+        """Runs a user's script. That leaves no result, so its exit code stands for one."""
         script, started_at = self._claim.config.jobs[self._run.job].script, utc_now()
         assert script
         arguments = [*script.arguments, *map(str, days_of(self._run))]
@@ -134,14 +129,14 @@ class Execution:
             error=error,
             redacted_error=error,
         )
-        self._ending.result = Result(run_id=self._run.id, finished=True, steps=(step,))
+        return Ending(result=Result(run_id=self._run.id, finished=True, steps=(step,)))
 
     async def _note_progress(self, result: Result) -> None:
         with suppress(StateError):
             await self._state.write(note_progress, self._run.id, result)
 
     def _refuse_unknown_names(self) -> None:
-        """watcherctl may have queued the run from a newer config than the daemon has read."""
+        """Refuses a run that watcherctl has queued from a newer config than the daemon's."""
         config, run = self._claim.config, self._run
         job = config.jobs.get(run.job)
         is_known = run.app in config.apps if run.app else job and job.script
@@ -162,37 +157,26 @@ class Execution:
         return crash_text(error), True
 
 
-async def wind_up(config: Config, submit: Submit, ending: Ending) -> Ending:
-    """Ends the submit's processes, then reads what they left."""
-    ending.left_running = await submit.end() is not None
-    if ending.spec and (app := config.apps.get(ending.spec.app.name)):
-        try:
-            async with open_store(config, app.store) as store:
-                ending.result = await submit.result(store, ending.spec.app)
-                await _tidy(store, ending)
-        except WatcherdError as error:
-            ending.fault = ending.fault and f"The run's result could not be read. {error}"
-        await _add_inventory(config, ending)
-    ending.log_end = log_end(submit.folder)
-    return ending
-
-
-async def _add_inventory(config: Config, ending: Ending) -> None:
-    """Finds out what a submit has committed, if it ended before it could say."""
-    spec, result = ending.spec, ending.result
-    if spec and spec.submit and result and not result.inventory:
-        with suppress(WatcherdError):  # the next poll asks again
-            inventory = await ask_inventory(config, spec.app, spec.known_months, _INVENTORY_LIMIT)
-            ending.result = result.model_copy(update={"inventory": inventory})
-
-
-async def _tidy(store: Storage, ending: Ending) -> None:
-    assert ending.spec
-    steps = ending.result.steps if ending.result else ()
-    with suppress(SourceError):
-        if any(step.name == "loader" and step.status == "succeeded" for step in steps):
-            await clear_landing(store, f"{work_folder(ending.spec.app)}/landing")
-
-
 def _how(code: int) -> str:
     return f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+
+
+async def _end_leftovers(state: State, run: RunRow) -> None:
+    """Ends the applications that the lane's other runs left on a cluster, or raises.
+
+    One that cannot be ended may still write, so nothing starts beside it. A run's own leftover is
+    ended by its next submit.
+    """
+    for other, token in await state.read(_leftovers, run):
+        if cause := await Submit(state.run_folder(other), token).end():
+            raise WatcherdError(f"Run {other} may still be writing. {cause}")
+        await state.write(_mark_ended, other)
+
+
+def _leftovers(session: Session, run: RunRow) -> list[tuple[int, str]]:
+    others = select(RunRow).filter_by(left_running=True, lane=run.lane).where(RunRow.id != run.id)
+    return [(other.id, other.submit_token or "") for other in session.scalars(others)]
+
+
+def _mark_ended(session: Session, run_id: int) -> None:
+    session.get_one(RunRow, run_id).left_running = False

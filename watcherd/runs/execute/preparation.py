@@ -1,87 +1,82 @@
-"""Gathers what a claimed run's steps need, and puts it in the spec."""
+"""Puts together the spec of a claimed run, from what every run has and what its hooks add."""
 
+from collections import defaultdict
+from collections.abc import AsyncIterator
 from datetime import date
-from typing import cast
 
-from watcherd.connections.base import Storage
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
 from watcherd.connections.stores import store_place
-from watcherd.contract.spec import UPKEEP, AppSpec, Mode, Spec
-from watcherd.runs.ending import Ending
-from watcherd.runs.queue.claiming import Claim
-from watcherd.runs.queue.deliveries import holds_whole_days
-from watcherd.runs.reconcile.rebuilding import dates_of_batch
-from watcherd.runs.reconcile.repairs import REDONE, as_scrubbed_before
-from watcherd.runs.spark.specs import app_spec, stored_as
-from watcherd.runs.spark.staging import Sources, bring_within_reach
+from watcherd.contract.processes import traits_of
+from watcherd.contract.spec import Spec
+from watcherd.runs.execute.trigger_hooks import hooks_of_trigger
+from watcherd.runs.spark.staging import refuse_out_of_reach
 from watcherd.runs.spark.submit import Submit
-from watcherd.runs.steps.audit.fetching import audited_connection, prepare_audit
-from watcherd.runs.steps.erasures import note_store, share_in
-from watcherd.runs.steps.publish import prepare_targets, short_days, unloaded_resends
-from watcherd.state.database import State
-from watcherd.state.tables import AppRow
+from watcherd.runs.steps.erasures import note_store
+from watcherd.runs.steps.hooks import Prepared, Preparing, decided
+from watcherd.runs.steps.table import hooks_of
+from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow
 
 
-async def prepare_spec(
-    state: State, claim: Claim, store: Storage, submit: Submit, ending: Ending
-) -> Spec:
-    """A step that is decided here, without Spark, goes into the ending and not the spec."""
-    config, run = claim.config, claim.run
-    assert run.app
-    settings, app = config.apps[run.app], app_spec(config, run.app, dev=run.dev, sample=run.sample)
-    known = await state.read(lambda session: session.get(AppRow, run.app))
-    if run.request == REDONE and "scrub" in claim.steps and known:
-        app = as_scrubbed_before(app, known)
+async def prepare_steps(preparing: Preparing) -> AsyncIterator[Prepared]:
+    """Yields what each process has prepared, so that it stands even if a later one fails."""
+    claim, app = preparing.claim, preparing.app
+    settings, steps_by_hooks = claim.config.apps[app.name], defaultdict(list)
     for step in claim.steps:
-        if step not in (*settings.processes, *UPKEEP):  # turned off since the run was queued
-            ending.decide(step)
+        if step in settings.processes or traits_of(step).is_upkeep:
+            steps_by_hooks[hooks_of(step)].append(step)
+        else:  # turned off since the run was queued
+            yield Prepared(decided=[decided(step)])
     if settings.watcher:
-        note_store(state, app)
-    sources = await _sources(claim, app, store)
-    ending.not_landed = sources.not_landed
-    is_audited = "audit" in claim.steps and settings.audit
-    audit = await prepare_audit(state, claim, ending) if is_audited else None
-    audited_app = None if settings.watcher else config.audited_app(run.app)
-    publish = await prepare_targets(claim, ending)
-    every_period = frozenset(delivery.period.key for delivery in claim.deliveries)
-    dates = tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, run.dates))))
-    is_upgrade, uncounted = run.trigger == "upgrade", tuple[date, ...]()
-    if is_upgrade:
-        dates, uncounted = await state.read(dates_of_batch, config, run, claim.in_doubt)
-    return Spec(
-        run_id=run.id,
-        app=app,
-        steps=tuple(step for step in claim.steps if step not in ending.decided | ending.postponed),
-        result=store_place(config, settings.store) / submit.result_path(app),
-        submit=submit.token if settings.watcher and not run.dev else None,
-        known_months=(known and known.months) or {},
-        source_connection=sources.connection,
-        deliveries=sources.deliveries,
-        accepted=every_period if run.dev else claim.accepted,
-        keeps_late_hits=claim.keeps_late_hits,
-        earlier_records=claim.earlier_records,
-        whole_days=bool(claim.deliveries) and holds_whole_days(config, run.app) and not run.dev,
-        short_days=await state.read(short_days, settings.watcher),
-        resends=await state.read(unloaded_resends, run.app, settings.watcher),
-        dates=dates,
-        uncounted_dates=uncounted,
-        is_upgrade=is_upgrade,
-        mode=cast(Mode, run.mode),
-        every_stored_date=run.trigger == "deploy",
-        audit=audit,
-        audited_app=app_spec(config, audited_app) if audited_app else None,
-        publish=publish,
-        share=await share_in(state, config, run.app, store) if run.trigger == "privacy" else None,
+        note_store(preparing.state, app)
+        refuse_out_of_reach(claim.config.runtimes[claim.run.runtime], app)
+    for hooks, steps in steps_by_hooks.items():
+        yield await hooks.prepare(preparing, steps)
+    yield await hooks_of_trigger(claim.run).prepare(preparing, claim.steps)
+
+
+async def spec_for(preparing: Preparing, prepared: Prepared, submit: Submit) -> Spec:
+    state, claim, app = preparing.state, preparing.claim, preparing.app
+    run, settings = claim.run, claim.config.apps[app.name]
+    known = await state.read(lambda session: session.get(AppRow, app.name))
+    fields = {
+        "run_id": run.id,
+        "app": app,
+        "steps": tuple(step for step in claim.steps if not prepared.holds_back(step)),
+        "result": store_place(claim.config, settings.store) / submit.result_path(app),
+        "submit": submit.token if settings.watcher and not run.dev else None,
+        "known_months": (known and known.months) or {},
+        "dates": tuple(sorted(claim.in_doubt.union(map(date.fromisoformat, run.dates)))),
+        "mode": run.mode,
+        # Any step may add to tb_loads, which needs these to say whether a date is whole.
+        "short_days": await state.read(_short_days, settings.watcher),
+        "resends": await state.read(_unloaded_resends, app.name, settings.watcher),
+    }
+    return Spec.model_validate({**fields, **prepared.spec})
+
+
+def _short_days(session: Session, watcher: str) -> dict[date, int]:
+    """Finds the days that count as whole without every period, and counts their deliveries."""
+    counts = (
+        select(DayRow.day, func.count())
+        .join(DeliveryRow, ON_ITS_DAY)
+        .where(DayRow.status == "complete", DayRow.watcher == watcher, IS_LOADABLE)
+        .group_by(DayRow.day, DayRow.expected)
+        .having(func.count() < DayRow.expected)
     )
+    return {day: count for day, count in session.execute(counts)}  # noqa: C416
 
 
-async def _sources(claim: Claim, app: AppSpec, store: Storage) -> Sources:
-    config = claim.config
-    if not config.apps[app.name].watcher:
-        return Sources(audited_connection(config, app.name), (), set())
-    in_store = [
-        delivery.period.key
-        for delivery in claim.deliveries
-        if claim.stored.get(delivery.period.key) == stored_as(delivery.fingerprint, app)
-    ]
-    runtime = config.runtimes[claim.run.runtime]
-    return await bring_within_reach(config, app, store, claim.deliveries, in_store, runtime)
+def _unloaded_resends(session: Session, app: str, watcher: str) -> dict[str, str]:
+    """Gives by period the fingerprint of each resend that is not loaded, or "" while it arrives."""
+    is_arriving = func.json_array_length(DeliveryRow.waiting_for) > 0
+    is_unloaded = (LoadRow.status != "loaded") | (LoadRow.fingerprint != DeliveryRow.fingerprint)
+    resends = (
+        select(DeliveryRow.period, DeliveryRow.fingerprint, is_arriving)
+        .join(LoadRow, (LoadRow.app == app) & (LoadRow.period == DeliveryRow.period))
+        .where(DeliveryRow.watcher == watcher, IS_LOADABLE, LoadRow.stored.is_not(None))
+        .where(is_arriving | is_unloaded)
+    )
+    return {key: "" if waits else one or "" for key, one, waits in session.execute(resends)}

@@ -13,8 +13,8 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.contract.spec import Spec
 from watcherd.runs import lifecycle
-from watcherd.runs.ending import Ending
-from watcherd.runs.execute.execution import Execution, wind_up
+from watcherd.runs.execute.ending import Ending, wind_up
+from watcherd.runs.execute.execution import Execution
 from watcherd.runs.execute.settling import settle
 from watcherd.runs.queue.claiming import Claim, claim, config_for, next_run
 from watcherd.runs.spark.local_processes import end_processes_under
@@ -28,7 +28,10 @@ log = structlog.get_logger(__name__)
 
 
 class Runner:
-    """A patient runner retries quietly before it reports. An impatient one reports at once."""
+    """Starts the runs that are due, and settles those that end.
+
+    A `patient` runner retries quietly before it reports a failure. Any other reports at once.
+    """
 
     def __init__(
         self, state: State, config: Config, *, patient: bool, lanes: Collection[str] | None = None
@@ -48,7 +51,7 @@ class Runner:
         return bool(self._active)
 
     async def tick(self) -> None:
-        """Cheap when nothing is due."""
+        """Tends the running runs, and starts those that are due. It is cheap when none is."""
         if not self.lock.held and not await self._take_over():
             return
         await self._tend_running()
@@ -61,14 +64,14 @@ class Runner:
             self._active[one.run.id] = execution, task
 
     async def hand_over(self) -> None:
-        """In place of `tick`: starts nothing, and gives up the lock once its runs have ended."""
+        """Does as `tick`, but starts nothing, and gives up the lock once its runs have ended."""
         if self.lock.held:
             await self._tend_running()
         if not self._active:
             self.lock.release()
 
     async def rest(self, seconds: float) -> None:
-        """Returns early when a run ends."""
+        """Sleeps for that long, or until a run ends."""
         if self._active:
             tasks = [task for _, task in self._active.values()]
             await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
@@ -76,7 +79,7 @@ class Runner:
             await asyncio.sleep(seconds)
 
     async def stop(self) -> None:
-        """Interrupted runs are queued again."""
+        """Interrupts its runs, which are queued again, and gives up the lock."""
         for execution, _ in self._active.values():
             execution.interrupt()
         await asyncio.gather(*(task for _, task in self._active.values()), return_exceptions=True)
@@ -117,7 +120,7 @@ class Runner:
         return claim(session, self._config_of(run), run, utc_now(), early=is_early)
 
     def _config_of(self, run: RunRow) -> Config:
-        """A development run, or a user's run of something new, goes by the file as it is."""
+        """Picks a run's config. Development, or a run of something new, goes by the edited file."""
         is_known = run.app in self.config.apps if run.app else run.job in self.config.jobs
         return self.config if is_known and not run.dev else self.edited
 
@@ -131,12 +134,11 @@ class Runner:
         """Kills what the last holder of the queue left running, and keeps the steps that ended."""
         run = await self._state.read(lambda session: session.get_one(RunRow, run_id))
         log.warning("recovering an interrupted run", run=run_id, job=run.job)
-        submit, ending = Submit(self._state.run_folder(run_id), run.submit_token or ""), Ending()
+        submit, spec = Submit(self._state.run_folder(run_id), run.submit_token or ""), None
         with suppress(OSError, ValidationError):
-            ending.spec = Spec.model_validate_json(submit.spec_file.read_bytes())
+            spec = Spec.model_validate_json(submit.spec_file.read_bytes())
         config, _ = await self._state.read(config_for, self._config_of(run), run)
-        await wind_up(config, submit, ending)
-        await self._settle(run_id, ending)
+        await self._settle(run_id, await wind_up(config, submit, Ending(spec=spec)))
 
     async def _settle(self, run_id: int, ending: Ending) -> None:
         self._unsettled[run_id] = ending

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
+from watcherd.contract.processes import traits_of
 from watcherd.contract.spec import Mode
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import follow_binding, take
@@ -62,8 +63,8 @@ def order_outside_jobs(
 
 
 def rebuilding_processes(config: Config, app: str) -> list[str]:
-    """All that is built or published from tb_raw."""
-    return [name for name in config.apps[app].processes if name not in ("loader", "audit")]
+    """Lists the app's steps that build or publish from tb_raw."""
+    return [name for name in config.apps[app].processes if traits_of(name).follows_raw]
 
 
 def batch_size(config: Config, order: Order, days: int) -> int:

@@ -11,9 +11,8 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.contract.audit import DEFAULT_METRICS, DayAudit
-from watcherd.contract.builds import RULES
+from watcherd.contract.processes import PUBLISH, RULES, process_of
 from watcherd.contract.result import DayTotals, EnrichFigures
-from watcherd.contract.spec import PUBLISH, process_of
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices.rebuild_notice import rebuild_notice
 from watcherd.runs import lifecycle

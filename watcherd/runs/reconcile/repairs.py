@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.contract.inventory import Inventory, Protection
-from watcherd.contract.spec import PUBLISH, REWRITERS, AppSpec, Spec, process_of
+from watcherd.contract.inventory import Inventory
+from watcherd.contract.processes import traits_of
+from watcherd.contract.spec import Spec
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices import store_notices
 from watcherd.runs import lifecycle
@@ -18,14 +19,12 @@ from watcherd.runs.queue.deliveries import queue_fired
 from watcherd.runs.queue.triggers import after_building
 from watcherd.runs.reconcile import rebuilding
 from watcherd.runs.spark.specs import app_spec
-from watcherd.runs.steps.erasures import queue_rewrite
+from watcherd.runs.steps.erasures import REDONE, queue_rewrite, still_scrubbed
 from watcherd.runs.store.inventories import days_behind, record_inventory
 from watcherd.runs.store.ownership import StoppedError, protection_of
 from watcherd.runs.store.readiness import judge_days, pending_steps
 from watcherd.state.queries import IS_LOADABLE, IS_UNFINISHED, is_paused
 from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow
-
-REDONE = "redone"  # the request of a scrub that only repeats an earlier one
 
 
 def after_run(
@@ -37,6 +36,7 @@ def after_run(
     inventory: Inventory,
     now: datetime,
 ) -> None:
+    """Keeps the inventory that came with a run's result, unless the state has moved on."""
     app = spec.app.name
     row = session.get(AppRow, app)
     if not (row and app in config.apps and (row.months or {}) == spec.known_months):
@@ -66,7 +66,7 @@ def was_given_up(session: Session, app: str) -> bool:
     ended = ended.where(RunRow.ended_at.is_not(None), RunRow.trigger != "upgrade")
     run = session.scalar(ended.order_by(RunRow.ended_at.desc()).limit(1))
     steps = run.steps if run else []
-    building = (step for step in steps if process_of(step.name) not in ("audit", PUBLISH))
+    building = (step for step in steps if not traits_of(step.name).is_external)
     return any(step.status in ("failed", "cancelled") for step in building)
 
 
@@ -86,14 +86,14 @@ def mend(session: Session, config: Config, news: Bulletin, app: str, now: dateti
     if row.needs_repair and not pending_steps(session, config, [app]):
         row.needs_repair = False
         if days_behind(session, app):
-            steps = config.prompt_processes(app) - {"loader", "audit"}
+            steps = {one for one in config.prompt_processes(app) if traits_of(one).follows_raw}
             session.add(order_outside_jobs(config, app, "repair", steps).new_run(now))
     after_building(session, config, row, now)
     tell_unbuilt(session, config, news, app)
 
 
 def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime) -> None:
-    """Loads them again for an app whose jobs would never come back to those dates."""
+    """Queues the deliveries that the store has lost, where no job would come back to them."""
     lost = (
         select(DeliveryRow)
         .join(LoadRow, LoadRow.period == DeliveryRow.period)
@@ -160,9 +160,9 @@ def cancel_destructive(session: Session, app: str | None, before: datetime) -> l
 
 
 def rewrites_to_redo(config: Config, row: AppRow) -> list[str]:
-    scrubbed = _still_scrubbed(protection_of(config, row.name), row)
+    scrubbed = still_scrubbed(protection_of(config, row.name), row)
     owed = {"erase": row.erasures, "scrub": scrubbed.dropped or scrubbed.hashed}
-    return [step for step in REWRITERS if owed[step]]
+    return [step for step, is_owed in owed.items() if is_owed]
 
 
 def require_rewrites(
@@ -196,31 +196,4 @@ def may_go_on(session: Session, run_id: int, now: datetime) -> bool:
     raise StoppedError(
         f"The {row.rewrites[0]} step of '{run.app}' must succeed before any other run."
         f" See: watcherctl runs --app {run.app}"
-    )
-
-
-def note_rewrite(session: Session, step: str, app: AppSpec) -> None:
-    """Remembers an erase or scrub step that has succeeded."""
-    if row := session.get(AppRow, app.name):
-        row.rewrites = [owed for owed in row.rewrites if owed != step]
-        if step == "scrub":
-            feed = app.feed
-            scrubbed = Protection(dropped=feed.dropped_columns, hashed=feed.hashed_columns)
-            row.scrubbed = scrubbed.model_dump(mode="json")
-
-
-def as_scrubbed_before(app: AppSpec, row: AppRow) -> AppSpec:
-    """Limits a scrub to the columns that the user's last one had."""
-    now = Protection(dropped=app.feed.dropped_columns, hashed=app.feed.hashed_columns)
-    scrubbed = _still_scrubbed(now, row)
-    columns = {"dropped_columns": scrubbed.dropped, "hashed_columns": scrubbed.hashed}
-    return app.model_copy(update={"feed": app.feed.model_copy(update=columns)})
-
-
-def _still_scrubbed(now: Protection, row: AppRow) -> Protection:
-    before = Protection.model_validate(row.scrubbed or {})
-    columns = {*before.dropped, *before.hashed}
-    return Protection(
-        dropped=tuple(column for column in now.dropped if column in columns),
-        hashed=tuple(column for column in now.hashed if column in columns),
     )

@@ -1,7 +1,5 @@
 """Resolves an app's config into what the data plane is given."""
 
-import hashlib
-
 from watcherd.config.model import Config
 from watcherd.config.sections.privacy import days_by_table
 from watcherd.connections.stores import credentials_for, file_place, store_place
@@ -38,6 +36,7 @@ def app_spec(
         },
         tables=() if dev else tuple(table for _, table in app.tables()),
         connector=app.connector.to_spec() if app.connector else None,
+        plain_builders=app.plain_builders,
         week_start=app.week_start,
         keep_versions=app.keep_versions,
         retention=days_by_table(app.retention, app.table_names, app.prefix),
@@ -56,7 +55,7 @@ def _feed_spec(config: Config, app: str) -> FeedSpec:
 
 
 def work_folder(app: AppSpec) -> str:
-    """From the root of the store that the config names."""
+    """Returns the path of the app's own files, from the root of the store in the config."""
     return f"{DEVELOPMENT_FOLDER + '/' if app.development else ''}_watcherd/{app.prefix}"
 
 
@@ -67,9 +66,3 @@ async def app_credentials(config: Config, app: AppSpec, source: str | None = Non
     return await credentials_for(config, names) | Credentials(
         hash_key=key.reveal() if key else None
     )
-
-
-def stored_as(fingerprint: str, app: AppSpec) -> str:
-    """Names a delivery's rows in the store: other reading settings would give other rows."""
-    settings = app.feed.model_dump_json(exclude={"timezone", "max_rejects"})
-    return f"{fingerprint} {hashlib.sha256(settings.encode()).hexdigest()[:12]}"

@@ -13,18 +13,21 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import Storage
+from watcherd.contract.inventory import Protection
 from watcherd.contract.privacy import PrivacyFigures, Share
 from watcherd.contract.spec import AppSpec
 from watcherd.runs.queue.batches import order_for_app, rebuilding_processes
 from watcherd.runs.steps.forgetting import forget_quotes
 from watcherd.runs.store.ownership import home_of, is_another_daemon, read_owners
 from watcherd.state.database import State
-from watcherd.state.tables import LoadRow, RunRow, StepRow
+from watcherd.state.tables import AppRow, LoadRow, RunRow, StepRow
 
+REDONE = "redone"  # the request of a scrub that only repeats an earlier one
 _STORES = "stores"  # in the state's folder: a file for each store and prefix that was used
 
 
 def share_of(config: Config, name: str) -> Share:
+    """Works out which of a store's tables an app erases, and which belong to its neighbours."""
     app = config.apps[name]
     neighbours = {
         other: one
@@ -55,7 +58,7 @@ async def share_in(state: State, config: Config, name: str, store: Storage) -> S
 def queue_rewrite(
     session: Session, config: Config, app: str, step: str, now: datetime, *, is_loaded: bool = True
 ) -> int:
-    """The step that rewrites tb_raw, then all that is built or published from it."""
+    """Queues a step that rewrites tb_raw, then all that follows from it. Returns the run's id."""
     steps = [step, *rebuilding_processes(config, app), "purge"] if is_loaded else [step]
     run = order_for_app(config, app, "privacy", steps).new_run(now)
     session.add(run)
@@ -63,11 +66,11 @@ def queue_rewrite(
     return run.id
 
 
-def queue_due_erasures(session: Session, config: Config, run: RunRow, now: datetime) -> None:
+def queue_due_erasures(session: Session, config: Config, run: RunRow) -> None:
     """Queues an erasure for each app of the store, after a run has added a visitor to its list."""
     if run.app not in config.apps:
         return
-    apps = {run.app, *share_of(config, run.app).other_apps}
+    apps, now = {run.app, *share_of(config, run.app).other_apps}, utc_now()
     # One that waits, even after a failure, will read the whole list.
     is_to_come = (StepRow.name == "erase") & StepRow.due_at.is_not(None)
     waiting = session.scalars(select(RunRow.app).join(StepRow).where(is_to_come))
@@ -90,7 +93,7 @@ def note_store(state: State, app: AppSpec) -> None:
 
 
 def stores_used(state: State) -> set[tuple[str, str]]:
-    """Returns the URI and the prefix of each that `note_store` has seen."""
+    """Returns the URI and the prefix of each store that `note_store` has seen."""
     used = set()
     for path in (state.folder / _STORES).glob("*.json"):
         with suppress(ValueError):  # cut short by a power cut; the app's next run writes it again
@@ -106,3 +109,13 @@ def record_erased(session: Session, run: RunRow, figures: PrivacyFigures) -> Non
         load = session.get(LoadRow, (run.app, period))
         if load and load.outcome and load.status == "loaded":
             load.outcome = load.outcome | counts.model_dump()
+
+
+def still_scrubbed(now: Protection, row: AppRow) -> Protection:
+    """Picks, of the columns that are private now, those that the app's last scrub covered."""
+    before = Protection.model_validate(row.scrubbed or {})
+    columns = {*before.dropped, *before.hashed}
+    return Protection(
+        dropped=tuple(column for column in now.dropped if column in columns),
+        hashed=tuple(column for column in now.hashed if column in columns),
+    )

@@ -1,82 +1,52 @@
-"""What a run's publish steps, and its rows of tb_loads, are given."""
+"""The hooks of the publish steps, of which a run has one for each target."""
 
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
-from watcherd.contract import publish
-from watcherd.contract.spec import PUBLISH, process_of
+from watcherd.contract.processes import PUBLISH, process_of
 from watcherd.errors import ConfigError
 from watcherd.runs import lifecycle
-from watcherd.runs.ending import Ending
-from watcherd.runs.queue.claiming import Claim
 from watcherd.runs.queue.triggers import after_success
 from watcherd.runs.spark.targets import publish_spec, target_credentials
-from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
-from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow
+from watcherd.runs.steps.hooks import Hooks, Prepared, Preparing, Settling, decided
+from watcherd.state.tables import RunRow, StepRow
 
 
-async def prepare_targets(claim: Claim, ending: Ending) -> dict[str, publish.PublishSpec]:
-    """By step. A target whose secret cannot be had fails alone."""
-    specs, run = {}, claim.run
-    again = tuple(map(date.fromisoformat, run.dates)) if run.trigger == "user" else ()
-    for step in claim.steps:
-        if run.app and process_of(step) == PUBLISH and step not in ending.decided:
+class Publish(Hooks):
+    async def prepare(self, preparing: Preparing, steps: Sequence[str]) -> Prepared:
+        """Describes each step's target. One whose secret cannot be had fails alone."""
+        config, run, specs, failed = preparing.claim.config, preparing.claim.run, {}, []
+        again = tuple(map(date.fromisoformat, run.dates)) if run.trigger == "user" else ()
+        for step in steps:
             try:
-                spec = publish_spec(claim.config, run.app, step.partition(":")[2], again)
-                await target_credentials(claim.config, [spec])
+                spec = publish_spec(config, preparing.app.name, step.partition(":")[2], again)
+                await target_credentials(config, [spec])
             except ConfigError as error:
-                ending.decide(step, str(error))
+                failed.append(decided(step, str(error)))
             else:
                 specs[step] = spec
-    return specs
+        return Prepared({"publish": specs}, decided=failed)
 
-
-def short_days(session: Session, watcher: str) -> dict[date, int]:
-    """The days that are whole without every period, with the deliveries that each has."""
-    counts = (
-        select(DayRow.day, func.count())
-        .join(DeliveryRow, ON_ITS_DAY)
-        .where(DayRow.status == "complete", DayRow.watcher == watcher, IS_LOADABLE)
-        .group_by(DayRow.day, DayRow.expected)
-        .having(func.count() < DayRow.expected)
-    )
-    return {day: count for day, count in session.execute(counts)}  # noqa: C416
-
-
-def unloaded_resends(session: Session, app: str, watcher: str) -> dict[str, str]:
-    """Gives by period the fingerprint of each resend that is not loaded, or "" while it arrives."""
-    is_arriving = func.json_array_length(DeliveryRow.waiting_for) > 0
-    is_unloaded = (LoadRow.status != "loaded") | (LoadRow.fingerprint != DeliveryRow.fingerprint)
-    resends = (
-        select(DeliveryRow.period, DeliveryRow.fingerprint, is_arriving)
-        .join(LoadRow, (LoadRow.app == app) & (LoadRow.period == DeliveryRow.period))
-        .where(DeliveryRow.watcher == watcher, IS_LOADABLE, LoadRow.stored.is_not(None))
-        .where(is_arriving | is_unloaded)
-    )
-    return {key: "" if waits else one or "" for key, one, waits in session.execute(resends)}
-
-
-def follow_publishing(
-    session: Session, config: Config, run: RunRow, submitted: Sequence[StepRow], now: datetime
-) -> None:
-    _follow_audit(run, submitted, now)
-    for step in (step for step in submitted if process_of(step.name) == PUBLISH):
-        for other, same in _failed_elsewhere(session, run, step):
-            if step.status == "succeeded":
-                lifecycle.succeed(same)
-                same.due_at = None
-            elif step.status == "failed" and step.due_at:
-                same.due_at = None
-            lifecycle.refresh(other, now)
-            after_success(session, config, other, now)
+    def adjust_steps(self, settling: Settling) -> None:
+        """Lets a step stand for other runs' failed ones, since it sends all that a target lacks."""
+        session, run, now = settling.session, settling.run, settling.now
+        _follow_audit(run, settling.submitted, now)
+        for step in (step for step in settling.submitted if process_of(step.name) == PUBLISH):
+            for other, same in _failed_elsewhere(session, run, step):
+                if step.status == "succeeded":
+                    lifecycle.succeed(same)
+                    same.due_at = None
+                elif step.status == "failed" and step.due_at:
+                    same.due_at = None
+                lifecycle.refresh(other, now)
+                after_success(session, settling.config, other, now)
 
 
 def _follow_audit(run: RunRow, submitted: Sequence[StepRow], now: datetime) -> None:
-    """Targets did not wait for an audit that came late, so they go again for its tables."""
+    """Queues the targets again after an audit that came late, so that they get its tables."""
     if any(step.name == "audit" and step.status == "succeeded" for step in submitted):
         for step in run.steps:
             is_target = process_of(step.name) == PUBLISH
@@ -87,7 +57,10 @@ def _follow_audit(run: RunRow, submitted: Sequence[StepRow], now: datetime) -> N
 def _failed_elsewhere(
     session: Session, run: RunRow, step: StepRow
 ) -> Sequence[tuple[RunRow, StepRow]]:
-    """Not a user's run, which sends its dates whether or not the target lacks them."""
+    """Finds the same step where it has failed in the app's other runs.
+
+    A user's run is left out, since it sends its dates whether or not the target lacks them.
+    """
     failed = (
         select(RunRow, StepRow)
         .join(StepRow)

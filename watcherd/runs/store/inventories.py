@@ -52,7 +52,9 @@ class Drift:
 
 
 def marked_tables(app: AppConfig) -> list[str]:
-    return [table for process, table in app.tables() if process != "audit"]
+    """Lists the tables whose newest commits the state follows: the loader's and the builders'."""
+    followed = ("loader", *app.builders)
+    return [table for process, table in app.tables() if process in followed]
 
 
 async def find_drift(store: Storage, app: AppConfig, marks: Mapping[str, Any] | None) -> Drift:

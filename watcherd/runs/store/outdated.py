@@ -183,7 +183,10 @@ def _digests(config: Config, app: str) -> dict[str, str]:
     }
     if settings.connector:
         specs["connector"] = settings.connector.to_spec()
-    return {name: settings_digest(one, settings.week_start, zone) for name, one in specs.items()}
+    return {
+        name: settings_digest(specs.get(name), settings.week_start, zone)
+        for name in settings.builders
+    }
 
 
 def _nowhere(*_: object) -> Place:

@@ -116,7 +116,9 @@ class EventPart:
         return mapped.columns.select([n for n in names if CONVERSION_SOURCES.get(n) not in absent])
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> EnrichFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> EnrichFigures:
     app = spec.app
     reader, output, lineage = Reader(lake, app), Output(lake, app, "event"), Lineage(lake, app)
     name, stored = output.spec.table, lineage.stored

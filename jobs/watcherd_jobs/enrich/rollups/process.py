@@ -1,4 +1,4 @@
-"""What the session and visitor processes share: from tb_event, one row per id and date."""
+"""The session and visitor processes, which build one row for each visit or visitor on each day."""
 
 from collections.abc import Callable, Collection
 from datetime import date
@@ -36,15 +36,13 @@ if TYPE_CHECKING:
 Outcome = TypeVar("Outcome")
 
 
-def roll_up(
-    spark: "SparkSession", lake: Lake, spec: Spec, process: str, progress: Progress
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
 ) -> EnrichFigures:
-    lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, process)
+    lineage, output = Lineage(lake, spec.app), Output(lake, spec.app, step)
     event_table(lineage)  # refuses an app that has none
-    name, plan = output.spec.table, plan_of(lake, spec.app, process)
-    planner = Planner(
-        Grouper(Reader(lake, spec.app), process), lineage, plan.inputs if plan else None
-    )
+    name, plan = output.spec.table, plan_of(lake, spec.app, step)
+    planner = Planner(Grouper(Reader(lake, spec.app), step), lineage, plan.inputs if plan else None)
     dates = dates_to_rebuild(lineage, spec, name)
     keeps_others = not drops_other_dates(spec)
     if plan and keeps_others:
@@ -101,9 +99,10 @@ def _grouped(
     hits: int,
     work: Callable[[int, Grouped], Outcome],
 ) -> "RDD[Outcome]":
-    """`work(number, rows)` of each bucket. After a union, it would take a second Python process.
+    """Groups the hits into buckets, and calls `work(number, rows)` on each.
 
-    A date that fits one bucket is grouped where it is read. Only larger ones are shuffled.
+    A date that fits one bucket is grouped where it is read. Only larger ones are shuffled. `work`
+    comes before the union of the two, since after it Spark would start a second Python process.
     """
 
     def group_whole(item: tuple[Day, list[Batch]]) -> Outcome:

@@ -16,10 +16,11 @@ from watcherd.connections.stores import file_place
 from watcherd.contract.audit import AdobeDay, AuditSpec, Values
 from watcherd.errors import WatcherdError
 from watcherd.feeds.period import Period
-from watcherd.runs.ending import Ending
 from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.claiming import Claim
+from watcherd.runs.spark.specs import app_spec
 from watcherd.runs.steps.audit.scope import Scope, scope_of
+from watcherd.runs.steps.hooks import Prepared, decided
 from watcherd.state.database import State
 
 if TYPE_CHECKING:
@@ -30,32 +31,30 @@ SECONDS_BESIDE_OTHERS = 10
 SECONDS_ALONE = 300
 
 
-async def prepare_audit(state: State, claim: Claim, ending: Ending) -> AuditSpec | None:
-    """With None, the ending says what became of the step."""
+async def prepare_audit(state: State, claim: Claim) -> Prepared:
+    """Fetches Adobe's figures for the days that have settled, or decides or postpones the step."""
     config, app, now = claim.config, claim.run.app, utc_now()
     assert app
     scopes = await state.read(_scopes, claim, now)
+    if not scopes:
+        return Prepared(decided=[decided("audit")])
     settled = [scope for scope in scopes if scope.settles_at <= now]
     if not settled:
-        if scopes:
-            ending.postponed["audit"] = min(scope.settles_at for scope in scopes)
-        else:
-            ending.decide("audit")
-        return None
-    ending.audited_days = [scope.day for scope in settled]
-    is_alone = claim.steps[0] == "audit"
+        return Prepared(postponed={"audit": min(scope.settles_at for scope in scopes)})
+    tried, is_alone = {"audit": [scope.day for scope in settled]}, claim.steps[0] == "audit"
     try:
         async with asyncio.timeout(SECONDS_ALONE if is_alone else SECONDS_BESIDE_OTHERS):
-            return _spec(config, app, await _fetch(config, app, settled))
+            audit = _spec(config, app, await _fetch(config, app, settled))
     except TimeoutError:
         if not is_alone:
-            ending.postponed["audit"] = now
-            return None
+            return Prepared(postponed={"audit": now})
         cause = f"Adobe gave no report within {SECONDS_ALONE} seconds."
     except WatcherdError as error:
         cause = str(error)
-    ending.decide("audit", f"Not audited: {cause}", retryable=True)
-    return None
+    else:
+        return Prepared({"audit": audit, **_source_fields(config, app)}, notes=tried)
+    failure = decided("audit", f"Not audited: {cause}", retryable=True)
+    return Prepared(decided=[failure], notes=tried)
 
 
 def _scopes(session: Session, claim: Claim, now: datetime) -> list[Scope]:
@@ -133,10 +132,12 @@ def _spec(config: Config, app: str, days: Sequence[AdobeDay]) -> AuditSpec:
     )
 
 
-def audited_connection(config: Config, app: str) -> str | None:
-    """The one that reaches what an app with no watcher audits."""
+def _source_fields(config: Config, app: str) -> dict[str, object]:
+    """Gives the spec's fields that lead to the audited rows, where they are not the app's own."""
     source = config.audit_of(app).source
-    assert source
-    return (
-        config.stores[config.apps[source.app].store].connection if source.app else source.connection
-    )
+    if source is None:
+        return {}
+    if not source.app:
+        return {"source_connection": source.connection}
+    store = config.stores[config.apps[source.app].store]
+    return {"source_connection": store.connection, "audited_app": app_spec(config, source.app)}

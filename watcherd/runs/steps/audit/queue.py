@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.contract.spec import PUBLISH, process_of
+from watcherd.contract.processes import PUBLISH, process_of
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.queue.batches import Order, queue_dates

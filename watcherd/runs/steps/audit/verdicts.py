@@ -1,6 +1,6 @@
 """Keeps each day's verdict, sets when it is looked at again, and marks what is news."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 
 from sqlalchemy.orm import Session
@@ -8,19 +8,19 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.contract.audit import AuditFigures, DayAudit
 from watcherd.contract.result import EnrichFigures, StepResult
-from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
 from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.retries import is_still_failing
 from watcherd.runs.steps.audit.queue import mark_changed, next_look
 from watcherd.runs.steps.audit.reporting import tell_audits
+from watcherd.runs.steps.hooks import Settling
 from watcherd.state.tables import AuditRow, RunRow
 
 SECOND_LOOK = timedelta(days=1)
 
 
 def with_failed_columns(step: StepResult) -> StepResult:
-    """An audit that Adobe left a metric out of has written its tables, but must be tried again."""
+    """Fails an audit for which Adobe left out a metric, so that it is tried again."""
     days = step.figures.days if isinstance(step.figures, AuditFigures) else ()
     causes = dict.fromkeys(cause for day in days if day.comparisons for cause in day.failures)
     error = f"Not audited: {' '.join(causes)}"
@@ -28,25 +28,18 @@ def with_failed_columns(step: StepResult) -> StepResult:
     return step.model_copy(update=failure) if causes else step
 
 
-def record_audit(
-    session: Session,
-    config: Config,
-    news: Bulletin,
-    run: RunRow,
-    outcomes: Mapping[str, StepResult],
-    tried: Sequence[date],
-    now: datetime,
-) -> bool:
-    """Says whether it had anything to tell of, a failure included."""
-    app = run.app
-    if app is None or app not in config.apps or run.dev or run.trigger == "upgrade":
+def record_audit(settling: Settling) -> bool:
+    """Keeps and tells a run's verdicts. Says whether it had any, a failure to audit included."""
+    session, config, news, run = settling.session, settling.config, settling.news, settling.run
+    app, outcomes, now = settling.production_app, settling.reported, settling.now
+    if app is None or run.trigger == "upgrade":
         return False
     if (event := outcomes.get("event")) and isinstance(event.figures, EnrichFigures):
         mark_changed(session, config, run, event.figures.days.keys(), now)
     outcome, audit = outcomes.get("audit"), config.apps[app].audit
     reports: Sequence[DayAudit] = ()
     if outcome and outcome.status != "running" and audit:
-        reports = _reports(outcome, tried)
+        reports = _reports(outcome, settling.notes.get("audit", ()))
         step = next(step for step in run.steps if step.name == "audit")
         _keep_days(session, config, run, reports, now, is_told=step.status == "succeeded")
         if step.status == "failed":
@@ -92,7 +85,7 @@ def _reports(outcome: StepResult, tried: Sequence[date]) -> Sequence[DayAudit]:
 
 
 def _is_news(row: AuditRow, report: DayAudit) -> bool:
-    """A whole day's first verdict is, and any change in what differs."""
+    """Says whether a verdict is worth telling: a whole day's first, or a change in what differs."""
     before = DayAudit.model_validate(row.report) if row.report else None
     if not report.is_whole:
         known = {(one.hour, one.metric) for one in before.differences} if before else set()
