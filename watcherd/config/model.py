@@ -74,7 +74,7 @@ class Config(Section):
         return _named("app", name, self.apps)
 
     def source(self, name: str) -> SourceConfig:
-        """A connection that holds files."""
+        """Returns the connection of that name, which must be one that holds files."""
         known = {key: one for key, one in self.connections.items() if isinstance(one, SourceConfig)}
         return _named("connection to files", name, known)
 
@@ -88,7 +88,7 @@ class Config(Section):
         raise UsageError(f"'{app}' has no audit. Give it one: `audit: {{connection: NAME}}`.")
 
     def audited_app(self, app: str) -> str | None:
-        """The app whose events its audit reads. None for a table of the user's own."""
+        """Names the app whose events this one audits, or None if it audits a user's table."""
         audit = self.apps[app].audit
         return audit.source.app if audit and audit.source else app
 
@@ -123,7 +123,7 @@ class Config(Section):
         } | self.jobs
 
     def jobs_of(self, app: str) -> dict[str, JobConfig]:
-        """An app with no job has an implied one, of its own name."""
+        """Gives an app's jobs. An app with none has an implied one, of its own name."""
         own = {name: job for name, job in self.jobs.items() if job.app == app}
         if own or app not in self.apps:
             return own
@@ -134,12 +134,12 @@ class Config(Section):
         return {app: JobConfig(app=app, triggers=(TriggerConfig(watcher=self.apps[app].watcher),))}
 
     def loading_job(self, app: str) -> str | None:
-        """The job that takes each delivery as it fires."""
+        """Names the job that loads each of the app's deliveries as it fires, if any does."""
         watcher, jobs = self.apps[app].watcher, self.jobs_of(app).items()
         return next((n for n, job in jobs if job.runs("loader") and job.is_fired_by(watcher)), None)
 
     def building_processes(self, app: str) -> set[str]:
-        """Those that a loaded day waits for before it counts as built."""
+        """Gives the processes that a loaded day waits for before it counts as built."""
         settings, prompt = self.apps[app], self.prompt_jobs(app) or self.jobs_of(app).values()
         return {
             p

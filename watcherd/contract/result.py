@@ -66,7 +66,7 @@ class LoaderFigures(Message):
 
 
 class RowCounts(Message):
-    """rows_in + multiplied = rows_out + the sum of filtered."""
+    """A process's account of its rows: rows_in + multiplied = rows_out + the sum of filtered."""
 
     rows_in: int = 0
     rows_out: int = 0
@@ -75,7 +75,7 @@ class RowCounts(Message):
 
 
 class DayTotals(Message):
-    """A table's whole date after the commit. A metric that it cannot give is None."""
+    """The totals of a table's whole date after a commit. A metric that it lacks is None."""
 
     rows: int = 0
     page_views: int | None = None
@@ -140,12 +140,12 @@ class StepResult(Message):
 
     @property
     def cause_to_tell(self) -> str:
-        """A failure's cause for alerts and the daemon's log. Release 0.1.0 redacted none."""
+        """Gives a failure's redacted cause, for alerts and logs. Release 0.1.0 wrote none."""
         return self.redacted_error or "The step failed."
 
 
 class Result(Message):
-    """A step whose upstream failed is absent."""
+    """The outcomes of a submit's steps so far. A step whose upstream failed is absent."""
 
     run_id: int
     finished: bool = False

@@ -22,7 +22,7 @@ DEVELOPMENT_FOLDER = "_dev"
 
 
 class RejectLimit(Message):
-    """A delivery is damaged when its rejects exceed both figures."""
+    """The most rejects that a delivery may have. It is damaged when they exceed both figures."""
 
     rows: int = 10
     share: float = 0.001

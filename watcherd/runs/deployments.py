@@ -1,4 +1,4 @@
-"""The config file is development. Production runs the version of each app that was deployed."""
+"""Keeps the deployed versions of each app. Production runs those, and development the file's."""
 
 import json
 from contextlib import suppress
@@ -23,12 +23,12 @@ def _parse(definition: str, folder: Path) -> AppConfig:
 
 
 def with_definition(config: Config, app: str, definition: str) -> Config:
-    """The config with that version in place of the edited app."""
+    """Returns the config with that version in place of the edited app."""
     return _with_apps(config, {app: _version_of(config, app, definition)})
 
 
 def production(session: Session, config: Config) -> Config:
-    """An app that has no version yet is taken as it is edited."""
+    """Returns the config with each app's deployed version. One with none stays as it is edited."""
     changed = {
         app: _version_of(config, app, definition)
         for app, definition in differing_versions(session, config).items()
@@ -37,7 +37,7 @@ def production(session: Session, config: Config) -> Config:
 
 
 def usable_production(session: Session, config: Config) -> Config:
-    """For keeping the queue, which one app must not stop.
+    """Returns production's config without ever raising, since one app must not stop the queue.
 
     An app whose version cannot be read, or does not fit the config, is taken as it is edited. Its
     runs are queued, and fail with the cause.
@@ -56,7 +56,7 @@ def usable_production(session: Session, config: Config) -> Config:
 
 
 def differing_versions(session: Session, config: Config) -> dict[str, str]:
-    """By app, the live definitions that are not as it is edited."""
+    """Maps each app whose deployed definition differs from the file's to that definition."""
     live = session.execute(select(DeploymentRow.app, DeploymentRow.definition).filter_by(live=True))
     return {
         app: definition
@@ -66,7 +66,7 @@ def differing_versions(session: Session, config: Config) -> dict[str, str]:
 
 
 def is_edited(config: Config, live: DeploymentRow) -> bool:
-    """Whether the file's app means anything else than that version does."""
+    """Says whether the app in the file means anything else than its deployed version does."""
     edited = config.apps[live.app]
     with suppress(ConfigError):  # a version that cannot be read needs a deploy too
         return live.definition != edited.definition and not edited.is_same_as(
@@ -112,7 +112,7 @@ def make_live(session: Session, row: DeploymentRow, now: datetime) -> None:
 
 
 def refuse_broken_versions(session: Session, config: Config) -> None:
-    """A deployed version may name a store or watcher that the config has since lost."""
+    """Raises if a deployed version names a store or watcher that the config has since lost."""
     for where, message in app_faults(production(session, config)):
         raise ConfigError(
             f"The deployed version of '{where[1]}' no longer fits the config: {message}"

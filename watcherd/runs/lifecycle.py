@@ -56,7 +56,7 @@ def is_done(run: RunRow) -> bool:
 
 
 def ready_steps(run: RunRow, now: datetime, *, early: bool = False) -> list[StepRow]:
-    """Those that can share the next submit. `early` passes over back-offs."""
+    """Lists the steps that can share the next submit. With `early`, back-offs are ignored."""
     ready: list[StepRow] = []
     for step in run.steps:
         is_due = step.due_at is not None and (step.due_at <= now or (early and step.failures > 0))
@@ -82,7 +82,11 @@ def succeed(step: StepRow, set_aside: str | None = None) -> None:
 def fail(
     step: StepRow, error: str, retry: RuntimeConfig | None, now: datetime, *, patient: bool
 ) -> None:
-    """A fault that can pass is retried for as long as it lasts, at first without a report."""
+    """Records a step's failure and, given a runtime to `retry` on, when it is tried again.
+
+    A retryable fault is retried for as long as it lasts. If `patient`, the step stays queued
+    through the runtime's first retries, so that nobody is told yet.
+    """
     step.error = error
     step.failures += 1
     step.status = "queued" if retry and patient and step.failures <= retry.retries else "failed"
@@ -94,7 +98,7 @@ def requeue(step: StepRow, now: datetime) -> None:
 
 
 def retry(run: RunRow, now: datetime) -> None:
-    """From the steps that did not succeed, and on through all that reads their tables."""
+    """Queues again the steps that did not succeed, and all that read their tables."""
     again = {step.name for step in run.steps if step.status != "succeeded"}
     for step in run.steps:
         if again & {step.name, *upstream_of(step.name)}:

@@ -38,7 +38,10 @@ def binding_of(config: Config, app: str) -> str:
 
 
 def known_binding(config: Config, app: str) -> str:
-    """Empty while its store's location cannot be looked up. The app's runs then say why."""
+    """Returns the app's watcher, store and prefix, or "" if the store cannot be looked up.
+
+    In that case the app's runs fail, and say why.
+    """
     try:
         return binding_of(config, app)
     except WatcherdError:
@@ -46,9 +49,9 @@ def known_binding(config: Config, app: str) -> str:
 
 
 def follow_binding(session: Session, config: Config, app: str, now: datetime) -> AppRow:
-    """An app that moves to another watcher, store or prefix starts again from nothing.
+    """Returns the app's row, reset if the app has moved to another watcher, store or prefix.
 
-    Only its erasures and scrubs go with it.
+    An app that has moved starts again from nothing. Only its erasures and scrubs go with it.
     """
     binding = known_binding(config, app)
     row = session.get(AppRow, app)
@@ -70,7 +73,7 @@ def forget_loads(session: Session, app: str) -> None:
 def untaken(
     session: Session, config: Config, app: str, days: Collection[date] | None
 ) -> dict[date, list[DeliveryRow]]:
-    """What has fired on those days, or on any, and no run of the app has been given."""
+    """Finds the fired deliveries, of those days or of all, that no run of the app was given."""
     is_untaken = or_(
         LoadRow.fingerprint.is_distinct_from(DeliveryRow.fingerprint),
         LoadRow.status.in_(TRIED_AT_EACH_POLL),
@@ -112,7 +115,10 @@ def take(session: Session, app: str, deliveries: Collection[DeliveryRow]) -> Non
 
 
 def give_back(session: Session, cancelled: RunRow) -> None:
-    """The watcher would have loaded a user's periods, had the user never asked for them."""
+    """Returns the periods of a user's cancelled run to the watcher, for its next poll.
+
+    The watcher would have loaded them, had the user never asked for them.
+    """
     if cancelled.trigger == "user" and not cancelled.dev:
         periods = set(cancelled.periods)
         for load in session.scalars(select(LoadRow).filter_by(status="queued", app=cancelled.app)):
@@ -121,7 +127,10 @@ def give_back(session: Session, cancelled: RunRow) -> None:
 
 
 def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[date]:
-    """A step that committed and died left nothing stale, so a second try would count nothing."""
+    """Finds the dates that a second try must build again, though they may not be stale.
+
+    A step that committed and then died has left nothing stale, but its figures are lost.
+    """
     if run.started_at is None or run.dev or run.mode != "replace_range":
         return set()
     if run.trigger == "upgrade":

@@ -84,7 +84,7 @@ class ProductPart:
 def product_rows(
     products: Sequence[Products], mapped: Mapped | None = None, overwritten: Collection[str] = ()
 ) -> pa.Table:
-    """The rows of tb_product as they are written, after the user's mapping and filters."""
+    """Makes the rows of tb_product as they are written, after the user's mapping and filters."""
     tables = [pa.table(filled(PRODUCT_COLUMNS, each)) for each in products]
     rows = pa.concat_tables(tables, promote_options="default")
     if not rows.num_rows:
@@ -106,7 +106,7 @@ def product_rows(
 
 
 def _shared_amounts(app: AppSpec) -> set[str]:
-    """Those that the event mapping replaces, unless the product mapping has its own rule."""
+    """Picks the amounts that the event mapping replaces and the product mapping does not."""
     return {"units", "revenue"} & (app.enrich["event"].computed - app.enrich["product"].computed)
 
 

@@ -1,4 +1,4 @@
-"""Removes the records, headers and lookups that no file of tb_raw refers to any more."""
+"""The maintain process: drops expired dates, merges small files, and deletes unused ones."""
 
 import logging
 from datetime import UTC, datetime, timedelta
@@ -32,7 +32,10 @@ _FOLDERS = ("deliveries", "headers", "lookups")
 
 
 def remove_unused(lake: Lake, prefix: str, keep: timedelta) -> int:
-    """To follow tb_raw's vacuum, so that what a kept version needs stays with it."""
+    """Removes the records, headers and lookups that no file of tb_raw refers to any more.
+
+    It must follow tb_raw's vacuum, so that what a kept version needs stays with it.
+    """
     in_use = _records_in_use(lake, prefix)
     for text in filter(None, lake.each(lake.read_bytes, in_use)):
         record = Record.model_validate_json(text)

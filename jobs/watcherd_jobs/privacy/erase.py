@@ -143,7 +143,7 @@ def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
 
 
 def _counts(lineage: Lineage) -> dict[str, PeriodCounts]:
-    """Of every stale period, so that those of an attempt that died are reported too."""
+    """Counts the rows of every stale period, so as to cover an earlier attempt that died too."""
     stale = set(lineage.stored.index)
     if lineage.processes:
         stale = set().union(*lineage.stale(lineage.event_table).values())

@@ -51,7 +51,10 @@ def run(
 
 
 def _scrub_raw(spark: "SparkSession", raw: Holding, screen: Screen) -> None:
-    """A record says what its rows have been through, so that nothing is hashed twice."""
+    """Drops and hashes the private columns of tb_raw.
+
+    A delivery's record says what its rows have been through, so that nothing is hashed twice.
+    """
     changes: dict[str, Change] = {}
     records = []
     for record in records_of(raw, raw.table.partition_values(PERIOD)):

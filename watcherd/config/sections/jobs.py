@@ -60,7 +60,7 @@ class TriggerConfig(Section):
 
     @property
     def success(self) -> str | None:
-        """The success that it waits for, as `success_key` spells it."""
+        """Names the success that the trigger waits for, as `success_key` spells it."""
         if self.app:
             return success_key("app", self.app, self.process)
         return success_key("job", self.job, self.process) if self.job else None

@@ -62,7 +62,7 @@ class BackfillPlan:
 
     @property
     def key(self) -> str:
-        """The same for a request that is made again, so that it resumes."""
+        """Identifies the request, so that one that is made again resumes its runs."""
         definition = self.config.apps[self.order.app].definition if self.order.app else ""
         what = (self.order, self.days[0], self.days[-1], self.request.period, self.request.sample)
         return sha256(f"{what}{definition if self.order.dev else ''}".encode()).hexdigest()

@@ -63,7 +63,7 @@ def list_runs(
     before: int | None = None,
     limit: int | None = None,
 ) -> list[RunInfo]:
-    """Newest first. A run has the tags of its job and of its app."""
+    """Lists runs, the newest first. A run has the tags of its job and of its app."""
     config, given = workspace.config, {"app": app, "job": job, "status": status}
     query = select(RunRow).filter_by(**{key: value for key, value in given.items() if value})
     if day:
@@ -86,7 +86,7 @@ def get_run(workspace: Workspace, run_id: int) -> RunInfo:
 
 
 def read_log(workspace: Workspace, run_id: int, offset: int = 0) -> tuple[str, int]:
-    """Up to a megabyte of whole lines, and the offset to go on from."""
+    """Reads up to a megabyte of whole lines, and returns them with the offset to go on from."""
     try:
         with log_path(workspace.state.run_folder(run_id)).open("rb") as log:
             is_cut = offset > log.seek(0, os.SEEK_END)  # a long log loses its first half
@@ -107,7 +107,10 @@ def retry(workspace: Workspace, run_id: int) -> None:
 
 
 def _runtime_now(config: Config, run: RunRow) -> str:
-    """Another runtime may be the cure, and the run's own may be gone."""
+    """Returns the runtime that the config now gives a run, for its retry.
+
+    Another runtime may be the cure, and the run's own may be gone.
+    """
     job, app = config.jobs.get(run.job), config.apps.get(run.app or "")
     if job and job.runtime:
         return job.runtime
@@ -115,7 +118,7 @@ def _runtime_now(config: Config, run: RunRow) -> str:
 
 
 def cancel(workspace: Workspace, run_id: int) -> None:
-    """A running run is ended by whoever runs the queue, within a second or two."""
+    """Cancels a run. A running one is ended by whoever runs the queue, within a second or two."""
     with workspace.state.writing() as session:
         run = _existing(session, run_id)
         if run.status == "running":
@@ -178,7 +181,10 @@ def _run_info(run: RunRow) -> RunInfo:
 
 
 def _found_nothing(run: RunRow) -> bool:
-    """The ledger alone cannot say: the store may hold late hits, or files that have long gone."""
+    """Says whether a run over dates succeeded without reading or writing any row.
+
+    The ledger alone cannot say: the store may hold late hits, or rows whose files have long gone.
+    """
     if run.status != "succeeded" or run.periods or not run.dates or run.mode != "replace_range":
         return False
     figures = [FIGURES.validate_python(step.figures) for step in run.steps if step.figures]

@@ -25,7 +25,10 @@ _ENDED_AT = func.coalesce(StepRow.ended_at, RunRow.ended_at, StepRow.started_at,
 
 @dataclass(frozen=True, kw_only=True)
 class Records:
-    """Received = ingested + failed. With a profile, ingested = in it + kept from it."""
+    """The counts of a dataflow's records, where received = ingested + failed.
+
+    With a profile, the ingested are those in it plus those kept from it.
+    """
 
     records_received: int = 0
     records_ingested: int = 0
@@ -86,7 +89,10 @@ async def preview(workspace: Workspace, app: str, limit: int = 5) -> list[dict[s
 
 
 def _steps_of(app: str) -> Select[StepRow, Any]:
-    """A step that waits to be tried again has failed, until it succeeds."""
+    """Selects the app's connector steps that received rows or failed, the newest first.
+
+    A step that waits to be tried again counts as failed, until it succeeds.
+    """
     received = StepRow.figures["counts"]["rows_in"].as_integer()
     has_failed = StepRow.error.is_not(None)
     return (

@@ -40,7 +40,7 @@ PATIENCE_SECONDS = 5  # with a store, or with the daemon
 
 @dataclass(frozen=True)
 class Readiness:
-    """It holds no hit data, so it may be shown to anyone."""
+    """The answer to whether a day is ready. It holds no hit data, so anyone may see it."""
 
     app: str
     date: date
@@ -230,7 +230,10 @@ def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) ->
 
 
 def _unpublished(session: Session, config: Config, app: str, day: date) -> Iterator[str]:
-    """A step sends all that its target lacks, so any that began after the day's build will do."""
+    """Yields a reason for each target that has not had the day since it was built.
+
+    A step sends all that its target lacks, so any that began after the day's build will do.
+    """
     built_by = set(session.scalars(select(LoadRow.run_id).filter_by(app=app, day=day)))
     first = max((one for one in built_by if one), default=0)
     runs = session.scalars(select(RunRow).where(RunRow.lane == app, RunRow.id >= first)).all()

@@ -13,7 +13,10 @@ CHECK_SECONDS = 0.5
 
 
 def _awaits_adobe(run: RunInfo) -> bool:
-    """Its audit came too early, or is all that a failed run has left. No one waits for that."""
+    """Says whether a run has only Adobe to wait for, which no command waits for.
+
+    That is so when its audit came too early, or is all that a failed run has left.
+    """
     queued = [step for step in run.steps if step.status == "queued"]
     if run.status != "queued" or any(step.error for step in queued):
         return False

@@ -19,7 +19,7 @@ from watcherd.state.tables import DayRow, DeliveryRow, RunRow
 
 @dataclass(frozen=True)
 class Order:
-    """What to run, but for the dates."""
+    """A description of what to run, from which a run is made for each batch of dates."""
 
     job: str
     app: str | None
@@ -49,7 +49,7 @@ def order_for(config: Config, job_name: str, trigger: lifecycle.Trigger) -> Orde
 def order_for_app(
     config: Config, app: str, trigger: lifecycle.Trigger, processes: Sequence[str]
 ) -> Order:
-    """For a run that no job describes. It goes by its app's name."""
+    """Makes the order of a run that no job describes. It goes by its app's name."""
     return Order(app, app, tuple(processes), config.apps[app].runtime, trigger)
 
 
@@ -68,7 +68,11 @@ def rebuilding_processes(config: Config, app: str) -> list[str]:
 
 
 def batch_size(config: Config, order: Order, days: int) -> int:
-    """A table is replaced in one commit, and a script gets all its dates at once."""
+    """Returns the most days that one run may take.
+
+    There is no limit for `drop_and_replace`, which replaces a table in one commit, or for a script,
+    which gets all its dates at once.
+    """
     if order.app is None or order.mode == "drop_and_replace":
         return max(days, 1)
     return config.apps[order.app].batch_days
@@ -81,7 +85,7 @@ def deliveries_for(
     days: Collection[date],
     only_period: str | None = None,
 ) -> list[DeliveryRow]:
-    """What its loader takes. Only a person can ask for a day that has not fired."""
+    """Lists the deliveries that an order loads. Only a user's takes a day that has not fired."""
     if order.app is None or "loader" not in order.processes:
         return []
     query = select(DeliveryRow).where(

@@ -53,9 +53,10 @@ def next_run(
     early: Collection[int],
     passed_over: Collection[int],
 ) -> RunRow | None:
-    """In those lanes, or in any. Runs in `early` do not wait out their back-off.
+    """Finds the run to start next, in those lanes or in any.
 
-    One that is `passed_over` is still taken for its steps that have not failed.
+    Runs in `early` do not wait out their back-off. One that is `passed_over` is still taken for its
+    steps that have not failed.
     """
     # It is asked every second, and building the whole query costs more than an idle daemon may.
     if not early and session.scalar(_ANY_DUE, {"now": now}) is None:
@@ -79,9 +80,10 @@ def next_run(
 
 
 def _meets_an_erasure(now: datetime) -> ColumnElement[bool]:
-    """An erasure writes development's tables too, so it has both of its app's lanes to itself.
+    """Builds the condition that a run must wait for an erasure, or an erasure for a run.
 
-    No run of its own lane overtakes it, even on a runtime that has room sooner.
+    An erasure writes development's tables too, so it has both of its app's lanes to itself. No run
+    of its own lane overtakes it, even on a runtime that has room sooner.
     """
     other = aliased(RunRow)
     is_erasure = (RunRow.trigger == "privacy") | (other.trigger == "privacy")
@@ -120,7 +122,7 @@ def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early
 
 
 def config_for(session: Session, config: Config, run: RunRow) -> tuple[Config, str | None]:
-    """With the run's version of its app, or else with why that cannot be read."""
+    """Returns the config with the run's version of its app, and why not if that is unreadable."""
     definition = run.definition or differing_versions(session, config).get(run.app or "")
     if not run.definition:
         config = usable_production(session, config)
@@ -133,7 +135,10 @@ def config_for(session: Session, config: Config, run: RunRow) -> tuple[Config, s
 
 
 def _has_productions_binding(session: Session, config: Config, run: RunRow) -> bool:
-    """Under an edited watcher, store or prefix, there are no raw rows of production to read."""
+    """Says whether the edited app still has production's watcher, store and prefix.
+
+    If it does not, development has no raw rows of production to read.
+    """
     row = session.get(AppRow, run.app)
     with suppress(KeyError, WatcherdError):  # the run itself reports a name that is unknown
         return row is not None and row.binding == binding_of(config, row.name)
@@ -152,7 +157,10 @@ def _earlier_records(session: Session, config: Config, run: RunRow) -> dict[str,
 def _arrived(
     session: Session, config: Config, run: RunRow
 ) -> list[tuple[Delivery, LoadRow | None]]:
-    """A run names periods. Their newest deliveries are looked up only now, so none is stale."""
+    """Looks up the newest delivery of each of a run's periods, with the app's load of it.
+
+    This is done only as the run starts, so that none is stale.
+    """
     app = config.apps.get(run.app or "")
     if app is None or not run.periods:
         return []

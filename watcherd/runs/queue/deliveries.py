@@ -48,7 +48,10 @@ def queue_fired(
 
 
 def queue_upkeep(session: Session, config: Config, app: str, now: datetime) -> None:
-    """Daily, for as long as a recent run may have left old versions behind, or dates expire."""
+    """Queues an app's `maintain` step once a day, while there may be work for it.
+
+    That is while a recent run may have left old versions behind, or if the app has a retention.
+    """
     row = follow_binding(session, config, app, now)
     if abs(now - row.maintained_at) < UPKEEP_INTERVAL:
         return
@@ -65,7 +68,7 @@ def queue_upkeep(session: Session, config: Config, app: str, now: datetime) -> N
 def _keep_day_whole(
     session: Session, config: Config, app: str, day: date, periods: list[str]
 ) -> list[str]:
-    """A day's first rows load together, or not at all."""
+    """Returns the periods to load so that a day's first rows load together, or not at all."""
     absent = session.scalars(
         select(LoadRow)
         .join(DeliveryRow, DeliveryRow.period == LoadRow.period)

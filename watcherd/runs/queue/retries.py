@@ -10,7 +10,7 @@ from watcherd.state.tables import RunRow, StepRow, TableDayRow
 
 
 def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None:
-    """Once a step works, the triggered runs that it failed get one more try each."""
+    """Gives one more try to each triggered run that this step failed, now that it works."""
     stranded = (
         select(RunRow, StepRow)
         .join(StepRow)
@@ -25,7 +25,7 @@ def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None
 
 
 def is_still_failing(session: Session, lane: str, step: str) -> bool:
-    """Whether any run waits to try that step again."""
+    """Says whether any run of the lane waits to try that step again."""
     failing = (
         select(RunRow.id)
         .join(StepRow)
@@ -36,7 +36,10 @@ def is_still_failing(session: Session, lane: str, step: str) -> bool:
 
 
 def is_stuck_at_its_start(session: Session, app: str) -> bool:
-    """It has tried and built nothing, so there is no production to protect from an edit."""
+    """Says whether an app has failed, and never built anything.
+
+    It then has no production to protect from an edit.
+    """
     days = select(TableDayRow.run_id).filter_by(app=app)
     runs = (  # a reset forgets the days
         select(RunRow.id)

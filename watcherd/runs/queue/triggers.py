@@ -23,7 +23,10 @@ log = structlog.get_logger(__name__)
 def after_firing(
     session: Session, config: Config, watcher: str, days: Collection[date], now: datetime
 ) -> None:
-    """The job that loads an app's own watcher is not here: it follows the ledger."""
+    """Queues the jobs that a watcher's firing triggers.
+
+    The job that loads an app's own watcher is left out: `deliveries.queue_fired` queues that.
+    """
     for name, job in config.jobs.items():
         follows_ledger = job.app in config.apps_of(watcher) and job.runs("loader")
         if days and job.is_fired_by(watcher) and not follows_ledger:
@@ -31,7 +34,10 @@ def after_firing(
 
 
 def after_success(session: Session, config: Config, run: RunRow, now: datetime) -> None:
-    """Each success is announced once for each of the run's dates, however often it is retried."""
+    """Queues the jobs that wait for this run's successes.
+
+    Each success is announced once for each of the run's dates, however often the run is retried.
+    """
     if run.dev or run.trigger in ("upkeep", "upgrade"):
         return
     jobs = config.all_jobs
@@ -94,7 +100,7 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
 
 
 def job_days(config: Config, name: str, now: datetime) -> list[date]:
-    """The dates that the job's own `dates` stands for, if it has any."""
+    """Lists the dates that the job's own `dates` stands for, if it has any."""
     job = config.job(name)
     if job.dates is None:
         return []
@@ -102,7 +108,7 @@ def job_days(config: Config, name: str, now: datetime) -> list[date]:
 
 
 def _zone_of(config: Config, job: JobConfig) -> ZoneInfo:
-    """Its app's. A script has that of its first trigger."""
+    """Returns a job's time zone, which is its app's or, for a script, its first trigger's."""
     if job.app:
         return config.audit_zone(job.app)
     for trigger in job.triggers:
@@ -125,7 +131,7 @@ def queue_job(
     days: Collection[date],
     now: datetime,
 ) -> None:
-    """A day that waits in one of the job's unstarted runs needs no other."""
+    """Queues a job for those days, but for any that already wait in an unstarted run of it."""
     order, wanted = order_for(config, name, trigger), set(days)
     unstarted = select(RunRow).filter_by(
         status="queued", job=name, trigger=trigger, started_at=None

@@ -87,7 +87,7 @@ class Remembered:
 
 @dataclass
 class Inspection:
-    """What the store says."""
+    """What a look at an app's store has found."""
 
     owner: Owner | None
     drift: Drift
@@ -99,7 +99,7 @@ class Inspection:
 
     @property
     def stop(self) -> str | None:
-        """Why the app's runs must not go on."""
+        """Says why the app's runs must not go on, if anything stops them."""
         return "\n".join(filter(None, [*self.objections, self.lost_erasures])) or None
 
 

@@ -35,7 +35,7 @@ PROGRESS_SECONDS = 1
 
 @dataclass(frozen=True)
 class Submit:
-    """Whoever starts one calls `end`, however it goes."""
+    """One call of spark-submit. Whoever starts one must call `end`, however it goes."""
 
     folder: Path  # the run's own
     token: str
@@ -55,7 +55,7 @@ class Submit:
         store: Storage,
         on_progress: Callable[[Result], Awaitable[None]],
     ) -> int:
-        """Returns the exit code."""
+        """Submits a spec, follows its progress, and returns the exit code."""
         # A result stays until now, when the state is sure to have what it said.
         await clear_landing(store, _results_folder(spec.app))
         self.spec_file.write_text(spec.model_dump_json(indent=2), encoding="utf-8")
@@ -117,7 +117,7 @@ class Submit:
         return None
 
     async def result(self, store: Storage, app: AppSpec) -> Result | None:
-        """One that is cut short counts as none: its steps are done again."""
+        """Reads the result from the store. One that is cut short counts as none."""
         with suppress(NotFoundError, ValidationError):
             return Result.model_validate_json(
                 b"".join([chunk async for chunk in store.read(self.result_path(app))])
@@ -125,7 +125,7 @@ class Submit:
         return None
 
     def note(self, text: str) -> None:
-        """A line of our own in the run's log."""
+        """Adds a line of the daemon's own to the run's log."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with log_path(self.folder).open("a", encoding="utf-8") as file:
             file.write(f"{utc_now():%Y-%m-%d %H:%M:%S} UTC watcherd: {text}\n")

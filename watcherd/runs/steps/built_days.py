@@ -51,7 +51,7 @@ def report_built_days(session: Session, config: Config, news: Bulletin, app: str
 
 
 def day_totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
-    """Gives them by process, but for a roll-up that has only some of the day's hits."""
+    """Gives a day's totals by process. A roll-up that lacks some of its hits is left out."""
     rows = session.scalars(select(TableDayRow).filter_by(app=app, day=day)).all()
     unknown = unknown_metrics(_gaps(session, app, day))
     return {
@@ -64,7 +64,7 @@ def day_totals(session: Session, app: str, day: date) -> dict[str, DayTotals]:
 
 
 def _gaps(session: Session, app: str, day: date) -> tuple[Gap, ...]:
-    """Gives those that the day had when its events were last built."""
+    """Gives the columns that the day's feed lacked when its events were last built."""
     events = session.get(TableDayRow, (app, day, "event"))
     step = session.get(StepRow, (events.run_id, "event")) if events else None
     stored = (step.figures or {}).get("gaps", {}).get(day.isoformat()) if step else None
@@ -72,7 +72,10 @@ def _gaps(session: Session, app: str, day: date) -> tuple[Gap, ...]:
 
 
 def _is_news(session: Session, app: str, day: date, fresh: list[LoadRow]) -> bool:
-    """Not a day that a lost or restored state has only found in the store, with no totals."""
+    """Says whether a day has been loaded or built anew, and so is worth reporting.
+
+    A lost or restored state may have only found the day in the store, and has no totals for it.
+    """
     if any(DeliveryOutcome.model_validate(load.outcome).status != "unchanged" for load in fresh):
         return True
     events = session.get(TableDayRow, (app, day, "event"))
@@ -80,7 +83,10 @@ def _is_news(session: Session, app: str, day: date, fresh: list[LoadRow]) -> boo
 
 
 def _runs_of_a_backlog(session: Session, app: str, run_ids: set[int | None]) -> set[int]:
-    """Those whose trigger has more batches to load. A backfill holds up no fresh day's email."""
+    """Picks the runs whose trigger has more batches to load, and whose days wait for those.
+
+    They wait by trigger, so that a backfill holds up no fresh day's email.
+    """
     with_more = (
         select(RunRow.trigger)
         .join(StepRow)

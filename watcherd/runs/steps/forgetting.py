@@ -33,7 +33,10 @@ _KEPT_FILES = ("log.txt", "spec.json")
 
 
 def forget_quotes(session: Session, erasing: RunRow) -> None:
-    """Covers every app's runs, since an app can read another's tables and a script any."""
+    """Removes every text that may quote a hit, after an erasure or a scrub.
+
+    It covers every app's runs, since an app can read another's tables and a script any.
+    """
     database = Path(session.get_bind().engine.url.database or "")
     _forget_errors(session)
     _forget_audits_failures(session)
@@ -53,7 +56,10 @@ def _forget_errors(session: Session) -> None:
 
 
 def _forget_audits_failures(session: Session) -> None:
-    """A report without comparisons has its step's error, which release 0.1.0 did not redact."""
+    """Blanks the cause in each audit report that has no comparisons.
+
+    That cause is its step's error, which release 0.1.0 did not redact.
+    """
     for row in session.scalars(select(AuditRow).filter_by(status="not_audited")):
         if row.report and not row.report["comparisons"]:
             row.report = row.report | {"failures": [REMOVED_CAUSE]}
@@ -66,7 +72,10 @@ def _forget_waiting_notices(session: Session) -> None:
 
 
 def _without_cause(notice: Notice) -> Notice:
-    """Release 0.1.0 put a failed run's error and log in its notice, where we now name a command."""
+    """Takes the error and the log out of a failed run's notice that release 0.1.0 wrote.
+
+    Later releases only name the command that shows them.
+    """
     commands = [block for block in notice.blocks if isinstance(block, Verbatim)]
     retries = [one for one in commands if one.text.startswith("watcherctl retry")]
     if not retries or any(one.text.startswith("watcherctl logs") for one in commands):
@@ -75,7 +84,10 @@ def _without_cause(notice: Notice) -> Notice:
 
 
 def _clear_run_folders(session: Session, runs: Path, erasing: RunRow) -> None:
-    """Goes by folder, since a lost or restored state leaves folders that have no run."""
+    """Cuts each run's log, and deletes its other files that may hold hits.
+
+    It goes by folder, since a lost or restored state leaves folders that have no run.
+    """
 
     def ids(*conditions: ColumnElement[bool]) -> set[str]:
         return set(map(str, session.scalars(select(RunRow.id).where(*conditions))))
@@ -95,7 +107,10 @@ def _clear_run_folders(session: Session, runs: Path, erasing: RunRow) -> None:
 
 
 def _cut_log(path: Path, *, keep_last_submit: bool) -> None:
-    """The submit that erased her has read only what was left, so its errors can stay."""
+    """Cuts a run's log down to its lines of progress.
+
+    The erasing submit has read only what was left, so with `keep_last_submit` its errors stay.
+    """
     with suppress(FileNotFoundError):
         lines, kept = path.read_bytes().splitlines(keepends=True), list[bytes]()
         starts = [number for number, line in enumerate(lines) if _SUBMIT_STARTS.match(line)]
@@ -110,7 +125,7 @@ def _cut_log(path: Path, *, keep_last_submit: bool) -> None:
 
 
 def _drop_free_space(database: Path, _: Session) -> None:
-    """SQLite may keep deleted text in its file, such as that of messages that were sent."""
+    """Vacuums the state, since SQLite may keep deleted text, such as sent messages, in its file."""
     try:
         with closing(sqlite3.connect(database, timeout=BUSY_SECONDS)) as connection:
             connection.execute("VACUUM")

@@ -28,7 +28,7 @@ UNASKED = "The store has not been asked about these tables yet."
 
 @dataclass(frozen=True)
 class Judged:
-    """Each reason is a sentence that holds no hit data. A day with none is ready."""
+    """The reasons why an app's day is not ready. Each is a sentence that holds no hit data."""
 
     short: tuple[str, ...]  # its deliveries are not all in
     set_aside: tuple[str, ...]  # some wait for a person, or for the rest of a resend
@@ -47,7 +47,7 @@ class Judged:
 
     @property
     def is_built(self) -> bool:
-        """Whether the tables hold all that has come, though more may be to come."""
+        """Says whether the tables hold all that has come, though more may be to come."""
         return not self.lacks
 
 

@@ -204,7 +204,7 @@ def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) 
 def _replaced(
     table: Table | None, periods: Sequence[str], extent: Extent, is_whole: bool
 ) -> tuple[Sequence[Partition], list[DataFile]]:
-    """The partitions that the commit replaces, and the files that are in them now."""
+    """Gives the partitions that the commit replaces, and the files that are in them now."""
     if is_whole:
         return WHOLE_TABLE, table.files() if table else []
     if extent.dates is not None:
@@ -246,7 +246,7 @@ def _kept_files(
     dates: Collection[date],
     replaced: Iterable[DataFile],
 ) -> list[tuple[DataFile, Sums]]:
-    """Other deliveries' files on the dates, with their sums."""
+    """Gives the files that other deliveries have on those dates, with their sums."""
     files = table.files(event_date=[day.isoformat() for day in dates]) if table else []
     gone = {file.path for file in replaced}
     return run_tasks(

@@ -42,7 +42,10 @@ def queue_due_audits(session: Session, config: Config, now: datetime) -> None:
 def next_look(
     session: Session, config: Config, app: str, day: date, now: datetime
 ) -> datetime | None:
-    """For a day that is not yet audited whole. One that has not fired is queued when it does."""
+    """Returns when to look again at a day that has not yet been audited whole.
+
+    It is None for a day that has not fired, whose audit is queued when it does.
+    """
     scope = scope_of(session, config, app, day, (), now)
     verdict = session.get(DayRow, (config.audited_watcher(app) or "", day))
     if verdict and verdict.fired and verdict.status == "waiting":  # it may time out, with no run
@@ -55,7 +58,10 @@ def next_look(
 def mark_changed(
     session: Session, config: Config, run: RunRow, days: Collection[date], now: datetime
 ) -> None:
-    """A late hit or a resend outdates a date's verdict. A date that is dropped loses it."""
+    """Makes the audits of dates that a run has changed due again, as after a late hit.
+
+    A date that the run has dropped loses its verdict.
+    """
     auditors = config.auditors_of(run.lane)
     if run.mode == "drop_and_replace":
         kept = lifecycle.days_of(run)
@@ -69,7 +75,7 @@ def mark_changed(
 
 
 def _queued_days(session: Session, app: str) -> set[date]:
-    """Those that an audit is still to start on."""
+    """Finds the days of the app's audit steps that have yet to start."""
     waiting = (
         select(RunRow)
         .join(StepRow)

@@ -49,7 +49,10 @@ def _end_differences(session: Session, news: Bulletin, app: str, now: datetime) 
 def _triggers_with_more(
     session: Session, app: str, untold: Sequence[AuditRow], now: datetime
 ) -> set[str]:
-    """Those with an audit that is about to run. A backfill holds up no fresh day's verdict."""
+    """Finds the triggers that have another audit about to run, whose verdicts wait for it.
+
+    They wait by trigger, so that a backfill holds up no fresh day's verdict.
+    """
     about_to_run = (
         select(RunRow.trigger)
         .join(StepRow)

@@ -1,4 +1,4 @@
-"""Which hours of a day may be audited, and from when."""
+"""Works out which hours of a day may be audited, and from when."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -24,7 +24,10 @@ class Scope:
 def scope_of(
     session: Session, config: Config, app: str, day: date, periods: Collection[str], now: datetime
 ) -> Scope | None:
-    """None while nothing that can be compared has fired. `periods` are those of the run."""
+    """Returns what can be audited of a day, or None while nothing comparable has fired.
+
+    `periods` are those of the run.
+    """
     audit, zone = config.audit_of(app), config.audit_zone(app)
     every = expected_periods(day, "hourly", zone)
     fired = _fired(session, config, app, every, periods) if every else ()
@@ -39,7 +42,10 @@ def scope_of(
 def _fired(
     session: Session, config: Config, app: str, every: tuple[Period, ...], periods: Collection[str]
 ) -> tuple[Period, ...]:
-    """Once no more is awaited of a day, an hour that never came is among them."""
+    """Lists the hours of a day that the audited app has loaded, or is loading in this run.
+
+    Once no more is awaited of the day, it lists all of them, even one that never came.
+    """
     watcher, day = config.audited_watcher(app), every[0].day
     if watcher is None:
         return every
