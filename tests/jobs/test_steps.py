@@ -3,12 +3,14 @@
 import subprocess
 import sys
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
 from tests.support.steps import App
-from watcherd.contract.processes import PROCESSES
+from watcherd.contract.processes import PROCESSES, upstream_of
 from watcherd.contract.result import MaintenanceFigures, Result
 from watcherd_jobs import main, steps
 from watcherd_jobs.errors import JobError, describe
@@ -110,3 +112,15 @@ def test_the_script_exits_1_when_a_step_fails(tmp_path, step, exit_code):
     assert script.returncode == exit_code
     assert f"{step}: started" in script.stderr
     assert saved_result(spec).finished
+
+
+@pytest.mark.parametrize("name", [name for name, process in PROCESSES.items() if process.entry])
+def test_every_process_is_called_in_the_same_way(name):
+    run = resolve_name(PROCESSES[name].entry)
+    assert list(signature(run).parameters) == ["spark", "lake", "spec", "progress", "step"]
+
+
+def test_every_process_comes_after_those_that_it_waits_for():
+    order = list(PROCESSES)
+    for position, name in enumerate(order):
+        assert set(upstream_of(name)) <= set(order[:position])
