@@ -75,7 +75,7 @@ class RowCounts(Message):
 
 
 class DayTotals(Message):
-    """The totals of a table's whole date after a commit. A metric that it lacks is None."""
+    """A table's whole date after the commit. A metric that it cannot give is None."""
 
     rows: int = 0
     page_views: int | None = None
