@@ -1,4 +1,4 @@
-"""What a store holds of an app, and who may write it. Both planes judge a day by these."""
+"""Describes what a store holds of an app, and who may write it. Both planes judge days by it."""
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping
@@ -18,7 +18,7 @@ def short_digest(content: bytes) -> str:
 
 
 class Protection(Message):
-    """The feed's columns that are dropped or hashed before tb_raw."""
+    """Names the feed's columns that are dropped or hashed before tb_raw."""
 
     dropped: tuple[str, ...] = ()
     hashed: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Owner(Message):
 
 
 class Mark(Message):
-    """A table's newest commit. Two small reads show whether it is still the newest."""
+    """Identifies a table's newest commit. Two small reads show whether it is still the newest."""
 
     version: int
     digest: str
@@ -65,7 +65,7 @@ class Mark(Message):
 
 
 class StoredDay(Message):
-    """What an app's tables hold of one date."""
+    """Describes what an app's tables hold of one date."""
 
     fingerprints: dict[str, str] = Field(default_factory=dict)  # of its own periods in tb_raw
     loads: dict[str, str] = Field(default_factory=dict)  # their load ids

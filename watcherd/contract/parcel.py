@@ -1,4 +1,4 @@
-"""All that a driver on another machine needs, in one encrypted file.
+"""Packs all that a driver on another machine needs into one encrypted file.
 
 Spark copies the file through shared storage, and may leave it there. The key goes apart from it,
 as a Spark property whose name makes Spark hide its value.
@@ -24,7 +24,7 @@ _NONCE = bytes(12)  # a key seals one parcel only
 
 
 def member_for(join: JoinSpec) -> str | None:
-    """The name in the parcel of a joined file that lies on the daemon's disk."""
+    """Returns a joined file's name in the parcel, or None if it is not on the daemon's disk."""
     uri = join.dataset.uri
     if join.format == "table" or not join.dataset.is_local:
         return None
@@ -32,7 +32,7 @@ def member_for(join: JoinSpec) -> str | None:
 
 
 def seal(members: Mapping[str, bytes]) -> tuple[bytes, str]:
-    """The parcel and its key."""
+    """Zips and encrypts the members, and returns the parcel and its new key."""
     key, content = secrets.token_bytes(32), io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, member in members.items():

@@ -1,4 +1,4 @@
-"""Erasures, as they are kept in a store and cross between the planes: only ever as hashes."""
+"""Defines erasures, which are stored and cross between the planes only ever as hashes."""
 
 import hashlib
 import hmac
@@ -19,7 +19,7 @@ _HASH_BYTES = 16
 
 
 def keyed_hash(key: str, value: str) -> str:
-    """Letter case and padding make no difference, as in Adobe's reports."""
+    """Hashes a value under a key, ignoring letter case and padding as Adobe's reports do."""
     digest = hmac.digest(key.encode(), value.strip().casefold().encode(), "sha256")
     return digest[:_HASH_BYTES].hex()
 
@@ -29,24 +29,30 @@ def is_ecid(text: str) -> bool:
 
 
 def as_visitor_id(text: str) -> str:
-    """An ECID is the two halves of a visitor id, each padded to 19 digits."""
+    """Converts an ECID to a visitor id, and returns any other text as it is.
+
+    An ECID is the two halves of a visitor id, each padded to 19 digits.
+    """
     half = _ECID_DIGITS // 2
     return f"{int(text[:half])}-{int(text[half:])}" if is_ecid(text) else text
 
 
 def from_hexadecimal(aaid: str) -> str:
-    """A visitor id as Adobe writes it outside its feeds."""
+    """Converts a visitor id from the hexadecimal form that Adobe uses outside its feeds."""
     return "-".join(str(int(half, 16)) for half in aaid.split("-"))
 
 
 def with_twin(column: str) -> tuple[str, str]:
-    """Adobe sends most values twice: as they were collected, and as `post_`."""
+    """Returns both names of a column: as it was collected, and its processed `post_` twin."""
     collected = column.removeprefix("post_")
     return collected, f"post_{collected}"
 
 
 class Erasure(Message):
-    """One file of the list. A file is never changed, so any number of writers may add theirs."""
+    """Holds one file of a store's list of erasures.
+
+    A file is never changed, so any number of writers may add theirs.
+    """
 
     key: str = Field(repr=False)
     hashes: dict[str, tuple[str, ...]]  # by column

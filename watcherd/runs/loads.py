@@ -1,5 +1,6 @@
 """Keeps each app's record of what it has loaded and built, from a step's figures."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import date, datetime
@@ -10,10 +11,10 @@ from sqlalchemy.orm import Session
 from watcherd.config.model import Config
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures
+from watcherd.contract.processes import traits_of
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
-from watcherd.contract.spec import UPSTREAM, Spec
+from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import WatcherdError
-from watcherd.runs.spark.specs import stored_as
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
 from watcherd.state.tables import (
     AppRow,
@@ -37,7 +38,10 @@ def binding_of(config: Config, app: str) -> str:
 
 
 def known_binding(config: Config, app: str) -> str:
-    """Empty while its store's location cannot be looked up. The app's runs then say why."""
+    """Returns the app's watcher, store and prefix, or "" if the store cannot be looked up.
+
+    In that case the app's runs fail, and say why.
+    """
     try:
         return binding_of(config, app)
     except WatcherdError:
@@ -45,9 +49,9 @@ def known_binding(config: Config, app: str) -> str:
 
 
 def follow_binding(session: Session, config: Config, app: str, now: datetime) -> AppRow:
-    """An app that moves to another watcher, store or prefix starts again from nothing.
+    """Returns the app's row, reset if the app has moved to another watcher, store or prefix.
 
-    Only its erasures and scrubs go with it.
+    An app that has moved starts again from nothing. Only its erasures and scrubs go with it.
     """
     binding = known_binding(config, app)
     row = session.get(AppRow, app)
@@ -69,7 +73,7 @@ def forget_loads(session: Session, app: str) -> None:
 def untaken(
     session: Session, config: Config, app: str, days: Collection[date] | None
 ) -> dict[date, list[DeliveryRow]]:
-    """What has fired on those days, or on any, and no run of the app has been given."""
+    """Finds the fired deliveries, of those days or of all, that no run of the app was given."""
     is_untaken = or_(
         LoadRow.fingerprint.is_distinct_from(DeliveryRow.fingerprint),
         LoadRow.status.in_(TRIED_AT_EACH_POLL),
@@ -111,7 +115,10 @@ def take(session: Session, app: str, deliveries: Collection[DeliveryRow]) -> Non
 
 
 def give_back(session: Session, cancelled: RunRow) -> None:
-    """The watcher would have loaded a user's periods, had the user never asked for them."""
+    """Returns the periods of a user's cancelled run to the watcher, for its next poll.
+
+    The watcher would have loaded them, had the user never asked for them.
+    """
     if cancelled.trigger == "user" and not cancelled.dev:
         periods = set(cancelled.periods)
         for load in session.scalars(select(LoadRow).filter_by(status="queued", app=cancelled.app)):
@@ -120,7 +127,10 @@ def give_back(session: Session, cancelled: RunRow) -> None:
 
 
 def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[date]:
-    """A step that committed and died left nothing stale, so a second try would count nothing."""
+    """Finds the dates that a second try must build again, though they may not be stale.
+
+    A step that committed and then died has left nothing stale, but its figures are lost.
+    """
     if run.started_at is None or run.dev or run.mode != "replace_range":
         return set()
     if run.trigger == "upgrade":
@@ -128,7 +138,7 @@ def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[
     if run.trigger == "privacy":
         return set(PrivacyFigures.model_validate(run.steps[0].figures or {}).dates)
     days, periods = set(), set(run.periods)
-    is_building = any(UPSTREAM.get(step) and step != "audit" for step in steps)
+    is_building = any(traits_of(step).is_builder for step in steps)
     is_open = ~LoadRow.reported | (LoadRow.status == "queued")
     for load in session.scalars(select(LoadRow).where(LoadRow.app == run.app, is_open)):
         if load.status == "queued" and "loader" in steps and load.period in periods:
@@ -184,3 +194,9 @@ def record_table(session: Session, run: RunRow, process: str, figures: EnrichFig
     for period, counts in figures.periods.items():
         if load := session.get(LoadRow, (run.app, period)):
             load.event_counts = counts.model_dump(mode="json")
+
+
+def stored_as(fingerprint: str, app: AppSpec) -> str:
+    """Names a delivery's rows in the store: other reading settings would give other rows."""
+    settings = app.feed.model_dump_json(exclude={"timezone", "max_rejects"})
+    return f"{fingerprint} {hashlib.sha256(settings.encode()).hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""A date of a Parquet or Delta table that the user already has."""
+"""Supplies the audit with one date of a Parquet or Delta table that the user already has."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -98,7 +98,7 @@ class OwnDay:
         return f"({clock})::date", f"hour({clock})"
 
     def _near(self, schema: pa.Schema) -> ds.Expression:
-        """Spares the files that cannot have the date in any zone."""
+        """Builds a filter that skips the files that cannot have the date in any zone."""
         first, end = self.day - timedelta(days=1), self.day + timedelta(days=2)
         near = ds.scalar(True)
         for [name] in (self.columns[role] for role in _TIME_ROLES[:2] if role in self.columns):

@@ -1,4 +1,7 @@
-"""Lets Spark SQL name XDM paths. Each becomes a flat column, so only those enter the JVM."""
+"""Compiles a connector's functions and profile rules to Spark SQL.
+
+Each XDM path that they name becomes a flat column, so only those enter the JVM.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -88,7 +91,10 @@ _SHARES_RESULTS = "spark.sql.subexpressionElimination.enabled"
 
 
 class Calculations(ExpressionPlan):
-    """A declared field takes two entries: its function, and the cast whose failures count."""
+    """Plans a connector's functions and rules as the entries of a mapping.
+
+    A declared field takes two entries: its function, and a cast whose failures are counted.
+    """
 
     def __init__(
         self,
@@ -159,7 +165,7 @@ class Calculations(ExpressionPlan):
         return nested_schema(self.types(self.output_schema(results)))
 
     def types(self, mapped: pa.Schema) -> Types:
-        """By target."""
+        """Returns the type of each calculated field, by its XDM path."""
         return {path: mapped.field(column).type for column, path in self.columns.targets.items()}
 
     def on_no_rows(self, spark: SparkSession) -> DataFrame:
@@ -169,7 +175,10 @@ class Calculations(ExpressionPlan):
     @staticmethod
     @contextmanager
     def each_on_its_own(spark: SparkSession) -> Iterator[None]:
-        """Spark would lift a part that two expressions share out of what catches its errors."""
+        """Turns off Spark's sharing of common subexpressions within the block.
+
+        Spark would lift a part that two expressions share out of what catches its errors.
+        """
         before = spark.conf.get(_SHARES_RESULTS)
         spark.conf.set(_SHARES_RESULTS, "false")
         try:
@@ -211,7 +220,10 @@ def _in_ddl(kind: pa.DataType) -> str:
 
 
 def _fits(given: pa.DataType, declared: pa.DataType) -> bool:
-    """Text is parsed, and any single value can be text. No cast may round or reinterpret."""
+    """Says whether a value of the given type may be cast to the declared one.
+
+    Text is parsed, and any single value can be text. No cast may round or reinterpret.
+    """
     kinds = pa.types
     if kinds.is_list(given) and kinds.is_list(declared):
         return _fits(given.value_type, declared.value_type)

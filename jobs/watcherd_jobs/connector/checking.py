@@ -23,12 +23,12 @@ _TRIED = "_tried.expression"
 
 class ConnectorCheck:
     def __init__(self, check: AppCheck) -> None:
-        """`check` has seen the event process, whose columns are in scope."""
+        """Sets up the check. `check` must have compiled the event process already."""
         self.spark, self.lake, self.app = check.spark, check.lake, check.app
         self.spec, self.scope = check.app.connector or ConnectorSpec(), check.scope("connector")
 
     def types(self) -> dict[str, str]:
-        """Of each custom leaf, as Spark spells them."""
+        """Returns the type of each custom leaf, as Spark spells it."""
         refuse_unusable_limits(self.spec.leaves)
         layout, calculated = Layout(self.spec, self.scope.feed), {}
         if layout.calculated or self.spec.rules:
@@ -70,7 +70,10 @@ class ConnectorCheck:
         return trial_result(trial, kind, kept, rows.rename_columns(paths), ["_tried"], failed)
 
     def _with_only_what_it_needs(self, expression: str) -> ConnectorSpec:
-        """So that a fault in an entry that it does not name is not in its way."""
+        """Builds a spec of the expression and only the entries that it depends on.
+
+        A fault in any other entry then cannot get in its way.
+        """
         mapping, text = [XdmMappingSpec(target=_TRIED, function=expression)], expression.lower()
         for entry in reversed(self.spec.mapping):
             if entry.target.lower() in text.replace("`", ""):

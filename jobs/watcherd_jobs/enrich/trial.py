@@ -48,7 +48,7 @@ def try_on_rows(check: AppCheck, trial: Trial) -> TrialResult:
 def trial_result(
     trial: Trial, kind: str, kept: pa.Table, rows: pa.Table, ids: list[str], failed_casts: int
 ) -> TrialResult:
-    """`kept` has the results, and `rows` what they were made from."""
+    """Builds a trial's reply from its results, `kept`, and their inputs, `rows`."""
     headings, shown = _beside_inputs(kept, rows, ids, trial)
     return TrialResult(
         type=kind,
@@ -62,7 +62,10 @@ def trial_result(
 
 
 def _with_only_what_it_needs(spec: EnrichSpec, trial: Trial) -> EnrichSpec:
-    """So that a fault in an entry that it does not name is not in its way."""
+    """Builds a spec of the expression and only the entries and joins that it depends on.
+
+    A fault in any other entry then cannot get in its way.
+    """
     mapping = [MappingSpec(name=RESULT, function=trial.expression)]
     joins: list[JoinSpec] = []
     words = _words(trial.expression, WHERE)
@@ -85,7 +88,10 @@ def _words(sql: str, place: str) -> set[str]:
 def _beside_inputs(
     kept: pa.Table, rows: pa.Table, ids: list[str], trial: Trial
 ) -> tuple[list[str], list[list[object]]]:
-    """Most hits leave most variables empty, so rows that have a result or an input come first."""
+    """Returns headings and rows that show each result beside its inputs.
+
+    Most hits leave most variables empty, so rows that have a result or an input come first.
+    """
     named = [name for name in rows.column_names if name[0] != "_"]
     inputs = {tuple(row[name] for name in ids): row for row in rows.to_pylist()}
     shown = []

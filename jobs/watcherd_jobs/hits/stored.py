@@ -1,4 +1,4 @@
-"""What tb_raw holds now.
+"""Reads which deliveries tb_raw holds now, with their records, headers and lookups.
 
 Each load of a delivery leaves a record in the store, and its id in the names of its files. So
 the commit of those files alone decides which record is current.
@@ -32,7 +32,7 @@ ERASED_REJECTS = "stale/erase.json"  # the periods whose records still count era
 
 
 class Reading(Message):
-    """The settings that decide what a delivery's bytes become."""
+    """Holds the settings that decide which rows a delivery's bytes become."""
 
     encoding: str
     event_file: str
@@ -81,7 +81,7 @@ class Record(Message):
 
 
 class Held(NamedTuple):
-    """As much of a record as is needed of every delivery at once."""
+    """Holds the few fields of a record that are needed for every delivery at once."""
 
     load_id: str
     fingerprint: str
@@ -94,7 +94,7 @@ _INDEX = TypeAdapter(dict[str, Held])
 
 
 class Expired(Message):
-    """What retention has dropped from tb_raw. It is saved before the commit that it tells of."""
+    """Records what retention has dropped from tb_raw. It is saved before the drop is committed."""
 
     model_config = ConfigDict(extra="ignore")  # format 1 also listed tb_event's dates here
 
@@ -126,7 +126,7 @@ def lookup_path(prefix: str, content_hash: str) -> str:
 
 
 def read_lookup(lake: Lake, prefix: str, record: Record, name: str) -> pa.Table | None:
-    """A delivery's own lookup, such as `browser`, or None if it came without. Works in tasks.
+    """Reads a delivery's lookup, such as `browser`, or gives None if it has none. Works in tasks.
 
     Its columns are text: `id` (unique), `name`, then `field3`, `field4` and so on.
     """
@@ -136,7 +136,7 @@ def read_lookup(lake: Lake, prefix: str, record: Record, name: str) -> pa.Table 
 
 
 class Stored:
-    """A snapshot of tb_raw, on the driver. Records are read only when they are asked for."""
+    """Holds a snapshot of tb_raw, on the driver. Records are read only when asked for."""
 
     def __init__(self, lake: Lake, prefix: str) -> None:
         self.lake = lake
@@ -148,7 +148,7 @@ class Stored:
 
     @property
     def schema(self) -> pa.Schema:
-        """`period`, `hit_date`, and as text every column that any delivery has had."""
+        """Returns tb_raw's schema: `period`, `hit_date`, and every delivered column as text."""
         return self.table.schema if self.table else pa.schema([])
 
     @property
@@ -187,7 +187,7 @@ class Stored:
         )
 
     def files(self, periods: Collection[str]) -> list[DataFile]:
-        """Those that have rows. Within a period, path order is the order of delivery."""
+        """Lists the periods' files that have rows. Within a period, paths sort as delivered."""
         files = self.table.files(period=periods) if self.table else []
         return [file for file in files if file.rows]
 
@@ -204,7 +204,7 @@ class Stored:
         return record.reading == Reading.of(feed) and (is_dated or record.timezone == feed.timezone)
 
     def columns(self, record: Record) -> tuple[str, ...]:
-        """A delivery's own columns, under their names in tb_raw."""
+        """Returns a delivery's own columns, under their names in tb_raw."""
         if record.header is None:
             return ()
         if record.header not in self._headers:
@@ -235,7 +235,7 @@ class Stored:
 
 
 def rejects_by_period(lake: Lake, prefix: str, periods: Collection[str]) -> Counter[str]:
-    """The loader's own, not the connector's."""
+    """Counts the loader's rejects in each period, leaving out the connector's."""
     table = readable_table(lake, f"{prefix}_{REJECTS}") if periods else None
     counts = Counter[str]()
     for file in table.files(period=periods) if table else ():
@@ -251,7 +251,7 @@ def replace_periods(
     periods: Collection[str],
     files: Collection[DataFile],
 ) -> None:
-    """In tb_raw or tb_rejects, with those of the files that are that table's."""
+    """Replaces the periods in tb_raw or tb_rejects with those of the files that belong to it."""
     lake.replace(
         app.table(name),
         schema=schema,

@@ -1,4 +1,4 @@
-"""The tables that an app answers for: its own, its development's, and those that it has left."""
+"""Finds the tables that an app must erase from: its own, its development's, and former ones."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,12 +33,12 @@ class Holding:
 
     @property
     def prefix(self) -> str:
-        """Of one of the loader's tables."""
+        """Returns the app's prefix from the name of one of the loader's tables."""
         return self.table.name.rpartition("_tb_")[0]
 
 
 def both_lakes(production: Lake) -> tuple[Lake, Lake]:
-    """Development's sees only its own files."""
+    """Returns production's lake, and a development lake that sees only its own files."""
     return production, replace(production, place=production.place / DEVELOPMENT_FOLDER)
 
 

@@ -1,4 +1,4 @@
-"""The purge process: deletes every file of an app that its tables' current versions do not hold."""
+"""Purges an app: deletes every file that its tables' current versions do not hold."""
 
 import logging
 from collections.abc import Iterator
@@ -19,12 +19,17 @@ log = logging.getLogger(__name__)
 _WORK_FOLDERS = ("landing", "staging", "results")
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> PrivacyFigures:
     return PrivacyFigures(files_removed=purge(lake, spec), is_purge=True)
 
 
 def purge(production: Lake, spec: Spec) -> int:
-    """No other run of the app is under way, so a file that no table holds is nobody's."""
+    """Deletes the files that no table holds, and the work folders' files, and returns how many.
+
+    No other run of the app is under way, so nothing else can need them.
+    """
     assert spec.share
     held, removed = holdings(production, spec.share), 0
     for lake in both_lakes(production):
@@ -46,7 +51,10 @@ def purge(production: Lake, spec: Spec) -> int:
 
 
 def _unheld(lake: Lake, name: str) -> Iterator[str]:
-    """The log stays: it holds no value but dates and periods."""
+    """Yields a table's data files that its current version does not hold.
+
+    The log stays: it holds no value but dates and periods.
+    """
     table = lake.table(name)
     if table and table.info is None:
         return

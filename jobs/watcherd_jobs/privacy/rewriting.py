@@ -46,7 +46,10 @@ def replace_partitions(
 def rewrite_files(
     spark: "SparkSession", holding: Holding, changes: Changes, compression: str = "zstd"
 ) -> None:
-    """Of any table but tb_raw. A file still names the run that built its rows."""
+    """Rewrites the changed files of any table but tb_raw, and commits them.
+
+    A new file still names the run that built its rows.
+    """
     lake, every = holding.lake, holding.table.files()
 
     def rewritten(item: tuple[DataFile, Change]) -> DataFile | None:
@@ -107,7 +110,10 @@ def stale_dates(lineage: Lineage) -> frozenset[date]:
 
 
 def _reloaded(lake: Lake, item: _RawFile) -> DataFile:
-    """Names give a delivery's load and its order, so an unchanged file needs a new one too."""
+    """Writes a raw file again under its new load id, with its change if it has one.
+
+    File names give a delivery's load and its order, so an unchanged file is copied too.
+    """
     file = item.file
     tag = item.load_id + file.tag.removeprefix(load_id_in(file.tag))
     if item.change:

@@ -30,7 +30,9 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> PrivacyFigures:
+def run(
+    spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
+) -> PrivacyFigures:
     assert spec.share
     screen = Screen.of(lake, spec.app)
     # An abandoned app's tables are not this app's to change.
@@ -49,7 +51,10 @@ def run(spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress) -> Pr
 
 
 def _scrub_raw(spark: "SparkSession", raw: Holding, screen: Screen) -> None:
-    """A record says what its rows have been through, so that nothing is hashed twice."""
+    """Drops and hashes the private columns of tb_raw.
+
+    A delivery's record says what its rows have been through, so that nothing is hashed twice.
+    """
     changes: dict[str, Change] = {}
     records = []
     for record in records_of(raw, raw.table.partition_values(PERIOD)):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from watcherd.contract.privacy import VISITOR_ID, Erasure, Share
+from watcherd_jobs.hits.additions import add_unlisted
 from watcherd_jobs.hits.erased import IN_REJECTS, Erased
 from watcherd_jobs.hits.stored import PERIOD, RAW
 from watcherd_jobs.lake import DataFile
@@ -18,7 +19,7 @@ RunAll = Callable[[Erased, Sequence[Search]], Sequence[Finding]]
 
 @dataclass
 class Found:
-    """Plain ids stay in memory."""
+    """Collects the rows and ids that a search finds. The plain ids never leave memory."""
 
     rows: dict[str, dict[str, Positions]] = field(default_factory=dict)  # by holding, then path
     visitors: set[str] = field(default_factory=set)
@@ -26,11 +27,10 @@ class Found:
     additions: list[Erasure] = field(default_factory=list)  # ids that the list lacked
 
     def put_on(self, erased: Erased, column: str, ids: set[str]) -> bool:
-        """Says whether the list lacked any."""
-        if unlisted := {one for one in ids if not erased.has(column, one)}:
-            self.additions.append(erased.erasure_of(column, unlisted))
-            erased.add(self.additions[-1])
-        return bool(unlisted)
+        """Adds the ids to the list of erasures, and says whether it lacked any."""
+        added = add_unlisted(erased, column, ids)
+        self.additions += added
+        return bool(added)
 
     def files_in(self, holding: Holding) -> list[tuple[DataFile, Positions]]:
         rows = self.rows.get(holding.name, {})
@@ -38,7 +38,7 @@ class Found:
 
 
 def search(erased: Erased, held: Sequence[Holding], shares: Sequence[Share], run: RunAll) -> Found:
-    """Adds the visitors that it comes upon to `erased`."""
+    """Finds every row of the erased visitors, and adds the ids that it comes upon to `erased`."""
     found, leads = Found(), _Leads(held, shares)
     done: dict[tuple[str, str], Search] = {}
     while due := [
@@ -62,7 +62,7 @@ def search(erased: Erased, held: Sequence[Holding], shares: Sequence[Share], run
 
 
 class _Leads:
-    """Ways between tables that do not go by the visitor id, which an app may have mapped."""
+    """Links rows across tables by keys other than the visitor id, which an app may have mapped."""
 
     def __init__(self, held: Sequence[Holding], shares: Sequence[Share]) -> None:
         self._keys: dict[tuple[str, str], set[str]] = defaultdict(set)  # by date and column

@@ -7,7 +7,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from watcherd.config.values import AnyCase, Day, LocalPath, OneOrMore, Section, ZoneName
-from watcherd.contract.spec import Mode, process_of
+from watcherd.contract.processes import process_of
+from watcherd.contract.spec import Mode
 
 MAX_DAYS = 20 * 366
 _CRON_NICKNAMES = {
@@ -59,7 +60,7 @@ class TriggerConfig(Section):
 
     @property
     def success(self) -> str | None:
-        """The success that it waits for, as `success_key` spells it."""
+        """Names the success that the trigger waits for, as `success_key` spells it."""
         if self.app:
             return success_key("app", self.app, self.process)
         return success_key("job", self.job, self.process) if self.job else None

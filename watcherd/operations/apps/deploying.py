@@ -1,4 +1,4 @@
-"""What a version of an app would do to its tables."""
+"""Deploys and rolls back versions of an app, and shows what each would do to its tables."""
 
 import difflib
 import io
@@ -46,7 +46,10 @@ async def impact_on_tables(config: Config, app: str) -> Impact:
 
 
 def with_targets(config: Config, app: str, table: TableImpact) -> TableImpact:
-    """Warehouses hold a nested value as JSON, so a field's type inside one may change freely."""
+    """Adds to a table's impact the warehouse targets whose copy has a retyped column.
+
+    Warehouses hold a nested value as JSON, so a field's type inside one may change freely.
+    """
     settings = config.apps[app]
     targets = tuple(
         name
@@ -102,13 +105,13 @@ def versions(workspace: Workspace, app: str) -> list[Version]:
 
 
 def undeployed_difference(workspace: Workspace, app: str) -> list[str]:
-    """Empty when production runs the app as it is edited."""
+    """Returns a diff from the deployed app to the edited one, empty if they are the same."""
     with workspace.state.reading() as session:
         return _edits(workspace.config, app, live_version(session, app))
 
 
 async def plan_deploy(workspace: Workspace, app: str) -> Change | None:
-    """None when production already has it."""
+    """Plans the deployment of the edited app, or returns None if production already has it."""
     edited, live = workspace.config.app(app), await workspace.state.read(live_version, app)
     difference = _edits(workspace.config, app, live)
     if live and not difference:
@@ -159,7 +162,7 @@ def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
 def apply(
     session: Session, config: Config, change: Change, *, rebuild: bool, weaken_privacy: bool
 ) -> tuple[int, list[int]]:
-    """Returns the version that is live now, and the run that rebuilds the tables, if any."""
+    """Deploys a change. Returns the live version, and the run that rebuilds the tables, if any."""
     refuse_unsafe(change, rebuild=rebuild)
     if change.exposes and not weaken_privacy:
         command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
@@ -192,14 +195,17 @@ def apply(
 
 
 def _still_exposed(config: Config, change: Change, before: DeploymentRow | None) -> list[str]:
-    """Carries a user's agreement on, since versions may pass before one writes the store."""
+    """Lists the columns that a user has agreed to stop dropping or hashing.
+
+    The agreement carries over, since several versions may pass before one writes the store.
+    """
     now = protection_of(with_definition(config, change.app, change.definition), change.app)
     again = {*now.dropped, *now.hashed}
     return sorted({*change.exposes, *(set(before.exposed if before else ()) - again)})
 
 
 async def follow_config(workspace: Workspace) -> None:
-    """First versions deploy themselves, as do their corrections, and edits under `deploy: auto`."""
+    """Deploys what needs no person: first versions, their corrections, and `deploy: auto` edits."""
     state, config = workspace.state, workspace.config
     await state.write(deployments.deploy_first_versions, config, utc_now())
     await state.write(dismiss_orphans, config, utc_now())

@@ -1,4 +1,4 @@
-"""SQL over the tables and views of stores."""
+"""Reads stores: runs SQL, describes tables, writes their DDL, and looks up profiles."""
 
 import json
 from collections.abc import Mapping
@@ -45,7 +45,10 @@ async def stores_of(config: Config) -> Stores:
 
 
 def store_at(location: Path | str) -> Stores:
-    """A folder, or a bucket's URL, which is reached with the cloud's own credentials."""
+    """Locates a store without a config, by a folder or by a bucket's URL.
+
+    A bucket is reached with the cloud's own credentials.
+    """
     if split_uri(str(location))[0] in BUCKET_KINDS:
         return Stores({"store": Place(uri=str(location))}, Credentials())
     folder = from_home(location).resolve()
@@ -57,7 +60,10 @@ def store_at(location: Path | str) -> Stores:
 
 
 async def query(sql: str, stores: Stores) -> list[dict[str, Any]]:
-    """For results that fit in memory. Fractions are Decimals; dates and times are ISO text."""
+    """Runs SQL and returns all its rows, which must fit in memory.
+
+    Fractions are Decimals, and dates and times are ISO text.
+    """
     content = bytearray()
     await stream_query(sql, stores, content.extend)
     rows: list[dict[str, Any]] = json.loads(content, parse_float=Decimal)
@@ -98,7 +104,10 @@ async def registration(config: Config, app: str, engine: Engine, schema: str | N
 
 
 async def look_up(config: Config, namespace: str, id_: str, limit: int = 10) -> Profile:
-    """Across every app that has a profile. `limit` bounds only the recent events."""
+    """Looks up an identity in every app that has a profile.
+
+    `limit` bounds only the recent events that are returned.
+    """
     tables = tuple(
         (store_place(config, app.store), f"{app.prefix}_{PROFILE}")
         for app in config.apps.values()

@@ -65,7 +65,10 @@ def write_mapped(
     count: int,
     hits: int,
 ) -> tuple[list[tuple[int, Written]], pa.Schema]:
-    """Each bucket's default rows pass through the JVM as one opaque value, beside its results."""
+    """Runs the user's expressions over the buckets in Spark SQL, and writes the rows.
+
+    Each bucket's default rows pass through the JVM as one opaque value, beside its results.
+    """
     from pyspark import StorageLevel
 
     inputs, row_filter = plan.inputs, plan.row_filter
@@ -122,7 +125,7 @@ def write_mapped(
 
 
 def narrow_grouped(grouper: Grouper, bucket: int, grouped: Grouped, inputs: Inputs) -> pa.Table:
-    """GROUP_IDS, and the default columns that the user's expressions name."""
+    """Selects GROUP_IDS, and the default columns that the user's expressions name."""
     rows = grouped.rows
     columns = {name: rows[name] for name in rows.column_names}
     narrow = user_columns.narrow_rows(columns, inputs.column_schema, len(rows))

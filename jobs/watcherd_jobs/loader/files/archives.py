@@ -1,4 +1,4 @@
-"""The members of a delivered file, as streams. Nothing is ever unpacked to disk."""
+"""Opens the members of a delivered file as streams. Nothing is ever unpacked to disk."""
 
 import gzip
 import re
@@ -40,7 +40,7 @@ def is_archive(file: DeliveredFile) -> bool:
 
 
 def holds_hits(member: Member, file: DeliveredFile, event_file: str) -> bool:
-    """Adobe names the member `hit_data.tsv`, or after its part."""
+    """Says whether a member holds hits. Adobe names it `hit_data.tsv`, or after its part."""
     name = member.name.lower()
     stem = re.sub(r"\.(zip|tar\.gz|tgz)$", "", name_of(file).lower())
     return (
@@ -51,7 +51,7 @@ def holds_hits(member: Member, file: DeliveredFile, event_file: str) -> bool:
 
 
 def members(source: HashingReader) -> Iterator[Member]:
-    """A file that is no archive is its own only member."""
+    """Yields a file's members. A file that is not an archive is its own only member."""
     expansion = _Expansion(source)
     match source.file.packing:
         case "plain":
@@ -109,7 +109,10 @@ def _gunzipped(source: HashingReader, expansion: "_Expansion") -> "_Limited":
 
 
 def _plain_name(name: str) -> str | None:
-    """None for a member that leaves the archive's folder, or that only macOS has a use for."""
+    """Returns a member's name without its folders, or None if it is to be skipped.
+
+    That is one whose path leaves the archive, or one of macOS's `._` files.
+    """
     path = PurePosixPath(name.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or path.name.startswith("._"):
         return None
@@ -133,7 +136,7 @@ class _Expansion:
 
 
 class _Limited:
-    """Counts what it gives against the file's expansion. It seeks only forward."""
+    """Counts a stream's bytes against the limit on expansion. It seeks only forward."""
 
     def __init__(self, stream: Any, expansion: _Expansion) -> None:
         self._stream = stream

@@ -49,7 +49,7 @@ class LookupKeeper:
 
 
 def parse_lookup(content: bytes) -> pa.Table:
-    """Adobe's lookups are UTF-8 whatever the suite's encoding, and have no escapes.
+    """Parses a lookup file. Adobe's are UTF-8 whatever the suite's encoding, and have no escapes.
 
     Where an id repeats, its first row counts, so that no join multiplies hits.
     """

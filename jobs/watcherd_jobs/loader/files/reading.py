@@ -1,4 +1,4 @@
-"""What a task does with one delivered file: a part, or a file of lookups."""
+"""Reads one delivered file in a task: a part with hits, or a file of lookups."""
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -96,7 +96,10 @@ class PartJob:
         )
 
     def _find_header(self) -> Header | None:
-        """Its own archive's header wins, since the lookups may be another hour's."""
+        """Looks for the header in this archive, then in the lookups, then in the other parts.
+
+        Its own archive comes first, since the lookups may be another hour's.
+        """
         own = [self.file] if is_archive(self.file) else []
         siblings = [f for f in self.delivery.data_files if is_archive(f) and f != self.file]
         lookups = [
@@ -185,7 +188,10 @@ class _PartReader:
         )
 
     def _stop_if_hopeless(self) -> None:
-        """Under a wrong header every row is a reject, and the rest need not be parsed."""
+        """Raises as soon as the rejects are over the limit.
+
+        Under a wrong header every row is a reject, and the rest need not be parsed.
+        """
         limit, records = self._job.feed.max_rejects, self._job.delivery.records
         if records is not None and self.counts.rejects > max(limit.rows, limit.share * records):
             raise DamageError(
@@ -195,7 +201,10 @@ class _PartReader:
 
 
 def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Makes the next in a thread. So one part is inflated, parsed and gathered on several cores."""
+    """Yields the items, while a thread prepares the next.
+
+    One part is thus inflated, parsed and gathered on several cores.
+    """
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:
