@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from watcherd.contract.result import StepStatus
 from watcherd_jobs.spark.search_path import prefer_installed_pyspark
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def main(spec_file: str) -> int:
 
         warm_up_in_background(starting.session)
     result = run_steps(spec, Credentials.from_environment(), lambda: cast("SparkSession", starting))
-    return int(any(step.status == "failed" for step in result.steps))
+    return int(any(step.status == StepStatus.FAILED for step in result.steps))
 
 
 def _log_to_stderr() -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from watcherd.contract.access import Credentials
 from watcherd.contract.inventory import Inventory
 from watcherd.contract.processes import process_of, traits_of, upstream_of
-from watcherd.contract.result import Figures, Result, StepResult
+from watcherd.contract.result import Figures, Result, StepResult, StepStatus
 from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError, describe
 from watcherd_jobs.hits.stored import RAW
@@ -65,10 +65,14 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
             texts = (text, redacted, traceback.format_exc())
             text, redacted, trace = map(credentials.blanked_in, texts)
             log.error("%s: failed. %s\n%s", name, text, trace)
-            report.end(status="failed", error=text, redacted_error=redacted, retryable=retryable)
+            report.end(
+                status=StepStatus.FAILED, error=text, redacted_error=redacted, retryable=retryable
+            )
             unbuilt.add(name)
         else:
-            report.end(status="succeeded", figures=figures, progress=1.0, erasure_due=is_due)
+            report.end(
+                status=StepStatus.SUCCEEDED, figures=figures, progress=1.0, erasure_due=is_due
+            )
     return report.save(finished=True, inventory=_inventory(store, spec))
 
 
@@ -126,7 +130,9 @@ class _Report:
 
     def start(self, name: str) -> None:
         log.info("%s: started", name)
-        self._steps.append(StepResult(name=name, status="running", started_at=datetime.now(UTC)))
+        self._steps.append(
+            StepResult(name=name, status=StepStatus.RUNNING, started_at=datetime.now(UTC))
+        )
         self.save()
 
     def progress(self, share: float) -> None:
@@ -140,7 +146,7 @@ class _Report:
     def end(self, **outcome: object) -> None:
         now = datetime.now(UTC)
         step = self._update(ended_at=now, **outcome)
-        if step.status == "succeeded":
+        if step.status == StepStatus.SUCCEEDED:
             log.info("%s: done in %.1f s", step.name, (now - step.started_at).total_seconds())
         self.save()
 

@@ -8,12 +8,21 @@ from typing import Literal
 
 from watcherd.contract.base import Message
 from watcherd.contract.places import Place
+from watcherd.text.enums import TextEnum
 
 DEFAULT_METRICS = ("visitors", "visits", "orders", "units", "revenue")
 DISTINCT_METRICS = ("visitors", "visits")  # these do not add up over hours or causes
 
+
+class AuditStatus(TextEnum):
+    WAITING = "waiting"  # only in the state: no report has it
+    PASSED = "passed"
+    DIFFERS = "differs"
+    NOT_AUDITED = "not_audited"
+
+
 Granularity = Literal["hourly", "daily"]
-Status = Literal["passed", "differs", "not_audited"]
+ReportStatus = Literal[AuditStatus.PASSED, AuditStatus.DIFFERS, AuditStatus.NOT_AUDITED]
 CauseKind = Literal[
     "missing_hour",
     "rejected_rows",
@@ -92,7 +101,7 @@ class Comparison(Message):
     feed: Decimal | None  # None: the feed lacks a column
     difference: Decimal | None  # the feed's less Adobe's, to the cent
     threshold: str
-    status: Status
+    status: ReportStatus
     causes: tuple[Cause, ...] = ()  # of a difference; their amounts add up to it
 
 
@@ -113,11 +122,17 @@ class DayAudit(Message):
 
     @property
     def differences(self) -> list[Comparison]:
-        return [one for one in self.comparisons if one.status == "differs"]
+        return [one for one in self.comparisons if one.status == AuditStatus.DIFFERS]
 
     @property
-    def status(self) -> Status:
-        return "not_audited" if self.failures else "differs" if self.differences else "passed"
+    def status(self) -> ReportStatus:
+        return (
+            AuditStatus.NOT_AUDITED
+            if self.failures
+            else AuditStatus.DIFFERS
+            if self.differences
+            else AuditStatus.PASSED
+        )
 
     @property
     def is_hourly(self) -> bool:

@@ -12,16 +12,28 @@ from watcherd.contract.inventory import Inventory
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
 from watcherd.feeds.needs import Gap
+from watcherd.text.enums import TextEnum
 from watcherd.text.wording import counted
 
-DeliveryStatus = Literal[
-    "loaded",
-    "unchanged",  # the store already held this fingerprint, read with these settings
-    "damaged",
-    "held_back",  # sound, but its day would be short
-    "shrunk",  # a resend that is under half the size, is older, or lacks the late hits
-    "replaced",  # its files changed while they were read
-]
+
+class StepStatus(TextEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    PARTIAL = "partial"  # it set something aside: later steps go on, and the run fails
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class DeliveryStatus(TextEnum):
+    """Says how the loader left a delivery."""
+
+    LOADED = "loaded"
+    UNCHANGED = "unchanged"  # the store already held this fingerprint, read with these settings
+    DAMAGED = "damaged"
+    HELD_BACK = "held_back"  # sound, but its day would be short
+    SHRUNK = "shrunk"  # a resend that is under half the size, is older, or lacks the late hits
+    REPLACED = "replaced"  # its files changed while they were read
 
 
 class LateHits(Message):
@@ -62,7 +74,11 @@ class LoaderFigures(Message):
 
     @property
     def rows_written(self) -> int | None:
-        return sum(one.raw_rows + one.kept for one in self.deliveries if one.status == "loaded")
+        return sum(
+            one.raw_rows + one.kept
+            for one in self.deliveries
+            if one.status == DeliveryStatus.LOADED
+        )
 
 
 class RowCounts(Message):
@@ -128,7 +144,7 @@ FIGURES = TypeAdapter[Figures](Figures, config=ConfigDict(defer_build=True))
 
 class StepResult(Message):
     name: str
-    status: Literal["running", "succeeded", "failed"]
+    status: Literal[StepStatus.RUNNING, StepStatus.SUCCEEDED, StepStatus.FAILED]
     started_at: datetime
     ended_at: datetime | None = None
     progress: float = 0.0  # from 0 to 1

@@ -21,6 +21,7 @@ from watcherd.demo.adobe_reports import Books
 from watcherd.demo.shop import Shop
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.calendar import period_end
+from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
 from watcherd.notify.channels.email import compose
 from watcherd.notify.channels.message import Envelope
@@ -32,6 +33,7 @@ from watcherd.operations.watchers.days import list_days
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.command import find_java
 from watcherd.state.locks import Lock
+from watcherd.state.statuses import RunStatus
 
 _ZONE = ZoneInfo(Shop.timezone)
 _MARK = ".watcherd-demo"
@@ -90,7 +92,7 @@ class Tour:
         path.write_text(html.get_content(), encoding="utf-8")
         return path
 
-    async def until_judged(self, status: str) -> None:
+    async def until_judged(self, status: DayStatus) -> None:
         """Waits until the day of the late hour has that status."""
         day = self.late.day
         await self._until(
@@ -103,7 +105,7 @@ class Tour:
             if run.error:
                 raise WatcherdError(f"Run {run.id} failed: {run.error}")
             on_progress(f"run {run.id}", sum(step.progress for step in run.steps) / len(run.steps))
-            return run.status == "succeeded"
+            return run.status == RunStatus.SUCCEEDED
 
         await self._until(is_built)
 

@@ -8,8 +8,16 @@ from zoneinfo import ZoneInfo
 
 from watcherd.feeds.calendar import expected_periods, period_end
 from watcherd.feeds.period import Frequency, Period
+from watcherd.text.enums import TextEnum
 
-DayStatus = Literal["waiting", "complete", "partial", "timed_out"]
+
+class DayStatus(TextEnum):
+    WAITING = "waiting"
+    COMPLETE = "complete"
+    PARTIAL = "partial"
+    TIMED_OUT = "timed_out"
+
+
 OnTimeout = Literal["ignore", "process_partial"]
 EmptyPeriods = Literal["manifest", "silent"]
 
@@ -80,14 +88,13 @@ def judge_day(
     if is_overdue and is_silent:
         missing = tuple(period for period in missing if period in begun)
 
-    status: DayStatus
     if not missing:
-        status = "complete"
+        status = DayStatus.COMPLETE
     elif not is_overdue:
-        status = "waiting"
+        status = DayStatus.WAITING
     elif has_deliveries and policy.on_timeout == "process_partial":
-        status = "partial"
+        status = DayStatus.PARTIAL
     else:
-        status = "timed_out"
-    is_released = status in ("complete", "partial") or not policy.complete_day
+        status = DayStatus.TIMED_OUT
+    is_released = status in (DayStatus.COMPLETE, DayStatus.PARTIAL) or not policy.complete_day
     return Verdict(status, expected, missing, fires=has_deliveries and is_released)

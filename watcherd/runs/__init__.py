@@ -20,6 +20,6 @@ Each folder here imports only those below it:
 All of them use the modules beside this file:
 
     lifecycle    The statuses of runs and steps.
-    loads        What each app has made of each delivery.
+    loads        What each app has made of each delivery. Its transitions are in `state.loads`.
     deployments  The version of each app that production runs.
 """

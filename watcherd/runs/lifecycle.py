@@ -7,7 +7,9 @@ from typing import Literal
 from watcherd.clock import back_off
 from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.contract.processes import PROCESSES, process_of, upstream_of
+from watcherd.contract.result import StepStatus
 from watcherd.feeds.period import Period
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
 
 Trigger = Literal[
@@ -23,10 +25,10 @@ Trigger = Literal[
     "upgrade",
 ]
 
-# A partial step set something aside: later steps go on, and the run fails.
-DONE = ("succeeded", "partial")
-FAILED = ("failed", "partial")
-ACTIVE = ("queued", "running")
+DONE = (StepStatus.SUCCEEDED, StepStatus.PARTIAL)
+FAILED = (StepStatus.FAILED, StepStatus.PARTIAL)
+ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING)
+ACTIVE_STEP = (StepStatus.QUEUED, StepStatus.RUNNING)
 LONGEST_RETRY = timedelta(hours=1)
 
 
@@ -34,7 +36,7 @@ def new_run(processes: Collection[str], now: datetime) -> RunRow:
     order = list(PROCESSES)
     names = sorted(dict.fromkeys(processes), key=lambda name: order.index(process_of(name)))
     steps = [
-        StepRow(name=name, position=position, status="queued", due_at=now, failures=0)
+        StepRow(name=name, position=position, status=StepStatus.QUEUED, due_at=now, failures=0)
         for position, name in enumerate(names)
     ]
     run = RunRow(periods=[], announced=[], dates=[], created_at=now, steps=steps)
@@ -67,7 +69,7 @@ def ready_steps(run: RunRow, now: datetime, *, early: bool = False) -> list[Step
 
 def start(run: RunRow, steps: list[StepRow], token: str, now: datetime) -> None:
     for step in steps:
-        step.status, step.due_at, step.progress = "running", None, 0.0
+        step.status, step.due_at, step.progress = StepStatus.RUNNING, None, 0.0
         step.started_at = step.ended_at = None
     run.submit_token = token
     run.started_at = run.started_at or now
@@ -75,7 +77,7 @@ def start(run: RunRow, steps: list[StepRow], token: str, now: datetime) -> None:
 
 
 def succeed(step: StepRow, set_aside: str | None = None) -> None:
-    step.status = "partial" if set_aside else "succeeded"
+    step.status = StepStatus.PARTIAL if set_aside else StepStatus.SUCCEEDED
     step.error, step.progress, step.failures = set_aside, 1.0, 0
 
 
@@ -89,17 +91,21 @@ def fail(
     """
     step.error = error
     step.failures += 1
-    step.status = "queued" if retry and patient and step.failures <= retry.retries else "failed"
+    step.status = (
+        StepStatus.QUEUED
+        if retry and patient and step.failures <= retry.retries
+        else StepStatus.FAILED
+    )
     step.due_at = now + back_off(step.failures, retry.retry_delay, LONGEST_RETRY) if retry else None
 
 
 def requeue(step: StepRow, now: datetime) -> None:
-    step.status, step.due_at, step.progress = "queued", now, 0.0
+    step.status, step.due_at, step.progress = StepStatus.QUEUED, now, 0.0
 
 
 def retry(run: RunRow, now: datetime) -> None:
     """Queues again the steps that did not succeed, and all that read their tables."""
-    again = {step.name for step in run.steps if step.status != "succeeded"}
+    again = {step.name for step in run.steps if step.status != StepStatus.SUCCEEDED}
     for step in run.steps:
         if again & {step.name, *upstream_of(step.name)}:
             requeue(step, now)
@@ -111,17 +117,23 @@ def retry(run: RunRow, now: datetime) -> None:
 def cancel(run: RunRow, now: datetime) -> None:
     for step in run.steps:
         if step.status not in DONE:
-            step.status, step.due_at = "cancelled", None
+            step.status, step.due_at = StepStatus.CANCELLED, None
     refresh(run, now)
 
 
 def refresh(run: RunRow, now: datetime) -> None:
     unblocked = [step for step in run.steps if not _waits_for(run, step)]
-    statuses = {"failed" if step.status in FAILED else step.status for step in unblocked}
-    by_rank = ("running", "queued", "cancelled", "failed", "succeeded")
+    statuses = {RunStatus.FAILED if s.status in FAILED else RunStatus(s.status) for s in unblocked}
+    by_rank = (
+        RunStatus.RUNNING,
+        RunStatus.QUEUED,
+        RunStatus.CANCELLED,
+        RunStatus.FAILED,
+        RunStatus.SUCCEEDED,
+    )
     run.status = next(status for status in by_rank if status in statuses)
     due = [step.due_at for step in unblocked if step.due_at]
-    run.due_at = min(due) if due and run.status != "running" else None
+    run.due_at = min(due) if due and run.status != RunStatus.RUNNING else None
     run.error = "\n".join(step.error for step in run.steps if step.error) or None
     run.ended_at = None if run.status in ACTIVE else now
 

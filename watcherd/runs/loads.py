@@ -15,7 +15,9 @@ from watcherd.contract.processes import traits_of
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import WatcherdError
+from watcherd.state import loads
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import (
     AppRow,
     AuditRow,
@@ -27,9 +29,9 @@ from watcherd.state.tables import (
     TableDayRow,
 )
 
-SET_ASIDE = ("damaged", "held_back", "shrunk")
+SET_ASIDE = (LoadStatus.DAMAGED, LoadStatus.HELD_BACK, LoadStatus.SHRUNK)
 # These wait for another delivery, or for a new listing, rather than for a person.
-TRIED_AT_EACH_POLL = ("held_back", "replaced", "accepted")
+TRIED_AT_EACH_POLL = (LoadStatus.HELD_BACK, LoadStatus.REPLACED, LoadStatus.ACCEPTED)
 
 
 def binding_of(config: Config, app: str) -> str:
@@ -79,7 +81,7 @@ def untaken(
         LoadRow.status.in_(TRIED_AT_EACH_POLL),
         # The cure for a wrong MD5 is a new copy of the file, under the same manifest.
         and_(
-            LoadRow.status.in_(("damaged", "queued")),
+            LoadRow.status.in_((LoadStatus.DAMAGED, LoadStatus.QUEUED)),
             LoadRow.files_version != DeliveryRow.files_version,
         ),
     )
@@ -106,11 +108,7 @@ def take(session: Session, app: str, deliveries: Collection[DeliveryRow]) -> Non
         load = known.get(delivery.period)
         if load is None:
             load = LoadRow(app=app, period=delivery.period, day=delivery.day)
-        elif load.status == "loaded" and load.fingerprint == delivery.fingerprint:
-            continue
-        assert delivery.fingerprint
-        load.fingerprint, load.files_version = delivery.fingerprint, delivery.files_version
-        load.status = "queued"
+        loads.queue(load, delivery)
         session.add(load)
 
 
@@ -121,9 +119,11 @@ def give_back(session: Session, cancelled: RunRow) -> None:
     """
     if cancelled.trigger == "user" and not cancelled.dev:
         periods = set(cancelled.periods)
-        for load in session.scalars(select(LoadRow).filter_by(status="queued", app=cancelled.app)):
+        for load in session.scalars(
+            select(LoadRow).filter_by(status=LoadStatus.QUEUED, app=cancelled.app)
+        ):
             if load.period in periods:
-                load.status = "replaced"
+                loads.release(load)
 
 
 def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[date]:
@@ -139,11 +139,11 @@ def days_in_doubt(session: Session, run: RunRow, steps: Collection[str]) -> set[
         return set(PrivacyFigures.model_validate(run.steps[0].figures or {}).dates)
     days, periods = set(), set(run.periods)
     is_building = any(traits_of(step).is_builder for step in steps)
-    is_open = ~LoadRow.reported | (LoadRow.status == "queued")
+    is_open = ~LoadRow.reported | (LoadRow.status == LoadStatus.QUEUED)
     for load in session.scalars(select(LoadRow).where(LoadRow.app == run.app, is_open)):
-        if load.status == "queued" and "loader" in steps and load.period in periods:
+        if load.status == LoadStatus.QUEUED and "loader" in steps and load.period in periods:
             days.add(load.day)
-        elif load.run_id == run.id and load.status == "loaded" and is_building:
+        elif load.run_id == run.id and load.status == LoadStatus.LOADED and is_building:
             days.update([load.day, *DeliveryOutcome.model_validate(load.outcome).dates])
     return days
 
@@ -161,28 +161,10 @@ def record_deliveries(
         load = session.get(LoadRow, (run.app, outcome.period))
         if load is None:  # its app has moved meanwhile
             continue
-        status: str = outcome.status
-        if status == "unchanged" and load.status == "loaded":
-            continue
-        if status == "unchanged" and load.stored and outcome.fingerprint not in load.stored:
-            # A submit that died has loaded this resend, and only it saw the rows before.
-            before = DeliveryOutcome.model_validate(load.outcome)
-            rows = before.raw_rows if before.status != "shrunk" else before.previous_rows
-            outcome = outcome.model_copy(update={"previous_rows": rows})
-        if status in ("loaded", "unchanged"):
-            if status == "loaded" or not (load.stored or "").startswith(outcome.fingerprint):
-                load.event_counts = None  # until the event process has read these rows
-            status = "loaded"
-            load.stored = stored_as(outcome.fingerprint, spec.app)
-            load.reported, load.lost = False, None
-        elif status == "damaged" and outcome.period in not_landed:
-            # The store has lost these rows, so their files are needed after all.
-            status, load.stored = "replaced", None
-        if load.fingerprint == outcome.fingerprint or load.status != "queued":
-            load.fingerprint, load.status = outcome.fingerprint, status
-        load.run_id, load.outcome = run.id, outcome.model_dump(mode="json")
-        if status != "replaced":
-            news.append(outcome)
+        stored = stored_as(outcome.fingerprint, spec.app)
+        is_landed = outcome.period not in not_landed
+        if recorded := loads.record_outcome(load, outcome, run.id, stored, is_landed=is_landed):
+            news.append(recorded)
     return news
 
 
@@ -193,7 +175,7 @@ def record_table(session: Session, run: RunRow, process: str, figures: EnrichFig
         session.merge(row)
     for period, counts in figures.periods.items():
         if load := session.get(LoadRow, (run.app, period)):
-            load.event_counts = counts.model_dump(mode="json")
+            loads.record_event_counts(load, counts.model_dump(mode="json"))
 
 
 def stored_as(fingerprint: str, app: AppSpec) -> str:

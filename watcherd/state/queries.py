@@ -3,11 +3,12 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import DayRow, DeliveryRow, RunRow, WatcherRow
 
 IS_LOADABLE = DeliveryRow.fingerprint.is_not(None) & DeliveryRow.skip_reason.is_(None)
 ON_ITS_DAY = (DayRow.watcher == DeliveryRow.watcher) & (DayRow.day == DeliveryRow.day)
-IS_UNFINISHED = RunRow.due_at.is_not(None) | (RunRow.status == "running")
+IS_UNFINISHED = RunRow.due_at.is_not(None) | (RunRow.status == RunStatus.RUNNING)
 
 
 def watcher_row(session: Session, name: str) -> WatcherRow:

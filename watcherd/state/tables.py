@@ -1,10 +1,26 @@
 """Defines the state's tables. A change here needs a migration in `migrations/versions`."""
 
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, ForeignKey, Index, TypeDecorator, false, text
+from sqlalchemy import (
+    JSON,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    String,
+    TypeDecorator,
+    false,
+    text,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from watcherd.contract.audit import AuditStatus
+from watcherd.contract.result import StepStatus
+from watcherd.feeds.completeness import DayStatus
+from watcherd.state.statuses import LoadStatus, RunStatus
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -22,11 +38,30 @@ class UtcTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class EnumText(TypeDecorator[StrEnum]):
+    """Stores an enum as plain text, with no length or constraint that a new member would break."""
+
+    impl = String
+    cache_ok = True
+
+    def __init__(self, enum: type[StrEnum]) -> None:
+        super().__init__()
+        self.enum = enum
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> StrEnum | None:
+        return None if value is None else self.enum(value)
+
+
 class Row(DeclarativeBase):
     type_annotation_map: ClassVar = {
         datetime: UtcTime,
         dict[str, Any]: JSON(none_as_null=True),
         list[str]: JSON,
+        AuditStatus: EnumText(AuditStatus),
+        DayStatus: EnumText(DayStatus),
+        LoadStatus: EnumText(LoadStatus),
+        RunStatus: EnumText(RunStatus),
+        StepStatus: EnumText(StepStatus),
     }
 
 
@@ -77,7 +112,7 @@ class DayRow(Row):
 
     watcher: Mapped[str] = mapped_column(primary_key=True)
     day: Mapped[date] = mapped_column(primary_key=True)
-    status: Mapped[str]
+    status: Mapped[DayStatus]
     expected: Mapped[int]
     received: Mapped[int]
     missing: Mapped[list[str]]  # periods
@@ -142,7 +177,7 @@ class LoadRow(Row):
     day: Mapped[date]
     fingerprint: Mapped[str]  # the version that `status` speaks of
     files_version: Mapped[str | None]
-    status: Mapped[str]  # queued, accepted, or how the loader left it
+    status: Mapped[LoadStatus]
     accepted: Mapped[str | None]  # a fingerprint that loads though it would be held
     keeps_late_hits: Mapped[bool] = mapped_column(default=False, server_default=false())
     stored: Mapped[str | None]  # the fingerprint and reading settings of the rows in the store
@@ -168,7 +203,7 @@ class AuditRow(Row):
 
     app: Mapped[str] = mapped_column(primary_key=True)
     day: Mapped[date] = mapped_column(primary_key=True)
-    status: Mapped[str]  # waiting, or its report's
+    status: Mapped[AuditStatus]
     is_whole: Mapped[bool]  # the report covers all the day's hours
     report: Mapped[dict[str, Any] | None]
     audited_at: Mapped[datetime | None]
@@ -183,7 +218,7 @@ class StepRow(Row):
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     position: Mapped[int]
-    status: Mapped[str]
+    status: Mapped[StepStatus]
     due_at: Mapped[datetime | None]  # None: it will not start by itself
     failures: Mapped[int] = mapped_column(default=0)
     started_at: Mapped[datetime | None]
@@ -216,7 +251,7 @@ class RunRow(Row):
     sample: Mapped[float | None]
     request: Mapped[str | None]  # shared by the batches of one backfill
     announced: Mapped[list[str]] = mapped_column(default=list)  # successes that triggers have seen
-    status: Mapped[str]
+    status: Mapped[RunStatus]
     due_at: Mapped[datetime | None] = mapped_column(index=True)  # that of its earliest step
     periods: Mapped[list[str]]
     dates: Mapped[list[str]]  # to rebuild even if nothing changed

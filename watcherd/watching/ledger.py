@@ -14,7 +14,7 @@ from watcherd.config.model import Config
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.errors import ConfigError
 from watcherd.feeds.calendar import days_between
-from watcherd.feeds.completeness import deadline, judge_day, latest_day
+from watcherd.feeds.completeness import DayStatus, deadline, judge_day, latest_day
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Sighting
 from watcherd.state import sightings
@@ -27,7 +27,9 @@ EARLIEST_DAY = date(2000, 1, 1)
 
 @dataclass
 class Judgement:
-    changed: list[tuple[DayRow, str | None]] = field(default_factory=list)  # with the old status
+    changed: list[tuple[DayRow, DayStatus | None]] = field(
+        default_factory=list
+    )  # with the old status
     # For the first time, or with changed deliveries.
     fired: list[date] = field(default_factory=list)
 
@@ -95,7 +97,9 @@ def _record(row: DeliveryRow, sighting: Sighting, now: datetime) -> None:
 
 def open_days(session: Session, name: str, watcher: WatcherConfig, now: datetime) -> set[date]:
     """Returns the days that are still waiting, and those that have begun since the last poll."""
-    waiting = set(session.scalars(select(DayRow.day).filter_by(status="waiting", watcher=name)))
+    waiting = set(
+        session.scalars(select(DayRow.day).filter_by(status=DayStatus.WAITING, watcher=name))
+    )
     today = latest_day(watcher.policy, now)
     last = session.scalar(
         select(func.max(DayRow.day)).where(DayRow.watcher == name, DayRow.day <= today)

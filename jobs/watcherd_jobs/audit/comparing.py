@@ -2,7 +2,15 @@
 
 from decimal import Decimal
 
-from watcherd.contract.audit import AdobeDay, AuditSpec, Comparison, DayAudit, Status, Values
+from watcherd.contract.audit import (
+    AdobeDay,
+    AuditSpec,
+    AuditStatus,
+    Comparison,
+    DayAudit,
+    ReportStatus,
+    Values,
+)
 from watcherd_jobs.audit.evidence import DaySource, Evidence
 from watcherd_jobs.audit.explaining import Case, to_the_cent
 from watcherd_jobs.audit.tally import Counts, open_tally
@@ -15,7 +23,7 @@ def audit_day(audit: AuditSpec, adobe: AdobeDay, source: DaySource) -> DayAudit:
         evidence = source.count(tally)
         counts = tally.counts(by_hour=is_hourly)
         comparisons = _compare(audit, adobe, counts, evidence)
-        if any(one.status == "differs" for one in comparisons):
+        if any(one.status == AuditStatus.DIFFERS for one in comparisons):
             source.investigate(tally, evidence)
             tally.find_repeated_orders()
             hours = tally.counts(by_hour=True)
@@ -68,10 +76,10 @@ def _compare_one(
         theirs = None if metric in adobe.failed else reported.get(metric, Decimal(0))
         has_some = metric not in lacking or counts.has_values(metric)
         difference = None if theirs is None else to_the_cent(feed[metric] - theirs)
-        status: Status = "not_audited"
+        status: ReportStatus = AuditStatus.NOT_AUDITED
         if theirs is not None and difference is not None:
             is_tolerated = has_some and not is_one_sided and threshold.allows(difference, theirs)
-            status = "passed" if is_tolerated or not difference else "differs"
+            status = AuditStatus.PASSED if is_tolerated or not difference else AuditStatus.DIFFERS
         comparisons.append(
             Comparison(
                 hour=hour,
@@ -87,11 +95,11 @@ def _compare_one(
 
 
 def _explained(comparisons: list[Comparison], case: Case, whole: Counts | None) -> list[Comparison]:
-    hours = {one.hour or 0 for one in comparisons if one.status == "differs"}
+    hours = {one.hour or 0 for one in comparisons if one.status == AuditStatus.DIFFERS}
     causes = case.of_day(whole) if whole else case.of_hours(hours)
     return [
         one.model_copy(update={"causes": causes[one.hour][one.metric]})
-        if one.status == "differs"
+        if one.status == AuditStatus.DIFFERS
         else one
         for one in comparisons
     ]

@@ -11,6 +11,7 @@ from watcherd.contract.audit import (
     AdobeDay,
     AuditFigures,
     AuditSpec,
+    AuditStatus,
     Comparison,
     DayAudit,
     remedies_of,
@@ -105,7 +106,7 @@ def _row(day: DayAudit, one: Comparison) -> dict[str, Any]:
     explanation = " ".join([*shares, *remedies_of(one.causes)])
     unexplained = sum((c.amount for c in one.causes if c.kind == "unexplained"), Decimal(0))
     share = one.difference / one.adobe if one.adobe and one.difference is not None else None
-    if one.status == "not_audited":
+    if one.status == AuditStatus.NOT_AUDITED:
         explanation = " ".join(day.failures)
     return {
         "event_hour": one.hour,
@@ -115,7 +116,7 @@ def _row(day: DayAudit, one: Comparison) -> dict[str, Any]:
         "difference": one.difference,
         "difference_percent": None if share is None else float(100 * share),
         "threshold": one.threshold,
-        "status": one.status,
+        "status": str(one.status),
         "causes": ", ".join(dict.fromkeys(cause.kind for cause in one.causes)) or None,
         "explanation": explanation or None,
         "unexplained": unexplained if one.causes else None,

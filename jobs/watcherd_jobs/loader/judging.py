@@ -38,7 +38,7 @@ class Load:
     previous: Record | None
     parts: list[FileResult] = field(default_factory=list)
     lookup_files: list[FileResult] = field(default_factory=list)
-    status: DeliveryStatus = "loaded"
+    status: DeliveryStatus = DeliveryStatus.LOADED
     cause: str | None = None
     # Of an earlier version that tb_raw lacks: retention has dropped it, or it never loaded.
     earlier_rows: int | None = None
@@ -132,13 +132,19 @@ def judge(loads: Sequence[Load], spec: Spec) -> None:
 def _verdict(load: Load, spec: Spec) -> tuple[DeliveryStatus, str | None]:
     if fault := load.fault:
         if fault.kind == "gone" and load.previous and not load.is_resend:
-            return "unchanged", f"{fault.cause} Its rows stay as the earlier settings read them."
-        return "replaced" if fault.kind == "replaced" else "damaged", fault.cause
+            return (
+                DeliveryStatus.UNCHANGED,
+                f"{fault.cause} Its rows stay as the earlier settings read them.",
+            )
+        return (
+            DeliveryStatus.REPLACED if fault.kind == "replaced" else DeliveryStatus.DAMAGED,
+            fault.cause,
+        )
     if cause := _damage(load, spec.app.feed.max_rejects):
-        return "damaged", cause
+        return DeliveryStatus.DAMAGED, cause
     if load.period not in spec.accepted and (causes := list(_causes_to_hold(load))):
-        return "shrunk", f"{_name(load.delivery)} {'. It '.join(causes)}."
-    return "loaded", None
+        return DeliveryStatus.SHRUNK, f"{_name(load.delivery)} {'. It '.join(causes)}."
+    return DeliveryStatus.LOADED, None
 
 
 def _causes_to_hold(load: Load) -> Iterator[str]:
@@ -182,10 +188,14 @@ def _hold_back_short_days(loads: Sequence[Load]) -> None:
     A period that the store already holds leaves no gap, and its resend need not wait.
     """
     new = [load for load in loads if load.previous is None]
-    gaps = {load.delivery.period.day: load for load in reversed(new) if load.status == "damaged"}
+    gaps = {
+        load.delivery.period.day: load
+        for load in reversed(new)
+        if load.status == DeliveryStatus.DAMAGED
+    }
     for load in new:
-        if load.status == "loaded" and (gap := gaps.get(load.delivery.period.day)):
-            load.status = "held_back"
+        if load.status == DeliveryStatus.LOADED and (gap := gaps.get(load.delivery.period.day)):
+            load.status = DeliveryStatus.HELD_BACK
             load.cause = f"Its day would lack {gap.delivery.period}: {gap.cause}"
 
 
@@ -196,7 +206,7 @@ def _name(delivery: Delivery) -> str:
 
 def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
     """Reports what became of each delivery. `stored` is the store before the commit."""
-    loaded = {load.period: load.columns for load in loads if load.status == "loaded"}
+    loaded = {load.period: load.columns for load in loads if load.status == DeliveryStatus.LOADED}
     periods = sorted({*stored.periods(), *loaded})
 
     def stored_columns(period: str) -> tuple[str, ...]:
@@ -216,8 +226,8 @@ def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
 
 
 def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
-    counted = load.previous if load.previous and load.status == "unchanged" else load
-    in_store = load.previous if load.previous and load.status != "loaded" else load
+    counted = load.previous if load.previous and load.status == DeliveryStatus.UNCHANGED else load
+    in_store = load.previous if load.previous and load.status != DeliveryStatus.LOADED else load
     before, now = set(columns_before), set(load.columns)
     return DeliveryOutcome(
         period=load.period,
@@ -228,7 +238,7 @@ def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
         rejects=counted.rejects,
         erased=counted.erased,
         kept=in_store.kept,
-        late_hits=load.late_hits if load.status == "shrunk" else {},
+        late_hits=load.late_hits if load.status == DeliveryStatus.SHRUNK else {},
         previous_rows=load.previous_rows,
         undecodable_values=counted.undecodable_values,
         added_columns=tuple(name for name in load.columns if before and name not in before),

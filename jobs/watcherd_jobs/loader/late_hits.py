@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd.contract.result import LateHits
+from watcherd.contract.result import DeliveryStatus, LateHits
 from watcherd.contract.spec import Spec
 from watcherd_jobs.building.sources import RawFile, Reader, raw_files
 from watcherd_jobs.hits.columns.declaring import filled
@@ -123,7 +123,9 @@ def _other_carriers(
     """Lists the files that other periods will have after this run, on the late hits' dates."""
     hours = load.previous.hours if load.previous else {}
     dates = {day for day in hours if datetime.combine(day, time(min(hours[day]))) < before}
-    loading = {one.period: one for one in loads if one.status == "loaded" and one is not load}
+    loading = {
+        one.period: one for one in loads if one.status == DeliveryStatus.LOADED and one is not load
+    }
     periods = set(stored.periods_with_hits_on(dates)) - {load.period}
     staying = [
         _Carrier(raw.file, raw.columns)

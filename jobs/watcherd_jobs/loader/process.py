@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import methodcaller
 from typing import TYPE_CHECKING
 
-from watcherd.contract.result import DeliveryOutcome, LoaderFigures
+from watcherd.contract.result import DeliveryOutcome, DeliveryStatus, LoaderFigures
 from watcherd.contract.spec import Spec
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted
@@ -48,8 +48,8 @@ def run(
         # A load that died between its two commits has left its own rejects.
         is_whole = load.previous and load.previous.rejects == rejects[load.period]
         if is_held and is_whole and not (load.is_resend or load.period in cut):
-            load.status = "unchanged"
-    due = [load for load in loads if load.status != "unchanged"]
+            load.status = DeliveryStatus.UNCHANGED
+    due = [load for load in loads if load.status != DeliveryStatus.UNCHANGED]
 
     screen, unread = Screen.of(lake, spec.app), due
     while unread:  # again where an erased hit's visitor has others
@@ -63,9 +63,11 @@ def run(
     while late_hits.count_dropped(spark, stored, spec, screen, due):
         judge(due, spec)
     warn_of_absent(spec.app.feed, {name for load in due for name in load.columns})
-    lake.discard(file for load in due if load.status != "loaded" for file in load.files)
+    lake.discard(
+        file for load in due if load.status != DeliveryStatus.LOADED for file in load.files
+    )
 
-    sound = [load for load in due if load.status == "loaded"]
+    sound = [load for load in due if load.status == DeliveryStatus.LOADED]
     late_hits.keep(spark, stored, spec, screen, sound)
     figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     if not stored.feed_columns:

@@ -58,7 +58,7 @@ def record_after(step: str, figures: Figures | None, lake: Lake, spec: Spec) -> 
     if not ((process.reads or process.tables) and spec.app.tables):
         return
     if isinstance(figures, AuditFigures):
-        record_loads(lake, spec, {day.day: day.status for day in figures.days})
+        record_loads(lake, spec, {day.day: str(day.status) for day in figures.days})
     elif figures is None or set(following).isdisjoint(spec.app.builders):
         record_loads(lake, spec, {})
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from watcherd.cli.arguments import FirstDate, LastDate, period_argument
 from watcherd.cli.commands.watchers import WatcherName
 from watcherd.cli.context import AsJson, Yes, console, found_workspace_of, plain, print_json
+from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
 from watcherd.notify.notices.periods import periods_text
 from watcherd.operations.watchers.days import DayInfo, PeriodState, list_days
@@ -31,7 +32,12 @@ _MARKS: dict[PeriodState, tuple[str, str]] = {
     "skipped": ("s", "magenta"),
     "missing": (".", "bold red"),
 }
-_STATUS_STYLES = {"complete": "green", "partial": "yellow", "timed_out": "red", "waiting": ""}
+_STATUS_STYLES: dict[str, str] = {
+    DayStatus.COMPLETE: "green",
+    DayStatus.PARTIAL: "yellow",
+    DayStatus.TIMED_OUT: "red",
+    DayStatus.WAITING: "",
+}
 
 
 @commands.command()
@@ -108,7 +114,9 @@ def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
 def _lines(days: Sequence[DayInfo]) -> list[Text]:
     """Gives the calendar's lines. Over three timed-out days in a row with no delivery share one."""
     lines = []
-    for is_silent, group in groupby(days, lambda d: d.status == "timed_out" and not d.received):
+    for is_silent, group in groupby(
+        days, lambda d: d.status == DayStatus.TIMED_OUT and not d.received
+    ):
         stretch = list(group)
         if is_silent and len(stretch) > 3:
             span = f"{stretch[0].date} to {stretch[-1].date}: nothing came on {len(stretch):,} days"
@@ -128,7 +136,7 @@ def _line(day: DayInfo) -> Text:
     verdict = [Text(day.status, _STATUS_STYLES[day.status])]
     if day.skipped:  # a day with skipped periods is never called complete
         given_up = Text(f"{len(day.skipped)} given up", "magenta")
-        verdict = [given_up] if day.status == "complete" else [*verdict, given_up]
+        verdict = [given_up] if day.status == DayStatus.COMPLETE else [*verdict, given_up]
     line += Text(", ").join(verdict)
     notes = [*day.waiting_for[:3], *(f"{key} skipped: {why}" for key, why in day.skipped.items())]
     notes += [f"{key} resend skipped: {why}" for key, why in day.skipped_resends.items()]

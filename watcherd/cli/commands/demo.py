@@ -14,6 +14,7 @@ from watcherd.cli.context import console, print_table
 from watcherd.cli.display import progress_bar
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.errors import WatcherdError
+from watcherd.feeds.completeness import DayStatus
 from watcherd.operations.overview.console import sign_in_link
 from watcherd.operations.watchers.days import list_days
 
@@ -69,11 +70,11 @@ async def _show(tour: "Tour") -> None:
     )
     tour.deliver_on_time()
     async with tour.daemon():
-        await tour.until_judged("partial")
+        await tour.until_judged(DayStatus.PARTIAL)
         await _verdicts_then_tables(tour)
         _heading(f"2. {tour.late} comes late. Its day is whole now, and only that hour is loaded.")
         tour.deliver_late_hour()
-        await tour.until_judged("complete")
+        await tour.until_judged(DayStatus.COMPLETE)
         await _verdicts_then_tables(tour)
     _heading("3. The tables, and each day's figures against the shop's own books.")
     await _print_tables(tour)

@@ -9,7 +9,13 @@ import typer
 from watcherd.cli.context import console, plain, print_table
 from watcherd.cli.display import progress_bar
 from watcherd.cli.terminal import run_until_stopped
-from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures, Result
+from watcherd.contract.result import (
+    DeliveryOutcome,
+    DeliveryStatus,
+    EnrichFigures,
+    LoaderFigures,
+    Result,
+)
 from watcherd.errors import WatcherdError
 from watcherd.text.wording import counted
 
@@ -52,7 +58,7 @@ def load(
     outcomes = [o for one in figures if isinstance(one, LoaderFigures) for o in one.deliveries]
     tables = [one for one in figures if isinstance(one, EnrichFigures)]
     _print_summary(outcomes, tables, prefix.lower())
-    fresh = [one for one in outcomes if one.status == "loaded"]
+    fresh = [one for one in outcomes if one.status == DeliveryStatus.LOADED]
     gaps = {day: one.gaps.get(day, ()) for one in tables if one.gaps for day in one.days}
     for remark in [*remarks_on(fresh, tables, encoding), *gap_remarks(gaps, _UNPROCESSED)]:
         console.print(plain(remark))
@@ -68,8 +74,8 @@ def load(
 def _print_summary(
     outcomes: list[DeliveryOutcome], tables: list[EnrichFigures], prefix: str
 ) -> None:
-    loaded = [one for one in outcomes if one.status == "loaded"]
-    unchanged = sum(one.status == "unchanged" for one in outcomes)
+    loaded = [one for one in outcomes if one.status == DeliveryStatus.LOADED]
+    unchanged = sum(one.status == DeliveryStatus.UNCHANGED for one in outcomes)
     already = f"; {unchanged:,} already in the store" if unchanged else ""
     console.print(f"Loaded {counted(len(loaded), 'delivery', 'deliveries')}{already}.")
     erased = sum(one.erased for one in loaded)
@@ -95,11 +101,11 @@ def _print_summary(
 def _faults(outcomes: list[DeliveryOutcome], result: Result) -> list[str]:
     faults = [f"The {step.name} step failed: {step.error}" for step in result.steps if step.error]
     for one in outcomes:
-        if one.status == "shrunk":
+        if one.status == DeliveryStatus.SHRUNK:
             keep = " To keep those hits, pass --keep-late-hits too." if one.late_hits else ""
             faults.append(
                 f"{one.period} was held: {one.cause} If that is right, pass --accept.{keep}"
             )
-        elif one.status not in ("loaded", "unchanged"):
+        elif one.status not in (DeliveryStatus.LOADED, DeliveryStatus.UNCHANGED):
             faults.append(f"{one.period} was set aside: {one.cause}")
     return faults

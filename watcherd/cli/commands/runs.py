@@ -18,10 +18,12 @@ from watcherd.cli.context import (
 from watcherd.cli.display import progress_bar
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.clock import show_time
+from watcherd.contract.result import StepStatus
 from watcherd.errors import WatcherdError
 from watcherd.operations.runs import control
-from watcherd.operations.runs.control import RunInfo, RunStatus, StepInfo
+from watcherd.operations.runs.control import RunInfo, StepInfo
 from watcherd.operations.workspace import Workspace
+from watcherd.state.statuses import RunStatus
 
 commands = typer.Typer()
 RunId = Annotated[int, typer.Argument(metavar="RUN")]
@@ -66,7 +68,10 @@ def logs(
     run_id = run_id or next((one.id for one in control.list_runs(workspace, limit=1)), 1)
     offset = 0
     while True:
-        is_active = control.get_run(workspace, run_id).status in ("queued", "running")
+        is_active = control.get_run(workspace, run_id).status in (
+            RunStatus.QUEUED,
+            RunStatus.RUNNING,
+        )
         text, offset = control.read_log(workspace, run_id, offset)
         console.print(plain(text), end="")
         if not text:
@@ -107,7 +112,9 @@ def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -
 
         def on_progress(now: list[RunInfo]) -> None:
             steps = [(one, step) for one in now for step in one.steps]
-            busy = [f"run {r.id}: {s.name}" for r, s in steps if _shown_status(s) == "running"]
+            busy = [
+                f"run {r.id}: {s.name}" for r, s in steps if _shown_status(s) == StepStatus.RUNNING
+            ]
             show(busy[0] if busy else "waiting", sum(s.progress for _, s in steps) / len(steps))
 
         ended = run_until_stopped(wait_for_runs(workspace, run_ids, on_progress))
@@ -115,12 +122,14 @@ def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -
     for one in ended:
         if one.found_nothing:
             console.print(f"Run {one.id} found nothing to load or build for {_span(one)}.")
-        if one.status == "queued":
+        if one.status == RunStatus.QUEUED:
             console.print(
                 f"Run {one.id} audits from {show_time(one.due_at)}, once Adobe has settled."
             )
-    if bad := [one for one in ended if one.status in ("failed", "cancelled") or one.error]:
-        status = "cancelled" if bad[0].status == "cancelled" else "failed"
+    if bad := [
+        one for one in ended if one.status in (RunStatus.FAILED, RunStatus.CANCELLED) or one.error
+    ]:
+        status = RunStatus.CANCELLED if bad[0].status == RunStatus.CANCELLED else RunStatus.FAILED
         raise WatcherdError(f"Run {bad[0].id}: {status}. See: watcherctl logs {bad[0].id}")
 
 
@@ -159,4 +168,4 @@ def _shown_status(step: StepInfo) -> str:
 
     In the state, all the steps of a spark-submit are running until its result is recorded.
     """
-    return "done" if step.status == "running" and step.seconds is not None else step.status
+    return "done" if step.status == StepStatus.RUNNING and step.seconds is not None else step.status

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from watcherd.contract.audit import DISTINCT_METRICS, CauseTotal, Comparison, DayAudit
+from watcherd.contract.audit import DISTINCT_METRICS, AuditStatus, CauseTotal, Comparison, DayAudit
 from watcherd.notify.notice import Block, Chart, Series, Table
 from watcherd.text.wording import counted, listed
 
@@ -18,9 +18,9 @@ _CAUSE_NAMES = {
 
 
 def verdict_text(report: DayAudit) -> str:
-    if report.status == "not_audited":
+    if report.status == AuditStatus.NOT_AUDITED:
         return "not audited"
-    if report.status == "passed":
+    if report.status == AuditStatus.PASSED:
         return "matches Adobe" + ("" if report.is_whole else " so far")
     kinds = dict.fromkeys(cause.kind for cause in report.causes())
     hours = sorted({one.hour for one in report.differences if one.hour is not None})
@@ -108,7 +108,9 @@ def _cause_text(cause: CauseTotal) -> str:
 
 
 def _marks(comparisons: Sequence[Comparison]) -> tuple[int, ...]:
-    return tuple(index for index, one in enumerate(comparisons) if one.status == "differs")
+    return tuple(
+        index for index, one in enumerate(comparisons) if one.status == AuditStatus.DIFFERS
+    )
 
 
 def _hours(hours: Sequence[int], most: int) -> str:

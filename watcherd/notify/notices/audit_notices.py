@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date, timedelta
 
-from watcherd.contract.audit import DayAudit
+from watcherd.contract.audit import AuditStatus, DayAudit
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import Block, Notice, Paragraph, Table, Tone, Verbatim
@@ -14,7 +14,11 @@ from watcherd.state.tables import RunRow, StepRow
 from watcherd.text.wording import counted, listed
 
 MOST_DAYS_SHOWN = 14  # mail clients clip a long message
-_TONES: dict[str, Tone] = {"passed": "good", "differs": "warning", "not_audited": "bad"}
+_TONES: dict[AuditStatus, Tone] = {
+    AuditStatus.PASSED: "good",
+    AuditStatus.DIFFERS: "warning",
+    AuditStatus.NOT_AUDITED: "bad",
+}
 
 
 def audit_notice(
@@ -57,7 +61,7 @@ def tell_verdicts(
     The faults join the incident of the day before the first of them, if that is open.
     """
     notice = audit_notice(app, reports, recipients, earlier, MOST_DAYS_SHOWN)
-    differing = [one for one in reports if one.status != "passed"]
+    differing = [one for one in reports if one.status != AuditStatus.PASSED]
     faults = [_fault(app, one) for one in differing]
     if news.unreported(faults):
         news.alarm(notice, *faults, follows=day_key(app, differing[0].day - timedelta(days=1)))
@@ -103,7 +107,9 @@ def _fault(app: str, report: DayAudit) -> Fault:
 
 def _shown(reports: Sequence[DayAudit], most: int | None) -> Sequence[DayAudit]:
     """Picks at most `most` days to show, preferring those that did not pass and then the latest."""
-    ranked = sorted(reports, key=lambda one: (one.status != "passed", one.day), reverse=True)
+    ranked = sorted(
+        reports, key=lambda one: (one.status != AuditStatus.PASSED, one.day), reverse=True
+    )
     return sorted(ranked[:most], key=lambda one: one.day)
 
 
@@ -111,9 +117,9 @@ def _verdict(reports: Sequence[DayAudit]) -> str:
     if len(reports) == 1:
         return f"audit of {reports[0].day}: {verdict_text(reports[0])}"
     span = f"audit of {reports[0].day} to {reports[-1].day}"
-    if unaudited := sum(one.status == "not_audited" for one in reports):
+    if unaudited := sum(one.status == AuditStatus.NOT_AUDITED for one in reports):
         return f"{span}: {counted(unaudited, 'day')} not audited"
-    differing = [one for one in reports if one.status == "differs"]
+    differing = [one for one in reports if one.status == AuditStatus.DIFFERS]
     if len(differing) == 1:
         return f"{span}: {differing[0].day} {verdict_text(differing[0])}"
     return (
@@ -130,7 +136,7 @@ def _blocks(app: str, reports: Sequence[DayAudit], earlier: Sequence[DayAudit]) 
     blocks += series_blocks([one for one in (*earlier, *reports) if not one.is_hourly])
     if hourly := [one for one in reports if one.is_hourly]:
         # Mail clients clip a long message, so only one day's hours are charted.
-        charted = ([one for one in hourly if one.status != "passed"] or hourly)[-1]
+        charted = ([one for one in hourly if one.status != AuditStatus.PASSED] or hourly)[-1]
         if len(reports) > 1:
             caption = f"The hours of {charted.day} follow. For another day's"
             blocks.append(Verbatim(caption=caption, text=f"watcherctl audit {app} --date DATE"))
@@ -140,7 +146,7 @@ def _blocks(app: str, reports: Sequence[DayAudit], earlier: Sequence[DayAudit]) 
 
 def _summary(reports: Sequence[DayAudit]) -> list[Block]:
     rows = tuple((str(one.day), verdict_text(one)) for one in reports)
-    marked = tuple(index for index, one in enumerate(reports) if one.status != "passed")
+    marked = tuple(index for index, one in enumerate(reports) if one.status != AuditStatus.PASSED)
     days_by_text = defaultdict(list)
     for report in reports:
         for text in findings(report):

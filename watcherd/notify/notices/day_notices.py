@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time
 from watcherd.config.sections.watchers import WatcherConfig
-from watcherd.feeds.completeness import QUIET_PERIODS, can_be_silent, latest_day
+from watcherd.feeds.completeness import QUIET_PERIODS, DayStatus, can_be_silent, latest_day
 from watcherd.feeds.period import Period
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.incidents import Fault
@@ -23,7 +23,7 @@ from watcherd.notify.notices.periods import hours_text, periods_text
 from watcherd.state.tables import DayRow, DeliveryRow
 from watcherd.text.wording import given_up, listed
 
-_OVERDUE = ("timed_out", "partial")
+_OVERDUE = (DayStatus.TIMED_OUT, DayStatus.PARTIAL)
 # Only sweeps look at the resends of older days, so that a long history does not slow every poll.
 _RECENT = timedelta(days=7)
 
@@ -98,7 +98,7 @@ def _recover(
         return sorted((p for p in map(_period, keys) if p.day in rows), key=str)
 
     ended = [p.day for p in open_periods("timed_out") if rows[p.day].status not in _OVERDUE]
-    complete = [day for day in ended if rows[day].status == "complete"]
+    complete = [day for day in ended if rows[day].status == DayStatus.COMPLETE]
     if ended:
         days = complete or ended
         how = "whole at last" if complete else "waiting again"

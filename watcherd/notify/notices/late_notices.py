@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from watcherd.clock import show_time
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.config.values import format_duration
-from watcherd.feeds.completeness import QUIET_PERIODS
+from watcherd.feeds.completeness import QUIET_PERIODS, DayStatus
 from watcherd.feeds.lateness import late_periods, stretches
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Sighting
@@ -39,7 +39,7 @@ def newly_late(
     One that directly follows a late period joins its incident silently, so a feed that stops causes
     only one message.
     """
-    waiting = {row.day: row for row in days if row.status == "waiting"}
+    waiting = {row.day: row for row in days if row.status == DayStatus.WAITING}
     if watcher.late_after is None or not waiting:
         return
     known = news.open_keys(late_key(name, str(min(waiting))), late_key(name, str(max(waiting))))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from watcherd.clock import show_time
-from watcherd.contract.result import DeliveryOutcome
+from watcherd.contract.result import DeliveryOutcome, DeliveryStatus
 from watcherd.feeds.period import Period
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.incidents import Fault
@@ -83,22 +83,22 @@ def deliveries_settled(
 ) -> None:
     """Reports the deliveries that a run set aside, and ends the faults of those it loaded."""
 
-    def having(*statuses: str) -> dict[str, DeliveryOutcome]:
+    def having(*statuses: DeliveryStatus) -> dict[str, DeliveryOutcome]:
         return {_delivery_key(run.app, o.period): o for o in outcomes if o.status in statuses}
 
-    def unreported(status: str) -> dict[Fault, DeliveryOutcome]:
+    def unreported(status: DeliveryStatus) -> dict[Fault, DeliveryOutcome]:
         found = {_set_aside(run.app, one): one for one in having(status).values()}
         return {fault: found[fault] for fault in news.unreported(list(found))}
 
-    loaded = having("loaded", "unchanged")
+    loaded = having(DeliveryStatus.LOADED, DeliveryStatus.UNCHANGED)
     if keys := sorted(loaded.keys() & news.open_keys(_delivery_key(run.app, ""))):
         title = f"{run.app}: loaded at last: {listed([_when(loaded[key]) for key in keys], 3)}"
         notice = Notice(event="delivery", tone="good", title=title, path=f"/runs/{run.id}")
         news.all_clear(notice, *keys)
-    if damaged := unreported("damaged"):
-        held = list(having("held_back").values())
+    if damaged := unreported(DeliveryStatus.DAMAGED):
+        held = list(having(DeliveryStatus.HELD_BACK).values())
         news.alarm(_damaged(run, watcher, list(damaged.values()), held), *damaged)
-    if shrunk := unreported("shrunk"):
+    if shrunk := unreported(DeliveryStatus.SHRUNK):
         news.alarm(_shrunk(run, watcher, list(shrunk.values())), *shrunk)
 
 
@@ -111,7 +111,7 @@ def _delivery_key(app: str | None, period: str) -> str:
 
 
 def _set_aside(app: str | None, outcome: DeliveryOutcome) -> Fault:
-    state = "held until it is accepted" if outcome.status == "shrunk" else "damaged"
+    state = "held until it is accepted" if outcome.status == DeliveryStatus.SHRUNK else "damaged"
     title = f"{app}: the delivery for {_when(outcome)} is {state}"
     return Fault(_delivery_key(app, outcome.period), outcome.cause or state, title)
 

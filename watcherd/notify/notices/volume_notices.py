@@ -16,6 +16,7 @@ from watcherd.notify.incidents import Fault
 from watcherd.notify.notice import MOST_ROWS_SHOWN, Chart, Notice, Paragraph, Series, Table
 from watcherd.notify.notices.periods import periods_text
 from watcherd.state.queries import IS_LOADABLE
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DeliveryRow, LoadRow
 
 FRESH = timedelta(days=2)  # before today
@@ -80,7 +81,7 @@ def _hits(
         loads = select(LoadRow.period, LoadRow.outcome).where(
             LoadRow.app.in_(config.apps_of(name)),
             LoadRow.day.between(first, last),
-            LoadRow.status == "loaded",
+            LoadRow.status == LoadStatus.LOADED,
         )
         for key, outcome in session.execute(loads):
             if outcome and outcome["fingerprint"] == uncounted.get(key):

@@ -15,7 +15,7 @@ from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
 from watcherd.contract.builds import is_outdated
 from watcherd.contract.inventory import Owner
-from watcherd.contract.result import Result
+from watcherd.contract.result import Result, StepStatus
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.sighting import Problem
@@ -78,7 +78,7 @@ async def load(
     )
     if dates := _outdated(result, days):
         rebuilt = await _submit(config, app, report, app.builders, dates=dates, is_upgrade=True)
-        failed = tuple(step for step in rebuilt.steps if step.status == "failed")
+        failed = tuple(step for step in rebuilt.steps if step.status == StepStatus.FAILED)
         result = result.model_copy(update={"steps": (*result.steps, *failed)})
     return Loaded(result, found.problems)
 

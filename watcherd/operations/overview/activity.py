@@ -10,6 +10,7 @@ from watcherd.feeds.calendar import period_end
 from watcherd.feeds.period import Period
 from watcherd.notify.channels.sending import channel_names
 from watcherd.operations.workspace import Workspace
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import DeliveryRow, IncidentRow, OutboxRow, RunRow
 
 
@@ -29,7 +30,9 @@ def activity(workspace: Workspace) -> Activity:
         for status, app, count in session.execute(by_status):
             found.runs[app or "", status] = count
         for app in config.apps:
-            successes = select(RunRow.ended_at).filter_by(status="succeeded", app=app, dev=False)
+            successes = select(RunRow.ended_at).filter_by(
+                status=RunStatus.SUCCEEDED, app=app, dev=False
+            )
             if ended := session.scalar(successes.order_by(RunRow.id.desc()).limit(1)):
                 found.last_successes[app] = ended
         for name, watcher in config.watchers.items():

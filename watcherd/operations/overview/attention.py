@@ -10,11 +10,13 @@ from sqlalchemy import func, select
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.contract.audit import DayAudit
+from watcherd.contract.audit import AuditStatus, DayAudit
+from watcherd.feeds.completeness import DayStatus
 from watcherd.notify.notices.audit_blocks import verdict_text
 from watcherd.notify.notices.periods import hours_text
 from watcherd.operations.overview.status import RECENT, Incident, OpenDay, Status
 from watcherd.operations.workspace import Workspace
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AuditRow, RunRow
 from watcherd.text.wording import counted
 
@@ -34,7 +36,7 @@ class Concern:
 def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]:
     short = defaultdict(list)
     for day in now.open_days:
-        if day.status != "waiting":
+        if day.status != DayStatus.WAITING:
             short[day.watcher].append(day)
     errors = {watcher.name: watcher.error for watcher in now.watchers if watcher.error}
     shown_elsewhere = {("timed_out", name) for name in short} | {("connection", n) for n in errors}
@@ -61,12 +63,12 @@ def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]
 def _short_days(name: str, days: list[OpenDay]) -> Concern:
     newest = days[-1]
     lack = f"lacks {hours_text(newest.overdue)}" if newest.received else "has no delivery"
-    has_fired = newest.status == "partial"
+    has_fired = newest.status == DayStatus.PARTIAL
     detail = "It fired with what had come." if has_fired else "It timed out, and has not fired."
     if others := len(days) - 1:
         detail += f" {counted(others, 'earlier day is', 'earlier days are')} short too."
     return Concern(
-        tone="warning" if all(day.status == "partial" for day in days) else "bad",
+        tone="warning" if all(day.status == DayStatus.PARTIAL for day in days) else "bad",
         title=f"{name}: {newest.date} {lack}",
         detail=detail,
         path=f"/watchers/{name}/days/{newest.date}",
@@ -81,7 +83,7 @@ def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern
     It reads the audits as they stand now, since an incident keeps the title that it opened with.
     """
     apps = [name for name, app in config.apps.items() if app.audit]
-    query = select(AuditRow).where(AuditRow.app.in_(apps), AuditRow.status == "differs")
+    query = select(AuditRow).where(AuditRow.app.in_(apps), AuditRow.status == AuditStatus.DIFFERS)
     days = defaultdict(list)
     with workspace.state.reading() as session:
         for row in session.scalars(query.where(AuditRow.day >= (utc_now() - RECENT).date())):
@@ -124,7 +126,7 @@ def _incident(workspace: Workspace, config: Config, now: Status, incident: Incid
 
 def _last_failure(workspace: Workspace, owner: str) -> RunRow | None:
     newest = select(func.max(RunRow.id)).where(
-        RunRow.status == "failed", RunRow.lane.in_([owner, f"/{owner}"])
+        RunRow.status == RunStatus.FAILED, RunRow.lane.in_([owner, f"/{owner}"])
     )
     with workspace.state.reading() as session:
         return session.get(RunRow, session.scalar(newest) or 0)

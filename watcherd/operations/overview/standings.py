@@ -14,7 +14,8 @@ from sqlalchemy.orm import Session
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.config.sections.watchers import WatcherConfig
-from watcherd.feeds.completeness import latest_day
+from watcherd.contract.audit import AuditStatus
+from watcherd.feeds.completeness import DayStatus, latest_day
 from watcherd.feeds.lateness import due_at
 from watcherd.feeds.period import Period
 from watcherd.operations.watchers.days import DayInfo, PeriodState, list_days, skipped_days
@@ -38,7 +39,7 @@ class Standing:
 
     @property
     def lacking(self) -> list[str]:
-        overdue = ("missing",) if self.day.status == "waiting" else ("missing", "arriving")
+        overdue = ("missing",) if self.day.status == DayStatus.WAITING else ("missing", "arriving")
         return [period for period, cell in self.cells.items() if cell in overdue]
 
 
@@ -119,7 +120,7 @@ def yesterday_is_ready(workspace: Workspace) -> dict[str, bool]:
 def _cells(day: DayInfo, watcher: WatcherConfig, now: datetime) -> dict[str, Cell]:
     cells: dict[str, Cell] = dict(day.periods)
     for key, state in day.periods.items():
-        if state == "missing" and day.status == "waiting":
+        if state == "missing" and day.status == DayStatus.WAITING:
             overdue = now - due_at(Period.from_key(key), watcher.policy)
             if overdue < timedelta():
                 cells[key] = "upcoming"
@@ -151,6 +152,8 @@ def _audits(
         query.where(AuditRow.app.in_(apps), AuditRow.day.in_(days))
     ):
         tables = judged.get((config.audited_app(app) or "", day))
-        is_early = status == "passed" and (not is_whole or bool(tables and not tables.is_built))
-        found[config.audited_watcher(app), day][app] = "waiting" if is_early else status
+        is_early = status == AuditStatus.PASSED and (
+            not is_whole or bool(tables and not tables.is_built)
+        )
+        found[config.audited_watcher(app), day][app] = AuditStatus.WAITING if is_early else status
     return found

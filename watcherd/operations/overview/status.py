@@ -10,12 +10,14 @@ from sqlalchemy.orm import Session
 from watcherd.clock import utc_now
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.feeds.calendar import period_end
+from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
 from watcherd.operations.runs.rebuilding import Rebuild, rebuilds
 from watcherd.operations.watchers.control import WatcherInfo, list_watchers
 from watcherd.operations.watchers.days import SkippedDay, skipped_days
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import undeployed_apps
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, DayRow, IncidentRow, ListCallsRow, OutboxRow, RunRow
 
 RECENT = timedelta(days=7)
@@ -72,7 +74,10 @@ def status(workspace: Workspace) -> Status:
             store_faults=store_faults(session, workspace.config.apps),
             undeployed_apps=undeployed_apps(session, workspace.config),
             rebuilds=rebuilds(session, workspace.config),
-            runs={s: session.scalar(count.filter_by(status=s)) or 0 for s in ("queued", "running")},
+            runs={
+                s: session.scalar(count.filter_by(status=s)) or 0
+                for s in (RunStatus.QUEUED, RunStatus.RUNNING)
+            },
             unsent_messages=session.scalar(select(func.count(OutboxRow.id))) or 0,
             send_error=session.scalar(select(func.max(OutboxRow.error))),
             list_calls=_list_calls(session, now),
@@ -94,7 +99,7 @@ def _open_days(session: Session, workspace: Workspace, now: datetime) -> list[Op
         since = _recent_since(watcher, now)
         rows = session.scalars(
             select(DayRow)
-            .where(DayRow.watcher == name, DayRow.day >= since, DayRow.status != "complete")
+            .where(DayRow.watcher == name, DayRow.day >= since, DayRow.status != DayStatus.COMPLETE)
             .order_by(DayRow.day)
         )
         for row in rows:

@@ -31,6 +31,7 @@ from watcherd.runs.queue.batches import (
     seconds_per_day,
 )
 from watcherd.runs.queue.triggers import job_days
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow
 from watcherd.watching.polling import refresh_ledger
 
@@ -115,7 +116,7 @@ def queue_plan(session: Session, plan: BackfillPlan) -> list[int]:
         same = select(RunRow).filter_by(request=plan.key, created_at=unfinished.created_at)
         runs = list(session.scalars(same.order_by(RunRow.id)))
         for run in runs:
-            if run.status in ("failed", "cancelled"):
+            if run.status in (RunStatus.FAILED, RunStatus.CANCELLED):
                 lifecycle.retry(run, now)
     else:
         runs = queue_dates(session, plan.config, order, plan.days, now, _only_period(request))

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Text, cast, or_, select
 from sqlalchemy.orm import Session
@@ -15,9 +15,8 @@ from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.spark.log_file import log_path
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
-
-RunStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ def read_log(workspace: Workspace, run_id: int, offset: int = 0) -> tuple[str, i
 def retry(workspace: Workspace, run_id: int) -> None:
     with workspace.state.writing() as session:
         run = _existing(session, run_id)
-        if run.status in ("running", "succeeded"):
-            state = "is running" if run.status == "running" else "succeeded"
+        if run.status in (RunStatus.RUNNING, RunStatus.SUCCEEDED):
+            state = "is running" if run.status == RunStatus.RUNNING else "succeeded"
             raise WatcherdError(f"Run {run_id} {state}, so there is nothing to retry.")
         run.runtime = _runtime_now(workspace.config, run)
         lifecycle.retry(run, utc_now())
@@ -121,11 +120,11 @@ def cancel(workspace: Workspace, run_id: int) -> None:
     """Cancels a run. A running one is ended by whoever runs the queue, within a second or two."""
     with workspace.state.writing() as session:
         run = _existing(session, run_id)
-        if run.status == "running":
+        if run.status == RunStatus.RUNNING:
             run.cancel_requested = True
         elif run.due_at:
             _cancel_waiting(session, workspace, run)
-        elif run.status != "cancelled":
+        elif run.status != RunStatus.CANCELLED:
             raise WatcherdError(f"Run {run_id} has already {run.status}.")
 
 
@@ -185,7 +184,12 @@ def _found_nothing(run: RunRow) -> bool:
 
     The ledger alone cannot say: the store may hold late hits, or rows whose files have long gone.
     """
-    if run.status != "succeeded" or run.periods or not run.dates or run.mode != "replace_range":
+    if (
+        run.status != RunStatus.SUCCEEDED
+        or run.periods
+        or not run.dates
+        or run.mode != "replace_range"
+    ):
         return False
     figures = [FIGURES.validate_python(step.figures) for step in run.steps if step.figures]
     builds = [one for one in figures if isinstance(one, EnrichFigures | LoaderFigures)]

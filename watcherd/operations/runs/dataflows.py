@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.connector import XDM, Preview, PreviewRequest
-from watcherd.contract.result import EnrichFigures
+from watcherd.contract.result import EnrichFigures, StepStatus
 from watcherd.errors import UsageError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.tools import call_tool
@@ -99,7 +99,7 @@ def _steps_of(app: str) -> Select[StepRow, Any]:
         select(StepRow, _ENDED_AT)
         .join(RunRow)
         .where(RunRow.app == app, ~RunRow.dev, StepRow.name == "connector")
-        .where(case((StepRow.status == "succeeded", received > 0), else_=has_failed))
+        .where(case((StepRow.status == StepStatus.SUCCEEDED, received > 0), else_=has_failed))
         .order_by(_ENDED_AT.desc(), RunRow.id.desc())
     )
 
@@ -111,7 +111,7 @@ def _last_with_events(session: Session, app: str) -> int | None:
 
 
 def _batch(step: StepRow, ended_at: datetime) -> Batch:
-    if step.status != "succeeded" or step.figures is None:
+    if step.status != StepStatus.SUCCEEDED or step.figures is None:
         return Batch(step.run_id, "failed", step.started_at, ended_at, {step.error or "": 1})
     figures = EnrichFigures.model_validate(step.figures)
     counts, profile = figures.counts, figures.profile

@@ -13,8 +13,10 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.connections.stores import open_store
+from watcherd.contract.audit import AuditStatus
 from watcherd.contract.inventory import StoredDay
 from watcherd.contract.processes import PUBLISH, process_of
+from watcherd.contract.result import StepStatus
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
@@ -214,14 +216,18 @@ def _judged(
         reasons = reasons or list(_unpublished(session, config, app, day))
     verdict = audit.status if audit else None
     if verdict and judged and not judged.is_built:  # it was of other rows
-        verdict = "waiting"
+        verdict = AuditStatus.WAITING
     of_day = select(DeliveryRow.period).filter_by(watcher=config.audited_watcher(app), day=day)
     skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
     return Readiness(app, day, until, not reasons, tuple(reasons), verdict, tuple(skipped))
 
 
 def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) -> Iterator[str]:
-    if audit is None or not audit.is_whole or audit.status not in ("passed", "differs"):
+    if (
+        audit is None
+        or not audit.is_whole
+        or audit.status not in (AuditStatus.PASSED, AuditStatus.DIFFERS)
+    ):
         yield "The whole day has not been audited yet."
     elif audit.due_at and audit.due_at != audit.second_look_at:
         yield "The day has changed since its audit."
@@ -249,7 +255,7 @@ def _unpublished(session: Session, config: Config, app: str, day: date) -> Itera
         step.name
         for run in runs
         for step in run.steps
-        if step.status == "succeeded" and step.started_at
+        if step.status == StepStatus.SUCCEEDED and step.started_at
         if all(step.started_at >= end for end in ends)
     }
     for step in config.apps[app].processes:

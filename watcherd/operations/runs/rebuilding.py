@@ -18,6 +18,7 @@ from watcherd.runs.loads import follow_binding
 from watcherd.runs.reconcile.rebuilding import go_on, open_batch
 from watcherd.runs.store.inventories import days_behind
 from watcherd.runs.store.outdated import Outdated, outdated_dates
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, RunRow
 from watcherd.text.wording import counted
 
@@ -70,7 +71,7 @@ def rebuilds(session: Session, config: Config) -> list[Rebuild]:
             state = "finished"
         elif row.rebuild_paused:
             state = "paused"
-        elif batch and batch.status == "failed":
+        elif batch and batch.status == RunStatus.FAILED:
             state = "failed"
         elif not batch and set(outdated.due) <= set(days_behind(session, app)):
             state = "waiting"
@@ -95,7 +96,7 @@ def resume(workspace: Workspace, app: str) -> None:
         _row(session, config, app).rebuild_paused = False
         batches = select(RunRow).filter_by(app=app, trigger="upgrade").order_by(RunRow.id.desc())
         last = session.scalar(batches.limit(1))
-        if last and last.started_at and last.status in ("failed", "cancelled"):
+        if last and last.started_at and last.status in (RunStatus.FAILED, RunStatus.CANCELLED):
             lifecycle.retry(last, now)
         with bulletin(session, config, now) as news:
             go_on(session, config, news, app, now)

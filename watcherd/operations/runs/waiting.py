@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from watcherd.clock import utc_now
+from watcherd.contract.result import StepStatus
 from watcherd.notify.outbox import send_outbox
 from watcherd.operations.runs.control import RunInfo, get_run
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.execute.runner import Runner
 from watcherd.runs.lifecycle import ACTIVE
+from watcherd.state.statuses import RunStatus
 
 CHECK_SECONDS = 0.5
 
@@ -17,8 +19,8 @@ def _awaits_adobe(run: RunInfo) -> bool:
 
     That is so when its audit came too early, or is all that a failed run has left.
     """
-    queued = [step for step in run.steps if step.status == "queued"]
-    if run.status != "queued" or any(step.error for step in queued):
+    queued = [step for step in run.steps if step.status == StepStatus.QUEUED]
+    if run.status != RunStatus.QUEUED or any(step.error for step in queued):
         return False
     is_later = run.due_at is not None and run.due_at > utc_now()
     return any(step.name == "audit" for step in queued) and (

@@ -7,11 +7,12 @@ from datetime import date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
-from watcherd.contract.result import DayTotals, DeliveryOutcome, RowCounts
+from watcherd.contract.result import DayTotals, DeliveryOutcome, DeliveryStatus, RowCounts
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.steps.built_days import day_totals
 from watcherd.state.sightings import decode
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DeliveryRow, LoadRow, StoredDayRow
 
 
@@ -133,7 +134,7 @@ def _stored_rows(load: LoadRow) -> int:
     if events := _event_counts(load):
         return events.rows_in
     outcome = DeliveryOutcome.model_validate(load.outcome)
-    is_of_stored_rows = outcome.status in ("loaded", "unchanged")
+    is_of_stored_rows = outcome.status in (DeliveryStatus.LOADED, DeliveryStatus.UNCHANGED)
     return (outcome.raw_rows if is_of_stored_rows else outcome.previous_rows or 0) + outcome.kept
 
 
@@ -143,7 +144,7 @@ def _account(
     not_loaded, kept, outcomes, counts = 0, 0, [], []
     for delivery in deliveries:
         load = loads.get(delivery.period)
-        if load and load.status == "loaded" and load.fingerprint == delivery.fingerprint:
+        if load and load.status == LoadStatus.LOADED and load.fingerprint == delivery.fingerprint:
             outcomes.append(DeliveryOutcome.model_validate(load.outcome))
         else:
             not_loaded += delivery.records or 0

@@ -22,12 +22,14 @@ from watcherd.operations.workspace import Workspace
 from watcherd.runs.queue.batches import order_for_app, queue_dates
 from watcherd.runs.queue.deliveries import queue_fired
 from watcherd.runs.queue.triggers import after_firing
+from watcherd.state.loads import accept_resend, release
 from watcherd.state.queries import watcher_row
 from watcherd.state.sightings import decode
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DayRow, DeliveryRow, LoadRow
 from watcherd.watching.ledger import judge_days, keep_sighting
 
-_AWAITING_A_PERSON = ("damaged", "shrunk")
+_AWAITING_A_PERSON = (LoadStatus.DAMAGED, LoadStatus.SHRUNK)
 
 
 def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[Period]:
@@ -96,7 +98,7 @@ def accept(
             if not (watcher := config.app(app).watcher):
                 raise UsageError(f"'{app}' only audits, so it has no resend to accept.")
             keys = [one.key for one in periods_meant(config.watchers[watcher], period)]
-            held = select(LoadRow).filter_by(app=app, status="shrunk")
+            held = select(LoadRow).filter_by(app=app, status=LoadStatus.SHRUNK)
             is_accepted = False
             for load in session.scalars(held.where(LoadRow.period.in_(keys))).all():
                 delivery = session.get(DeliveryRow, (watcher, load.period))
@@ -106,8 +108,8 @@ def accept(
                         f" first run: watcherctl skip {watcher} {load.period} --undo"
                     )
                 else:
-                    load.accepted, load.status, is_accepted = load.fingerprint, "accepted", True
-                    load.keeps_late_hits = keep_late_hits
+                    accept_resend(load, keep_late_hits=keep_late_hits)
+                    is_accepted = True
             if not is_accepted:
                 continue
             runs = queue_fired(session, config, app, [period.day], now)
@@ -187,7 +189,7 @@ def _give_up(session: Session, row: DeliveryRow, apps: Iterable[str], reason: st
     if sighting.waiting_for and not sighting.is_intact:
         # The resend has overwritten files, so an app that has not loaded them never can.
         is_lost |= not all(
-            load and load.status == "loaded" and load.fingerprint == row.fingerprint
+            load and load.status == LoadStatus.LOADED and load.fingerprint == row.fingerprint
             for load in loads
         )
     if is_lost:
@@ -212,7 +214,6 @@ def _resume_loads(session: Session, app: str, periods: list[str]) -> list[Delive
     own = select(LoadRow).filter_by(app=app).where(LoadRow.period.in_(periods))
     loads = session.scalars(own.order_by(LoadRow.period)).all()
     for load in loads:
-        if load.status == "queued":
-            load.status = "replaced"
+        release(load)
     set_aside = (load for load in loads if load.status in _AWAITING_A_PERSON)
     return [DeliveryOutcome.model_validate(load.outcome) for load in set_aside]

@@ -11,6 +11,7 @@ from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import forget_loads
 from watcherd.state.queries import IS_UNFINISHED, is_paused, requested_polls, watcher_row
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import DayRow, DeliveryRow, RunRow, WatcherRow
 from watcherd.watching.polling import poll
 
@@ -53,7 +54,7 @@ def _cancel_waiting_runs(session: Session, app: str) -> None:
     An erasure or a rebuild needs no ledger, and must go on.
     """
     for run in session.scalars(select(RunRow).where(RunRow.app == app, IS_UNFINISHED)):
-        if run.status == "running":
+        if run.status == RunStatus.RUNNING:
             raise WatcherdError(f"Run {run.id} is running. Wait for it, or cancel it.")
         if run.periods:
             lifecycle.cancel(run, utc_now())

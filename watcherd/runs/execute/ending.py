@@ -7,7 +7,7 @@ from datetime import timedelta
 from watcherd.config.model import Config
 from watcherd.connections.base import SourceError, Storage
 from watcherd.connections.stores import open_store
-from watcherd.contract.result import Result
+from watcherd.contract.result import Result, StepStatus
 from watcherd.contract.spec import Spec
 from watcherd.errors import WatcherdError
 from watcherd.runs.spark.log_file import log_end
@@ -56,7 +56,7 @@ async def wind_up(config: Config, submit: Submit, ending: Ending) -> Ending:
 
 async def _clean_up(store: Storage, spec: Spec, result: Result | None) -> None:
     for step in result.steps if result else ():
-        if step.status == "succeeded":
+        if step.status == StepStatus.SUCCEEDED:
             with suppress(SourceError):
                 await hooks_of(step.name).clean_up(store, spec.app)
 

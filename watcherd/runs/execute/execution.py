@@ -14,7 +14,7 @@ from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.config.values import format_duration
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
-from watcherd.contract.result import Result, StepResult
+from watcherd.contract.result import Result, StepResult, StepStatus
 from watcherd.contract.spec import Spec
 from watcherd.errors import ConfigError, WatcherdError, crash_text
 from watcherd.runs.execute.ending import Ending, wind_up
@@ -123,7 +123,7 @@ class Execution:
         error = f"{script.path.name} {_how(code)}. See the log." if code else None
         step = StepResult(
             name="script",
-            status="failed" if code else "succeeded",
+            status=StepStatus.FAILED if code else StepStatus.SUCCEEDED,
             started_at=started_at,
             ended_at=utc_now(),
             error=error,

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from watcherd.connections.stores import store_place
 from watcherd.contract.processes import traits_of
 from watcherd.contract.spec import Spec
+from watcherd.feeds.completeness import DayStatus
 from watcherd.runs.execute.trigger_hooks import hooks_of_trigger
 from watcherd.runs.spark.staging import require_visible_stores
 from watcherd.runs.spark.submit import Submit
@@ -17,6 +18,7 @@ from watcherd.runs.steps.erasures import note_store
 from watcherd.runs.steps.hooks import Prepared, Preparing, decided
 from watcherd.runs.steps.table import hooks_of
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow
 
 
@@ -62,7 +64,7 @@ def _short_days(session: Session, watcher: str) -> dict[date, int]:
     counts = (
         select(DayRow.day, func.count())
         .join(DeliveryRow, ON_ITS_DAY)
-        .where(DayRow.status == "complete", DayRow.watcher == watcher, IS_LOADABLE)
+        .where(DayRow.status == DayStatus.COMPLETE, DayRow.watcher == watcher, IS_LOADABLE)
         .group_by(DayRow.day, DayRow.expected)
         .having(func.count() < DayRow.expected)
     )
@@ -72,7 +74,9 @@ def _short_days(session: Session, watcher: str) -> dict[date, int]:
 def _unloaded_resends(session: Session, app: str, watcher: str) -> dict[str, str]:
     """Gives by period the fingerprint of each resend that is not loaded, or "" while it arrives."""
     is_arriving = func.json_array_length(DeliveryRow.waiting_for) > 0
-    is_unloaded = (LoadRow.status != "loaded") | (LoadRow.fingerprint != DeliveryRow.fingerprint)
+    is_unloaded = (LoadRow.status != LoadStatus.LOADED) | (
+        LoadRow.fingerprint != DeliveryRow.fingerprint
+    )
     resends = (
         select(DeliveryRow.period, DeliveryRow.fingerprint, is_arriving)
         .join(LoadRow, (LoadRow.app == app) & (LoadRow.period == DeliveryRow.period))

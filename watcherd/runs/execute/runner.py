@@ -22,6 +22,7 @@ from watcherd.runs.spark.submit import Submit
 from watcherd.runs.steps.audit.queue import audits_are_due, queue_due_audits
 from watcherd.state.database import State, StateError
 from watcherd.state.locks import Lock
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow
 
 log = structlog.get_logger(__name__)
@@ -163,7 +164,7 @@ class Runner:
 
 
 def _running(session: Session) -> list[tuple[int, bool]]:
-    query = select(RunRow.id, RunRow.cancel_requested).where(RunRow.status == "running")
+    query = select(RunRow.id, RunRow.cancel_requested).where(RunRow.status == RunStatus.RUNNING)
     return [(run_id, is_cancelled) for run_id, is_cancelled in session.execute(query)]
 
 

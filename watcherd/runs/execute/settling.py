@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.contract.processes import upstream_of
-from watcherd.contract.result import Result, StepResult
+from watcherd.contract.result import Result, StepResult, StepStatus
 from watcherd.notify.bulletin import bulletin
 from watcherd.notify.notices import run_notices
 from watcherd.runs import lifecycle, loads
@@ -38,7 +38,7 @@ def settle(
     """
     run = session.get_one(RunRow, run_id)
     run.left_running = ending.left_running
-    submitted = [step for step in run.steps if step.status == "running"]
+    submitted = [step for step in run.steps if step.status == StepStatus.RUNNING]
     config = usable_production(session, config)
     results = ending.result.steps if ending.result else ()
     reported = {one.name: hooks_of(one.name).review(one) for one in results}
@@ -61,14 +61,14 @@ def settle(
             repairs.after_run(session, config, news, run, spec, inventory, now)
         told = {step for hooks in all_hooks for step in hooks.report(settling)}
         for step, cause in () if ending.is_stopped or run.dev else failed:
-            if step.status == "failed" and step.name not in told:
+            if step.status == StepStatus.FAILED and step.name not in told:
                 run_notices.step_failed(news, run, step, cause)
         after_success(session, config, run, now)
         for hooks in all_hooks:
             hooks.finish(settling)
         if app := settling.production_app:
             repairs.tell_unbuilt(session, config, news, app)
-    damage = [step.error or "" for step in submitted if step.status == "partial"]
+    damage = [step.error or "" for step in submitted if step.status == StepStatus.PARTIAL]
     return run, [*damage, *(cause for _, cause in failed)]
 
 
@@ -83,7 +83,7 @@ def _record_outcomes(
             lifecycle.requeue(step, ending.prepared.postponed.get(step.name, now))
             continue
         step.started_at, step.ended_at = outcome.started_at, outcome.ended_at
-        if outcome.status == "succeeded":
+        if outcome.status == StepStatus.SUCCEEDED:
             step.figures = outcome.figures.model_dump(mode="json") if outcome.figures else None
             lifecycle.succeed(step, hooks_of(step.name).set_aside(outcome))
             for hooks in () if run.dev else _own_hooks(run, step):
@@ -105,11 +105,11 @@ def _outcomes(settling: Settling, ending: Ending) -> Iterator[tuple[StepRow, Ste
         outcome = settling.reported.get(step.name)
         if step.name in ending.prepared.postponed:
             outcome = None
-        elif outcome is None or outcome.status == "running":
+        elif outcome is None or outcome.status == StepStatus.RUNNING:
             outcome = None
             if fault and failed.isdisjoint(upstream_of(step.name)):
                 outcome, fault = decided(step.name, fault, retryable=ending.retryable), None
-        if outcome and outcome.status == "failed":
+        if outcome and outcome.status == StepStatus.FAILED:
             failed.add(step.name)
         yield step, outcome
 

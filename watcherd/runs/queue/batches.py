@@ -14,6 +14,7 @@ from watcherd.contract.spec import Mode
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import follow_binding, take
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import DayRow, DeliveryRow, RunRow
 
 
@@ -132,7 +133,9 @@ def seconds_per_day(session: Session, same: ColumnElement[bool]) -> float | None
     """Gives the pace of the latest runs that meet the condition."""
     recent = session.scalars(
         select(RunRow)
-        .where(RunRow.status == "succeeded", same, RunRow.trigger.not_in(("upkeep", "privacy")))
+        .where(
+            RunRow.status == RunStatus.SUCCEEDED, same, RunRow.trigger.not_in(("upkeep", "privacy"))
+        )
         .order_by(RunRow.id.desc())
         .limit(20)
     )

@@ -22,6 +22,7 @@ from watcherd.runs.deployments import (
 )
 from watcherd.runs.loads import binding_of, days_in_doubt
 from watcherd.state import sightings
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow
 
 # A table takes its new structure before more is added. Fresh deliveries go before a backfill.
@@ -61,7 +62,9 @@ def next_run(
     # It is asked every second, and building the whole query costs more than an idle daemon may.
     if not early and session.scalar(_ANY_DUE, {"now": now}) is None:
         return None
-    running = session.execute(select(RunRow.lane, RunRow.runtime).filter_by(status="running")).all()
+    running = session.execute(
+        select(RunRow.lane, RunRow.runtime).filter_by(status=RunStatus.RUNNING)
+    ).all()
     busy, in_use = {lane for lane, _ in running}, Counter(runtime for _, runtime in running)
     full = {name for name, one in config.runtimes.items() if in_use[name] >= one.max_runs}
     is_due = RunRow.due_at <= now
@@ -71,7 +74,7 @@ def next_run(
         is_due,
         RunRow.lane.not_in(busy),
         RunRow.runtime.not_in(full),
-        RunRow.id.not_in(passed_over) | (RunRow.status == "queued"),
+        RunRow.id.not_in(passed_over) | (RunRow.status == RunStatus.QUEUED),
         ~_meets_an_erasure(now),
     )
     if lanes is not None:
@@ -87,8 +90,10 @@ def _meets_an_erasure(now: datetime) -> ColumnElement[bool]:
     """
     other = aliased(RunRow)
     is_erasure = (RunRow.trigger == "privacy") | (other.trigger == "privacy")
-    is_running = (other.status == "running") & (other.app == RunRow.app) & is_erasure
-    is_due = (other.due_at <= now) & (other.lane == RunRow.lane) & (other.status == "queued")
+    is_running = (other.status == RunStatus.RUNNING) & (other.app == RunRow.app) & is_erasure
+    is_due = (
+        (other.due_at <= now) & (other.lane == RunRow.lane) & (other.status == RunStatus.QUEUED)
+    )
     goes_first = is_due & (other.trigger == "privacy") & (RunRow.trigger != "privacy")
     return select(other.id).where(is_running).exists() | select(other.id).where(goes_first).exists()
 

@@ -11,6 +11,8 @@ from watcherd.feeds.period import Period
 from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, take, untaken
 from watcherd.runs.queue.batches import batch_size, order_for, order_for_app
 from watcherd.runs.queue.triggers import job_days
+from watcherd.state.loads import hold_back
+from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import DeliveryRow, LoadRow, RunRow
 
 UPKEEP_INTERVAL = timedelta(days=1)
@@ -76,11 +78,10 @@ def _keep_day_whole(
         .where(LoadRow.app == app, LoadRow.day == day, LoadRow.stored.is_(None))
     ).all()
     first_loads = {load.period for load in absent}
-    if all(load.status != "damaged" for load in absent):
+    if all(load.status != LoadStatus.DAMAGED for load in absent):
         return sorted(first_loads.union(periods))
     for load in absent:
-        if load.status != "damaged":
-            load.status = "held_back"
+        hold_back(load)
     return [period for period in periods if period not in first_loads]
 
 
@@ -89,7 +90,7 @@ def _add_to_batch(
 ) -> RunRow:
     order = order_for(config, job, "watcher")
     unstarted = select(RunRow).filter_by(
-        status="queued", app=order.app, job=job, trigger="watcher", started_at=None
+        status=RunStatus.QUEUED, app=order.app, job=job, trigger="watcher", started_at=None
     )
     run = session.scalar(unstarted.order_by(RunRow.id.desc()).limit(1))
     days = {day, *(Period.from_key(key).day for key in (run.periods if run else ()))}

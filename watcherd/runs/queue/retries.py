@@ -5,7 +5,9 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.contract.result import StepStatus
 from watcherd.runs import lifecycle
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow, TableDayRow
 
 
@@ -14,9 +16,9 @@ def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None
     stranded = (
         select(RunRow, StepRow)
         .join(StepRow)
-        .where(RunRow.status == "failed", RunRow.app == app)
+        .where(RunRow.status == RunStatus.FAILED, RunRow.app == app)
         .where(RunRow.trigger.in_(("watcher", "cron", "success", "repair")))
-        .where(StepRow.name == step, StepRow.status == "failed")
+        .where(StepRow.name == step, StepRow.status == StepStatus.FAILED)
         .where(StepRow.due_at.is_(None), StepRow.failures == 1)
     )
     for run, failed in session.execute(stranded).all():
@@ -45,7 +47,7 @@ def is_stuck_at_its_start(session: Session, app: str) -> bool:
         select(RunRow.id)
         .join(StepRow)
         .where(RunRow.app == app, ~RunRow.dev)
-        .where(StepRow.name == "event", StepRow.status == "succeeded")
+        .where(StepRow.name == "event", StepRow.status == StepStatus.SUCCEEDED)
     )
     has_built = any(session.scalar(query.limit(1)) for query in (days, runs))
     return not has_built and bool(_failed_builds(session, app))
@@ -61,7 +63,7 @@ def _failed_builds(session: Session, app: str) -> list[RunRow]:
     query = (
         select(RunRow)
         .join(StepRow)
-        .where(RunRow.status == "failed", RunRow.app == app, ~RunRow.dev)
-        .where(StepRow.name.in_(("loader", "event")), StepRow.status == "failed")
+        .where(RunRow.status == RunStatus.FAILED, RunRow.app == app, ~RunRow.dev)
+        .where(StepRow.name.in_(("loader", "event")), StepRow.status == StepStatus.FAILED)
     )
     return list(session.scalars(query.distinct()))

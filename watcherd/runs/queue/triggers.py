@@ -15,6 +15,7 @@ from watcherd.feeds.period import Period
 from watcherd.runs import lifecycle
 from watcherd.runs.queue.batches import add_deliveries, deliveries_for, order_for, queue_dates
 from watcherd.runs.store.readiness import judge_days
+from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import AppRow, LoadRow, RunRow
 
 log = structlog.get_logger(__name__)
@@ -87,7 +88,7 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
     loads = session.scalars(
         select(LoadRow).where(LoadRow.app == run.app, LoadRow.day.in_(days))
     ).all()
-    set_aside = {load.period for load in loads if load.status != "loaded"}
+    set_aside = {load.period for load in loads if load.status != LoadStatus.LOADED}
     days -= {Period.from_key(period).day for period in set_aside.intersection(run.periods)}
     if run.trigger == "watcher" and not run.dates:  # another run may have got there first
         days &= {load.day for load in loads if load.run_id == run.id}
@@ -134,7 +135,7 @@ def queue_job(
     """Queues a job for those days, but for any that already wait in an unstarted run of it."""
     order, wanted = order_for(config, name, trigger), set(days)
     unstarted = select(RunRow).filter_by(
-        status="queued", job=name, trigger=trigger, started_at=None
+        status=RunStatus.QUEUED, job=name, trigger=trigger, started_at=None
     )
     for run in session.scalars(unstarted).all():
         if waiting := wanted.intersection(lifecycle.days_of(run)):

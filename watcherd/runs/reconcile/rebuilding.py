@@ -10,15 +10,16 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.contract.audit import DEFAULT_METRICS, DayAudit
+from watcherd.contract.audit import DEFAULT_METRICS, AuditStatus, DayAudit
 from watcherd.contract.processes import PUBLISH, RULES, process_of
-from watcherd.contract.result import DayTotals, EnrichFigures
+from watcherd.contract.result import DayTotals, EnrichFigures, StepStatus
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices.rebuild_notice import rebuild_notice
 from watcherd.runs import lifecycle
 from watcherd.runs.queue.batches import order_outside_jobs, seconds_per_day
 from watcherd.runs.store.inventories import days_behind, stored_day
 from watcherd.runs.store.outdated import Outdated, outdated_dates
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, AuditRow, RunRow, StepRow, TableDayRow
 
 
@@ -61,13 +62,16 @@ def open_batch(session: Session, app: str, due: Collection[date]) -> RunRow | No
     unfinished = (
         select(RunRow)
         .join(StepRow)
-        .where(RunRow.status.in_((*lifecycle.ACTIVE, "failed")), RunRow.app == app)
-        .where(RunRow.trigger == "upgrade", StepRow.status.in_((*lifecycle.ACTIVE, "failed")))
+        .where(RunRow.status.in_((*lifecycle.ACTIVE, RunStatus.FAILED)), RunRow.app == app)
+        .where(
+            RunRow.trigger == "upgrade",
+            StepRow.status.in_((*lifecycle.ACTIVE_STEP, StepStatus.FAILED)),
+        )
         .where(~StepRow.name.startswith(PUBLISH))
     )
     for run in session.scalars(unfinished.order_by(RunRow.id.desc())):
         is_needed = run.request == str(RULES) and not set(due).isdisjoint(lifecycle.days_of(run))
-        if run.status != "failed" or run.due_at or is_needed:
+        if run.status != RunStatus.FAILED or run.due_at or is_needed:
             return run
     return None
 
@@ -90,7 +94,7 @@ def after_batch(
     """Follows a batch with the next, or pauses the rebuild if a person has cancelled it."""
     if run.trigger != "upgrade" or run.lane not in config.apps:
         return
-    if run.status == "cancelled":
+    if run.status == RunStatus.CANCELLED:
         session.get_one(AppRow, run.lane).rebuild_paused = True
     else:
         go_on(session, config, news, run.lane, now, lifecycle.days_of(run))
@@ -106,7 +110,7 @@ def withdraw_verdicts(
         audits = select(AuditRow).where(AuditRow.app.in_(config.auditors_of(app)))
         for audit in session.scalars(audits.filter_by(day=day)):
             if audit.report and _has_changed(process, before, totals, audit):
-                audit.status = "waiting"
+                audit.status = AuditStatus.WAITING
 
 
 def _has_changed(process: str, before: DayTotals, now: DayTotals, audit: AuditRow) -> bool:

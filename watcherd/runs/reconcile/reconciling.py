@@ -44,6 +44,7 @@ from watcherd.runs.store.ownership import (
 )
 from watcherd.runs.store.readiness import pending_steps
 from watcherd.state.database import State, StateError
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, RunRow
 
 PATIENCE_SECONDS = 30
@@ -71,7 +72,7 @@ class Remembered:
     def read(cls, session: Session, config: Config, app: str) -> Self:
         row = session.get(AppRow, app) or AppRow(submits=0)
         is_there = row.binding == binding_of(config, app)
-        running = session.scalar(select(RunRow).filter_by(status="running", lane=app))
+        running = session.scalar(select(RunRow).filter_by(status=RunStatus.RUNNING, lane=app))
         return cls(
             claimant=Claimant.read(session, config, app),
             marks=row.marks if is_there else None,

@@ -10,6 +10,7 @@ from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.contract.inventory import Inventory
 from watcherd.contract.processes import traits_of
+from watcherd.contract.result import StepStatus
 from watcherd.contract.spec import Spec
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices import store_notices
@@ -23,7 +24,9 @@ from watcherd.runs.steps.erasures import REDONE, queue_rewrite, still_scrubbed
 from watcherd.runs.store.inventories import days_behind, record_inventory
 from watcherd.runs.store.ownership import StoppedError, protection_of
 from watcherd.runs.store.readiness import judge_days, pending_steps
+from watcherd.state.loads import withdraw_acceptance
 from watcherd.state.queries import IS_LOADABLE, IS_UNFINISHED, is_paused
+from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow
 
 
@@ -67,7 +70,7 @@ def was_given_up(session: Session, app: str) -> bool:
     run = session.scalar(ended.order_by(RunRow.ended_at.desc()).limit(1))
     steps = run.steps if run else []
     building = (step for step in steps if not traits_of(step.name).is_external)
-    return any(step.status in ("failed", "cancelled") for step in building)
+    return any(step.status in (StepStatus.FAILED, StepStatus.CANCELLED) for step in building)
 
 
 def mend(session: Session, config: Config, news: Bulletin, app: str, now: datetime) -> None:
@@ -97,7 +100,7 @@ def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime)
     lost = (
         select(DeliveryRow)
         .join(LoadRow, LoadRow.period == DeliveryRow.period)
-        .where(LoadRow.status == "replaced", LoadRow.app == app, LoadRow.lost.is_not(None))
+        .where(LoadRow.status == LoadStatus.REPLACED, LoadRow.app == app, LoadRow.lost.is_not(None))
         .where(DeliveryRow.watcher == config.apps[app].watcher, IS_LOADABLE)
     )
     deliveries, size = session.scalars(lost).all(), config.apps[app].batch_days
@@ -117,7 +120,9 @@ def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> 
     days = set(told)
     if not (news.open_keys(f"step/{app}/") or pending_steps(session, config, [app])):
         days.update(() if row.needs_repair else days_behind(session, app))
-        days.update(session.scalars(select(LoadRow.day).filter_by(status="queued", app=app)))
+        days.update(
+            session.scalars(select(LoadRow.day).filter_by(status=LoadStatus.QUEUED, app=app))
+        )
     if days:
         judged = judge_days(session, config, [app], days)
         unbuilt = {day: one.unbuilt for (_, day), one in judged.items() if one.is_behind}
@@ -140,7 +145,9 @@ def cancel_destructive(session: Session, app: str | None, before: datetime) -> l
     the store's own list says what it removes.
     """
     runs = select(RunRow).where(IS_UNFINISHED, RunRow.created_at <= before, ~RunRow.dev)
-    accepted = select(LoadRow).where(LoadRow.accepted.is_not(None), LoadRow.status != "loaded")
+    accepted = select(LoadRow).where(
+        LoadRow.accepted.is_not(None), LoadRow.status != LoadStatus.LOADED
+    )
     if app:
         runs, accepted = runs.filter_by(app=app), accepted.filter_by(app=app)
     cancelled = []
@@ -149,10 +156,10 @@ def cancel_destructive(session: Session, app: str | None, before: datetime) -> l
         if run.mode == "drop_and_replace" or ("scrub" in steps and run.request != REDONE):
             cancelled.append(run.id)
             run.cancel_requested = True
-            if run.status != "running":
+            if run.status != RunStatus.RUNNING:
                 lifecycle.cancel(run, before)
     for load in session.scalars(accepted):
-        load.accepted = None
+        withdraw_acceptance(load)
     return cancelled
 
 
@@ -174,8 +181,10 @@ def require_rewrites(
         queued = (
             select(RunRow.id)
             .join(StepRow)
-            .where(RunRow.status != "succeeded", RunRow.lane == row.name, StepRow.name == step)
-            .where(StepRow.status.in_(("queued", "running", "failed")))
+            .where(
+                RunRow.status != RunStatus.SUCCEEDED, RunRow.lane == row.name, StepRow.name == step
+            )
+            .where(StepRow.status.in_((StepStatus.QUEUED, StepStatus.RUNNING, StepStatus.FAILED)))
         )
         if not session.scalar(queued.limit(1)):
             run_id = queue_rewrite(session, config, row.name, step, now)
@@ -190,7 +199,7 @@ def may_go_on(session: Session, run_id: int, now: datetime) -> bool:
         return False
     if run.trigger == "privacy" or not (row and row.rewrites):
         return True
-    first = select(RunRow.id).filter_by(lane=run.lane, trigger="privacy", status="queued")
+    first = select(RunRow.id).filter_by(lane=run.lane, trigger="privacy", status=RunStatus.QUEUED)
     if session.scalar(first.where(RunRow.due_at <= now).limit(1)):
         return False
     raise StoppedError(

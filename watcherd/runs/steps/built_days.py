@@ -8,12 +8,21 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.contract.result import DayTotals, DeliveryOutcome, EnrichFigures, RowCounts
+from watcherd.contract.result import (
+    DayTotals,
+    DeliveryOutcome,
+    DeliveryStatus,
+    EnrichFigures,
+    RowCounts,
+)
+from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.needs import Gap, unknown_metrics
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices.built_notice import BuiltDay, built_notice
-from watcherd.runs.lifecycle import ACTIVE
+from watcherd.runs.lifecycle import ACTIVE, ACTIVE_STEP
 from watcherd.runs.store.readiness import Judged, judge_days
+from watcherd.state.loads import mark_reported
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow, TableDayRow
 
 _ROWS_ARE = {"session": "visits", "visitor": "visitors"}
@@ -34,11 +43,11 @@ def report_built_days(session: Session, config: Config, news: Bulletin, app: str
         verdict = session.get(DayRow, (settings.watcher, day))
         own = judged[app, day]
         is_built = not (own.store or own.unbuilt or any(one.run_id in backlog for one in fresh))
-        if verdict and verdict.status != "waiting" and is_built:
+        if verdict and verdict.status != DayStatus.WAITING and is_built:
             if "event" not in building or _is_news(session, app, day, fresh):
                 days.append(_built_day(session, app, verdict, fresh, own))
             for load in fresh:
-                load.reported = True
+                mark_reported(load)
                 run_ids.add(load.run_id)
     if days:
         steps = session.scalars(
@@ -76,7 +85,10 @@ def _is_news(session: Session, app: str, day: date, fresh: list[LoadRow]) -> boo
 
     A lost or restored state may have only found the day in the store, and has no totals for it.
     """
-    if any(DeliveryOutcome.model_validate(load.outcome).status != "unchanged" for load in fresh):
+    if any(
+        DeliveryOutcome.model_validate(load.outcome).status != DeliveryStatus.UNCHANGED
+        for load in fresh
+    ):
         return True
     events = session.get(TableDayRow, (app, day, "event"))
     return events is not None and any(events.run_id >= (load.run_id or 0) for load in fresh)
@@ -91,7 +103,7 @@ def _runs_of_a_backlog(session: Session, app: str, run_ids: set[int | None]) -> 
         select(RunRow.trigger)
         .join(StepRow)
         .where(RunRow.status.in_(ACTIVE), RunRow.lane == app)
-        .where(StepRow.name == "loader", StepRow.status.in_(ACTIVE), StepRow.failures == 0)
+        .where(StepRow.name == "loader", StepRow.status.in_(ACTIVE_STEP), StepRow.failures == 0)
     )
     triggers = set(session.scalars(with_more))
     same = select(RunRow.id).where(RunRow.id.in_(run_ids), RunRow.trigger.in_(triggers))
@@ -102,7 +114,7 @@ def _built_day(
     session: Session, app: str, verdict: DayRow, fresh: list[LoadRow], judged: Judged
 ) -> BuiltDay:
     loads = session.scalars(select(LoadRow).filter_by(app=app, day=verdict.day)).all()
-    loaded = [load for load in loads if load.status == "loaded"]
+    loaded = [load for load in loads if load.status == LoadStatus.LOADED]
     of_day = select(DeliveryRow.period).filter_by(watcher=verdict.watcher, day=verdict.day)
     skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
     stored = {load.period for load in loads if load.stored}

@@ -20,6 +20,7 @@ from watcherd.runs.queue.batches import order_for_app, rebuilding_processes
 from watcherd.runs.steps.forgetting import forget_quotes
 from watcherd.runs.store.ownership import home_of, is_another_daemon, read_owners
 from watcherd.state.database import State
+from watcherd.state.loads import correct_counts
 from watcherd.state.tables import AppRow, LoadRow, RunRow, StepRow
 
 REDONE = "redone"  # the request of a scrub that only repeats an earlier one
@@ -106,9 +107,8 @@ def record_erased(session: Session, run: RunRow, figures: PrivacyFigures) -> Non
     if not figures.is_purge:
         forget_quotes(session, run)
     for period, counts in figures.periods.items():
-        load = session.get(LoadRow, (run.app, period))
-        if load and load.outcome and load.status == "loaded":
-            load.outcome = load.outcome | counts.model_dump()
+        if load := session.get(LoadRow, (run.app, period)):
+            correct_counts(load, counts.model_dump())
 
 
 def still_scrubbed(now: Protection, row: AppRow) -> Protection:

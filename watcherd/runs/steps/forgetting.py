@@ -17,9 +17,12 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, event, select
 from sqlalchemy.orm import Session
 
+from watcherd.contract.audit import AuditStatus
+from watcherd.contract.result import StepStatus
 from watcherd.notify.notice import Notice, Paragraph, Verbatim
 from watcherd.runs.spark.log_file import log_path
 from watcherd.state.database import BUSY_SECONDS
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AuditRow, OutboxRow, RunRow, StepRow
 
 log = structlog.get_logger(__name__)
@@ -47,10 +50,10 @@ def forget_quotes(session: Session, erasing: RunRow) -> None:
 
 def _forget_errors(session: Session) -> None:
     # A partial step's error is the loader's, and names only files and row numbers.
-    may_quote = (StepRow.error != REMOVED_CAUSE) & (StepRow.status != "partial")
+    may_quote = (StepRow.error != REMOVED_CAUSE) & (StepRow.status != StepStatus.PARTIAL)
     for run in session.scalars(select(RunRow).where(RunRow.steps.any(may_quote))).all():
         for step in run.steps:
-            if step.error and step.status != "partial":
+            if step.error and step.status != StepStatus.PARTIAL:
                 step.error = REMOVED_CAUSE
         run.error = "\n".join(step.error for step in run.steps if step.error)
 
@@ -60,7 +63,7 @@ def _forget_audits_failures(session: Session) -> None:
 
     That cause is its step's error, which release 0.1.0 did not redact.
     """
-    for row in session.scalars(select(AuditRow).filter_by(status="not_audited")):
+    for row in session.scalars(select(AuditRow).filter_by(status=AuditStatus.NOT_AUDITED)):
         if row.report and not row.report["comparisons"]:
             row.report = row.report | {"failures": [REMOVED_CAUSE]}
 
@@ -92,7 +95,7 @@ def _clear_run_folders(session: Session, runs: Path, erasing: RunRow) -> None:
     def ids(*conditions: ColumnElement[bool]) -> set[str]:
         return set(map(str, session.scalars(select(RunRow.id).where(*conditions))))
 
-    running = ids(RunRow.status == "running", RunRow.id != erasing.id)
+    running = ids(RunRow.status == RunStatus.RUNNING, RunRow.id != erasing.id)
     # A cluster's application is ended by files in its folder, and a script's files are its own.
     keeps_files = ids(RunRow.left_running | RunRow.app.is_(None))
     for folder in runs.glob("*/"):

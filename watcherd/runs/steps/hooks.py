@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
 from watcherd.connections.base import Storage
-from watcherd.contract.result import StepResult
+from watcherd.contract.result import StepResult, StepStatus
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.notify.bulletin import Bulletin
 from watcherd.runs.queue.claiming import Claim
@@ -54,7 +54,7 @@ def decided(step: str, error: str | None = None, *, retryable: bool = False) -> 
     """Makes the result of a step that Spark did not report. With no error it has succeeded."""
     return StepResult(
         name=step,
-        status="failed" if error else "succeeded",
+        status=StepStatus.FAILED if error else StepStatus.SUCCEEDED,
         started_at=utc_now(),
         ended_at=utc_now(),
         error=error,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from watcherd.connections.base import Storage
 from watcherd.contract.places import LANDING
-from watcherd.contract.result import LoaderFigures, StepResult
+from watcherd.contract.result import DeliveryStatus, LoaderFigures, StepResult
 from watcherd.contract.spec import AppSpec
 from watcherd.feeds.period import Period
 from watcherd.notify.notices import run_notices
@@ -47,8 +47,9 @@ class Loader(Hooks):
         deliveries = (
             outcome.figures.deliveries if isinstance(outcome.figures, LoaderFigures) else ()
         )
-        damaged = [one for one in deliveries if one.status == "damaged"][:MOST_CAUSES_KEPT]
-        return "\n".join(f"{Period.from_key(one.period)}: {one.cause}" for one in damaged) or None
+        damaged = [one for one in deliveries if one.status == DeliveryStatus.DAMAGED]
+        kept = damaged[:MOST_CAUSES_KEPT]
+        return "\n".join(f"{Period.from_key(one.period)}: {one.cause}" for one in kept) or None
 
     def record(self, settling: Settling, outcome: StepResult) -> None:
         session, config, run, spec = settling.session, settling.config, settling.run, settling.spec

@@ -7,11 +7,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.contract.processes import PUBLISH, process_of
+from watcherd.contract.result import StepStatus
 from watcherd.errors import ConfigError
 from watcherd.runs import lifecycle
 from watcherd.runs.queue.triggers import after_success
 from watcherd.runs.spark.targets import publish_spec, target_credentials
 from watcherd.runs.steps.hooks import Hooks, Prepared, Preparing, Settling, decided
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
 
 
@@ -36,10 +38,10 @@ class Publish(Hooks):
         _follow_audit(run, settling.submitted, now)
         for step in (step for step in settling.submitted if process_of(step.name) == PUBLISH):
             for other, same in _failed_elsewhere(session, run, step):
-                if step.status == "succeeded":
+                if step.status == StepStatus.SUCCEEDED:
                     lifecycle.succeed(same)
                     same.due_at = None
-                elif step.status == "failed" and step.due_at:
+                elif step.status == StepStatus.FAILED and step.due_at:
                     same.due_at = None
                 lifecycle.refresh(other, now)
                 after_success(session, settling.config, other, now)
@@ -47,10 +49,10 @@ class Publish(Hooks):
 
 def _follow_audit(run: RunRow, submitted: Sequence[StepRow], now: datetime) -> None:
     """Queues the targets again after an audit that came late, so that they get its tables."""
-    if any(step.name == "audit" and step.status == "succeeded" for step in submitted):
+    if any(step.name == "audit" and step.status == StepStatus.SUCCEEDED for step in submitted):
         for step in run.steps:
             is_target = process_of(step.name) == PUBLISH
-            if is_target and step.status == "succeeded" and step not in submitted:
+            if is_target and step.status == StepStatus.SUCCEEDED and step not in submitted:
                 lifecycle.requeue(step, now)
 
 
@@ -64,7 +66,9 @@ def _failed_elsewhere(
     failed = (
         select(RunRow, StepRow)
         .join(StepRow)
-        .where(RunRow.status == "failed", RunRow.app == run.app, RunRow.id != run.id)
-        .where(RunRow.trigger != "user", StepRow.name == step.name, StepRow.status == "failed")
+        .where(RunRow.status == RunStatus.FAILED, RunRow.app == run.app, RunRow.id != run.id)
+        .where(
+            RunRow.trigger != "user", StepRow.name == step.name, StepRow.status == StepStatus.FAILED
+        )
     )
     return session.execute(failed).all()

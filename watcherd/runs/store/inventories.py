@@ -15,6 +15,7 @@ from watcherd.config.model import Config
 from watcherd.config.sections.apps import AppConfig
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for
+from watcherd.contract.audit import AuditStatus
 from watcherd.contract.inventory import MARKED_BYTES, Inventory, Mark, StoredDay
 from watcherd.contract.places import commit_path, log_folder
 from watcherd.contract.spec import AppSpec, InventoryRequest
@@ -23,7 +24,9 @@ from watcherd.notify.notices import store_notices
 from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.spark.tools import call_tool
 from watcherd.runs.store.ownership import read_file
+from watcherd.state.loads import mark_found, mark_lost
 from watcherd.state.queries import watcher_row
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import (
     AppRow,
     AuditRow,
@@ -34,7 +37,6 @@ from watcherd.state.tables import (
 )
 
 _DATE = re.compile(rb"\d{4}-\d\d-\d\d")
-_AS_IT_WAS = ("fingerprint", "status", "stored", "outcome", "run_id", "reported")
 _MOST_COMMITS = 20  # that one submit adds to a table
 
 
@@ -154,14 +156,14 @@ def record_inventory(
             stored = days.get(load.day, StoredDay())
             load_id = before.get(load.day, stored).loads.get(load.period)
             if load.lost and _holds(stored, load.period, load.lost["stored"], load.lost["load_id"]):
-                _mark_found(session, config, load)
+                _find_again(session, config, load)
                 found.append(load)
             # A restore may have undone a second reading of the same files, under other settings.
             elif load.stored and not _is_held(stored, load, load_id if is_restored else None):
-                _mark_lost(session, config, load, load_id)
+                _lose(session, config, load, load_id)
                 lost.append(load.period)
     if found:
-        _unqueue(session, app, [load.period for load in found if load.status != "queued"])
+        _unqueue(session, app, [load.period for load in found if load.status != LoadStatus.QUEUED])
         watcher = config.apps[app].watcher
         settled = [load.period for load in found if not _is_set_aside(session, watcher, load)]
         store_notices.found_again(news, app, settled)
@@ -212,7 +214,7 @@ def _outdate_audits(
     for audit in session.scalars(audits):
         stored = days[audit.day]
         if not (stored.expired or stored.lacks_source):  # events outlive their raw rows
-            audit.status = "waiting"
+            audit.status = AuditStatus.WAITING
             # The event process asks for a new audit itself, once it has built the date.
             audit.due_at = None if "event" in stored.behind else now
 
@@ -225,39 +227,30 @@ def _holds(stored: StoredDay, period: str, stored_as: str, load_id: str | None) 
 
 def _is_held(stored: StoredDay, load: LoadRow, load_id: str | None) -> bool:
     # A submit that died may have loaded the resend that is still queued.
-    is_ahead = load.status != "loaded" and stored.holds(load.period, load.fingerprint)
+    is_ahead = load.status != LoadStatus.LOADED and stored.holds(load.period, load.fingerprint)
     return is_ahead or _holds(stored, load.period, load.stored or "", load_id)
 
 
-def _mark_lost(session: Session, config: Config, load: LoadRow, load_id: str | None) -> None:
-    """Has a period loaded again, and keeps what is needed to undo that if the store comes back.
+def _lose(session: Session, config: Config, load: LoadRow, load_id: str | None) -> None:
+    """Marks a load as lost, and lifts its delivery's skip.
 
     A resend that was skipped in favour of the lost rows needs a new decision.
     """
     watcher = config.apps[load.app].watcher
     delivery = session.get(DeliveryRow, (watcher, load.period))
     skip_reason = delivery.skip_reason if delivery else None
-    load.lost = {name: getattr(load, name) for name in _AS_IT_WAS}
-    load.lost |= {"load_id": load_id, "skip_reason": skip_reason}
-    load.stored, load.reported = None, True
-    if load.status != "queued":
-        load.status = "replaced"
+    mark_lost(load, load_id, skip_reason)
     if delivery and skip_reason:
         delivery.skip_reason = watcher_row(session, watcher).swept_at = None
 
 
-def _mark_found(session: Session, config: Config, load: LoadRow) -> None:
-    """Undoes `_mark_lost`. A resend that has come meanwhile stays on its way."""
-    was, load.lost = load.lost or {}, None
-    load.stored = was["stored"]
-    if load.fingerprint != was["fingerprint"] or was["status"] == "queued":
-        return
-    for name in _AS_IT_WAS:
-        setattr(load, name, was[name])
+def _find_again(session: Session, config: Config, load: LoadRow) -> None:
+    """Undoes `_lose`."""
+    skip_reason = mark_found(load)
     watcher = config.apps[load.app].watcher
     delivery = session.get(DeliveryRow, (watcher, load.period))
-    if delivery and was["skip_reason"] and delivery.fingerprint == load.fingerprint:
-        delivery.skip_reason = was["skip_reason"]
+    if delivery and skip_reason and delivery.fingerprint == load.fingerprint:
+        delivery.skip_reason = skip_reason
         watcher_row(session, watcher).swept_at = None
 
 

@@ -14,10 +14,13 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.contract.inventory import StoredDay
+from watcherd.contract.result import StepStatus
+from watcherd.feeds.completeness import DayStatus
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import SET_ASIDE, known_binding
 from watcherd.runs.store.inventories import marked_tables
 from watcherd.state.queries import IS_LOADABLE
+from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow, RunRow, StoredDayRow
 from watcherd.text.wording import listed
 
@@ -105,13 +108,13 @@ def pending_steps(
     """
     # Each by its own index, where one query would read every run.
     waiting = session.scalars(select(RunRow).where(RunRow.due_at > _LONG_AGO)).all()
-    running = session.scalars(select(RunRow).filter_by(status="running")).all()
+    running = session.scalars(select(RunRow).filter_by(status=RunStatus.RUNNING)).all()
     pending = defaultdict(list)
     for run in (
         one for one in (*running, *waiting) if one.lane in apps and one.trigger != "upgrade"
     ):
         building = config.building_processes(run.lane)
-        to_come = (step for step in run.steps if step.due_at or step.status == "running")
+        to_come = (step for step in run.steps if step.due_at or step.status == StepStatus.RUNNING)
         if steps := [step.name for step in to_come if step.name in building]:
             pending[run.lane].append((run.id, steps, set(lifecycle.days_of(run))))
     return dict(pending)
@@ -144,7 +147,7 @@ def _split_off_set_aside(
             aside["A resend is still arriving"].append(period)
         elif status in SET_ASIDE:
             aside[f"Set aside ({status.replace('_', ' ')})"].append(period)
-        elif not (status == "loaded" and period in held.expired):
+        elif not (status == LoadStatus.LOADED and period in held.expired):
             wanted[period] = fingerprint
     return aside, wanted
 
@@ -157,7 +160,7 @@ def _short(
     text = "The day is not whole ({}): it lacks {}."
     return {
         (name, day): ()
-        if status == "complete"
+        if status == DayStatus.COMPLETE
         else (text.format(status.replace("_", " "), listed(missing)),)
         for name, day, status, missing in rows
     }

@@ -1,6 +1,7 @@
 """Defines the endpoints for runs."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import Field
 
@@ -21,7 +22,8 @@ class Filters(Arguments):
     app: str | None = None
     job: str | None = None
     tag: str | None = None
-    status: control.RunStatus | None = None
+    # An enum would become a schema of its own in the API's description.
+    status: Literal["queued", "running", "succeeded", "failed", "cancelled"] | None = None
     day: Day | None = Field(None, description="Only runs that cover this date.")
     before: RunId | None = Field(None, description="Only runs older than this one.")
     limit: int = Field(50, ge=1, le=1000)

@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from watcherd.config.values import Day
-from watcherd.contract.audit import Comparison
+from watcherd.contract.audit import AuditStatus, Comparison
 from watcherd.notify.notices.audit_blocks import figures, verdict_text
 from watcherd.operations.apps.audit import AuditInfo, list_audits
 from watcherd.operations.workspace import Workspace
@@ -55,7 +55,9 @@ def _audit(workspace: Workspace, given: Choice) -> dict[str, Any]:
     if given.date and all(day.date != given.date for day in days):
         days = list_audits(workspace, given.app, last=given.date, limit=DAYS_SHOWN)
     # Without a date: the newest day that needs a look, else the newest that has a report.
-    by_interest = sorted(days, key=lambda day: (day.status == "differs", day.report is not None))
+    by_interest = sorted(
+        days, key=lambda day: (day.status == AuditStatus.DIFFERS, day.report is not None)
+    )
     chosen = next((day for day in reversed(by_interest) if given.date in (None, day.date)), None)
     return {
         "name": given.app,

@@ -1,12 +1,11 @@
 """Serves the list of runs, and each run's page."""
 
 import asyncio
-from typing import get_args
 
 from aiohttp import web
 
 from watcherd.operations.overview.standings import last_ended_day
-from watcherd.operations.runs.control import RunStatus
+from watcherd.state.statuses import RunStatus
 from watcherd.web.api import runs as api
 from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page
@@ -25,7 +24,7 @@ async def index(request: web.Request) -> web.Response:
         given=given,
         runs=await asyncio.to_thread(api.list_runs, workspace, given),
         choices={
-            "status": get_args(RunStatus),
+            "status": tuple(RunStatus),
             "app": list(config.apps),
             "job": list(config.jobs),
             "tag": sorted(tags.union(*(job.tags for job in config.jobs.values()))),

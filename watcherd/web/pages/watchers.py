@@ -10,6 +10,7 @@ from pydantic import Field
 
 from watcherd.config.model import Config
 from watcherd.config.values import Day
+from watcherd.feeds.completeness import DayStatus
 from watcherd.operations.overview.attention import concerns
 from watcherd.operations.overview.standings import standings, today_of, yesterdays
 from watcherd.operations.overview.status import status
@@ -98,7 +99,7 @@ def _tally(workspace: Workspace, config: Config, watchers: list[WatcherInfo]) ->
     return {
         "dates": sorted({day.date for day in days.values()}),
         "days": Counter(
-            "given_up" if day.status == "complete" and day.skipped else day.status
+            "given_up" if day.status == DayStatus.COMPLETE and day.skipped else day.status
             for day in days.values()
         ),
         "skipped": +skipped,

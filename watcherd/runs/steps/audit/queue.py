@@ -8,7 +8,10 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
+from watcherd.contract.audit import AuditStatus
 from watcherd.contract.processes import PUBLISH, process_of
+from watcherd.contract.result import StepStatus
+from watcherd.feeds.completeness import DayStatus
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.queue.batches import Order, queue_dates
@@ -48,7 +51,9 @@ def next_look(
     """
     scope = scope_of(session, config, app, day, (), now)
     verdict = session.get(DayRow, (config.audited_watcher(app) or "", day))
-    if verdict and verdict.fired and verdict.status == "waiting":  # it may time out, with no run
+    if (
+        verdict and verdict.fired and verdict.status == DayStatus.WAITING
+    ):  # it may time out, with no run
         return max(verdict.deadline, now + _WHILE_A_DAY_IS_OPEN)
     if scope and scope.settles_at > now:
         return scope.settles_at
@@ -71,7 +76,7 @@ def mark_changed(
     for row in session.scalars(changed):
         row.due_at = now
         if run.trigger == "watcher":  # a rerun also touches dates that it does not change
-            row.status = "waiting"
+            row.status = AuditStatus.WAITING
 
 
 def _queued_days(session: Session, app: str) -> set[date]:
@@ -80,6 +85,6 @@ def _queued_days(session: Session, app: str) -> set[date]:
         select(RunRow)
         .join(StepRow)
         .where(RunRow.app == app, RunRow.status.in_(lifecycle.ACTIVE))
-        .where(StepRow.name == "audit", StepRow.status == "queued")
+        .where(StepRow.name == "audit", StepRow.status == StepStatus.QUEUED)
     )
     return {day for run in session.scalars(waiting) for day in lifecycle.days_of(run)}

@@ -7,9 +7,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.sections.audit import AuditConfig
-from watcherd.contract.audit import DayAudit
+from watcherd.contract.audit import AuditStatus, DayAudit
 from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices.audit_notices import day_key, end_faults, tell_verdicts
+from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AuditRow, RunRow, StepRow
 
 # Some differences are for good, such as an hour that never came.
@@ -38,7 +39,7 @@ def _end_differences(session: Session, news: Bulletin, app: str, now: datetime) 
     prefix, passed, old = day_key(app, ""), [], []
     for key in news.open_keys(prefix):
         row = session.get(AuditRow, (app, date.fromisoformat(key.removeprefix(prefix))))
-        if row and row.status == "passed":
+        if row and row.status == AuditStatus.PASSED:
             passed.append(key)
         elif not (row and row.audited_at) or row.audited_at + DIFFERENCE_FOLLOWED <= now:
             old.append(key)
@@ -56,7 +57,7 @@ def _triggers_with_more(
     about_to_run = (
         select(RunRow.trigger)
         .join(StepRow)
-        .where(RunRow.status == "queued", RunRow.app == app, RunRow.due_at <= now)
+        .where(RunRow.status == RunStatus.QUEUED, RunRow.app == app, RunRow.due_at <= now)
         .where(StepRow.name == "audit", StepRow.due_at <= now, StepRow.failures == 0)
     )
     triggers = set(session.scalars(about_to_run))

@@ -9,7 +9,9 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.feeds.calendar import expected_periods, period_end
+from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
+from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DayRow, LoadRow
 
 
@@ -53,8 +55,10 @@ def _fired(
     if verdict is None or not verdict.fired:
         return ()
     loads = session.scalars(select(LoadRow).filter_by(app=config.audited_app(app), day=day)).all()
-    in_other_runs = any(one.status == "queued" and one.period not in periods for one in loads)
-    if verdict.status != "waiting" and not in_other_runs:
+    in_other_runs = any(
+        one.status == LoadStatus.QUEUED and one.period not in periods for one in loads
+    )
+    if verdict.status != DayStatus.WAITING and not in_other_runs:
         return every
     held = {one.period for one in loads if one.stored or one.period in periods}
     return tuple(period for period in every if period.key in held)

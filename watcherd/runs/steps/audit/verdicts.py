@@ -6,8 +6,8 @@ from datetime import date, datetime, timedelta
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
-from watcherd.contract.audit import AuditFigures, DayAudit
-from watcherd.contract.result import EnrichFigures, StepResult
+from watcherd.contract.audit import AuditFigures, AuditStatus, DayAudit
+from watcherd.contract.result import EnrichFigures, StepResult, StepStatus
 from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
 from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.retries import is_still_failing
@@ -24,7 +24,12 @@ def with_failed_columns(step: StepResult) -> StepResult:
     days = step.figures.days if isinstance(step.figures, AuditFigures) else ()
     causes = dict.fromkeys(cause for day in days if day.comparisons for cause in day.failures)
     error = f"Not audited: {' '.join(causes)}"
-    failure = {"status": "failed", "error": error, "redacted_error": error, "retryable": True}
+    failure = {
+        "status": StepStatus.FAILED,
+        "error": error,
+        "redacted_error": error,
+        "retryable": True,
+    }
     return step.model_copy(update=failure) if causes else step
 
 
@@ -38,11 +43,11 @@ def record_audit(settling: Settling) -> bool:
         mark_changed(session, config, run, event.figures.days.keys(), now)
     outcome, audit = outcomes.get("audit"), config.apps[app].audit
     reports: Sequence[DayAudit] = ()
-    if outcome and outcome.status != "running" and audit:
+    if outcome and outcome.status != StepStatus.RUNNING and audit:
         reports = _reports(outcome, settling.notes.get("audit", ()))
         step = next(step for step in run.steps if step.name == "audit")
-        _keep_days(session, config, run, reports, now, is_told=step.status == "succeeded")
-        if step.status == "failed":
+        _keep_days(session, config, run, reports, now, is_told=step.status == StepStatus.SUCCEEDED)
+        if step.status == StepStatus.FAILED:
             tell_not_audited(news, run, step, reports, audit.recipients)
         elif reports and not is_still_failing(session, run.lane, "audit"):
             end_faults(news, app, "audited anew", [failure_key(app)])
@@ -65,7 +70,7 @@ def _keep_days(
         row, report = session.get(AuditRow, (app, day)), by_day.get(day)
         look_at = None if report and report.is_whole else next_look(session, config, app, day, now)
         if row is None and (report or look_at):
-            row = AuditRow(app=app, day=day, status="waiting", is_whole=False)
+            row = AuditRow(app=app, day=day, status=AuditStatus.WAITING, is_whole=False)
             session.add(row)
         if row:
             row.due_at = look_at
@@ -102,8 +107,8 @@ def _differences(report: DayAudit) -> set[object]:
 def _keep(row: AuditRow, report: DayAudit, now: datetime) -> None:
     row.status, row.is_whole, row.audited_at = report.status, report.is_whole, now
     row.report = report.model_dump(mode="json")
-    if report.status == "passed":
+    if report.status == AuditStatus.PASSED:
         row.second_look_at = None
-    elif report.status == "differs" and report.is_whole:
+    elif report.status == AuditStatus.DIFFERS and report.is_whole:
         row.second_look_at = row.second_look_at or now + SECOND_LOOK
         row.due_at = row.second_look_at if row.second_look_at > now else None
