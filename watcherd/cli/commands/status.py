@@ -15,6 +15,7 @@ from watcherd.cli.context import (
 )
 from watcherd.clock import show_time
 from watcherd.config.sections.watchers import WatcherConfig
+from watcherd.feeds.completeness import DayStatus
 from watcherd.notify.notices.periods import hours_text
 from watcherd.operations.overview import status as operation
 from watcherd.operations.overview.status import OpenDay
@@ -104,8 +105,8 @@ def _explain(day: OpenDay, watcher: WatcherConfig) -> str:
     lacking = f"lacks {hours_text(day.overdue)}" if day.overdue else "is not over"
     deadline = show_time(day.deadline, watcher.zone)
     verdict = {
-        "waiting": f"Waiting until {deadline}.",
-        "partial": "It fired with what had come.",
-        "timed_out": f"It timed out at {deadline}.",
+        DayStatus.WAITING: f"Waiting until {deadline}.",
+        DayStatus.PARTIAL: "It fired with what had come.",
+        DayStatus.TIMED_OUT: f"It timed out at {deadline}.",
     }[day.status]
     return f"{day.date} has {day.received} of {day.expected} and {lacking}. {verdict}"

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from watcherd.config.sections.apps import AppConfig
 from watcherd.contract.processes import traits_of, upstream_of
+from watcherd.contract.result import StepStatus
 from watcherd.operations.workspace import Workspace
 from watcherd.state.tables import RunRow, StepRow
 
@@ -15,7 +16,7 @@ from watcherd.state.tables import RunRow, StepRow
 class ProcessInfo:
     name: str
     tables: list[str]
-    status: str | None  # of its last step; None if it never ran
+    status: StepStatus | None  # of its last step; None if it never ran
     run_id: int | None
     ended_at: datetime | None
     error: str | None

@@ -46,7 +46,7 @@ class Standing:
 @dataclass(frozen=True)
 class Yesterday:
     date: date
-    status: str | None  # None if the day is not tracked
+    status: DayStatus | None  # None if the day is not tracked
     skipped: int  # periods that were given up
     tables: dict[str, Tables]
     audits: dict[str, str]

@@ -27,7 +27,7 @@ RECENT = timedelta(days=7)
 class OpenDay:
     watcher: str
     date: date
-    status: str
+    status: DayStatus
     expected: int
     received: int
     overdue: list[str]  # missing periods that have ended
