@@ -14,7 +14,7 @@ from rich.text import Text
 
 from watcherd.cli.terminal import inert
 from watcherd.config.file.loading import load_config
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.workspace import Workspace
 
@@ -32,7 +32,7 @@ def config_path(context: typer.Context) -> Path:
     return path
 
 
-def config_of(context: typer.Context) -> Config:
+def config_of(context: typer.Context) -> EditedConfig:
     return load_config(config_path(context))
 
 
@@ -49,7 +49,7 @@ def found_workspace_of(context: typer.Context) -> Workspace:
     return workspace
 
 
-def used_workspace(config: Config, advice: str = "") -> Workspace:
+def used_workspace(config: EditedConfig, advice: str = "") -> Workspace:
     """Opens the state, and refuses one that no daemon has used.
 
     It is for commands such as `pause`, which would mislead if they changed a state that nothing
@@ -61,7 +61,7 @@ def used_workspace(config: Config, advice: str = "") -> Workspace:
     return workspace
 
 
-def unused_state(config: Config) -> str:
+def unused_state(config: EditedConfig) -> str:
     return (
         f"No daemon has used this state, {inert(str(config.state_dir))}. If one runs elsewhere,"
         " use watcherctl on its machine, with its config."

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NewType, TypeVar
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PrivateAttr, field_validator
@@ -158,6 +158,12 @@ class Config(Section):
 
     def apps_of(self, watcher: str) -> dict[str, AppConfig]:
         return {name: app for name, app in self.apps.items() if app.watcher == watcher}
+
+
+# An app's settings exist twice: as the config file has them, and as they were deployed. Code that
+# depends on which it has asks for one of these. A plain `Config` may be either.
+EditedConfig = NewType("EditedConfig", Config)
+DeployedConfig = NewType("DeployedConfig", Config)  # made only by `runs/deployments.py`
 
 
 def _named(kind: str, name: str, known: Mapping[str, T]) -> T:

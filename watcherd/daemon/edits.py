@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from watcherd.config.file.loading import load_config
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.errors import WatcherdError
 
 # A new entry in these sections does nothing until a deployed app, or a run that a user asks for,
@@ -14,7 +14,7 @@ _ADDABLE_SECTIONS = ("connections", "stores", "runtimes")
 
 
 class Edits:
-    def __init__(self, reloaded: Config) -> None:
+    def __init__(self, reloaded: EditedConfig) -> None:
         self.config = reloaded  # the file's last valid version
         self._reloaded = reloaded
         self._version = _version_of(reloaded.path)
@@ -28,7 +28,7 @@ class Edits:
                 return True
         return False
 
-    def added_to(self, in_use: Config) -> Config:
+    def added_to(self, in_use: EditedConfig) -> EditedConfig:
         """Adds the file's new connections, stores and runtimes to the config in use.
 
         Entries that were there at the last reload stay as they were.

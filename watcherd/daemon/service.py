@@ -11,7 +11,7 @@ import structlog
 
 from watcherd.clock import utc_now
 from watcherd.config.file.loading import load_config
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.daemon.edits import Edits
 from watcherd.daemon.health import Health
 from watcherd.daemon.pollers import Pollers
@@ -92,7 +92,7 @@ class Service:
             self._use(self._edits.added_to(self._workspace.config))
         await self._runner.tick()
 
-    def _use(self, config: Config) -> None:
+    def _use(self, config: EditedConfig) -> None:
         self._workspace.config = self._runner.config = config
         self._runner.edited = self._edits.config
 
@@ -150,6 +150,6 @@ async def _forever(step: Callable[[], Awaitable[None]], seconds: float = TICK_SE
         await asyncio.sleep(seconds)
 
 
-def _refuse_what_needs_a_restart(old: Config, new: Config) -> None:
+def _refuse_what_needs_a_restart(old: EditedConfig, new: EditedConfig) -> None:
     if (old.state_dir, old.http.listen) != (new.state_dir, new.http.listen):
         raise ConfigError("state_dir and http.listen change only with a restart.")

@@ -9,7 +9,7 @@ from typing import Self
 
 from sqlalchemy import select
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig, EditedConfig
 from watcherd.runs.deployments import production
 from watcherd.state.database import State
 from watcherd.state.locks import Lock
@@ -18,15 +18,15 @@ from watcherd.state.tables import HeartbeatRow, RunRow, WatcherRow
 
 @dataclass
 class Workspace:
-    config: Config  # the daemon replaces it on a reload
+    config: EditedConfig  # the daemon replaces it on a reload
     state: State
 
     @classmethod
-    def open(cls, config: Config) -> Self:
+    def open(cls, config: EditedConfig) -> Self:
         return cls(config, State(config.state_dir))
 
     @classmethod
-    def find(cls, config: Config) -> Self:
+    def find(cls, config: EditedConfig) -> Self:
         """Opens the state without making one. If there is none, an empty one stands in for it."""
         if (config.state_dir / "watcherd.db").exists():
             return cls.open(config)
@@ -42,7 +42,7 @@ class Workspace:
             found = (session.scalar(select(one).where(one.is_not(None)).limit(1)) for one in signs)
             return any(found) or self.daemon_is_up
 
-    def production(self) -> Config:
+    def production(self) -> DeployedConfig:
         """Returns the config with each app as it is deployed."""
         with self.state.reading() as session:
             return production(session, self.config)

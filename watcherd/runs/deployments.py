@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig, EditedConfig
 from watcherd.config.rules.references import app_faults
 from watcherd.config.sections.apps import AppConfig
 from watcherd.errors import ConfigError
@@ -22,21 +22,26 @@ def _parse(definition: str, folder: Path) -> AppConfig:
     return AppConfig.model_validate(json.loads(definition), context={"folder": folder})
 
 
-def with_definition(config: Config, app: str, definition: str) -> Config:
+def with_definition(config: Config, app: str, definition: str) -> DeployedConfig:
     """Returns the config with that version in place of the edited app."""
     return _with_apps(config, {app: _version_of(config, app, definition)})
 
 
-def production(session: Session, config: Config) -> Config:
+def production(session: Session, config: EditedConfig) -> DeployedConfig:
     """Returns the config with each app's deployed version. One with none stays as it is edited."""
     changed = {
         app: _version_of(config, app, definition)
         for app, definition in differing_versions(session, config).items()
     }
-    return _with_apps(config, changed) if changed else config
+    return _with_apps(config, changed) if changed else DeployedConfig(config)
 
 
-def usable_production(session: Session, config: Config) -> Config:
+def development(config: EditedConfig) -> DeployedConfig:
+    """Returns the config of a run in development, where each app runs as it is edited."""
+    return DeployedConfig(config)
+
+
+def usable_production(session: Session, config: EditedConfig) -> DeployedConfig:
     """Returns production's config without ever raising, since one app must not stop the queue.
 
     An app whose version cannot be read, or does not fit the config, is taken as it is edited. Its
@@ -52,10 +57,10 @@ def usable_production(session: Session, config: Config) -> Config:
         if broken.isdisjoint(versions):
             return usable
         versions = {app: version for app, version in versions.items() if app not in broken}
-    return config
+    return DeployedConfig(config)
 
 
-def differing_versions(session: Session, config: Config) -> dict[str, str]:
+def differing_versions(session: Session, config: EditedConfig) -> dict[str, str]:
     """Maps each app whose deployed definition differs from the file's to that definition."""
     live = session.execute(select(DeploymentRow.app, DeploymentRow.definition).filter_by(live=True))
     return {
@@ -65,7 +70,7 @@ def differing_versions(session: Session, config: Config) -> dict[str, str]:
     }
 
 
-def is_edited(config: Config, live: DeploymentRow) -> bool:
+def is_edited(config: EditedConfig, live: DeploymentRow) -> bool:
     """Says whether the app in the file means anything else than its deployed version does."""
     edited = config.apps[live.app]
     with suppress(ConfigError):  # a version that cannot be read needs a deploy too
@@ -75,7 +80,7 @@ def is_edited(config: Config, live: DeploymentRow) -> bool:
     return True
 
 
-def undeployed_apps(session: Session, config: Config) -> list[str]:
+def undeployed_apps(session: Session, config: EditedConfig) -> list[str]:
     live = {row.app: row for row in session.scalars(select(DeploymentRow).filter_by(live=True))}
     return [app for app in config.apps if app in live and is_edited(config, live[app])]
 
@@ -84,7 +89,7 @@ def live_version(session: Session, app: str) -> DeploymentRow | None:
     return session.scalar(select(DeploymentRow).filter_by(app=app, live=True))
 
 
-def deploy_first_versions(session: Session, config: Config, now: datetime) -> None:
+def deploy_first_versions(session: Session, config: EditedConfig, now: datetime) -> None:
     deployed = set(session.scalars(select(DeploymentRow.app).filter_by(live=True)))
     for name, app in config.apps.items():
         if name not in deployed:
@@ -111,7 +116,7 @@ def make_live(session: Session, row: DeploymentRow, now: datetime) -> None:
     session.add(row)
 
 
-def refuse_broken_versions(session: Session, config: Config) -> None:
+def refuse_broken_versions(session: Session, config: EditedConfig) -> None:
     """Raises if a deployed version names a store or watcher that the config has since lost."""
     for where, message in app_faults(production(session, config)):
         raise ConfigError(
@@ -132,5 +137,5 @@ def _version_of(config: Config, app: str, definition: str) -> AppConfig:
     return version.model_copy(update={key: getattr(edited, key) for key in AppConfig.UNVERSIONED})
 
 
-def _with_apps(config: Config, apps: dict[str, AppConfig]) -> Config:
-    return config.model_copy(update={"apps": config.apps | apps})
+def _with_apps(config: Config, apps: dict[str, AppConfig]) -> DeployedConfig:
+    return DeployedConfig(config.model_copy(update={"apps": config.apps | apps}))

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from sqlalchemy import and_, delete, or_, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.processes import traits_of
@@ -50,7 +50,7 @@ def known_binding(config: Config, app: str) -> str:
         return ""
 
 
-def follow_binding(session: Session, config: Config, app: str, now: datetime) -> AppRow:
+def follow_binding(session: Session, config: DeployedConfig, app: str, now: datetime) -> AppRow:
     """Returns the app's row, reset if the app has moved to another watcher, store or prefix.
 
     An app that has moved starts again from nothing. Only its erasures and scrubs go with it.
@@ -73,7 +73,7 @@ def forget_loads(session: Session, app: str) -> None:
 
 
 def untaken(
-    session: Session, config: Config, app: str, days: Collection[date] | None
+    session: Session, config: DeployedConfig, app: str, days: Collection[date] | None
 ) -> dict[date, list[DeliveryRow]]:
     """Finds the fired deliveries, of those days or of all, that no run of the app was given."""
     is_untaken = or_(

@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig, EditedConfig
 from watcherd.connections.base import SourceError
 from watcherd.connections.opening import open_connection
 from watcherd.errors import WatcherdError, crash_text
@@ -40,7 +40,9 @@ class PollPlan:
     known: KnownSightings
 
 
-async def poll(state: State, config: Config, name: str, *, thorough: bool = False) -> str | None:
+async def poll(
+    state: State, config: EditedConfig, name: str, *, thorough: bool = False
+) -> str | None:
     """Polls a watcher once, and returns the cause if the poll failed.
 
     A thorough poll lists the whole folder, and looks again at files with no marker rather than
@@ -66,9 +68,9 @@ async def poll(state: State, config: Config, name: str, *, thorough: bool = Fals
     return None
 
 
-async def reconcile_apps(state: State, config: Config, name: str) -> None:
+async def reconcile_apps(state: State, edited: EditedConfig, name: str) -> None:
     """Compares the watcher's apps with their stores. A poll then queues what they lack."""
-    config = await state.read(usable_production, config)
+    config = await state.read(usable_production, edited)
     for app in config.apps_of(name):
         await reconciling.reconcile(state, config, app, is_poll=True)
 
@@ -94,10 +96,10 @@ async def refresh_ledger(state: State, config: Config, name: str) -> None:
 
 
 def plan_poll(
-    session: Session, config: Config, name: str, now: datetime, *, sweep: bool
+    session: Session, edited: EditedConfig, name: str, now: datetime, *, sweep: bool
 ) -> PollPlan:
     """Decides whether a poll sweeps the whole folder, or lists only recent and open days."""
-    config = usable_production(session, config)
+    config = usable_production(session, edited)
     watcher, row = config.watchers[name], session.get(WatcherRow, name)
     undecided = ledger.open_days(session, name, watcher, now)
     if (
@@ -118,7 +120,7 @@ def plan_poll(
 
 def record_poll(
     session: Session,
-    config: Config,
+    edited: EditedConfig,
     name: str,
     plan: PollPlan,
     seen: Survey,
@@ -126,7 +128,7 @@ def record_poll(
     now: datetime,
 ) -> None:
     """Saves a survey, judges its days, and queues the runs and notices that follow."""
-    config = usable_production(session, config)
+    config = usable_production(session, edited)
     watcher, is_sweep = config.watchers[name], plan.days is None
     row = _note_poll(session, name, plan.began, calls)
     if row.listed_at and plan.began < row.listed_at <= now:
@@ -160,12 +162,12 @@ def record_poll(
 
 
 def _record_failure(
-    session: Session, config: Config, name: str, began: datetime, cause: str, calls: int
+    session: Session, edited: EditedConfig, name: str, began: datetime, cause: str, calls: int
 ) -> None:
     _note_poll(session, name, began, calls).error = cause
-    with bulletin(session, config, utc_now()) as news:
-        watcher_notices.connection_down(news, name, config.watchers[name], cause)
-        config = usable_production(session, config)
+    with bulletin(session, edited, utc_now()) as news:
+        watcher_notices.connection_down(news, name, edited.watchers[name], cause)
+        config = usable_production(session, edited)
         for app in config.apps_of(name):
             repairs.mend(session, config, news, app, utc_now())
 
@@ -183,7 +185,7 @@ def _note_poll(session: Session, name: str, began: datetime, calls: int) -> Watc
     return row
 
 
-def _settings_digest(config: Config, name: str) -> str:
+def _settings_digest(config: DeployedConfig, name: str) -> str:
     """Digests the watcher's settings and its apps' bindings.
 
     A change forces a sweep, so that a new or moved app catches up.

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
 from watcherd.config.file.loading import load_config
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.config.problems import no_such
 from watcherd.errors import ConfigError, UsageError
 from watcherd.operations.workspace import Workspace
@@ -66,7 +66,7 @@ async def edited(workspace: Workspace) -> Workspace:
     return Workspace(await asyncio.to_thread(_read_config, workspace.config.path), workspace.state)
 
 
-def _read_config(path: Path) -> Config:
+def _read_config(path: Path) -> EditedConfig:
     try:
         found = path.stat()
     except OSError as error:
@@ -75,7 +75,7 @@ def _read_config(path: Path) -> Config:
 
 
 @lru_cache(maxsize=1)
-def _load_once(path: Path, *version: int) -> Config:
+def _load_once(path: Path, *version: int) -> EditedConfig:
     return load_config(path)
 
 

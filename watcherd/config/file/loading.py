@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, EditedConfig
 from watcherd.config.problems import Fault, Where
 from watcherd.config.rules.references import broken_references
 from watcherd.config.values import UnknownKeyError
@@ -48,7 +48,7 @@ _ONE_EACH = {
 }
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path) -> EditedConfig:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes. Is it the config file?")
@@ -60,7 +60,7 @@ def load_config(path: Path) -> Config:
     return parse_config(text, path)
 
 
-def parse_config(text: str, path: Path) -> Config:
+def parse_config(text: str, path: Path) -> EditedConfig:
     """Parses and checks a config's text.
 
     `path` is where the text is, or will be, saved: relative paths start at its folder.
@@ -79,7 +79,7 @@ def parse_config(text: str, path: Path) -> Config:
         ) from None
 
 
-def _validated(text: str, path: Path) -> Config:
+def _validated(text: str, path: Path) -> EditedConfig:
     context = {"folder": path.absolute().parent, "path": path.absolute()}
     try:
         config = Config.model_validate(parse_yaml(text, path), context=context)
@@ -87,7 +87,7 @@ def _validated(text: str, path: Path) -> Config:
         raise _located(map(_fault, error.errors()), text, path) from None
     if faults := broken_references(config):
         raise _located(faults, text, path)
-    return config
+    return EditedConfig(config)
 
 
 def _fault(details: ErrorDetails) -> Fault:

@@ -3,7 +3,7 @@
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.connections.stores import open_store
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.workspace import Workspace
@@ -53,7 +53,7 @@ async def adopt(workspace: Workspace, app: str) -> None:
     await reconciling.reconcile(state, config, app)
 
 
-async def _deployed(workspace: Workspace, app: str) -> Config:
+async def _deployed(workspace: Workspace, app: str) -> DeployedConfig:
     if not workspace.config.app(app).watcher:
         raise UsageError(f"'{app}' only audits, so it has no feed's tables to own.")
     await workspace.state.write(deploy_first_versions, workspace.config, utc_now())

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import Config, EditedConfig
 from watcherd.config.rules.references import app_faults
 from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd.errors import ConfigError, WatcherdError
@@ -160,7 +160,7 @@ def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
 
 
 def apply(
-    session: Session, config: Config, change: Change, *, rebuild: bool, weaken_privacy: bool
+    session: Session, edited: EditedConfig, change: Change, *, rebuild: bool, weaken_privacy: bool
 ) -> tuple[int, list[int]]:
     """Deploys a change. Returns the live version, and the run that rebuilds the tables, if any."""
     refuse_unsafe(change, rebuild=rebuild)
@@ -175,15 +175,15 @@ def apply(
         raise WatcherdError(f"Someone else has just deployed '{change.app}'. Look again.")
     if change.to_version is None:
         row = deployments.add_version(session, change.app, change.definition, now)
-        _tell_deploy(session, config, change.app, None)
+        _tell_deploy(session, edited, change.app, None)
     else:
         row = session.get_one(DeploymentRow, (change.app, change.to_version))
         deployments.make_live(session, row, now)
-    row.exposed = _still_exposed(config, change, live)
+    row.exposed = _still_exposed(edited, change, live)
     log.info("deployed", app=change.app, version=row.version)
     retry_first_runs(session, change.app, now)
     dates = sorted({str(day) for table in change.impact.tables for day in table.dates})
-    config = with_definition(config, change.app, change.definition)
+    config = with_definition(edited, change.app, change.definition)
     processes = rebuilding_processes(config, change.app)
     if not (rebuild and dates and processes):
         return row.version, []
@@ -194,7 +194,7 @@ def apply(
     return row.version, [run.id]
 
 
-def _still_exposed(config: Config, change: Change, before: DeploymentRow | None) -> list[str]:
+def _still_exposed(config: EditedConfig, change: Change, before: DeploymentRow | None) -> list[str]:
     """Lists the columns that a user has agreed to stop dropping or hashing.
 
     The agreement carries over, since several versions may pass before one writes the store.
@@ -231,12 +231,12 @@ async def _deploy_automatically(workspace: Workspace, app: str) -> None:
     await workspace.state.write(_tell_deploy, config, app, cause)
 
 
-def _tell_deploy(session: Session, config: Config, app: str, refusal: str | None) -> None:
+def _tell_deploy(session: Session, config: EditedConfig, app: str, refusal: str | None) -> None:
     with bulletin(session, config, utc_now()) as news:
         deploy_tried(news, app, refusal)
 
 
-def _edits(config: Config, app: str, live: DeploymentRow | None) -> list[str]:
+def _edits(config: EditedConfig, app: str, live: DeploymentRow | None) -> list[str]:
     edited = config.app(app)
     if live is None or not deployments.is_edited(config, live):
         return []

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.operations.apps.audit import check_suite
 from watcherd.operations.apps.syntax import expressions_of
 from watcherd.operations.check import parts
@@ -22,7 +22,7 @@ class Finding:
     details: Sequence[str]
 
 
-async def check(config: Config, *, offline: bool = False) -> AsyncIterator[Finding]:
+async def check(config: EditedConfig, *, offline: bool = False) -> AsyncIterator[Finding]:
     """Yields a finding for each part of the installation.
 
     With `offline`, it runs only the checks that reach no server and need no secret.
@@ -34,19 +34,19 @@ async def check(config: Config, *, offline: bool = False) -> AsyncIterator[Findi
         yield Finding(subject, verdict.status, verdict.message, verdict.details)
 
 
-def _offline_checks(config: Config) -> dict[str, Check]:
+def _offline_checks(config: EditedConfig) -> dict[str, Check]:
     checks = _script_checks(config) | _connector_checks(config)
     if any(expressions_of(config.apps)):
         checks["expressions"] = partial(parts.syntax, config)
     return checks
 
 
-def _script_checks(config: Config) -> dict[str, Check]:
+def _script_checks(config: EditedConfig) -> dict[str, Check]:
     scripts = {name: job.script.path for name, job in config.jobs.items() if job.script}
     return {f"job {name}": partial(parts.script, path) for name, path in scripts.items()}
 
 
-def _connector_checks(config: Config) -> dict[str, Check]:
+def _connector_checks(config: EditedConfig) -> dict[str, Check]:
     return {
         f"connector {name}": partial(parts.connector, app.connector, app.prefix)
         for name, app in config.apps.items()
@@ -54,7 +54,7 @@ def _connector_checks(config: Config) -> dict[str, Check]:
     }
 
 
-def _checks(config: Config) -> dict[str, Check]:
+def _checks(config: EditedConfig) -> dict[str, Check]:
     checks: dict[str, Check] = {"state": partial(parts.state, config)}
     checks |= {f"watcher {name}": partial(parts.watcher, config, name) for name in config.watchers}
     checks |= {f"store {name}": partial(parts.store, config, name) for name in config.stores}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 from uuid import uuid4
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, EditedConfig
 from watcherd.config.rules.connector import connector_warnings
 from watcherd.config.sections.connector import ConnectorConfig
 from watcherd.connections.opening import open_connection
@@ -51,7 +51,7 @@ async def run_check(check: Check) -> Verdict:
     return Verdict("ok", found) if isinstance(found, str) else found
 
 
-async def state(config: Config) -> Verdict:
+async def state(config: EditedConfig) -> Verdict:
     if not config.state_dir.exists():
         return Verdict("ok", f"{config.state_dir} will be created")
     await State(config.state_dir).write(refuse_changed_identities, config)
@@ -101,7 +101,7 @@ async def java() -> Verdict:
     return Verdict("ok", f"{path} is Java {int(version[1])}")
 
 
-async def app(config: Config, name: str) -> Verdict:
+async def app(config: EditedConfig, name: str) -> Verdict:
     found = await check_expressions(config, name)
     if found.problems:
         return Verdict(

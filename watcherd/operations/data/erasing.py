@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for, open_store, store_place
@@ -52,7 +52,7 @@ class StorePlan:
 
 @dataclass(frozen=True)
 class ErasurePlan:
-    config: Config  # with the deployed apps
+    config: DeployedConfig  # with the deployed apps
     stores: list[StorePlan]
     unreached: list[str]  # sentences that name copies outside those stores
 
@@ -140,7 +140,7 @@ def queue_scrub(workspace: Workspace, app: str) -> int:
 
 
 async def _plan_store(
-    state: State, config: Config, apps: list[str], given: Sequence[Given], column: str
+    state: State, config: DeployedConfig, apps: list[str], given: Sequence[Given], column: str
 ) -> StorePlan:
     store, share = config.apps[apps[0]].store, share_of(config, apps[0])
     every = [name for name in sorted({share.app, *share.other_apps}) if config.apps[name].watcher]
@@ -172,7 +172,7 @@ async def _plan_store(
     return StorePlan(store, apps, erasure, found, unmatched)
 
 
-def _source_of(config: Config, apps: Sequence[str], column: str) -> str:
+def _source_of(config: DeployedConfig, apps: Sequence[str], column: str) -> str:
     """Returns the eVar or prop behind an unmapped custom field, or else the column itself.
 
     Loads and hashing know a value only by its feed column.
@@ -185,7 +185,7 @@ def _source_of(config: Config, apps: Sequence[str], column: str) -> str:
 
 
 def _spellings(
-    config: Config, apps: Sequence[str], given: Sequence[Given], column: str
+    config: DeployedConfig, apps: Sequence[str], given: Sequence[Given], column: str
 ) -> dict[str, set[str]]:
     """Returns each value as a delivery has it, and as the apps that hash its column store it."""
     settings = [config.apps[name] for name in apps]

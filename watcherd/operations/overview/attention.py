@@ -9,7 +9,7 @@ from typing import Literal
 from sqlalchemy import func, select
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.audit import AuditStatus, DayAudit
 from watcherd.feeds.completeness import DayStatus
 from watcherd.notify.notices.audit_blocks import verdict_text
@@ -33,7 +33,7 @@ class Concern:
     since: datetime | None = None
 
 
-def concerns(workspace: Workspace, config: Config, now: Status) -> list[Concern]:
+def concerns(workspace: Workspace, config: DeployedConfig, now: Status) -> list[Concern]:
     short = defaultdict(list)
     for day in now.open_days:
         if day.status != DayStatus.WAITING:
@@ -77,7 +77,7 @@ def _short_days(name: str, days: list[OpenDay]) -> Concern:
     )
 
 
-def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern]:
+def _differing_audits(workspace: Workspace, config: DeployedConfig) -> dict[str, Concern]:
     """Builds a concern for each app whose recent audits differ.
 
     It reads the audits as they stand now, since an incident keeps the title that it opened with.
@@ -103,7 +103,9 @@ def _differing_audits(workspace: Workspace, config: Config) -> dict[str, Concern
     return found
 
 
-def _incident(workspace: Workspace, config: Config, now: Status, incident: Incident) -> Concern:
+def _incident(
+    workspace: Workspace, config: DeployedConfig, now: Status, incident: Incident
+) -> Concern:
     """Turns an incident into a concern with a link to its page. Its key is EVENT/OWNER/WHAT."""
     event, owner, what, *_ = [*incident.key.split("/"), "", ""]
     watcher = config.audited_watcher(owner) if owner in config.apps else None

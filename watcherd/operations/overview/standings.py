@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.contract.audit import AuditStatus
 from watcherd.feeds.completeness import DayStatus, latest_day
@@ -63,7 +63,7 @@ def last_ended_day(config: Config) -> date:
 
 
 def standings(
-    workspace: Workspace, config: Config, name: str, first: date, last: date
+    workspace: Workspace, config: DeployedConfig, name: str, first: date, last: date
 ) -> list[Standing]:
     """Returns how each of a watcher's days stands, newest first. `config` is production's."""
     days, now = list_days(workspace, name, first, last), utc_now()
@@ -83,7 +83,7 @@ def standings(
     ]
 
 
-def yesterdays(workspace: Workspace, config: Config) -> dict[str, Yesterday]:
+def yesterdays(workspace: Workspace, config: DeployedConfig) -> dict[str, Yesterday]:
     """Returns how yesterday stands for each watcher, in that watcher's zone."""
     days = {name: today_of(one) - timedelta(days=1) for name, one in config.watchers.items()}
     span = sorted(set(days.values()))
@@ -129,7 +129,7 @@ def _cells(day: DayInfo, watcher: WatcherConfig, now: datetime) -> dict[str, Cel
     return cells
 
 
-def _tables(config: Config, judged: dict[Key, Judged]) -> dict[Key, dict[str, Tables]]:
+def _tables(config: DeployedConfig, judged: dict[Key, Judged]) -> dict[Key, dict[str, Tables]]:
     found: dict[Key, dict[str, Tables]] = defaultdict(dict)
     for (app, day), one in judged.items():
         if one.is_taken:
@@ -139,7 +139,7 @@ def _tables(config: Config, judged: dict[Key, Judged]) -> dict[Key, dict[str, Ta
 
 
 def _audits(
-    session: Session, config: Config, days: list[date], judged: dict[Key, Judged]
+    session: Session, config: DeployedConfig, days: list[date], judged: dict[Key, Judged]
 ) -> dict[tuple[str | None, date], dict[str, str]]:
     """Returns each app's audit status, by watcher and day.
 

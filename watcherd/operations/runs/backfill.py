@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.config.problems import no_such
 from watcherd.config.sections.jobs import MAX_DAYS
 from watcherd.contract.processes import process_of, traits_of
@@ -20,7 +20,7 @@ from watcherd.operations.apps.deploying import follow_config, impact_on_tables
 from watcherd.operations.watchers.periods import periods_meant
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
-from watcherd.runs.deployments import production
+from watcherd.runs.deployments import development, production
 from watcherd.runs.queue.batches import (
     Order,
     batch_size,
@@ -51,7 +51,7 @@ class Request:
 @dataclass(frozen=True)
 class BackfillPlan:
     request: Request
-    config: Config  # with the version of the app that will run
+    config: DeployedConfig  # with the version of the app that will run
     order: Order
     days: list[date]
     batches: int
@@ -70,11 +70,10 @@ class BackfillPlan:
 
 
 async def plan_runs(workspace: Workspace, request: Request, *, dry: bool = False) -> BackfillPlan:
-    state, config = workspace.state, workspace.config
+    state, edited = workspace.state, workspace.config
     if not (request.dev or dry):
         await follow_config(workspace)
-    if not request.dev:
-        config = await state.read(production, config)
+    config = development(edited) if request.dev else await state.read(production, edited)
     order, days = _order(config, request), _days(config, request)
     dropped = {}
     if order.app and "loader" in order.processes:
@@ -128,7 +127,7 @@ def queue_plan(session: Session, plan: BackfillPlan) -> list[int]:
     return [run.id for run in runs]
 
 
-def _order(config: Config, request: Request) -> Order:
+def _order(config: DeployedConfig, request: Request) -> Order:
     name = request.name
     if name in config.apps:
         order = order_for_app(config, name, "user", config.apps[name].processes)
@@ -156,7 +155,7 @@ def _order(config: Config, request: Request) -> Order:
     return replace(order, processes=processes, mode=mode, dev=request.dev)
 
 
-def _days(config: Config, request: Request) -> list[date]:
+def _days(config: DeployedConfig, request: Request) -> list[date]:
     first, last = request.first, request.last
     if request.period:
         if first or last:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.connections.stores import open_store
 from watcherd.contract.audit import AuditStatus
 from watcherd.contract.inventory import StoredDay
@@ -126,13 +126,13 @@ async def _answer(
     return answer, True
 
 
-def _may_be_ready(session: Session, config: Config, app: str, day: date) -> bool:
+def _may_be_ready(session: Session, config: DeployedConfig, app: str, day: date) -> bool:
     judged = judge_days(session, config, [app], [day])[app, day]
     return not judged.short and (judged.is_built or bool(judged.store))
 
 
 async def _ask_store(
-    workspace: Workspace, config: Config, app: str, day: date, *, is_daemon: bool
+    workspace: Workspace, config: DeployedConfig, app: str, day: date, *, is_daemon: bool
 ) -> _StoreSays:
     """Checks the store's owner, erasures and marks, and that the day's data files are there."""
     state, name = workspace.state, config.apps[app].store
@@ -166,7 +166,7 @@ async def _ask_store(
 
 async def _unrecorded_inventory(
     workspace: Workspace,
-    config: Config,
+    config: DeployedConfig,
     app: str,
     day: date,
     remembered: Remembered,
@@ -187,7 +187,9 @@ async def _unrecorded_inventory(
     return {(app, day): found.inventory.days.get(day, StoredDay())}, found.objections
 
 
-async def _ask_daemon(config: Config, app: str, day: date, until: Stage) -> Readiness | None:
+async def _ask_daemon(
+    config: DeployedConfig, app: str, day: date, until: Stage
+) -> Readiness | None:
     import aiohttp  # it would slow the start of every `wait`
 
     url = f"{config.http.local_url}/ready/{app}/{day}?until={until}"
@@ -201,7 +203,7 @@ async def _ask_daemon(config: Config, app: str, day: date, until: Stage) -> Read
 
 def _judged(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     app: str,
     day: date,
     until: Stage,
@@ -235,7 +237,7 @@ def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) ->
         yield from _pending_steps(session, app, day, {"audit"})
 
 
-def _unpublished(session: Session, config: Config, app: str, day: date) -> Iterator[str]:
+def _unpublished(session: Session, config: DeployedConfig, app: str, day: date) -> Iterator[str]:
     """Yields a reason for each target that has not had the day since it was built.
 
     A step sends all that its target lacks, so any that began after the day's build will do.

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig, EditedConfig
 from watcherd.errors import UsageError
 from watcherd.notify.bulletin import bulletin
 from watcherd.operations.workspace import Workspace
@@ -58,9 +58,9 @@ class Rebuild:
         return Outdated([], self.edited, self.joined, self.without_source).left_alone(self.app)
 
 
-def rebuilds(session: Session, config: Config) -> list[Rebuild]:
+def rebuilds(session: Session, edited: EditedConfig) -> list[Rebuild]:
     """Lists the apps that have dates under older rules."""
-    config, found = usable_production(session, config), []
+    config, found = usable_production(session, edited), []
     for app in config.apps:
         if not (outdated := outdated_dates(session, config, app)):
             continue
@@ -84,7 +84,7 @@ def rebuilds(session: Session, config: Config) -> list[Rebuild]:
 def pause(workspace: Workspace, app: str) -> None:
     """Lets no further batch start. One that has begun ends, so that its tables agree."""
     with workspace.state.writing() as session:
-        _row(session, workspace.config, app).rebuild_paused = True
+        _row(session, usable_production(session, workspace.config), app).rebuild_paused = True
         if (batch := open_batch(session, app, ())) and not batch.started_at:
             lifecycle.cancel(batch, utc_now())
 
@@ -102,7 +102,7 @@ def resume(workspace: Workspace, app: str) -> None:
             go_on(session, config, news, app, now)
 
 
-def _row(session: Session, config: Config, app: str) -> AppRow:
+def _row(session: Session, config: DeployedConfig, app: str) -> AppRow:
     if not config.app(app).watcher:
         raise UsageError(f"'{app}' only audits, so it has no tables to rebuild.")
     return session.get(AppRow, app) or follow_binding(session, config, app, utc_now())

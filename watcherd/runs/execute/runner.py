@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.contract.spec import Spec
 from watcherd.runs import lifecycle
 from watcherd.runs.execute.ending import Ending, wind_up
@@ -35,7 +35,12 @@ class Runner:
     """
 
     def __init__(
-        self, state: State, config: Config, *, patient: bool, lanes: Collection[str] | None = None
+        self,
+        state: State,
+        config: EditedConfig,
+        *,
+        patient: bool,
+        lanes: Collection[str] | None = None,
     ) -> None:
         self.config = config
         self.edited = config  # the file may have moved on since the daemon's last reload
@@ -120,7 +125,7 @@ class Runner:
         self._early.discard(run.id)
         return claim(session, self._config_of(run), run, utc_now(), early=is_early)
 
-    def _config_of(self, run: RunRow) -> Config:
+    def _config_of(self, run: RunRow) -> EditedConfig:
         """Picks a run's config. Development, or a run of something new, goes by the edited file."""
         is_known = run.app in self.config.apps if run.app else run.job in self.config.jobs
         return self.config if is_known and not run.dev else self.edited

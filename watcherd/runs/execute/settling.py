@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import EditedConfig
 from watcherd.contract.processes import upstream_of
 from watcherd.contract.result import Result, StepResult, StepStatus
 from watcherd.notify.bulletin import bulletin
@@ -30,7 +30,13 @@ def note_progress(session: Session, run_id: int, result: Result) -> None:
 
 
 def settle(
-    session: Session, config: Config, run_id: int, ending: Ending, now: datetime, *, patient: bool
+    session: Session,
+    edited: EditedConfig,
+    run_id: int,
+    ending: Ending,
+    now: datetime,
+    *,
+    patient: bool,
 ) -> tuple[RunRow, list[str]]:
     """Records each step's outcome, and calls the hooks.
 
@@ -39,7 +45,7 @@ def settle(
     run = session.get_one(RunRow, run_id)
     run.left_running = ending.left_running
     submitted = [step for step in run.steps if step.status == StepStatus.RUNNING]
-    config = usable_production(session, config)
+    config = usable_production(session, edited)
     results = ending.result.steps if ending.result else ()
     reported = {one.name: hooks_of(one.name).review(one) for one in results}
     reported |= {one.name: one for one in ending.prepared.decided}

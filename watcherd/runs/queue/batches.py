@@ -8,7 +8,7 @@ from statistics import median
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.contract.processes import traits_of
 from watcherd.contract.spec import Mode
 from watcherd.runs import lifecycle
@@ -55,7 +55,7 @@ def order_for_app(
 
 
 def order_outside_jobs(
-    config: Config, app: str, trigger: lifecycle.Trigger, steps: Collection[str]
+    config: DeployedConfig, app: str, trigger: lifecycle.Trigger, steps: Collection[str]
 ) -> Order:
     """Orders those steps on the runtime of the job that runs them, if it has its own."""
     order = order_for_app(config, app, trigger, list(steps))
@@ -63,12 +63,12 @@ def order_outside_jobs(
     return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
 
 
-def rebuilding_processes(config: Config, app: str) -> list[str]:
+def rebuilding_processes(config: DeployedConfig, app: str) -> list[str]:
     """Lists the app's steps that build or publish from tb_raw."""
     return [name for name in config.apps[app].processes if traits_of(name).follows_raw]
 
 
-def batch_size(config: Config, order: Order, days: int) -> int:
+def batch_size(config: DeployedConfig, order: Order, days: int) -> int:
     """Returns the most days that one run may take.
 
     There is no limit for `drop_and_replace`, which replaces a table in one commit, or for a script,
@@ -81,7 +81,7 @@ def batch_size(config: Config, order: Order, days: int) -> int:
 
 def deliveries_for(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     order: Order,
     days: Collection[date],
     only_period: str | None = None,
@@ -109,7 +109,7 @@ def add_deliveries(session: Session, run: RunRow, deliveries: Sequence[DeliveryR
 
 def queue_dates(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     order: Order,
     days: Sequence[date],
     now: datetime,

@@ -10,11 +10,12 @@ from uuid import uuid4
 from sqlalchemy import ColumnElement, and_, bindparam, case, select
 from sqlalchemy.orm import Session, aliased
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig, EditedConfig
 from watcherd.errors import ConfigError, WatcherdError
 from watcherd.feeds.delivery import Delivery
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import (
+    development,
     differing_versions,
     live_version,
     usable_production,
@@ -35,7 +36,7 @@ _ANY_DUE = select(RunRow.id).where(RunRow.due_at <= bindparam("now")).limit(1)
 @dataclass(frozen=True)
 class Claim:
     run: RunRow  # a copy, as it was claimed
-    config: Config  # with the version of the app that this run uses
+    config: DeployedConfig  # with the version of the app that this run uses
     refusal: str | None  # why that version cannot be read
     steps: tuple[str, ...]
     deliveries: tuple[Delivery, ...]
@@ -98,11 +99,13 @@ def _meets_an_erasure(now: datetime) -> ColumnElement[bool]:
     return select(other.id).where(is_running).exists() | select(other.id).where(goes_first).exists()
 
 
-def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early: bool) -> Claim:
+def claim(
+    session: Session, edited: EditedConfig, run: RunRow, now: datetime, *, early: bool
+) -> Claim:
     steps = lifecycle.ready_steps(run, now, early=early)
     in_doubt = days_in_doubt(session, run, [step.name for step in steps])
     lifecycle.start(run, steps, uuid4().hex, now)
-    config, refusal = config_for(session, config, run)
+    config, refusal = config_for(session, edited, run)
     if run.app and not run.dev and (version := live_version(session, run.app)):
         run.version = version.version
     names = tuple(step.name for step in steps)
@@ -126,11 +129,12 @@ def claim(session: Session, config: Config, run: RunRow, now: datetime, *, early
     )
 
 
-def config_for(session: Session, config: Config, run: RunRow) -> tuple[Config, str | None]:
+def config_for(
+    session: Session, edited: EditedConfig, run: RunRow
+) -> tuple[DeployedConfig, str | None]:
     """Returns the config with the run's version of its app, and why not if that is unreadable."""
-    definition = run.definition or differing_versions(session, config).get(run.app or "")
-    if not run.definition:
-        config = usable_production(session, config)
+    definition = run.definition or differing_versions(session, edited).get(run.app or "")
+    config = development(edited) if run.definition else usable_production(session, edited)
     try:
         if run.app and definition:
             config = with_definition(config, run.app, definition)
@@ -139,7 +143,7 @@ def config_for(session: Session, config: Config, run: RunRow) -> tuple[Config, s
     return config, None
 
 
-def _has_productions_binding(session: Session, config: Config, run: RunRow) -> bool:
+def _has_productions_binding(session: Session, config: DeployedConfig, run: RunRow) -> bool:
     """Says whether the edited app still has production's watcher, store and prefix.
 
     If it does not, development has no raw rows of production to read.
@@ -150,7 +154,7 @@ def _has_productions_binding(session: Session, config: Config, run: RunRow) -> b
     return False
 
 
-def _earlier_records(session: Session, config: Config, run: RunRow) -> dict[str, int]:
+def _earlier_records(session: Session, config: DeployedConfig, run: RunRow) -> dict[str, int]:
     rows = session.execute(
         select(DeliveryRow.period, DeliveryRow.earlier_records)
         .filter_by(watcher=config.apps[run.app or ""].watcher)
@@ -160,7 +164,7 @@ def _earlier_records(session: Session, config: Config, run: RunRow) -> dict[str,
 
 
 def _arrived(
-    session: Session, config: Config, run: RunRow
+    session: Session, config: DeployedConfig, run: RunRow
 ) -> list[tuple[Delivery, LoadRow | None]]:
     """Looks up the newest delivery of each of a run's periods, with the app's load of it.
 

@@ -7,7 +7,7 @@ from cronsim import CronSim
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig, EditedConfig
 from watcherd.feeds.calendar import days_between
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.loads import untaken
@@ -23,9 +23,9 @@ def cron_is_due(session: Session, config: Config, now: datetime) -> bool:
     return any(known.get(key, now) <= now for key in _schedules(config))
 
 
-def queue_cron_jobs(session: Session, config: Config, now: datetime) -> None:
+def queue_cron_jobs(session: Session, edited: EditedConfig, now: datetime) -> None:
     """Times missed while no daemon was up make one run, over all the days that they stood for."""
-    config, schedules = usable_production(session, config), _schedules(config)
+    config, schedules = usable_production(session, edited), _schedules(edited)
     rows = {row.key: row for row in session.scalars(select(ScheduleRow))}
     for key in rows.keys() - schedules.keys():
         session.delete(rows[key])
@@ -61,13 +61,13 @@ def _days_with_a_time(expression: str, first: datetime, now: datetime) -> list[d
         days.append(following.date())
 
 
-def _dates_meant(config: Config, job: str, todays: list[date]) -> set[date]:
+def _dates_meant(config: DeployedConfig, job: str, todays: list[date]) -> set[date]:
     if dates := config.jobs[job].dates:
         return {day for span in set(map(dates.span, todays)) for day in days_between(*span)}
     return {today - timedelta(days=1) for today in todays}
 
 
-def _left_unloaded(session: Session, config: Config, job: str) -> set[date]:
+def _left_unloaded(session: Session, config: DeployedConfig, job: str) -> set[date]:
     """Dates that fired, or were resent, after their time. No watcher's job would load them."""
     app = config.jobs[job].app
     if app is None or not config.jobs[job].runs("loader") or config.loading_job(app):

@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.feeds.period import Period
 from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, take, untaken
 from watcherd.runs.queue.batches import batch_size, order_for, order_for_app
@@ -18,13 +18,13 @@ from watcherd.state.tables import DeliveryRow, LoadRow, RunRow
 UPKEEP_INTERVAL = timedelta(days=1)
 
 
-def holds_whole_days(config: Config, app: str) -> bool:
+def holds_whole_days(config: DeployedConfig, app: str) -> bool:
     watcher = config.watchers[config.apps[app].watcher]
     return watcher.complete_day and watcher.on_timeout == "ignore"
 
 
 def queue_fired(
-    session: Session, config: Config, app: str, days: Collection[date] | None, now: datetime
+    session: Session, config: DeployedConfig, app: str, days: Collection[date] | None, now: datetime
 ) -> list[RunRow]:
     """Queues what has fired on those days, or on any, and the app has not yet taken."""
     follow_binding(session, config, app, now)
@@ -49,7 +49,7 @@ def queue_fired(
     return list(dict.fromkeys(runs))
 
 
-def queue_upkeep(session: Session, config: Config, app: str, now: datetime) -> None:
+def queue_upkeep(session: Session, config: DeployedConfig, app: str, now: datetime) -> None:
     """Queues an app's `maintain` step once a day, while there may be work for it.
 
     That is while a recent run may have left old versions behind, or if the app has a retention.
@@ -68,7 +68,7 @@ def queue_upkeep(session: Session, config: Config, app: str, now: datetime) -> N
 
 
 def _keep_day_whole(
-    session: Session, config: Config, app: str, day: date, periods: list[str]
+    session: Session, config: DeployedConfig, app: str, day: date, periods: list[str]
 ) -> list[str]:
     """Returns the periods to load so that a day's first rows load together, or not at all."""
     absent = session.scalars(
@@ -86,7 +86,7 @@ def _keep_day_whole(
 
 
 def _add_to_batch(
-    session: Session, config: Config, job: str, day: date, periods: list[str], now: datetime
+    session: Session, config: DeployedConfig, job: str, day: date, periods: list[str], now: datetime
 ) -> RunRow:
     order = order_for(config, job, "watcher")
     unstarted = select(RunRow).filter_by(

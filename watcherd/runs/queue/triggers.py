@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.config.sections.jobs import JobConfig, success_key
 from watcherd.feeds.calendar import days_between
 from watcherd.feeds.period import Period
@@ -22,7 +22,7 @@ log = structlog.get_logger(__name__)
 
 
 def after_firing(
-    session: Session, config: Config, watcher: str, days: Collection[date], now: datetime
+    session: Session, config: DeployedConfig, watcher: str, days: Collection[date], now: datetime
 ) -> None:
     """Queues the jobs that a watcher's firing triggers.
 
@@ -34,7 +34,7 @@ def after_firing(
             queue_job(session, config, name, "watcher", job_days(config, name, now) or days, now)
 
 
-def after_success(session: Session, config: Config, run: RunRow, now: datetime) -> None:
+def after_success(session: Session, config: DeployedConfig, run: RunRow, now: datetime) -> None:
     """Queues the jobs that wait for this run's successes.
 
     Each success is announced once for each of the run's dates, however often the run is retried.
@@ -56,12 +56,12 @@ def after_success(session: Session, config: Config, run: RunRow, now: datetime) 
     _queue_awaiting(session, config, fresh, now)
 
 
-def after_building(session: Session, config: Config, app: AppRow, now: datetime) -> None:
+def after_building(session: Session, config: DeployedConfig, app: AppRow, now: datetime) -> None:
     """Starts the jobs of the days that have become built since their runs ended."""
     _queue_awaiting(session, config, _built_days(session, config, app), now)
 
 
-def _built_days(session: Session, config: Config, app: AppRow) -> dict[str, set[date]]:
+def _built_days(session: Session, config: DeployedConfig, app: AppRow) -> dict[str, set[date]]:
     """Takes the days that are built now off the app's list, and gives them as its success."""
     if not (app.unannounced and app.name in config.apps):
         return {}
@@ -73,14 +73,14 @@ def _built_days(session: Session, config: Config, app: AppRow) -> dict[str, set[
 
 
 def _queue_awaiting(
-    session: Session, config: Config, successes: dict[str, set[date]], now: datetime
+    session: Session, config: DeployedConfig, successes: dict[str, set[date]], now: datetime
 ) -> None:
     for name, job in config.all_jobs.items() if successes else ():
         if days := {day for one in job.triggers for day in successes.get(one.success or "", ())}:
             queue_job(session, config, name, "success", job_days(config, name, now) or days, now)
 
 
-def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[date]]:
+def _successes(session: Session, config: DeployedConfig, run: RunRow) -> dict[str, set[date]]:
     days = set(lifecycle.days_of(run))
     keys = [success_key("job", run.job)] if lifecycle.is_done(run) else []
     if run.app is None:
@@ -100,7 +100,7 @@ def _successes(session: Session, config: Config, run: RunRow) -> dict[str, set[d
     return dict.fromkeys(keys, days)
 
 
-def job_days(config: Config, name: str, now: datetime) -> list[date]:
+def job_days(config: DeployedConfig, name: str, now: datetime) -> list[date]:
     """Lists the dates that the job's own `dates` stands for, if it has any."""
     job = config.job(name)
     if job.dates is None:
@@ -108,7 +108,7 @@ def job_days(config: Config, name: str, now: datetime) -> list[date]:
     return days_between(*job.dates.span(now.astimezone(_zone_of(config, job)).date()))
 
 
-def _zone_of(config: Config, job: JobConfig) -> ZoneInfo:
+def _zone_of(config: DeployedConfig, job: JobConfig) -> ZoneInfo:
     """Returns a job's time zone, which is its app's or, for a script, its first trigger's."""
     if job.app:
         return config.audit_zone(job.app)
@@ -126,7 +126,7 @@ def _zone_of(config: Config, job: JobConfig) -> ZoneInfo:
 
 def queue_job(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     name: str,
     trigger: lifecycle.Trigger,
     days: Collection[date],

@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.audit import DEFAULT_METRICS, AuditStatus, DayAudit
 from watcherd.contract.processes import PUBLISH, RULES, process_of
 from watcherd.contract.result import DayTotals, EnrichFigures, StepStatus
@@ -25,7 +25,7 @@ from watcherd.state.tables import AppRow, AuditRow, RunRow, StepRow, TableDayRow
 
 def go_on(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     news: Bulletin,
     app: str,
     now: datetime,
@@ -77,7 +77,7 @@ def open_batch(session: Session, app: str, due: Collection[date]) -> RunRow | No
 
 
 def dates_of_batch(
-    session: Session, config: Config, run: RunRow, in_doubt: Collection[date]
+    session: Session, config: DeployedConfig, run: RunRow, in_doubt: Collection[date]
 ) -> tuple[tuple[date, ...], tuple[date, ...]]:
     """Gives the dates that are still due as a batch starts, and those to build again to count them.
 
@@ -89,7 +89,7 @@ def dates_of_batch(
 
 
 def after_batch(
-    session: Session, config: Config, news: Bulletin, run: RunRow, now: datetime
+    session: Session, config: DeployedConfig, news: Bulletin, run: RunRow, now: datetime
 ) -> None:
     """Follows a batch with the next, or pauses the rebuild if a person has cancelled it."""
     if run.trigger != "upgrade" or run.lane not in config.apps:
@@ -101,7 +101,7 @@ def after_batch(
 
 
 def withdraw_verdicts(
-    session: Session, config: Config, app: str, process: str, figures: EnrichFigures
+    session: Session, config: DeployedConfig, app: str, process: str, figures: EnrichFigures
 ) -> None:
     """Takes back each audit of a figure that the rebuild has changed. Adobe is not asked again."""
     for day, totals in figures.days.items():
@@ -123,7 +123,7 @@ def _has_changed(process: str, before: DayTotals, now: DayTotals, audit: AuditRo
 
 
 def _tell_once(
-    session: Session, config: Config, news: Bulletin, row: AppRow, outdated: Outdated
+    session: Session, config: DeployedConfig, news: Bulletin, row: AppRow, outdated: Outdated
 ) -> None:
     if (row.rebuild or {}).get("rules") == RULES:
         return

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig, EditedConfig
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import open_store
 from watcherd.contract.inventory import Inventory, Owner
@@ -69,7 +69,7 @@ class Remembered:
     is_upgrading: bool  # that run only rebuilds days that are ready, and stay so
 
     @classmethod
-    def read(cls, session: Session, config: Config, app: str) -> Self:
+    def read(cls, session: Session, config: DeployedConfig, app: str) -> Self:
         row = session.get(AppRow, app) or AppRow(submits=0)
         is_there = row.binding == binding_of(config, app)
         running = session.scalar(select(RunRow).filter_by(status=RunStatus.RUNNING, lane=app))
@@ -113,7 +113,7 @@ def is_restored(remembered: Remembered, drift: Drift) -> bool:
 
 
 async def inspect_store(
-    store: Storage, config: Config, app: str, remembered: Remembered
+    store: Storage, config: DeployedConfig, app: str, remembered: Remembered
 ) -> Inspection:
     """Asks the store a few small questions, whose number does not grow with its history."""
     settings, claimant = config.apps[app], remembered.claimant
@@ -138,7 +138,7 @@ async def inspect_store(
 
 
 async def add_inventory(
-    config: Config, app: str, remembered: Remembered, found: Inspection
+    config: DeployedConfig, app: str, remembered: Remembered, found: Inspection
 ) -> None:
     """Takes an inventory. It also tells whose the tables are, if the store does not."""
     if found.drift.is_empty:
@@ -150,7 +150,12 @@ async def add_inventory(
 
 
 async def reconcile(
-    state: State, config: Config, app: str, run: RunRow | None = None, *, is_poll: bool = False
+    state: State,
+    config: DeployedConfig,
+    app: str,
+    run: RunRow | None = None,
+    *,
+    is_poll: bool = False,
 ) -> None:
     """Brings the state in line with the store, and tells of what that takes. `config` is deployed.
 
@@ -185,9 +190,9 @@ async def reconcile(
             await write_file(store, applied_path(config.apps[app].prefix), applied)
 
 
-async def reconcile_unpolled(state: State, config: Config, watcher: str) -> None:
+async def reconcile_unpolled(state: State, edited: EditedConfig, watcher: str) -> None:
     """Reconciles the apps of a watcher that is paused. Their rebuilds after an upgrade go on."""
-    config = await state.read(usable_production, config)
+    config = await state.read(usable_production, edited)
 
     def rebuild(session: Session, app: str) -> None:
         with bulletin(session, config, utc_now()) as news:
@@ -198,7 +203,7 @@ async def reconcile_unpolled(state: State, config: Config, watcher: str) -> None
         await state.write(rebuild, app)
 
 
-def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:
+def in_background(state: State, config: DeployedConfig, app: str) -> asyncio.Task[None]:
     """Starts to reconcile, unless that is under way. So requests cannot pile up inventories."""
     key = state.path, app
     if key not in _under_way:
@@ -207,7 +212,7 @@ def in_background(state: State, config: Config, app: str) -> asyncio.Task[None]:
     return _under_way[key]
 
 
-async def _reconcile_and_mend(state: State, config: Config, app: str) -> None:
+async def _reconcile_and_mend(state: State, config: DeployedConfig, app: str) -> None:
     def mend(session: Session) -> None:
         with bulletin(session, config, utc_now()) as news:
             repairs.mend(session, config, news, app, utc_now())
@@ -217,7 +222,7 @@ async def _reconcile_and_mend(state: State, config: Config, app: str) -> None:
         await state.write(mend)
 
 
-def cannot_ask(config: Config, app: str, error: Exception) -> str:
+def cannot_ask(config: DeployedConfig, app: str, error: Exception) -> str:
     cause = str(error) or "It did not answer in time."
     return f"Store '{config.apps[app].store}' cannot be asked. {cause}"
 
@@ -241,7 +246,9 @@ def _is_news(remembered: Remembered, found: Inspection) -> bool:
     )
 
 
-def _record_fault(session: Session, config: Config, app: str, fault: str, is_poll: bool) -> None:
+def _record_fault(
+    session: Session, config: DeployedConfig, app: str, fault: str, is_poll: bool
+) -> None:
     """Notes that the store cannot be asked, and tells of that if it lasts and no run will."""
     row = follow_binding(session, config, app, utc_now())
     if row.store_fault != fault:
@@ -255,7 +262,7 @@ def _record_fault(session: Session, config: Config, app: str, fault: str, is_pol
 
 def _record(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     app: str,
     remembered: Remembered,
     found: Inspection,
@@ -282,7 +289,7 @@ def _record(
 
 def _follow_store(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     news: Bulletin,
     row: AppRow,
     remembered: Remembered,

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.inventory import Inventory
 from watcherd.contract.processes import traits_of
 from watcherd.contract.result import StepStatus
@@ -32,7 +32,7 @@ from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow, StepRow
 
 def after_run(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     news: Bulletin,
     run: RunRow,
     spec: Spec,
@@ -55,7 +55,7 @@ def after_run(
     row.needs_repair = run.trigger != "repair" and not was_given_up(session, app)
 
 
-def after_cancel(session: Session, config: Config, news: Bulletin, app: str) -> None:
+def after_cancel(session: Session, config: DeployedConfig, news: Bulletin, app: str) -> None:
     """Leaves what a person has cancelled undone, and tells of the days that this leaves unbuilt."""
     if row := session.get(AppRow, app):
         row.needs_repair &= not was_given_up(session, app)
@@ -73,7 +73,7 @@ def was_given_up(session: Session, app: str) -> bool:
     return any(step.status in (StepStatus.FAILED, StepStatus.CANCELLED) for step in building)
 
 
-def mend(session: Session, config: Config, news: Bulletin, app: str, now: datetime) -> None:
+def mend(session: Session, config: DeployedConfig, news: Bulletin, app: str, now: datetime) -> None:
     """Queues the loads that the store has lost, and then one run for the tables that are behind.
 
     Only the rebuild after an upgrade goes on while the watcher is paused.
@@ -95,7 +95,7 @@ def mend(session: Session, config: Config, news: Bulletin, app: str, now: dateti
     tell_unbuilt(session, config, news, app)
 
 
-def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime) -> None:
+def _queue_lost_loads(session: Session, config: DeployedConfig, app: str, now: datetime) -> None:
     """Queues the deliveries that the store has lost, where no job would come back to them."""
     lost = (
         select(DeliveryRow)
@@ -112,7 +112,7 @@ def _queue_lost_loads(session: Session, config: Config, app: str, now: datetime)
         session.add(run)
 
 
-def tell_unbuilt(session: Session, config: Config, news: Bulletin, app: str) -> None:
+def tell_unbuilt(session: Session, config: DeployedConfig, news: Bulletin, app: str) -> None:
     """Keeps an incident open for each day that could be built, while no run is going to."""
     row, told = session.get(AppRow, app), store_notices.unbuilt_days(news, app)
     if row is None or row.store_fault or not config.apps[app].watcher:
@@ -166,14 +166,14 @@ def cancel_destructive(session: Session, app: str | None, before: datetime) -> l
 # Erasures and scrubs that a restored store has undone.
 
 
-def rewrites_to_redo(config: Config, row: AppRow) -> list[str]:
+def rewrites_to_redo(config: DeployedConfig, row: AppRow) -> list[str]:
     scrubbed = still_scrubbed(protection_of(config, row.name), row)
     owed = {"erase": row.erasures, "scrub": scrubbed.dropped or scrubbed.hashed}
     return [step for step, is_owed in owed.items() if is_owed]
 
 
 def require_rewrites(
-    session: Session, config: Config, row: AppRow, steps: Collection[str], now: datetime
+    session: Session, config: DeployedConfig, row: AppRow, steps: Collection[str], now: datetime
 ) -> None:
     """Notes steps that must succeed before any other run, and queues those that no run has."""
     row.rewrites = sorted({*row.rewrites, *steps})

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.result import (
     DayTotals,
     DeliveryOutcome,
@@ -28,7 +28,7 @@ from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow,
 _ROWS_ARE = {"session": "visits", "visitor": "visitors"}
 
 
-def report_built_days(session: Session, config: Config, news: Bulletin, app: str) -> None:
+def report_built_days(session: Session, config: DeployedConfig, news: Bulletin, app: str) -> None:
     unreported = defaultdict(list)
     for load in session.scalars(select(LoadRow).where(~LoadRow.reported, LoadRow.app == app)):
         unreported[load.day].append(load)

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import Storage
 from watcherd.contract.inventory import Protection
@@ -27,7 +27,7 @@ REDONE = "redone"  # the request of a scrub that only repeats an earlier one
 _STORES = "stores"  # in the state's folder: a file for each store and prefix that was used
 
 
-def share_of(config: Config, name: str) -> Share:
+def share_of(config: DeployedConfig, name: str) -> Share:
     """Works out which of a store's tables an app erases, and which belong to its neighbours."""
     app = config.apps[name]
     neighbours = {
@@ -48,7 +48,7 @@ def share_of(config: Config, name: str) -> Share:
     )
 
 
-async def share_in(state: State, config: Config, name: str, store: Storage) -> Share:
+async def share_in(state: State, config: DeployedConfig, name: str, store: Storage) -> Share:
     """Gives the app's share, without the tables that the store names another daemon for."""
     home, now = await state.read(home_of, config, config.apps[name].store), utc_now()
     owners = await read_owners(store)
@@ -57,7 +57,13 @@ async def share_in(state: State, config: Config, name: str, store: Storage) -> S
 
 
 def queue_rewrite(
-    session: Session, config: Config, app: str, step: str, now: datetime, *, is_loaded: bool = True
+    session: Session,
+    config: DeployedConfig,
+    app: str,
+    step: str,
+    now: datetime,
+    *,
+    is_loaded: bool = True,
 ) -> int:
     """Queues a step that rewrites tb_raw, then all that follows from it. Returns the run's id."""
     steps = [step, *rebuilding_processes(config, app), "purge"] if is_loaded else [step]
@@ -67,7 +73,7 @@ def queue_rewrite(
     return run.id
 
 
-def queue_due_erasures(session: Session, config: Config, run: RunRow) -> None:
+def queue_due_erasures(session: Session, config: DeployedConfig, run: RunRow) -> None:
     """Queues an erasure for each app of the store, after a run has added a visitor to its list."""
     if run.app not in config.apps:
         return

@@ -8,7 +8,7 @@ from typing import Any, Self
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.connections.base import Storage
 from watcherd.contract.result import StepResult, StepStatus
 from watcherd.contract.spec import AppSpec, Spec
@@ -68,7 +68,7 @@ class Settling:
     """A run whose submit has ended, inside the transaction that records it."""
 
     session: Session
-    config: Config  # production's
+    config: DeployedConfig  # production's
     news: Bulletin
     run: RunRow
     now: datetime

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.config.sections.apps import AppConfig
 from watcherd.connections.base import Storage
 from watcherd.connections.stores import credentials_for
@@ -133,7 +133,7 @@ def empty_inventory(app: AppConfig) -> Inventory:
 
 def record_inventory(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     news: Bulletin,
     row: AppRow,
     inventory: Inventory,
@@ -178,7 +178,7 @@ def _span(month: str) -> tuple[date, date]:
 
 
 def _replace_month(
-    session: Session, config: Config, app: str, month: str, days: Mapping[date, StoredDay]
+    session: Session, config: DeployedConfig, app: str, month: str, days: Mapping[date, StoredDay]
 ) -> dict[date, StoredDay]:
     """Makes those days the state's copy of a month, and gives the days that it had before."""
     prompt = config.prompt_processes(app)
@@ -199,7 +199,7 @@ def _replace_month(
 
 def _outdate_audits(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     app: str,
     before: Mapping[date, StoredDay],
     days: Mapping[date, StoredDay],
@@ -231,7 +231,7 @@ def _is_held(stored: StoredDay, load: LoadRow, load_id: str | None) -> bool:
     return is_ahead or _holds(stored, load.period, load.stored or "", load_id)
 
 
-def _lose(session: Session, config: Config, load: LoadRow, load_id: str | None) -> None:
+def _lose(session: Session, config: DeployedConfig, load: LoadRow, load_id: str | None) -> None:
     """Marks a load as lost, and lifts its delivery's skip.
 
     A resend that was skipped in favour of the lost rows needs a new decision.
@@ -244,7 +244,7 @@ def _lose(session: Session, config: Config, load: LoadRow, load_id: str | None) 
         delivery.skip_reason = watcher_row(session, watcher).swept_at = None
 
 
-def _find_again(session: Session, config: Config, load: LoadRow) -> None:
+def _find_again(session: Session, config: DeployedConfig, load: LoadRow) -> None:
     """Undoes `_lose`."""
     skip_reason = mark_found(load)
     watcher = config.apps[load.app].watcher

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.contract.builds import BuildTime, Recipe, is_outdated, settings_digest
 from watcherd.contract.connector import ConnectorSpec
 from watcherd.contract.enrich import EnrichSpec
@@ -60,7 +60,7 @@ class Outdated:
         ]
 
 
-def outdated_dates(session: Session, config: Config, app: str) -> Outdated:
+def outdated_dates(session: Session, config: DeployedConfig, app: str) -> Outdated:
     """Sorts the app's outdated dates by what can be done with them. `config` is deployed."""
     settings, found = config.apps[app], Outdated()
     if not _has_outdated(session, app, settings.builders):
@@ -105,7 +105,7 @@ def _of_processes(text: str, processes: Collection[str]) -> Recipes:
 class _History:
     """Tells from an app's versions and runs which settings some rows were built with."""
 
-    def __init__(self, session: Session, config: Config, app: str) -> None:
+    def __init__(self, session: Session, config: DeployedConfig, app: str) -> None:
         self._session, self._config, self._app = session, config, app
         self._deployed = _digests(config, app)
 

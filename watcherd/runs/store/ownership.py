@@ -14,7 +14,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.clock import show_time, utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import Config, DeployedConfig
 from watcherd.config.rules.locations import resolved_location
 from watcherd.connections.base import NotFoundError, Storage
 from watcherd.contract.inventory import Home, Owner, Protection, short_digest
@@ -45,7 +45,7 @@ class Claimant:
     erasures_elsewhere: frozenset[str]  # those of the other apps of its watcher
 
     @classmethod
-    def read(cls, session: Session, config: Config, app: str) -> Self:
+    def read(cls, session: Session, config: DeployedConfig, app: str) -> Self:
         settings, live = config.apps[app], live_version(session, app)
         rows = select(AppRow.name, AppRow.erasures).where(
             (AppRow.name == app)
@@ -122,7 +122,7 @@ def protection_of(config: Config, app: str) -> Protection:
     return Protection(dropped=privacy.dropped_columns, hashed=privacy.hashed_columns)
 
 
-def home_of(session: Session, config: Config, store: str) -> Home:
+def home_of(session: Session, config: DeployedConfig, store: str) -> Home:
     return Home(
         state=session.scalars(select(IdentityRow.id)).one(),
         host=socket.gethostname(),
@@ -147,7 +147,7 @@ def is_another_daemon(owner: Owner, ours: Home | None, now: datetime) -> bool:
 
 
 async def take_tables(
-    state: State, config: Config, app: str, store: Storage, submit: str | None
+    state: State, config: DeployedConfig, app: str, store: Storage, submit: str | None
 ) -> None:
     """Names the app as its tables' owner, and that submit as the only one that may commit."""
 
@@ -160,7 +160,9 @@ async def take_tables(
     await write_owner(store, config.apps[app].prefix, await state.write(counted_submit))
 
 
-async def refuse_lost_erasures(state: State, config: Config, app: str, store: Storage) -> None:
+async def refuse_lost_erasures(
+    state: State, config: DeployedConfig, app: str, store: Storage
+) -> None:
     """Stops a development run, which writes no owner's tables but loads like any other."""
     claimant = await state.read(Claimant.read, config, app)
     is_new = await read_owner(store, config.apps[app].prefix) is None

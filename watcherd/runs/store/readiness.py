@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.inventory import StoredDay
 from watcherd.contract.result import StepStatus
 from watcherd.feeds.completeness import DayStatus
@@ -62,7 +62,7 @@ class _Delivered:
 
 def judge_days(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     apps: Collection[str],
     days: Collection[date],
     found: Mapping[Key, StoredDay] | None = None,
@@ -100,7 +100,7 @@ def judge_days(
 
 
 def pending_steps(
-    session: Session, config: Config, apps: Collection[str]
+    session: Session, config: DeployedConfig, apps: Collection[str]
 ) -> dict[str, list[tuple[int, list[str], set[date]]]]:
     """Gives by app each run that is still to build: its id, those steps, and its days.
 
@@ -125,7 +125,7 @@ def owed_rewrites(steps: list[str]) -> Iterator[str]:
         yield f"The tables may hold private values until they have had their {listed(steps)} step."
 
 
-def _doubts(config: Config, app: str, row: AppRow | None) -> Iterator[str]:
+def _doubts(config: DeployedConfig, app: str, row: AppRow | None) -> Iterator[str]:
     is_there = row and known_binding(config, app) in ("", row.binding)
     if row and row.store_fault:
         yield row.store_fault

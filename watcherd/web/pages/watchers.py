@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.config.values import Day
 from watcherd.feeds.completeness import DayStatus
 from watcherd.operations.overview.attention import concerns
@@ -89,7 +89,9 @@ def _overview(workspace: Workspace, given: Search) -> dict[str, Any]:
     }
 
 
-def _tally(workspace: Workspace, config: Config, watchers: list[WatcherInfo]) -> dict[str, Any]:
+def _tally(
+    workspace: Workspace, config: DeployedConfig, watchers: list[WatcherInfo]
+) -> dict[str, Any]:
     """Counts yesterday's results. A paused watcher counts too, as its data is no less missing."""
     days = yesterdays(workspace, config)
     own = {app: days[name] for app in config.apps if (name := config.audited_watcher(app))}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.connections.stores import file_place
 from watcherd.contract.audit import AdobeDay, AuditSpec, Values
 from watcherd.errors import WatcherdError
@@ -64,7 +64,7 @@ def _scopes(session: Session, claim: Claim, now: datetime) -> list[Scope]:
     return [scope for scope in scopes if scope]
 
 
-async def _fetch(config: Config, app: str, scopes: Sequence[Scope]) -> list[AdobeDay]:
+async def _fetch(config: DeployedConfig, app: str, scopes: Sequence[Scope]) -> list[AdobeDay]:
     from watcherd.connections.adobe.client import AdobeError, open_adobe
     from watcherd.connections.adobe.reports import Question, fetch_report
 
@@ -117,7 +117,7 @@ def _hours_of(report: "Report", day: date) -> dict[int, Values]:
     }
 
 
-def _spec(config: Config, app: str, days: Sequence[AdobeDay]) -> AuditSpec:
+def _spec(config: DeployedConfig, app: str, days: Sequence[AdobeDay]) -> AuditSpec:
     audit = config.audit_of(app)
     return AuditSpec(
         table=audit.table_names(config.apps[app].prefix)[0],
@@ -132,7 +132,7 @@ def _spec(config: Config, app: str, days: Sequence[AdobeDay]) -> AuditSpec:
     )
 
 
-def _source_fields(config: Config, app: str) -> dict[str, object]:
+def _source_fields(config: DeployedConfig, app: str) -> dict[str, object]:
     """Gives the spec's fields that lead to the audited rows, where they are not the app's own."""
     source = config.audit_of(app).source
     if source is None:

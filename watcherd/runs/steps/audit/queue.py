@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig, EditedConfig
 from watcherd.contract.audit import AuditStatus
 from watcherd.contract.processes import PUBLISH, process_of
 from watcherd.contract.result import StepStatus
@@ -25,8 +25,8 @@ def audits_are_due(session: Session, now: datetime) -> bool:
     return session.scalar(select(AuditRow.app).where(AuditRow.due_at <= now).limit(1)) is not None
 
 
-def queue_due_audits(session: Session, config: Config, now: datetime) -> None:
-    config, due = usable_production(session, config), defaultdict(list)
+def queue_due_audits(session: Session, edited: EditedConfig, now: datetime) -> None:
+    config, due = usable_production(session, edited), defaultdict(list)
     for row in session.scalars(select(AuditRow).where(AuditRow.due_at <= now)).all():
         row.due_at = None
         if row.app not in config.apps or not config.apps[row.app].audit:
@@ -43,7 +43,7 @@ def queue_due_audits(session: Session, config: Config, now: datetime) -> None:
 
 
 def next_look(
-    session: Session, config: Config, app: str, day: date, now: datetime
+    session: Session, config: DeployedConfig, app: str, day: date, now: datetime
 ) -> datetime | None:
     """Returns when to look again at a day that has not yet been audited whole.
 
@@ -61,7 +61,7 @@ def next_look(
 
 
 def mark_changed(
-    session: Session, config: Config, run: RunRow, days: Collection[date], now: datetime
+    session: Session, config: DeployedConfig, run: RunRow, days: Collection[date], now: datetime
 ) -> None:
     """Makes the audits of dates that a run has changed due again, as after a late hit.
 

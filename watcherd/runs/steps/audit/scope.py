@@ -7,7 +7,7 @@ from datetime import date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.feeds.calendar import expected_periods, period_end
 from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
@@ -24,7 +24,12 @@ class Scope:
 
 
 def scope_of(
-    session: Session, config: Config, app: str, day: date, periods: Collection[str], now: datetime
+    session: Session,
+    config: DeployedConfig,
+    app: str,
+    day: date,
+    periods: Collection[str],
+    now: datetime,
 ) -> Scope | None:
     """Returns what can be audited of a day, or None while nothing comparable has fired.
 
@@ -42,7 +47,11 @@ def scope_of(
 
 
 def _fired(
-    session: Session, config: Config, app: str, every: tuple[Period, ...], periods: Collection[str]
+    session: Session,
+    config: DeployedConfig,
+    app: str,
+    every: tuple[Period, ...],
+    periods: Collection[str],
 ) -> tuple[Period, ...]:
     """Lists the hours of a day that the audited app has loaded, or is loading in this run.
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 from sqlalchemy.orm import Session
 
-from watcherd.config.model import Config
+from watcherd.config.model import DeployedConfig
 from watcherd.contract.audit import AuditFigures, AuditStatus, DayAudit
 from watcherd.contract.result import EnrichFigures, StepResult, StepStatus
 from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
@@ -57,7 +57,7 @@ def record_audit(settling: Settling) -> bool:
 
 def _keep_days(
     session: Session,
-    config: Config,
+    config: DeployedConfig,
     run: RunRow,
     reports: Sequence[DayAudit],
     now: datetime,
