@@ -102,7 +102,7 @@ class SearchReply(Message):
     matched: frozenset[str]  # the erasure's hashes that were met
     columns: frozenset[str]  # that any table has
     loaded_apps: frozenset[str]
-    out_of_reach: tuple[str, ...]  # sentences
+    unerased_copies: tuple[str, ...]  # sentences
     copies: tuple[Copy, ...]  # all that the store has published
 
 

@@ -1,6 +1,7 @@
 """Polls each watcher at its own interval, in a task of its own."""
 
 import asyncio
+import ctypes
 from datetime import UTC, datetime
 
 import structlog
@@ -9,12 +10,18 @@ from apscheduler.triggers.interval import IntervalTrigger
 from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
-from watcherd.daemon.memory import return_freed_memory
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.reconcile.reconciling import reconcile_unpolled
 from watcherd.state.database import StateError
 from watcherd.state.queries import is_paused, requested_polls, watcher_row
 from watcherd.watching.polling import poll
+
+
+def return_freed_memory() -> None:
+    """Asks glibc to give back the memory that a large listing freed. Elsewhere it does nothing."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
 
 log = structlog.get_logger(__name__)
 

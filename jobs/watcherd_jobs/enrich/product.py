@@ -25,8 +25,12 @@ from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
-from watcherd_jobs.hits.columns.product_columns import LIST_COLUMNS, PRODUCT_COLUMNS, Products
-from watcherd_jobs.hits.columns.repeats import once_a_product
+from watcherd_jobs.hits.columns.product_columns import (
+    LIST_COLUMNS,
+    PRODUCT_COLUMNS,
+    Products,
+    once_a_product,
+)
 from watcherd_jobs.hits.event_ids import usual_ids
 from watcherd_jobs.hits.values import numbers
 from watcherd_jobs.lake import Lake

@@ -51,7 +51,7 @@ def holdings(production: Lake, share: Share) -> list[Holding]:
     ]
 
 
-def out_of_reach(production: Lake, share: Share) -> Iterator[str]:
+def unerased_copies(production: Lake, share: Share) -> Iterator[str]:
     """Names the store's tables that no run will change."""
     for prefix in sorted(share.foreign_prefixes):
         yield f"The {prefix}_ tables belong to another daemon, which erases them at its next poll."

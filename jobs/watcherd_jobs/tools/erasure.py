@@ -9,7 +9,7 @@ from watcherd_jobs.hits.erased import Erased
 from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.privacy.finding import Finding, Search
-from watcherd_jobs.privacy.holdings import holdings, left_by_failed_loads, out_of_reach
+from watcherd_jobs.privacy.holdings import holdings, left_by_failed_loads, unerased_copies
 from watcherd_jobs.privacy.searching import search
 from watcherd_jobs.publish.copies import copies_of
 from watcherd_jobs.publish.tables import day_of
@@ -43,8 +43,8 @@ def answer(request: SearchRequest, credentials: Credentials) -> SearchReply:
         matched=frozenset(erased.matched),
         columns=frozenset(name for _, one in held for name in one.table.schema.names),
         loaded_apps=frozenset(s.app for s in request.shares if f"{s.prefix}_{RAW}" in names),
-        out_of_reach=(
-            *(text for share in request.shares for text in out_of_reach(lake, share)),
+        unerased_copies=(
+            *(text for share in request.shares for text in unerased_copies(lake, share)),
             *left_by_failed_loads(lake, request.shares),
         ),
         copies=tuple(copies_of(lake)),

@@ -9,8 +9,7 @@ from jsonschema import Draft4Validator
 
 from tests.support.shared import FEEDS
 from watcherd.config.sections.connections import AdobeConfig
-from watcherd.connections.adobe.client import AdobeError, open_adobe
-from watcherd.connections.adobe.limiter import Limiter
+from watcherd.connections.adobe.client import AdobeError, Limiter, open_adobe
 from watcherd.connections.adobe.reports import Question, fetch_report
 from watcherd.connections.adobe.suites import fetch_names, fetch_suite
 from watcherd.demo import adobe_reports

@@ -80,7 +80,7 @@ def _describe(plan: "ErasurePlan") -> None:
                 notes.append(
                     f"App {one.app} holds them too, and keeps its rows. Add --app {one.app}."
                 )
-        notes += store.found.out_of_reach
+        notes += store.found.unerased_copies
         targets += [target for app in store.apps for target in plan.config.apps[app].publish]
     if rows:
         console.print(f"Found {counted(plan.visitors, 'visitor')}.")

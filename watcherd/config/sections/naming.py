@@ -45,7 +45,7 @@ Index = Annotated[int, Field(ge=0)]
 
 
 class NamingConfig(Section):
-    """Adobe's own names need none of these."""
+    """Settings for a feed whose files were renamed. Adobe's own names need none of them."""
 
     manifest_pattern: Glob | None = Field(
         None, description="A glob for the names of manifests, or of `.fin` files."

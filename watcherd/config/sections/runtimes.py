@@ -101,9 +101,7 @@ class RuntimeConfig(Section):
     time_limit: Duration = Field(
         timedelta(hours=6), gt=timedelta(), description="A longer spark-submit is ended, and fails."
     )
-    retries: int = Field(
-        3, ge=0, description="Quiet tries after a fault that can pass, before it is reported."
-    )
+    retries: int = Field(3, ge=0, description="Retries of a retryable fault before it is reported.")
     retry_delay: Duration = Field(
         timedelta(seconds=30), description="The wait before the first retry. It doubles, up to 1h."
     )

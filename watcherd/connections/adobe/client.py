@@ -1,12 +1,14 @@
-"""Calls Adobe's API: it signs in, keeps to the rate limit, and retries when that can help."""
+"""Calls Adobe's API. It signs in, keeps to the rate limit, and tries again when that can help."""
 
 import asyncio
 import json
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -14,11 +16,36 @@ import aiohttp
 from pydantic import TypeAdapter, ValidationError
 
 from watcherd.config.sections.connections import AdobeConfig
-from watcherd.connections.adobe.limiter import limiter_of
 from watcherd.connections.adobe.replies import Discovery, Page, Token
 from watcherd.contract.secrecy import blanked
 from watcherd.errors import WatcherdError
 from watcherd.text.wording import listed
+
+MOST_REQUESTS = 12
+WINDOW_SECONDS = 6.2  # a margin, since Adobe counts them as they arrive
+
+
+class Limiter:
+    """Gives each request a time to start. It holds no lock, so it is tied to no event loop."""
+
+    def __init__(self) -> None:
+        self._turns: deque[float] = deque(maxlen=MOST_REQUESTS)
+
+    def book(self, now: float) -> float:
+        """Reserves the earliest time at which another request may start, and returns it."""
+        is_full = len(self._turns) == MOST_REQUESTS
+        self._turns.append(max(now, self._turns[0] + WINDOW_SECONDS) if is_full else now)
+        return self._turns[-1]
+
+    async def wait(self) -> None:
+        now = time.monotonic()
+        await asyncio.sleep(self.book(now) - now)
+
+
+@cache
+def limiter_of(api_url: str, client_id: str) -> Limiter:
+    return Limiter()
+
 
 Reply = TypeVar("Reply")
 

@@ -8,9 +8,8 @@ from watcherd.config.model import EditedConfig
 from watcherd.operations.apps.audit import check_suite
 from watcherd.operations.apps.syntax import expressions_of
 from watcherd.operations.check import parts
-from watcherd.operations.check.parts import Check
+from watcherd.operations.check.parts import Check, check_target
 from watcherd.operations.check.runtimes import probe_runtime
-from watcherd.operations.check.targets import check_target
 from watcherd.text.wording import counted
 
 

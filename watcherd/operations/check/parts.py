@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal
 from uuid import uuid4
@@ -14,9 +15,10 @@ from watcherd.config.rules.connector import connector_warnings
 from watcherd.config.sections.connector import ConnectorConfig
 from watcherd.connections.opening import open_connection
 from watcherd.connections.stores import open_store, store_place
+from watcherd.contract.publish import TargetReply, TargetRequest
 from watcherd.errors import WatcherdError
 from watcherd.feeds.needs import advice, described
-from watcherd.notify.channels import email as smtp
+from watcherd.notify.channels.email import connected
 from watcherd.operations.apps.deploying import undeployed_difference
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.apps.syntax import syntax_problems
@@ -26,6 +28,8 @@ from watcherd.operations.watchers.name_preview import read_names
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import refuse_broken_versions
 from watcherd.runs.spark.command import find_java
+from watcherd.runs.spark.targets import publish_spec, target_credentials
+from watcherd.runs.spark.tools import call_tool
 from watcherd.state.database import State
 from watcherd.text.wording import counted
 from watcherd.watching.ledger import refuse_changed_identities
@@ -155,6 +159,17 @@ async def email(config: Config) -> Verdict:
         return Verdict("ok", "There is no email section, so none is sent.")
     if config.email is None:
         return Verdict("warning", "There is no email section, so no one is told of failures.")
-    async with smtp.connected(config.email) as client:
+    async with connected(config.email) as client:
         await client.noop()
     return Verdict("ok", f"{config.email.host}:{config.email.server_port} answers")
+
+
+_TIME_LIMIT = timedelta(minutes=2)
+
+
+async def check_target(config: Config, app: str, name: str) -> str:
+    publish = publish_spec(config, app, name)
+    request = TargetRequest(store=store_place(config, config.apps[app].store), publish=publish)
+    credentials = await target_credentials(config, [publish])
+    reply = await call_tool("target", request, TargetReply, credentials, time_limit=_TIME_LIMIT)
+    return f"it answers, and has {len(reply.held)} of its {counted(len(publish.tables), 'table')}"

@@ -13,7 +13,7 @@ from typing import Self
 from watcherd.config.sections.runtimes import RuntimeConfig
 from watcherd.contract.base import Message
 from watcherd.errors import WatcherdError
-from watcherd.runs.spark import command as spark
+from watcherd.runs.spark.command import spark_environment, spark_submit
 from watcherd.runs.spark.local_processes import output_of
 
 _NAMESPACE = "spark.kubernetes.namespace"
@@ -38,9 +38,9 @@ class Application(Message):
             master=runtime.master,
             name=f"watcherd-{token}",
             namespace=namespace.reveal() if namespace else "default",
-            spark_submit=spark.spark_submit(runtime),
+            spark_submit=spark_submit(runtime),
             properties_file=properties_file,
-            environment=spark.spark_environment(runtime),
+            environment=spark_environment(runtime),
         )
 
     @property

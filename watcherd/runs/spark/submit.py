@@ -19,9 +19,18 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.result import Result
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import WatcherdError
-from watcherd.runs.spark import command as spark
 from watcherd.runs.spark.applications import Application
 from watcherd.runs.spark.class_archive import class_archive
+from watcherd.runs.spark.command import (
+    chosen_local_folders,
+    find_java,
+    java_options,
+    job_script,
+    properties_of,
+    spark_environment,
+    submit_command,
+    write_properties,
+)
 from watcherd.runs.spark.local_processes import end_processes, spawn
 from watcherd.runs.spark.log_file import log_path, shorten_log
 from watcherd.runs.spark.scratch import clear_abandoned, held_folder, scratch_environment
@@ -60,14 +69,14 @@ class Submit:
         await clear_landing(store, _results_folder(spec.app))
         self.spec_file.write_text(spec.model_dump_json(indent=2), encoding="utf-8")
         name = f"watcherd {spec.app.name} run {spec.run_id}"
-        java = spark.java_options(runtime, has_sql=spec.has_expressions)
+        java = java_options(runtime, has_sql=spec.has_expressions)
         if runtime.has_remote_driver:
             self._private.mkdir(mode=0o700, exist_ok=True)
             file, key = await asyncio.to_thread(write_parcel, spec, credentials, self._private)
-            script = [str(spark.job_script("remote"))]
+            script = [str(job_script("remote"))]
             async with self._started(name, script, runtime, files=[file], conf=java | key) as job:
                 return await self._follow(job, spec, store, on_progress)
-        script, code = [str(spark.job_script("main")), str(self.spec_file)], None
+        script, code = [str(job_script("main")), str(self.spec_file)], None
         classes = await asyncio.to_thread(class_archive, runtime, has_sql=spec.has_expressions)
         try:
             environment = credentials.to_environment() | classes.environment
@@ -142,12 +151,12 @@ class Submit:
         conf: Mapping[str, str] | None = None,
     ) -> AsyncIterator[asyncio.subprocess.Process]:
         if runtime.spark_submit is None:
-            spark.find_java()
+            find_java()
         self._private.mkdir(mode=0o700, exist_ok=True)
         await self._end_application()
         properties = self._private / "spark.properties"
-        command = [*spark.submit_command(runtime, name, properties, files), *script_and_arguments]
-        conf = {**spark.properties_of(runtime), **(conf or {})}
+        command = [*submit_command(runtime, name, properties, files), *script_and_arguments]
+        conf = {**properties_of(runtime), **(conf or {})}
         if runtime.has_remote_driver:
             application = Application.of(runtime, self.token, properties)
             conf = application.marked(conf)
@@ -155,8 +164,8 @@ class Submit:
             draft.write_text(application.model_dump_json(), encoding="utf-8")
             draft.replace(self._application_file)
             self.note(f"the driver's log is on the cluster: {application.where_its_log_is}")
-        spark.write_properties(conf, properties)
-        environment = {**spark.spark_environment(runtime), **(environment or {})}
+        write_properties(conf, properties)
+        environment = {**spark_environment(runtime), **(environment or {})}
         with self._scratch_folders(runtime) as scratch:
             try:
                 job = await spawn(command, environment | scratch, self.token, log_path(self.folder))
@@ -168,7 +177,7 @@ class Submit:
     @contextmanager
     def _scratch_folders(self, runtime: RuntimeConfig) -> Iterator[dict[str, str]]:
         """Yields the environment that sends shuffles, spills and temporary files to our folders."""
-        chosen = [] if runtime.has_remote_driver else spark.chosen_local_folders(runtime)
+        chosen = [] if runtime.has_remote_driver else chosen_local_folders(runtime)
         parents = [Path(gettempdir()), *(self.folder / one for one in chosen)]
         # Whoever recovers this submit may have another config, or another TMPDIR.
         self._parents_file.write_text(json.dumps(list(map(str, parents))), encoding="utf-8")
