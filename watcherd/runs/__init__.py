@@ -19,7 +19,7 @@ Each folder here imports only those below it:
 
 All of them use the modules beside this file:
 
-    lifecycle    The statuses of runs and steps.
+    lifecycle    Every change of status of a run or step, with the retries of one that failed.
     loads        What each app has made of each delivery. Its transitions are in `state.loads`.
     deployments  The version of each app that production runs.
 """

@@ -121,7 +121,7 @@ class Conversions:
 
     @cached_property
     def entry_units(self) -> pa.Array:
-        return self._bought("quantity", "units")
+        return self._on_orders("quantity", "units")
 
     @cached_property
     def entry_revenue(self) -> pa.Array:
@@ -129,7 +129,7 @@ class Conversions:
 
         The price is the line's total: it is never multiplied by the quantity.
         """
-        return self._bought("price", "revenue")
+        return self._on_orders("price", "revenue")
 
     @cached_property
     def is_product(self) -> Numbers:
@@ -188,7 +188,8 @@ class Conversions:
     def _unless_hidden(self, field: str) -> pa.Array:
         return without(whole(self._entries[field]), pa.array(self._is_hidden[self.entry_rows]))
 
-    def _bought(self, field: str, metric: str) -> pa.Array:
+    def _on_orders(self, field: str, metric: str) -> pa.Array:
+        """Returns each entry's quantity or price on a purchase hit, and 0 on any other hit."""
         sent = without(self.entry_text(field), pa.array(~self.is_order[self.entry_rows]))
         values = amounts(sent)
         self.malformed[metric] += values.null_count - sent.null_count

@@ -61,7 +61,10 @@ def unerased_copies(production: Lake, share: Share) -> Iterator[str]:
 
 
 def left_by_failed_loads(production: Lake, shares: Sequence[Share]) -> Iterator[str]:
-    """Names what the first load of an app left, where it made no table and the app has gone."""
+    """Yields a warning for each folder of hits that an erasure cannot search.
+
+    Such a folder is from an app that never committed tb_raw, and has since left the config.
+    """
     for lake in both_lakes(production):
         tables = set(lake.table_names())
         prefixes = {one.base_name for one in lake.listing(OWN_FOLDER) if not one.is_file}

@@ -80,7 +80,7 @@ def newly_late(
 
 
 def unfinished_resends(session: Session, name: str, since: date) -> dict[Period, Sighting]:
-    """Finds the periods from that day on that have a delivery, and part of another."""
+    """Finds the periods from `since` on whose resend has only partly arrived."""
     query = select(DeliveryRow.sighting).where(
         DeliveryRow.watcher == name,
         DeliveryRow.day >= since,

@@ -24,7 +24,7 @@ from watcherd.operations.workspace import Workspace
 from watcherd.runs import deployments
 from watcherd.runs.deployments import live_version, with_definition
 from watcherd.runs.queue.batches import order_for_app, rebuilding_processes
-from watcherd.runs.queue.retries import is_stuck_at_its_start, retry_first_runs
+from watcherd.runs.queue.stranded import is_stuck_at_its_start, retry_first_runs
 from watcherd.runs.spark.specs import app_credentials, app_spec
 from watcherd.runs.spark.tools import call_tool
 from watcherd.runs.store.ownership import protection_of

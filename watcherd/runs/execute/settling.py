@@ -14,7 +14,7 @@ from watcherd.runs import lifecycle, loads
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.execute.ending import Ending
 from watcherd.runs.execute.trigger_hooks import hooks_of_trigger
-from watcherd.runs.queue import retries
+from watcherd.runs.queue import stranded
 from watcherd.runs.queue.triggers import after_success
 from watcherd.runs.reconcile import repairs
 from watcherd.runs.steps.hooks import Hooks, Settling, decided
@@ -131,7 +131,7 @@ def _recover(settling: Settling, step: StepRow) -> None:
     if not all(hooks.shows_recovery(settling) for hooks in _own_hooks(run, step)):
         return
     if run.app:
-        retries.retry_stranded(session, run.app, step.name, settling.now)
+        stranded.retry_stranded(session, run.app, step.name, settling.now)
     # A run that fails each hour, among others that succeed, is one failure and no recovery.
-    if not retries.is_still_failing(session, run.lane, step.name):
+    if not stranded.is_still_failing(session, run.lane, step.name):
         run_notices.step_succeeded(settling.news, run, step)

@@ -26,7 +26,11 @@ def holds_whole_days(config: DeployedConfig, app: str) -> bool:
 def queue_fired(
     session: Session, config: DeployedConfig, app: str, days: Collection[date] | None, now: datetime
 ) -> list[RunRow]:
-    """Queues what has fired on those days, or on any, and the app has not yet taken."""
+    """Queues runs for the fired deliveries that the app has not yet taken.
+
+    `days` limits the search, and None means all. Days with a load that is tried at each poll are
+    always searched.
+    """
     follow_binding(session, config, app, now)
     job = config.loading_job(app)
     if job is None:

@@ -54,7 +54,7 @@ def find_java() -> Path:
 
 
 def spark_environment(runtime: RuntimeConfig | None = None) -> dict[str, str]:
-    """Returns the variables for whatever starts Spark, so that PATH need not hold the venv."""
+    """Returns the variables that locate Spark and Python, and hold libraries to one thread."""
     runtime = runtime or RuntimeConfig()
     # A task has one core.
     environment = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}

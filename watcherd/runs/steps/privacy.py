@@ -42,7 +42,7 @@ def _note_rewrite(session: Session, step: str, app: AppSpec) -> None:
 
 
 def _as_scrubbed_before(app: AppSpec, row: AppRow) -> AppSpec:
-    """Limits a scrub to the columns that the user's last one had."""
+    """Limits a repeated scrub to the private columns that the user's last scrub also covered."""
     now = Protection(dropped=app.feed.dropped_columns, hashed=app.feed.hashed_columns)
     scrubbed = still_scrubbed(now, row)
     columns = {"dropped_columns": scrubbed.dropped, "hashed_columns": scrubbed.hashed}

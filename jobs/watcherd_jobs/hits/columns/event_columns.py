@@ -86,7 +86,7 @@ def _shopping_event(name: str, event_id: int) -> Column[Hits]:
     return _flag(name, description, lambda hits: hits.conversions.has_event(event_id))
 
 
-def _bought(name: str, field: str, of: Callable[[Hits], pa.Array]) -> Column[Hits]:
+def _sales_column(name: str, field: str, of: Callable[[Hits], pa.Array]) -> Column[Hits]:
     def fill(hits: Hits) -> pa.Array | None:
         return hits.conversions.sum_of_entries(of(hits)) if hits.has(*_PURCHASE_COLUMNS) else None
 
@@ -251,8 +251,8 @@ _METRICS: list[Column[Hits]] = [
         (*_PAGE_COLUMNS, "post_page_event", "hit_source"),
     ),
     _flag("orders", "1 for a purchase that is no duplicate", lambda h: h.conversions.is_order),
-    _bought("units", "quantities", lambda hits: hits.conversions.entry_units),
-    _bought("revenue", "prices", lambda hits: hits.conversions.entry_revenue),
+    _sales_column("units", "quantities", lambda hits: hits.conversions.entry_units),
+    _sales_column("revenue", "prices", lambda hits: hits.conversions.entry_revenue),
     _flag(
         "product_views",
         "1 for event 2, or for products with no event; else 0",

@@ -110,7 +110,7 @@ def _text(name: str) -> Column[Products]:
     return Column(name, TEXT, description, lambda p: p.of_entry(p.conversions.entry_text(name)))
 
 
-def _bought(name: str, field: str, of: Callable[[Conversions], pa.Array]) -> Column[Products]:
+def _sales_column(name: str, field: str, of: Callable[[Conversions], pa.Array]) -> Column[Products]:
     def fill(products: Products) -> pa.Array:
         return products.amounts(name, of(products.conversions))
 
@@ -156,8 +156,8 @@ PRODUCT_COLUMNS: tuple[Column[Products], ...] = (
     ),
     _text("product"),
     _text("category"),
-    _bought("units", "quantity", lambda conversions: conversions.entry_units),
-    _bought("revenue", "price", lambda conversions: conversions.entry_revenue),
+    _sales_column("units", "quantity", lambda conversions: conversions.entry_units),
+    _sales_column("revenue", "price", lambda conversions: conversions.entry_revenue),
     *(_of_hit(name, "the hit's, once for each of its products") for name in HIT_METRICS),
     Column(
         "hit_events",

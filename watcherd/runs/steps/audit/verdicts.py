@@ -10,7 +10,7 @@ from watcherd.contract.audit import AuditFigures, AuditStatus, DayAudit
 from watcherd.contract.result import EnrichFigures, StepResult, StepStatus
 from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
 from watcherd.runs.lifecycle import days_of
-from watcherd.runs.queue.retries import is_still_failing
+from watcherd.runs.queue.stranded import is_still_failing
 from watcherd.runs.steps.audit.queue import mark_changed, next_look
 from watcherd.runs.steps.audit.reporting import tell_audits
 from watcherd.runs.steps.hooks import Settling

@@ -1,4 +1,7 @@
-"""Queues again what an app would otherwise lack until a person noticed."""
+"""Queues again the runs that have failed for good, once the cause seems to have gone.
+
+Ordinary retries with a back-off are in `lifecycle.fail`.
+"""
 
 from datetime import datetime
 
