@@ -21,7 +21,7 @@ from tests.crashes import points, rigged_daemon
 from tests.crashes.reader import Reader, tables_in
 from tests.support.mailbox import Mailbox
 from tests.support.site import Site
-from watcherd.runs.spark import command as spark
+from watcherd.runs.spark.command import spark_environment
 
 ROOT = Path(__file__).parents[2]
 JOB = Path(__file__).with_name("rigged_job.py")
@@ -33,8 +33,7 @@ _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
     [
         "tests.crashes.rigged_daemon",
-        "watcherd.notify.channels.email",
-        "watcherd.notify.channels.email",
+            "watcherd.notify.channels.email",
         "jinja2",
     ]
 )
@@ -82,7 +81,7 @@ class Rig:
 
     @contextmanager
     def real_spark(self):
-        home = spark.spark_environment()["SPARK_HOME"]
+        home = spark_environment()["SPARK_HOME"]
         self._submit_with(f"env SPARK_HOME={home} {home}/bin/spark-submit")
         try:
             yield
