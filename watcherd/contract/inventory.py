@@ -24,7 +24,7 @@ class Protection(Message):
     hashed: tuple[str, ...] = ()
 
     def given_up_by(self, other: "Protection") -> list[str]:
-        """Lists the columns that `other` would store more plainly."""
+        """Lists the columns that are dropped or hashed here, and less protected by `other`."""
         kept_out = set(other.dropped)
         return sorted({*self.dropped} - kept_out | {*self.hashed} - kept_out - {*other.hashed})
 
@@ -84,7 +84,10 @@ class StoredDay(Message):
         return self.fingerprints.get(period) == fingerprint
 
     def lacks(self, delivered: Mapping[str, str], processes: Collection[str]) -> Iterator[str]:
-        """Says why these processes' tables are not built from these fingerprints, by period."""
+        """Yields a sentence for each reason why `processes` have not built this day in full.
+
+        `delivered` maps each period to the fingerprint that the tables should be built from.
+        """
         if unloaded := sorted(p for p, one in delivered.items() if not self.holds(p, one)):
             yield f"Not loaded yet: {listed(unloaded)}."
         for names, text in (

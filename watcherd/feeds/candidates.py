@@ -165,7 +165,7 @@ def _from_files(view: PeriodFiles, data: list[NamedFile]) -> Candidate:
 
 
 def uploads(view: PeriodFiles) -> list[str]:
-    """Names each upload that is under way, with the file to remove if it was abandoned."""
+    """Returns a sentence for each upload under way, with the file's final and temporary names."""
     return [
         f"{base_name(finished_name(named.file.path))} is being uploaded,"
         f" as {base_name(named.file.path)}"

@@ -20,7 +20,7 @@ def files_fingerprint(files: Iterable[ListedFile]) -> str:
 
 
 def identity(file: ListedFile) -> tuple[str, int, str]:
-    """Identifies a file's content in a way that survives a move to another folder or to archive."""
+    """Returns a file's name, size and version, which survive a move to a folder or to archive."""
     return base_name(file.path), file.size, file.version
 
 

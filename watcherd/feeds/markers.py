@@ -24,9 +24,9 @@ class MarkerHabit:
             self._empty_manifests_since = min(day, self._empty_manifests_since)
 
     def marked_shapes(self, day: date) -> frozenset[str] | None:
-        """Returns the shapes that wait for a marker on that day, or None if every shape does.
+        """Returns the shapes that wait for a marker on `day`, or None if every shape does.
 
-        That is the case when markers have come, but with no data files to tell a shape by.
+        Every shape does when markers have come, but with no data files to tell a shape by.
         """
         horizon = day + _REACH_BACK
         shapes = frozenset(s for s, since in self._since_by_shape.items() if since <= horizon)

@@ -38,7 +38,7 @@ class Bulletin:
         self.signals.append(notice)
 
     def unreported(self, found: Sequence[Fault]) -> list[Fault]:
-        """Returns those of the faults that are new, or have a new cause."""
+        """Returns the faults in `found` that are new, or have a new cause."""
         return incidents.unreported(self._session, found)
 
     def open_keys(self, prefix: str, last_prefix: str | None = None) -> set[str]:

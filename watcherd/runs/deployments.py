@@ -23,7 +23,7 @@ def _parse(definition: str, folder: Path) -> AppConfig:
 
 
 def with_definition(config: Config, app: str, definition: str) -> DeployedConfig:
-    """Returns the config with that version in place of the edited app."""
+    """Returns the config with the version in `definition` in place of the edited `app`."""
     return _with_apps(config, {app: _version_of(config, app, definition)})
 
 

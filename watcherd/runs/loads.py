@@ -75,7 +75,11 @@ def forget_loads(session: Session, app: str) -> None:
 def untaken(
     session: Session, config: DeployedConfig, app: str, days: Collection[date] | None
 ) -> dict[date, list[DeliveryRow]]:
-    """Finds the fired deliveries, of those days or of all, that no run of the app was given."""
+    """Finds, by day, the fired deliveries that the app has yet to queue a load for.
+
+    That includes loads that are tried again at each poll. `days` limits the search, and None means
+    all.
+    """
     is_untaken = or_(
         LoadRow.fingerprint.is_distinct_from(DeliveryRow.fingerprint),
         LoadRow.status.in_(TRIED_AT_EACH_POLL),
@@ -101,7 +105,7 @@ def untaken(
 
 
 def take(session: Session, app: str, deliveries: Collection[DeliveryRow]) -> None:
-    """Notes that a run is queued for these, so that no poll queues them again."""
+    """Marks the app's loads of `deliveries` as queued, so that no poll queues them again."""
     of_days = select(LoadRow).filter_by(app=app).where(LoadRow.day.in_({d.day for d in deliveries}))
     known = {load.period: load for load in session.scalars(of_days)}
     for delivery in deliveries:
@@ -155,7 +159,10 @@ def record_deliveries(
     figures: LoaderFigures,
     not_landed: Collection[str],
 ) -> list[DeliveryOutcome]:
-    """Marks only the versions that the spec named. Returns the outcomes that are news."""
+    """Records the loader's outcome for each delivery, and returns the outcomes that are news.
+
+    A load for which a newer version has been queued since stays queued.
+    """
     news = []
     for outcome in figures.deliveries:
         load = session.get(LoadRow, (run.app, outcome.period))
@@ -179,6 +186,9 @@ def record_table(session: Session, run: RunRow, process: str, figures: EnrichFig
 
 
 def stored_as(fingerprint: str, app: AppSpec) -> str:
-    """Names a delivery's rows in the store: other reading settings would give other rows."""
+    """Returns the name of a delivery's stored rows: its fingerprint and a digest of settings.
+
+    The digest covers the app's settings for reading the feed, since others would give other rows.
+    """
     settings = app.feed.model_dump_json(exclude={"timezone", "max_rejects"})
     return f"{fingerprint} {hashlib.sha256(settings.encode()).hexdigest()[:12]}"

@@ -45,7 +45,7 @@ def hold_back(load: LoadRow) -> None:
 
 
 def accept_resend(load: LoadRow, *, keep_late_hits: bool) -> None:
-    """Lets a held resend load."""
+    """Marks a held resend as accepted, so that the next poll queues it."""
     load.status, load.accepted = LoadStatus.ACCEPTED, load.fingerprint
     load.keeps_late_hits = keep_late_hits
 
@@ -99,7 +99,10 @@ def mark_reported(load: LoadRow) -> None:
 
 
 def mark_lost(load: LoadRow, load_id: str | None, skip_reason: str | None) -> None:
-    """Has a period loaded again, and keeps what is needed to undo that if the store comes back."""
+    """Marks a load whose rows the store has lost, so that its period is loaded again.
+
+    It keeps what `mark_found` needs to undo this if the rows come back.
+    """
     load.lost = {name: getattr(load, name) for name in _AS_IT_WAS}
     load.lost |= {"load_id": load_id, "skip_reason": skip_reason}
     load.stored, load.reported = None, True

@@ -96,8 +96,8 @@ class Listing:
     def _routine_ranges(self, recent: Sequence[Sighting], days: Days) -> list[Range]:
         """Chooses the ranges that a routine poll lists, from where recent deliveries were.
 
-        Those of markers and first parts, which announce a delivery, are always listed. Others are
-        added up to `ROUTINE_RANGES`.
+        The ranges of markers and first parts, which announce a delivery, are always listed. Others
+        are added up to `ROUTINE_RANGES`.
         """
         examples = sorted(self._examples(recent), key=lambda example: example[0])
         ranges = [(rank, self._ranges_like(path, day, days)) for rank, path, day in examples]

@@ -119,7 +119,10 @@ class AppConfig(Section):
 
     @property
     def table_names(self) -> tuple[str, ...]:
-        """Lists its tables. tb_loads is last, so that no target hears of rows that it lacks."""
+        """Lists the app's tables.
+
+        tb_loads is last, so that no target hears of rows that it lacks.
+        """
         return (*(table for _, table in self.tables()), f"{self.prefix}_{LOADS}")
 
     def tables(self) -> list[tuple[str, str]]:
@@ -129,12 +132,12 @@ class AppConfig(Section):
 
     @property
     def _other_processes(self) -> list[str]:
-        """Lists those that are on and read a table, but are no builders, such as the audit."""
+        """Lists the enabled processes that read a table but are no builders, such as the audit."""
         readers = (name for name, one in PROCESSES.items() if one.reads and not one.is_builder)
         return list(filter(self._is_on, readers))
 
     def _is_on(self, process: str) -> bool:
-        """Reads the setting that has the process's name, which is a switch or a section."""
+        """Says whether `process` is on, by the switch or section that has its name."""
         setting = getattr(self, process)
         return setting.enabled if isinstance(setting, EnrichConfig) else bool(setting)
 

@@ -138,7 +138,7 @@ class AuditConfig(Section):
 
     @property
     def limits(self) -> dict[str, Threshold]:
-        """Maps each metric to audit to its threshold. Giving a metric one also has it audited."""
+        """Maps each audited metric to its threshold. Any metric in `thresholds` is audited."""
         default = self.thresholds.get("default", Threshold(amount=Decimal(1), is_per_cent=True))
         metrics = (*DEFAULT_METRICS, *self.extra_metrics, *self.thresholds)
         return {m: self.thresholds.get(m, default) for m in metrics if m != "default"}

@@ -17,7 +17,7 @@ from watcherd.text.wording import counted, listed
 def gap_remarks(
     by_day: Mapping[date, Sequence[Gap]], setting: str = UNPROCESSED_SETTING
 ) -> list[str]:
-    """Gives a sentence for each gap of the days, then one on what to do. A day may have none."""
+    """Returns a sentence for each gap in `by_day`, the worst first, then one on what to do."""
     places: dict[Gap, dict[date, tuple[str, ...]]] = defaultdict(dict)
     for day, gaps in sorted(by_day.items()):
         for gap in gaps:
@@ -40,7 +40,7 @@ def _where(periods_by_day: dict[date, tuple[str, ...]], days: int) -> str:
 
 
 def columns_seen(news: Bulletin, app: str, newest_gaps: Sequence[Gap]) -> None:
-    """Opens or resolves the app's incident, by what its feed's newest delivery lacks."""
+    """Opens or ends the app's faults for lost columns, by the gaps of its newest delivery."""
     prefix, path = f"columns/{app}/", f"/apps/{app}"
     absent = {prefix + ",".join(g.columns): g for g in newest_gaps if g.cause == "absent"}
     lost = {key: gap for key, gap in absent.items() if gap.is_lost}

@@ -37,7 +37,7 @@ def days_judged(
     changes: Sequence[tuple[DayRow, str | None]],
     listed_at: datetime,
 ) -> None:
-    """Opens and ends the timeout and lateness faults of those days, after a successful listing."""
+    """Opens and ends the timeout and lateness faults of `days`, after a successful listing."""
     since = min([latest_day(watcher.policy, listed_at) - _RECENT, *days])
     resends = unfinished_resends(session, name, since)
     late_resends(news, name, watcher, resends, listed_at)

@@ -24,7 +24,10 @@ class Changes:
 
 
 def stop_judged(news: Bulletin, app: str, stop: str | None) -> bool:
-    """Opens or ends the incident of an app that its store stops. Says whether it has just ended."""
+    """Opens the incident of an app that its store stops, or ends it if there is no `stop` text.
+
+    Returns True if the incident has just ended.
+    """
     key, path = f"store/{app}/stopped", f"/apps/{app}"
     if stop:
         title = f"{app}: its runs are stopped, to protect its store"

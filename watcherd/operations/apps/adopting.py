@@ -27,7 +27,10 @@ async def what_stops(workspace: Workspace, app: str) -> list[str]:
 
 
 async def adopt(workspace: Workspace, app: str) -> None:
-    """Names the app as the owner, and forgets the erasures that its store lacks."""
+    """Makes the app the owner of its tables, and forgets the erasures that its store lacks.
+
+    It then reconciles the state with the store. It raises while a run of the app is running.
+    """
     state, config = workspace.state, await _deployed(workspace, app)
     if running := (await state.read(Remembered.read, config, app)).running:
         raise WatcherdError(f"Run {running} is running. Wait for it, or cancel it.")

@@ -205,7 +205,11 @@ def _still_exposed(config: EditedConfig, change: Change, before: DeploymentRow |
 
 
 async def follow_config(workspace: Workspace) -> None:
-    """Deploys what needs no person: first versions, their corrections, and `deploy: auto` edits."""
+    """Deploys the versions that need no person's approval.
+
+    Those are an app's first version, an edit to an app that has failed and never built anything,
+    and an edit under `deploy: auto`. It raises if a deployed version no longer fits the config.
+    """
     state, config = workspace.state, workspace.config
     await state.write(deployments.deploy_first_versions, config, utc_now())
     await state.write(dismiss_orphans, config, utc_now())

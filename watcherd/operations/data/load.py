@@ -117,7 +117,10 @@ async def _submit(
 
 
 async def _take_tables(config: Config, app: AppSpec, store: Storage, submit: str) -> None:
-    """Refuses an app's tables, since its privacy, filters and mappings would be undone."""
+    """Writes to the store that only `submit` may commit to the tables.
+
+    It raises if they belong to an app, whose privacy, filters and mappings `load` would undo.
+    """
     owner = await read_owner(store, app.prefix)
     if owner is None and not (await find_drift(store, config.apps[app.name], None)).is_empty:
         owner = (await ask_inventory(config, app, {})).writer

@@ -103,7 +103,11 @@ async def plan_runs(workspace: Workspace, request: Request, *, dry: bool = False
 
 
 def queue_plan(session: Session, plan: BackfillPlan) -> list[int]:
-    """Returns a run for each batch. If the same request is unfinished, they are that one's."""
+    """Queues a run for each batch of the plan, and returns the runs' ids.
+
+    If the same request is still unfinished, it returns that request's runs instead, and retries
+    those that failed or were cancelled.
+    """
     now, request, order = utc_now(), plan.request, plan.order
     unfinished = session.scalar(
         select(RunRow)

@@ -59,7 +59,7 @@ class Dataflow(Records):
 def dataflows(
     workspace: Workspace, since: datetime, until: datetime | None = None, app: str | None = None
 ) -> list[Dataflow]:
-    """Counts the batches that ended from `since` until before `until`."""
+    """Sums up each connector's batches that ended from `since` until before `until`."""
     config, found = workspace.production(), []
     if app and not config.app(app).connector:
         raise UsageError(f"App '{app}' has no `connector` section in production.")
@@ -73,7 +73,7 @@ def dataflows(
 
 
 async def preview(workspace: Workspace, app: str, limit: int = 5) -> list[dict[str, Any]]:
-    """Events of the last batch that ingested any. They come from the store."""
+    """Reads from the store up to `limit` events of the app's last batch that ingested any."""
     config = await asyncio.to_thread(workspace.production)
     settings = config.app(app)
     run_id = await workspace.state.read(_last_with_events, app)

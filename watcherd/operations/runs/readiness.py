@@ -64,12 +64,15 @@ class _StoreSays:
 
 
 def readiness(workspace: Workspace, app: str, day: date, until: Stage = "built") -> Readiness:
-    """Answers for `wait`. It changes nothing, as it may see less of the store than the daemon."""
+    """Says whether an app's day is ready, for `watcherctl wait`.
+
+    It records nothing, since it may see less of the store than the daemon does.
+    """
     return asyncio.run(_answer(workspace, app, day, until, is_daemon=False))[0]
 
 
 async def daemons_readiness(workspace: Workspace, app: str, day: date, until: Stage) -> Readiness:
-    """Answers for `/ready`, where a store that has changed is reconciled at once."""
+    """Says whether an app's day is ready, for `/ready`. A changed store is reconciled at once."""
     return (await _answer(workspace, app, day, until, is_daemon=True))[0]
 
 
@@ -84,7 +87,10 @@ async def refresh_stores(workspace: Workspace, watcher: str) -> None:
 def wait_until(
     workspace: Workspace, app: str, day: date, until: Stage, timeout: timedelta | None
 ) -> Readiness:
-    """Gives the first answer that is ready, or the last one."""
+    """Asks until the day is ready or `timeout` has passed, and returns the last answer.
+
+    With no `timeout`, it waits for as long as that takes.
+    """
     give_up_at = time.monotonic() + (timeout or timedelta()).total_seconds()
     while True:
         answer, was_asked = asyncio.run(_answer(workspace, app, day, until, is_daemon=False))
@@ -98,7 +104,10 @@ def wait_until(
 async def _answer(
     workspace: Workspace, app: str, day: date, until: Stage, *, is_daemon: bool
 ) -> tuple[Readiness, bool]:
-    """Judges a day, and asks the store unless the state already says no. Says if it has asked."""
+    """Returns whether a day is ready, and whether the store was asked.
+
+    The store is not asked if the state already shows that the day cannot be ready.
+    """
     state = workspace.state
     config = await state.read(production, workspace.config)
     config.app(app)
@@ -172,7 +181,11 @@ async def _unrecorded_inventory(
     remembered: Remembered,
     found: Inspection,
 ) -> tuple[dict[Key, StoredDay], list[str]]:
-    """Finds what a store that has changed holds of the day, and records nothing of it."""
+    """Returns what a changed store holds of `day`, and the reasons to doubt the store.
+
+    It records nothing in the state. While a daemon is up it takes no inventory, and gives the
+    change as a doubt.
+    """
     is_undone = (
         bool(found.drift) and remembered.is_rewritten and is_restored(remembered, found.drift)
     )

@@ -82,7 +82,10 @@ def rebuilds(session: Session, edited: EditedConfig) -> list[Rebuild]:
 
 
 def pause(workspace: Workspace, app: str) -> None:
-    """Lets no further batch start. One that has begun ends, so that its tables agree."""
+    """Pauses the app's rebuild, and cancels a batch that has not started.
+
+    A batch that has begun runs to its end, so that its tables agree.
+    """
     with workspace.state.writing() as session:
         _row(session, usable_production(session, workspace.config), app).rebuild_paused = True
         if (batch := open_batch(session, app, ())) and not batch.started_at:
@@ -90,7 +93,7 @@ def pause(workspace: Workspace, app: str) -> None:
 
 
 def resume(workspace: Workspace, app: str) -> None:
-    """Queues the next batch, or the one that has failed or was cancelled."""
+    """Resumes the app's rebuild: it retries a failed or cancelled batch, or queues the next."""
     with workspace.state.writing() as session:
         config, now = usable_production(session, workspace.config), utc_now()
         _row(session, config, app).rebuild_paused = False

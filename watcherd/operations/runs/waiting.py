@@ -15,7 +15,7 @@ CHECK_SECONDS = 0.5
 
 
 def _awaits_adobe(run: RunInfo) -> bool:
-    """Says whether a run has only Adobe to wait for, which no command waits for.
+    """Says whether a run is waiting only for Adobe, in which case commands stop waiting for it.
 
     That is so when its audit came too early, or is all that a failed run has left.
     """

@@ -46,8 +46,10 @@ class DeliveryInfo:
 
 @dataclass(frozen=True)
 class Account:
-    """delivered + kept = not_loaded + rejects + erased + raw, and
-    raw + multiplied = not_built + filtered + events.
+    """Accounts for every row of a day in one app, from its deliveries to its events.
+
+    delivered + kept = not_loaded + rejects + erased + raw, and raw + multiplied = not_built +
+    filtered + events.
     """
 
     delivered: int  # by the manifests, or where there is none by the loader's count
@@ -130,7 +132,10 @@ def _event_counts(load: LoadRow) -> RowCounts | None:
 
 
 def _stored_rows(load: LoadRow) -> int:
-    """Counts the raw rows of a period whose last outcome may be that of a resend set aside."""
+    """Counts the raw rows that the store holds of a load's period.
+
+    If the last outcome is that of a resend set aside, those are the earlier delivery's rows.
+    """
     if events := _event_counts(load):
         return events.rows_in
     outcome = DeliveryOutcome.model_validate(load.outcome)

@@ -33,9 +33,10 @@ _AWAITING_A_PERSON = (LoadStatus.DAMAGED, LoadStatus.SHRUNK)
 
 
 def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[Period]:
-    """Gives up a period, or with no hour all that its day lacks so far. Rows loaded earlier stay.
+    """Gives up waiting for `period` or, if it has no hour, for all that its day lacks so far.
 
-    Returns the periods that it gave up, which are none if that had been done before.
+    Rows loaded earlier stay. The day is judged again, and may fire. Returns the periods that it
+    gave up, which are none if that had been done before.
     """
     config, now = workspace.production(), utc_now()
     watcher, apps = config.watcher(name), config.apps_of(name)
@@ -63,7 +64,10 @@ def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[P
 
 
 def undo_skip(workspace: Workspace, name: str, period: Period) -> list[Period]:
-    """Makes a day wait again for a skipped period, or with no hour for all. Loaded rows stay."""
+    """Makes a day wait again for the skipped `period` or, if it has no hour, for all skipped ones.
+
+    Loaded rows stay. Returns those periods, and raises if there are none.
+    """
     config, now = workspace.production(), utc_now()
     watcher = config.watcher(name)
     with workspace.state.writing() as session, bulletin(session, config, now) as news:
@@ -85,9 +89,10 @@ def undo_skip(workspace: Workspace, name: str, period: Period) -> list[Period]:
 def accept(
     workspace: Workspace, name: str, period: Period, *, keep_late_hits: bool = False
 ) -> list[int]:
-    """Lets a held resend replace its period, in one app or in all of a watcher's. Returns runs.
+    """Lets a held resend replace its period, and returns the ids of the runs that load it.
 
-    The late hits that it lacks are withdrawn, unless `keep_late_hits` is set.
+    `name` is an app, or a watcher, which stands for all its apps. The late hits that the resend
+    lacks are withdrawn, unless `keep_late_hits` is set.
     """
     config, now = workspace.production(), utc_now()
     apps = list(config.apps_of(name)) if name in config.watchers else [name]

@@ -37,7 +37,10 @@ class Ending:
 
 
 async def wind_up(config: Config, submit: Submit, ending: Ending) -> Ending:
-    """Ends the submit's processes, and returns the ending with what they have left."""
+    """Ends the submit's processes, and returns `ending` with the result and log's end added.
+
+    It also notes whether an application may still be running on a cluster.
+    """
     left_running = await submit.end() is not None
     spec, result, fault = ending.spec, ending.result, ending.fault
     if spec and (app := config.apps.get(spec.app.name)):
@@ -62,7 +65,10 @@ async def _clean_up(store: Storage, spec: Spec, result: Result | None) -> None:
 
 
 async def _with_inventory(config: Config, spec: Spec, result: Result) -> Result:
-    """Finds out what a submit has committed, if it ended before it could say."""
+    """Adds an inventory of the store to a result whose submit ended before it took one.
+
+    If the store cannot be asked, the result is returned unchanged.
+    """
     if spec.submit and not result.inventory:
         with suppress(WatcherdError):  # the next poll asks again
             inventory = await ask_inventory(config, spec.app, spec.known_months, _INVENTORY_LIMIT)

@@ -23,7 +23,10 @@ from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow
 
 
 async def prepare_steps(preparing: Preparing) -> AsyncIterator[Prepared]:
-    """Yields what each process has prepared, so that it stands even if a later one fails."""
+    """Calls the `prepare` hook of each process and then of the trigger, and yields each result.
+
+    The caller so keeps the earlier results even if a later hook raises.
+    """
     claim, app = preparing.claim, preparing.app
     settings, steps_by_hooks = claim.config.apps[app.name], defaultdict(list)
     for step in claim.steps:

@@ -70,14 +70,14 @@ class Runner:
             self._active[one.run.id] = execution, task
 
     async def hand_over(self) -> None:
-        """Does as `tick`, but starts nothing, and gives up the lock once its runs have ended."""
+        """Tends the running runs, starts no more, and gives up the lock once all have ended."""
         if self.lock.held:
             await self._tend_running()
         if not self._active:
             self.lock.release()
 
     async def rest(self, seconds: float) -> None:
-        """Sleeps for that long, or until a run ends."""
+        """Sleeps for `seconds`, or until a run ends."""
         if self._active:
             tasks = [task for _, task in self._active.values()]
             await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
@@ -126,7 +126,10 @@ class Runner:
         return claim(session, self._config_of(run), run, utc_now(), early=is_early)
 
     def _config_of(self, run: RunRow) -> EditedConfig:
-        """Picks a run's config. Development, or a run of something new, goes by the edited file."""
+        """Picks the config that a run goes by, which is normally the runner's own.
+
+        A run in development, or of an app or job that this config lacks, goes by the edited file.
+        """
         is_known = run.app in self.config.apps if run.app else run.job in self.config.jobs
         return self.config if is_known and not run.dev else self.edited
 

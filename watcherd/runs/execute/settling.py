@@ -126,7 +126,10 @@ def _own_hooks(run: RunRow, step: StepRow) -> tuple[Hooks, Hooks]:
 
 
 def _recover(settling: Settling, step: StepRow) -> None:
-    """Retries the runs that a step had failed, now that it works, and ends its incident."""
+    """Retries the app's runs that failed at this step, now that the step has succeeded.
+
+    It also ends the step's incident, unless another run is still failing at that step.
+    """
     session, run = settling.session, settling.run
     if not all(hooks.shows_recovery(settling) for hooks in _own_hooks(run, step)):
         return

@@ -50,14 +50,17 @@ def order_for(config: Config, job_name: str, trigger: lifecycle.Trigger) -> Orde
 def order_for_app(
     config: Config, app: str, trigger: lifecycle.Trigger, processes: Sequence[str]
 ) -> Order:
-    """Makes the order of a run that no job describes. It goes by its app's name."""
+    """Makes an order to run `processes` outside any job. The app's name stands as the job's."""
     return Order(app, app, tuple(processes), config.apps[app].runtime, trigger)
 
 
 def order_outside_jobs(
     config: DeployedConfig, app: str, trigger: lifecycle.Trigger, steps: Collection[str]
 ) -> Order:
-    """Orders those steps on the runtime of the job that runs them, if it has its own."""
+    """Makes an order to run `steps` outside any job, on the runtime where they usually run.
+
+    That is the runtime of a job that runs any of them, if the job names one, or else the app's.
+    """
     order = order_for_app(config, app, trigger, list(steps))
     jobs = (job for job in config.jobs_of(app).values() if any(map(job.runs, steps)))
     return replace(order, runtime=next((job.runtime for job in jobs if job.runtime), order.runtime))
@@ -86,7 +89,10 @@ def deliveries_for(
     days: Collection[date],
     only_period: str | None = None,
 ) -> list[DeliveryRow]:
-    """Lists the deliveries that an order loads. Only a user's takes a day that has not fired."""
+    """Lists the deliveries of `days` that an order loads, or only that of `only_period`.
+
+    Days that have not fired are left out, unless a user gave the order.
+    """
     if order.app is None or "loader" not in order.processes:
         return []
     query = select(DeliveryRow).where(
@@ -130,7 +136,10 @@ def queue_dates(
 
 
 def seconds_per_day(session: Session, same: ColumnElement[bool]) -> float | None:
-    """Gives the pace of the latest runs that meet the condition."""
+    """Returns the median seconds per date of recent successful runs that match `same`.
+
+    It returns None if there are no such runs.
+    """
     recent = session.scalars(
         select(RunRow)
         .where(

@@ -55,10 +55,10 @@ def next_run(
     early: Collection[int],
     passed_over: Collection[int],
 ) -> RunRow | None:
-    """Finds the run to start next, in those lanes or in any.
+    """Finds the due run to start next, of those whose lane is free and whose runtime has room.
 
-    Runs in `early` do not wait out their back-off. One that is `passed_over` is still taken for its
-    steps that have not failed.
+    `lanes` limits the search, and None means all. Runs in `early` do not wait out their back-off. A
+    run in `passed_over` is taken only while it is queued, for its steps that have not failed.
     """
     # It is asked every second, and building the whole query costs more than an idle daemon may.
     if not early and session.scalar(_ANY_DUE, {"now": now}) is None:
@@ -132,7 +132,10 @@ def claim(
 def config_for(
     session: Session, edited: EditedConfig, run: RunRow
 ) -> tuple[DeployedConfig, str | None]:
-    """Returns the config with the run's version of its app, and why not if that is unreadable."""
+    """Returns the config with the run's version of its app, and an error text or None.
+
+    The error says why that version cannot be read. The config then lacks that version.
+    """
     definition = run.definition or differing_versions(session, edited).get(run.app or "")
     config = development(edited) if run.definition else usable_production(session, edited)
     try:
@@ -168,7 +171,7 @@ def _arrived(
 ) -> list[tuple[Delivery, LoadRow | None]]:
     """Looks up the newest delivery of each of a run's periods, with the app's load of it.
 
-    This is done only as the run starts, so that none is stale.
+    This is done only as the run starts, so that none is stale. Skipped periods are left out.
     """
     app = config.apps.get(run.app or "")
     if app is None or not run.periods:

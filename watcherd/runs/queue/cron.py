@@ -24,7 +24,11 @@ def cron_is_due(session: Session, config: Config, now: datetime) -> bool:
 
 
 def queue_cron_jobs(session: Session, edited: EditedConfig, now: datetime) -> None:
-    """Times missed while no daemon was up make one run, over all the days that they stood for."""
+    """Queues each job whose cron time has come, and saves its next time.
+
+    Times that were missed while no daemon was up are queued together, over all the days that they
+    stood for.
+    """
     config, schedules = usable_production(session, edited), _schedules(edited)
     rows = {row.key: row for row in session.scalars(select(ScheduleRow))}
     for key in rows.keys() - schedules.keys():
@@ -68,7 +72,11 @@ def _dates_meant(config: DeployedConfig, job: str, todays: list[date]) -> set[da
 
 
 def _left_unloaded(session: Session, config: DeployedConfig, job: str) -> set[date]:
-    """Dates that fired, or were resent, after their time. No watcher's job would load them."""
+    """Finds the dates of the job's earlier cron runs that have deliveries still to load.
+
+    Such dates fired, or were resent, after their cron time. There are none if a job loads the app's
+    deliveries as they fire.
+    """
     app = config.jobs[job].app
     if app is None or not config.jobs[job].runs("loader") or config.loading_job(app):
         return set()

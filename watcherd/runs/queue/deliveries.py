@@ -74,7 +74,11 @@ def queue_upkeep(session: Session, config: DeployedConfig, app: str, now: dateti
 def _keep_day_whole(
     session: Session, config: DeployedConfig, app: str, day: date, periods: list[str]
 ) -> list[str]:
-    """Returns the periods to load so that a day's first rows load together, or not at all."""
+    """Returns the periods of `day` to load, so that those never yet stored load all together.
+
+    If one of those is damaged, the rest of them are held back, and only the resends among `periods`
+    are returned.
+    """
     absent = session.scalars(
         select(LoadRow)
         .join(DeliveryRow, DeliveryRow.period == LoadRow.period)

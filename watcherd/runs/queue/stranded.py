@@ -15,7 +15,11 @@ from watcherd.state.tables import RunRow, StepRow, TableDayRow
 
 
 def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None:
-    """Gives one more try to each triggered run that this step failed, now that it works."""
+    """Gives one more try to the app's runs that failed at `step`, now that the step works.
+
+    It covers runs of a watcher, a cron time, a success or a repair, whose step has failed once and
+    has no retry to come.
+    """
     stranded = (
         select(RunRow, StepRow)
         .join(StepRow)
@@ -30,7 +34,7 @@ def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None
 
 
 def is_still_failing(session: Session, lane: str, step: str) -> bool:
-    """Says whether any run of the lane waits to try that step again."""
+    """Says whether any run of the lane has failed at `step`, and waits to try it again."""
     failing = (
         select(RunRow.id)
         .join(StepRow)
@@ -43,7 +47,7 @@ def is_still_failing(session: Session, lane: str, step: str) -> bool:
 def is_stuck_at_its_start(session: Session, app: str) -> bool:
     """Says whether an app has failed, and never built anything.
 
-    It then has no production to protect from an edit.
+    Such an app has no production to protect from an edit.
     """
     days = select(TableDayRow.run_id).filter_by(app=app)
     runs = (  # a reset forgets the days

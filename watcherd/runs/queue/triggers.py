@@ -62,7 +62,10 @@ def after_building(session: Session, config: DeployedConfig, app: AppRow, now: d
 
 
 def _built_days(session: Session, config: DeployedConfig, app: AppRow) -> dict[str, set[date]]:
-    """Takes the days that are built now off the app's list, and gives them as its success."""
+    """Removes the days that are now built from `app.unannounced`, and returns them.
+
+    They are returned under the app's success key, which is what triggers wait for.
+    """
     if not (app.unannounced and app.name in config.apps):
         return {}
     days = list(map(date.fromisoformat, app.unannounced))
@@ -101,7 +104,7 @@ def _successes(session: Session, config: DeployedConfig, run: RunRow) -> dict[st
 
 
 def job_days(config: DeployedConfig, name: str, now: datetime) -> list[date]:
-    """Lists the dates that the job's own `dates` stands for, if it has any."""
+    """Lists the dates that the job's `dates` setting stands for at `now`. It may have none."""
     job = config.job(name)
     if job.dates is None:
         return []
@@ -132,7 +135,11 @@ def queue_job(
     days: Collection[date],
     now: datetime,
 ) -> None:
-    """Queues a job for those days, but for any that already wait in an unstarted run of it."""
+    """Queues a job for `days`.
+
+    A day that already waits in an unstarted run of the same job and trigger is not queued again.
+    Its deliveries are added to that run.
+    """
     order, wanted = order_for(config, name, trigger), set(days)
     unstarted = select(RunRow).filter_by(
         status=RunStatus.QUEUED, job=name, trigger=trigger, started_at=None

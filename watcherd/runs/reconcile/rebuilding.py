@@ -31,9 +31,11 @@ def go_on(
     now: datetime,
     last_dates: Collection[date] = (),
 ) -> None:
-    """Tells once of an app's outdated dates, and queues the next batch. `config` is deployed.
+    """Queues the next batch of an app's outdated dates, and announces the rebuild once.
 
-    A batch that has left its `last_dates` as they were is not repeated before the next poll.
+    It queues nothing while the rebuild is paused or a batch is open. Nor does it repeat
+    `last_dates`, the dates of the batch that has just ended: they wait for the next poll. `config`
+    is the deployed one.
     """
     row = session.get(AppRow, app)
     if row is None or row.store_fault or row.rewrites:
@@ -55,9 +57,10 @@ def go_on(
 
 
 def open_batch(session: Session, app: str, due: Collection[date]) -> RunRow | None:
-    """Finds the batch that has yet to build its tables.
+    """Finds the app's rebuild batch that has yet to build its tables, if there is one.
 
-    One that has failed counts only under the same rules, and until a person has run its dates.
+    A batch that has failed for good counts only if it ran under the current rules, and some of its
+    dates are still in `due`.
     """
     unfinished = (
         select(RunRow)
@@ -79,9 +82,10 @@ def open_batch(session: Session, app: str, due: Collection[date]) -> RunRow | No
 def dates_of_batch(
     session: Session, config: DeployedConfig, run: RunRow, in_doubt: Collection[date]
 ) -> tuple[tuple[date, ...], tuple[date, ...]]:
-    """Gives the dates that are still due as a batch starts, and those to build again to count them.
+    """Returns a starting batch's dates that are still due, and those to build again for figures.
 
-    A deploy or a loss may have ruled some out since it was queued.
+    A deploy or a loss may have ruled some dates out since the batch was queued. The second tuple
+    holds the dates of `in_doubt` that still have rows to be built from.
     """
     due = set(outdated_dates(session, config, run.lane).due).intersection(lifecycle.days_of(run))
     uncounted = (day for day in in_doubt if not stored_day(session, run.lane, day).lacks_source)

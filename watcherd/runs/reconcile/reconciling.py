@@ -115,7 +115,10 @@ def is_restored(remembered: Remembered, drift: Drift) -> bool:
 async def inspect_store(
     store: Storage, config: DeployedConfig, app: str, remembered: Remembered
 ) -> Inspection:
-    """Asks the store a few small questions, whose number does not grow with its history."""
+    """Reads a store's owner, erasures and newest commits, and compares them with `remembered`.
+
+    The number of reads does not grow with the tables' history.
+    """
     settings, claimant = config.apps[app], remembered.claimant
     owner, names = await read_owner(store, settings.prefix), await listed_erasures(store)
     drift = await find_drift(store, settings, remembered.marks)
@@ -140,7 +143,10 @@ async def inspect_store(
 async def add_inventory(
     config: DeployedConfig, app: str, remembered: Remembered, found: Inspection
 ) -> None:
-    """Takes an inventory. It also tells whose the tables are, if the store does not."""
+    """Takes an inventory of the app's tables, and puts it in `found.inventory`.
+
+    If the store names no owner, it sets `found.objections` from the writer that the tables record.
+    """
     if found.drift.is_empty:
         found.inventory = empty_inventory(config.apps[app])
         return
@@ -157,9 +163,10 @@ async def reconcile(
     *,
     is_poll: bool = False,
 ) -> None:
-    """Brings the state in line with the store, and tells of what that takes. `config` is deployed.
+    """Compares an app's store with the state, brings the state in line, and reports the changes.
 
-    Given a run that is about to start, it raises whatever keeps that run from the store.
+    `config` is the deployed one. Given a `run` that is about to start, it raises whatever keeps
+    that run from the store. Without one, it only records that the store cannot be reached.
     """
     run_id, name = run.id if run else None, config.apps[app].store
     try:
@@ -228,7 +235,7 @@ def cannot_ask(config: DeployedConfig, app: str, error: Exception) -> str:
 
 
 async def _is_owed(store: Storage, name: str, prefix: str) -> bool:
-    """Says whether a file of the list asks that prefix for an erase step."""
+    """Says whether the erasure in the file `name` calls for an erase step on `prefix`'s tables."""
     try:
         erasure = Erasure.model_validate_json(await read_file(store, f"{ERASURES}/{name}") or b"")
     except ValidationError:  # every load refuses it, and says so
@@ -249,7 +256,11 @@ def _is_news(remembered: Remembered, found: Inspection) -> bool:
 def _record_fault(
     session: Session, config: DeployedConfig, app: str, fault: str, is_poll: bool
 ) -> None:
-    """Notes that the store cannot be asked, and tells of that if it lasts and no run will."""
+    """Records why the app's store cannot be reached.
+
+    A poll that finds the store still unreachable sends a notice, unless a pending or failed run
+    will report it.
+    """
     row = follow_binding(session, config, app, utc_now())
     if row.store_fault != fault:
         log.warning("store not reconciled", app=app, cause=fault)

@@ -39,7 +39,11 @@ def after_run(
     inventory: Inventory,
     now: datetime,
 ) -> None:
-    """Keeps the inventory that came with a run's result, unless the state has moved on."""
+    """Records the inventory that came with a run's result, and reports any periods lost.
+
+    It does nothing if the state's copy of the store, or the app's store or prefix, has changed
+    since the run's spec was written.
+    """
     app = spec.app.name
     row = session.get(AppRow, app)
     if not (row and app in config.apps and (row.months or {}) == spec.known_months):
@@ -56,7 +60,7 @@ def after_run(
 
 
 def after_cancel(session: Session, config: DeployedConfig, news: Bulletin, app: str) -> None:
-    """Leaves what a person has cancelled undone, and tells of the days that this leaves unbuilt."""
+    """Keeps a cancelled run's work from being queued as a repair, and reports the unbuilt days."""
     if row := session.get(AppRow, app):
         row.needs_repair &= not was_given_up(session, app)
         after_building(session, config, row, utc_now())
@@ -139,10 +143,11 @@ def resume(session: Session, app: str, now: datetime) -> None:
 
 
 def cancel_destructive(session: Session, app: str | None, before: datetime) -> list[int]:
-    """Cancels the work of one app, or of all, that removes rows and was asked for before then.
+    """Cancels unfinished work that removes rows and dates from `before` or earlier.
 
-    In an old copy of the state it may have run since, or have been cancelled. An erasure stays:
-    the store's own list says what it removes.
+    In an old copy of the state, such work may since have run or been cancelled. It covers `app`, or
+    all apps if that is None, and returns the ids of the cancelled runs. Accepted resends that have
+    not loaded lose their acceptance. An erasure stays: the store's own list says what it removes.
     """
     runs = select(RunRow).where(IS_UNFINISHED, RunRow.created_at <= before, ~RunRow.dev)
     accepted = select(LoadRow).where(

@@ -112,7 +112,10 @@ class Submit:
         return await application.exit_code(code) if application else code
 
     async def end(self) -> str | None:
-        """Ends its processes, then its application. Returns why that may still be running."""
+        """Ends the submit's processes, and then its application on the cluster, if it has one.
+
+        Returns None, or the error's text if the application could not be ended and may still run.
+        """
         await asyncio.to_thread(end_processes, self.token)
         await asyncio.to_thread(self._clear_scratch)
         shorten_log(self.folder)

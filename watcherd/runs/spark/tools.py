@@ -65,7 +65,11 @@ async def call_tool(
 
 @asynccontextmanager
 async def _within_limits(name: str) -> AsyncIterator[dict[str, str]]:
-    """Yields what marks the tool's processes, so that none of them outlives it."""
+    """Holds a slot and applies the time limit while a tool runs, if limits are set.
+
+    It yields the environment variables that mark the tool's processes, and ends those processes
+    afterwards. It raises BusyError if no slot comes free.
+    """
     limits, token = LIMITS.get(), uuid4().hex
     if limits is None:
         yield {}

@@ -95,9 +95,10 @@ def _is_news(session: Session, app: str, day: date, fresh: list[LoadRow]) -> boo
 
 
 def _runs_of_a_backlog(session: Session, app: str, run_ids: set[int | None]) -> set[int]:
-    """Picks the runs whose trigger has more batches to load, and whose days wait for those.
+    """Picks those of `run_ids` whose trigger still has batches to load.
 
-    They wait by trigger, so that a backfill holds up no fresh day's email.
+    Their days are reported after those batches. They wait by trigger, so that a backfill holds up
+    no fresh day's email.
     """
     with_more = (
         select(RunRow.trigger)

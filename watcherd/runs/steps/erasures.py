@@ -49,7 +49,7 @@ def share_of(config: DeployedConfig, name: str) -> Share:
 
 
 async def share_in(state: State, config: DeployedConfig, name: str, store: Storage) -> Share:
-    """Gives the app's share, without the tables that the store names another daemon for."""
+    """Returns the tables that the app erases from, less those that another daemon owns."""
     home, now = await state.read(home_of, config, config.apps[name].store), utc_now()
     owners = await read_owners(store)
     foreign = {prefix for prefix, one in owners.items() if is_another_daemon(one, home, now)}

@@ -33,7 +33,11 @@ class Publish(Hooks):
         return Prepared({"publish": specs}, decided=failed)
 
     def adjust_steps(self, settling: Settling) -> None:
-        """Lets a step stand for other runs' failed ones, since it sends all that a target lacks."""
+        """Settles other runs' failed publish steps by this run's step for the same target.
+
+        A step sends all that its target lacks. So its success counts as theirs, and its retry
+        replaces theirs.
+        """
         session, run, now = settling.session, settling.run, settling.now
         _follow_audit(run, settling.submitted, now)
         for step in (step for step in settling.submitted if process_of(step.name) == PUBLISH):
@@ -59,7 +63,7 @@ def _follow_audit(run: RunRow, submitted: Sequence[StepRow], now: datetime) -> N
 def _failed_elsewhere(
     session: Session, run: RunRow, step: StepRow
 ) -> Sequence[tuple[RunRow, StepRow]]:
-    """Finds the same step where it has failed in the app's other runs.
+    """Finds the app's other runs that failed at the same publish step, each with that step.
 
     A user's run is left out, since it sends its dates whether or not the target lacks them.
     """

@@ -61,7 +61,10 @@ def marked_tables(app: AppConfig) -> list[str]:
 
 
 async def find_drift(store: Storage, app: AppConfig, marks: Mapping[str, Any] | None) -> Drift:
-    """Takes two small reads for each table, however long its history is."""
+    """Finds the app's tables that are ahead of `marks`, replaced, unmarked or gone.
+
+    It takes two small reads for each table, however long its history is.
+    """
 
     async def compare(table: str) -> tuple[str, bool]:
         if not (marks and marks.get(table)):
@@ -90,7 +93,10 @@ async def find_drift(store: Storage, app: AppConfig, marks: Mapping[str, Any] | 
 async def is_touched(
     store: Storage, tables: Collection[str], marks: Mapping[str, Any], day: date
 ) -> bool:
-    """Says whether any commit since the marks names the date."""
+    """Says whether any commit to `tables` since `marks` names `day`.
+
+    It also says yes if there are too many commits to read.
+    """
     for table in tables:
         first = marks[table]["version"] + 1 if marks.get(table) else 0
         for version in range(first, first + _MOST_COMMITS):
@@ -104,7 +110,7 @@ async def is_touched(
 
 
 async def without_files(store: Storage, stored: StoredDay) -> list[str]:
-    """Names the tables whose log is as it was, and whose file of that day has gone."""
+    """Names the tables whose sample data file for the day `stored` has gone from the store."""
     found = await asyncio.gather(*(read_file(store, path, 1) for path in stored.samples))
     samples = zip(stored.samples, found, strict=True)
     return [path.partition("/")[0] for path, content in samples if content is None]
@@ -141,7 +147,10 @@ def record_inventory(
     *,
     is_restored: bool = False,
 ) -> list[str]:
-    """Copies the changed months. Gives the periods that the store has lost, which load again."""
+    """Updates the state's copy of the store with the months that differ in `inventory`.
+
+    Returns the periods that the store has lost, which are marked to be loaded again.
+    """
     app, known, lost, found = row.name, row.months or {}, [], []
     months = {m for m in {*known, *inventory.months} if known.get(m) != inventory.months.get(m)}
     if row.marks is None:  # what it has loaded may be in no month of the store
@@ -180,7 +189,7 @@ def _span(month: str) -> tuple[date, date]:
 def _replace_month(
     session: Session, config: DeployedConfig, app: str, month: str, days: Mapping[date, StoredDay]
 ) -> dict[date, StoredDay]:
-    """Makes those days the state's copy of a month, and gives the days that it had before."""
+    """Replaces the state's copy of `month` with `days`, and returns the days that it had before."""
     prompt = config.prompt_processes(app)
     query = select(StoredDayRow).filter_by(app=app).where(StoredDayRow.day.between(*_span(month)))
     rows = {row.day: row for row in session.scalars(query)}
@@ -220,7 +229,7 @@ def _outdate_audits(
 
 
 def _holds(stored: StoredDay, period: str, stored_as: str, load_id: str | None) -> bool:
-    """Says whether the store has that version of a period, or has let it expire."""
+    """Says whether the store has the version `stored_as` of a period, or has let it expire."""
     is_there = stored.holds(period, stored_as.rpartition(" ")[0])
     return period in stored.expired or (is_there and load_id in (None, stored.loads[period]))
 
@@ -245,7 +254,7 @@ def _lose(session: Session, config: DeployedConfig, load: LoadRow, load_id: str 
 
 
 def _find_again(session: Session, config: DeployedConfig, load: LoadRow) -> None:
-    """Undoes `_lose`."""
+    """Undoes `_lose`, for a load whose rows are back in the store."""
     skip_reason = mark_found(load)
     watcher = config.apps[load.app].watcher
     delivery = session.get(DeliveryRow, (watcher, load.period))

@@ -84,7 +84,10 @@ def outdated_dates(session: Session, config: DeployedConfig, app: str) -> Outdat
 
 
 def _has_outdated(session: Session, app: str, processes: Collection[str]) -> bool:
-    """Steps through the distinct recipes, which are few however long the history is."""
+    """Says whether any stored date was built by one of `processes` under older rules.
+
+    It steps through the distinct recipes, which are few however long the history is.
+    """
     text: str | None = ""
     following = select(func.min(StoredDayRow.recipes)).filter_by(app=app)
     while text := session.scalar(following.where(StoredDayRow.recipes > text)):
@@ -118,7 +121,10 @@ class _History:
         return recipe.settings == self._deployed[process]
 
     def _versions_at(self, built: BuildTime, process: str) -> set[int]:
-        """Gives the versions that may have built those rows. A run that is kept knows best."""
+        """Returns the numbers of the app's versions that may have been live at the time `built`.
+
+        If the run that built the rows is still in the state, its own version and times narrow that.
+        """
         earliest, latest = _time(built.earliest), _time(built.latest) if built.latest else _FOR_EVER
         version, started, ended = self._steps.get((built.run_id, process), (None, None, None))
         # A state that was lost counts its runs from 1 again.
@@ -152,7 +158,7 @@ class _History:
 
     @cached_property
     def _steps(self) -> dict[tuple[int, str], tuple[int | None, datetime | None, datetime | None]]:
-        """Gives by run and process the run's version and start, and the step's end."""
+        """Maps a run's id and a process to the run's version and start, and the step's end."""
         columns = (RunRow.id, StepRow.name, RunRow.version, RunRow.started_at, StepRow.ended_at)
         steps = select(*columns).join(StepRow).where(RunRow.lane == self._app)
         return {(one[0], one[1]): (one[2], one[3], one[4]) for one in self._session.execute(steps)}
@@ -190,7 +196,10 @@ def _digests(config: Config, app: str) -> dict[str, str]:
 
 
 def _nowhere(*_: object) -> Place:
-    """Stands for a joined dataset, whose place may need a secret. No date that joins is due."""
+    """Returns an empty place for a joined dataset, since finding the real one may need a secret.
+
+    The place does not matter here: a date that was built with a join is never due.
+    """
     return Place(uri="")
 
 

@@ -65,7 +65,7 @@ class Claimant:
         return cls(owner, settings.store, exposed, own, frozenset().union(*erasures.values()))
 
     def objections(self, owner: Owner | None, now: datetime) -> list[str]:
-        """Says why it must not write the tables that have this owner."""
+        """Lists any reasons why this app must not write the tables that `owner` holds."""
         app, adopt = self.owner.app, f"watcherctl adopt {self.owner.app}"
         if owner is None:
             return []
@@ -98,12 +98,16 @@ class Claimant:
         return found
 
     def lost_erasures(self, listed_now: Collection[str], *, is_new: bool) -> set[str]:
-        """Finds the files that the store's list lacks. A new prefix has no tables and no owner."""
+        """Returns the erasure files that the state remembers and `listed_now` lacks.
+
+        `is_new` says that the prefix has no tables and no owner. If it is new, its list is empty
+        and the app remembers no erasures, those of its watcher's other apps are expected.
+        """
         known = self.erasures or (self.erasures_elsewhere if is_new and not listed_now else ())
         return set(known).difference(listed_now)
 
     def without_erasures(self, lost: Collection[str]) -> str:
-        """Says why a store that lacks those files stops the app, and how to go on."""
+        """Returns the message for a store that lacks the erasure files `lost`."""
         return (
             f"Store '{self.store}' lacks {counted(len(lost), 'file')} of the list of erased"
             " visitors, so a load could bring them back. If it is not mounted, or its location has"
@@ -149,7 +153,7 @@ def is_another_daemon(owner: Owner, ours: Home | None, now: datetime) -> bool:
 async def take_tables(
     state: State, config: DeployedConfig, app: str, store: Storage, submit: str | None
 ) -> None:
-    """Names the app as its tables' owner, and that submit as the only one that may commit."""
+    """Writes to the store that the app owns its tables, and that only `submit` may commit."""
 
     def counted_submit(session: Session) -> Owner:
         row, now = follow_binding(session, config, app, utc_now()), utc_now()
@@ -163,7 +167,11 @@ async def take_tables(
 async def refuse_lost_erasures(
     state: State, config: DeployedConfig, app: str, store: Storage
 ) -> None:
-    """Stops a development run, which writes no owner's tables but loads like any other."""
+    """Raises StoppedError if the store has lost files from its list of erasures.
+
+    This is the check for a development run, which writes no owner's tables but could still load
+    erased visitors again.
+    """
     claimant = await state.read(Claimant.read, config, app)
     is_new = await read_owner(store, config.apps[app].prefix) is None
     if lost := claimant.lost_erasures(await listed_erasures(store), is_new=is_new):

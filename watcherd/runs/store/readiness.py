@@ -67,7 +67,10 @@ def judge_days(
     days: Collection[date],
     found: Mapping[Key, StoredDay] | None = None,
 ) -> dict[Key, Judged]:
-    """Judges by the state's copy of the store, or by what has just been `found` there."""
+    """Returns, for each app and day, the reasons why the day is not ready.
+
+    It goes by the state's copy of the store, or by `found`, which has just been read from it.
+    """
     watchers, span = {config.apps[app].watcher for app in apps}, sorted(days)
     short = _short(session, watchers, span)
     delivered, loads = _delivered(session, watchers, span), _loads(session, apps, span)
@@ -102,9 +105,9 @@ def judge_days(
 def pending_steps(
     session: Session, config: DeployedConfig, apps: Collection[str]
 ) -> dict[str, list[tuple[int, list[str], set[date]]]]:
-    """Gives by app each run that is still to build: its id, those steps, and its days.
+    """Lists by app the runs that have yet to build: each one's id, building steps and days.
 
-    An upgrade's rebuild is none of them, since its days are whole before and after each commit.
+    An upgrade's rebuild is left out, since its days are whole before and after each commit.
     """
     # Each by its own index, where one query would read every run.
     waiting = session.scalars(select(RunRow).where(RunRow.due_at > _LONG_AGO)).all()

@@ -30,7 +30,11 @@ class InitRequest:
 
 
 async def initialise(request: InitRequest) -> tuple[list[Finding], list[str]]:
-    """Returns what was found, and a sentence for each feed that was left out."""
+    """Finds the feeds at `request.url`, and writes a config for them to `request.output`.
+
+    Returns a finding for each feed, and a sentence for each that was left out. It refuses to
+    overwrite a file without `request.force`.
+    """
     output = request.output
     if output.exists() and not request.force:
         raise UsageError(f"{output} exists. Name another file with --output, or pass --force.")

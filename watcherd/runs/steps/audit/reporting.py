@@ -50,9 +50,10 @@ def _end_differences(session: Session, news: Bulletin, app: str, now: datetime) 
 def _triggers_with_more(
     session: Session, app: str, untold: Sequence[AuditRow], now: datetime
 ) -> set[str]:
-    """Finds the triggers that have another audit about to run, whose verdicts wait for it.
+    """Finds the triggers that have another audit of the app about to run.
 
-    They wait by trigger, so that a backfill holds up no fresh day's verdict.
+    Their verdicts wait, to be told with that audit's. They wait by trigger, so that a backfill
+    holds up no fresh day's verdict.
     """
     about_to_run = (
         select(RunRow.trigger)

@@ -20,7 +20,7 @@ SECOND_LOOK = timedelta(days=1)
 
 
 def with_failed_columns(step: StepResult) -> StepResult:
-    """Fails an audit for which Adobe left out a metric, so that it is tried again."""
+    """Turns an audit's result into a retryable failure if Adobe left out a metric."""
     days = step.figures.days if isinstance(step.figures, AuditFigures) else ()
     causes = dict.fromkeys(cause for day in days if day.comparisons for cause in day.failures)
     error = f"Not audited: {' '.join(causes)}"
