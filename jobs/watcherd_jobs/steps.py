@@ -77,7 +77,7 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
 
 
 def _guarded(store: Lake, spec: Spec) -> Lake:
-    """Gives a piece of work a lake that commits only while all that it has read still stands."""
+    """Returns a lake that refuses to commit if another writer changes a table that it has read."""
     app = spec.app
     sources = frozenset([app.table(RAW), *Lineage(store, app).processes])
     return replace(store, guard=Guard(store, app.prefix, sources, spec.submit))

@@ -93,7 +93,7 @@ class Tour:
         return path
 
     async def until_judged(self, status: DayStatus) -> None:
-        """Waits until the day of the late hour has that status."""
+        """Waits until the day of the late hour has the verdict `status`."""
         day = self.late.day
         await self._until(
             lambda: [d.status for d in list_days(self.workspace, "shop", day, day)] == [status]

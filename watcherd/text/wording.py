@@ -16,7 +16,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def given_up(number: int, frequency: str) -> str:
-    """Says how many periods were skipped, as every summary does."""
+    """Returns a phrase for the number of skipped periods, such as "2 hours given up"."""
     return f"{counted(number, 'hour' if frequency == 'hourly' else 'day')} given up"
 
 

@@ -107,7 +107,7 @@ class EventDay:
         evidence.notes += self._notes()
 
     def _lateness(self, period: Period) -> str:
-        """Returns SQL that groups this date's hits in that delivery by how late they came."""
+        """Returns SQL that groups this date's hits in `period`'s delivery by how late they came."""
         days = (period.day - self.day).days
         behind = f"{days}" if period.hour is None else f"{days * 24 + period.hour} - event_hour"
         return (

@@ -49,7 +49,7 @@ class Account:
                 self.causes[metric].append(cause)
 
     def effect(self, groups: int) -> Values:
-        """Returns the share of the difference that is due to those groups."""
+        """Returns, by metric, the share of the difference that is due to the bit mask `groups`."""
         after = self.counts.values(self.metrics, self._in_table ^ self.switched ^ groups)
         return {metric: value - after[metric] for metric, value in self.feed.items()}
 
@@ -57,7 +57,7 @@ class Account:
         return {metric: left for metric, left in self.left.items() if left < 0}
 
     def could_lack(self, hits: int) -> bool:
-        """Says whether that many lost hits could make up the feed's whole shortfall."""
+        """Says whether the loss of `hits` hits could make up the feed's whole shortfall."""
         if not hits or any(not -hits <= self.left.get(m, _ZERO) <= 0 for m in _ONE_PER_HIT):
             return False
         return bool(self.shortfall())
@@ -229,7 +229,7 @@ class Case:
         return self._by_hours("missing_hour", absent | {hour - 1 for hour in absent if hour})
 
     def _by_hours(self, kind: CauseKind, hours: Collection[int]) -> Values:
-        """Sums what one kind of cause accounts for in those hours, each judged by itself."""
+        """Sums by metric what one kind of cause accounts for in `hours`, each judged by itself."""
         total = dict.fromkeys(self._metrics, _ZERO)
         for hour in hours:
             for metric, causes in self._account_of_hour(hour).causes.items():

@@ -1,4 +1,7 @@
-"""The audit process: tb_audit has the differences, and tb_audit_detail every comparison."""
+"""The audit process: compares each date's figures with Adobe's, and saves the results.
+
+tb_audit gets the differences, and tb_audit_detail every comparison.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

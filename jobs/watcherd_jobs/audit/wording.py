@@ -57,9 +57,10 @@ def of_group(group: Group, evidence: Evidence) -> tuple[CauseKind, str]:
 
 
 def matching_settings(groups: int, evidence: Evidence) -> str:
-    """Says how to switch the default filters among those groups, and leave the others as they are.
+    """Returns advice on the settings that switch the default filters in the bit mask `groups`.
 
-    Each list is given in full, so that it can replace the one in the config.
+    The other filters stay as they are. Each list is given in full, so that it can replace the one
+    in the config.
     """
     switched = {name for name, group in FILTER_GROUPS.items() if group & groups}
     off = evidence.turned_off ^ switched

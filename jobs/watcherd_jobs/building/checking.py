@@ -126,7 +126,10 @@ def on_no_rows(spark: SparkSession, plan: ExpressionPlan, scope: Scope) -> DataF
 
 
 def check_app(spark: SparkSession, lake: Lake, app: AppSpec) -> None:
-    """Checks later processes' expressions first, so that no fault shows after tb_event changed."""
+    """Raises if an expression of a process after the event process is wrong.
+
+    It is called before tb_event changes, so that such a fault does not leave a run half done.
+    """
     later = [spec for process, spec in app.enrich.items() if process != "event"]
     if any(spec.has_entries for spec in later):
         AppCheck(lambda: spark, lake, app).raise_if_wrong()

@@ -63,7 +63,10 @@ class Output:
         written.optional_columns |= _OPTIONAL.intersection(rows.column_names)
 
     def check(self, parts: Sequence[Written]) -> None:
-        """Raises unless the parts may be committed."""
+        """Raises if the parts' row counts do not add up, or a join multiplied rows unasked.
+
+        The parts' files are deleted before it raises.
+        """
         try:
             sum((part.tally for part in parts), Tally()).raise_if_multiplied()
             counts = counts_of(parts)
@@ -124,7 +127,10 @@ class Output:
         dates: Iterable[date],
         kept_files: Iterable[tuple[DataFile, Sums]] = (),
     ) -> EnrichFigures:
-        """Sums up the step. `kept_files` are the dates' files that it did not rewrite."""
+        """Returns the step's row counts, its failed casts, and the totals of each of `dates`.
+
+        `kept_files` are the files on those dates that the step did not rewrite.
+        """
         days: dict[date, dict[str, Any]] = {day: {"rows": 0} for day in sorted(dates)}
         for file, sums in [*(file for part in parts for file in part.files), *kept_files]:
             totals = days[date_of(file)]
@@ -171,7 +177,10 @@ _OPTIONAL = frozenset(c.name for columns in COLUMNS.values() for c in columns if
 
 
 def makes_way(app: AppSpec, table: Table | None, schema: pa.Schema) -> bool:
-    """Says whether a development table is replaced whole, as its types or sample differ."""
+    """Says whether a development table must be replaced whole.
+
+    It must if `schema` changes a column's type, or the table was built from another sample.
+    """
     if not (app.development and table and table.info):
         return False
     is_same_sample = table.info.details.get("sample") == sample_details(app).get("sample")

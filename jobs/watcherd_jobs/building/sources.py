@@ -125,7 +125,7 @@ def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _taken(rows: pa.Table, positions: Numbers) -> pa.Table:
-    """Takes the rows at those positions, without all-null columns, which most of a feed's are."""
+    """Takes the rows at `positions`, and leaves out all-null columns, as most of a feed's are."""
     filled = [name for name in rows.column_names if rows[name].null_count < rows.num_rows]
     return rows.select(filled or rows.column_names[:1]).take(positions) if rows.columns else rows
 
@@ -164,7 +164,10 @@ def event_table(lineage: Lineage) -> Table:
 
 
 def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
-    """Gives the dates that are asked for or due, of a table that is built from tb_event."""
+    """Returns the dates that this run builds in table `name`, which is built from tb_event.
+
+    An ordinary run builds the dates that it was asked for, and any that are due.
+    """
     if drops_other_dates(spec):
         return set(spec.dates)
     if spec.is_upgrade:
@@ -193,7 +196,7 @@ def event_files(
 
 
 def in_batches(files: Iterable[EventFile], rows: int) -> Iterator[tuple[EventFile, ...]]:
-    """Splits the files, in order, into batches of about that many rows."""
+    """Splits the files, in order, into batches of about `rows` rows each."""
     batch: list[EventFile] = []
     held = 0
     for source in files:

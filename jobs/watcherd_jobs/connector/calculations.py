@@ -104,7 +104,10 @@ class Calculations(ExpressionPlan):
         table: str,
         shown_as: Mapping[str, str] | None = None,
     ) -> None:
-        """`shown_as` says what messages call the targets that the user did not name."""
+        """Compiles the layout's functions and rules, and raises at the first fault.
+
+        `shown_as` says what messages call the targets that the user did not name.
+        """
         self._layout = layout
         self._where: dict[str, str] = {}  # by column
         self._uncast: dict[str, str] = {}  # by column: its declared target

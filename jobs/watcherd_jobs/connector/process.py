@@ -1,4 +1,4 @@
-"""The connector process: from tb_event, one XDM event for each hit."""
+"""The connector process: turns each hit of tb_event into one XDM event in tb_xdm."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -48,7 +48,7 @@ _READS_THE_FEED = Inputs(pa.schema([]), pa.schema([]), ("date_time",), ())
 
 @dataclass(frozen=True)
 class Work:
-    """The partitions that a run replaces."""
+    """Describes the partitions that a run replaces: whole dates, or only their stale periods."""
 
     dates: frozenset[date] = frozenset()  # whole
     stale_dates: frozenset[date] = frozenset()  # in `stale_periods` only
@@ -192,7 +192,10 @@ def _figures(
     columns: Columns,
     sources: Sequence[EventFile],
 ) -> EnrichFigures:
-    """Raises unless they add up."""
+    """Returns the step's counts of events, profile rows, rejects and failed casts.
+
+    It raises if a table's rows in do not equal its rows out plus those that were left out.
+    """
     rows: Counter[str] = Counter()
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     for file, counts in (one for part in written for one in part.files):

@@ -77,7 +77,10 @@ def _content(holder: Lake, name: str) -> bytes:
 
 
 def _sheet(content: bytes, join: JoinSpec) -> Sheet:
-    """Finds the table by the heading that `right` is, or else by one that its expression names."""
+    """Opens a CSV dataset, and finds its header row by the join's `right`.
+
+    `right` may be a heading itself, or an expression that names one.
+    """
     heading = as_heading(join.right, join.alias)
     if re.fullmatch(r"[\w ]+", heading):
         return Sheet(content, [heading], join.encoding)

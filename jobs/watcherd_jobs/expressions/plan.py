@@ -42,7 +42,10 @@ class ExpressionPlan:
     def __init__(
         self, spec: EnrichSpec, scope: Scope, lake: Lake, shown_as: Mapping[str, str] | None = None
     ) -> None:
-        """`shown_as` says what messages call the mapped columns that the user did not name."""
+        """Compiles the spec's expressions, and notes in `inputs` the columns that they name.
+
+        `shown_as` says what messages call the mapped columns that the user did not name.
+        """
         self._spec, self._scope, self._lake = spec, scope, lake
         self._compiled = compiled = compile_process(spec, scope, lake, shown_as or {})
         self.row_filter = RowFilter(tuple(compiled.entries))
@@ -106,7 +109,7 @@ class ExpressionPlan:
         return self.output_schema(results)
 
     def _in_stored_types(self, apply: Callable[[], DataFrame]) -> DataFrame:
-        """Keeps event_value() at its former decimals where the table's types came from those.
+        """Returns `apply()`, with event_value() at its former decimals if the table needs those.
 
         A stored column cannot change its type, so the run would fail otherwise.
         """

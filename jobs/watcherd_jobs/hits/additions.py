@@ -1,8 +1,8 @@
-"""Ids that runs add to the store's list of erased visitors, when a person returns under a new one.
+"""Keeps the ids that runs add to the erasure list when an erased person returns under a new id.
 
-A load lists her id and leaves out all her hits. Rows that were stored earlier need an erasure, so
-each app keeps the names of the additions that its erasures have applied, and asks for a run while
-the list has others.
+A load lists the new id and leaves out all its hits. Rows that were stored earlier need an erasure,
+so each app keeps the names of the additions that its erasures have applied, and asks for a run
+while the list has others.
 """
 
 import json

@@ -86,7 +86,10 @@ class Conversions:
 
     @cached_property
     def unnamed_metrics(self) -> dict[int, pa.Array]:
-        """Returns `metrics` only where no entry names the event. It then goes to every product."""
+        """Returns `metrics`, but only on the hits where no product entry names the event.
+
+        Such a value goes to every product of the hit.
+        """
         sums = self._event_sums
         return _by_event_number(sums.filter(sums["naming"].is_null()), self._count)
 

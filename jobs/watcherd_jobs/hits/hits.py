@@ -73,9 +73,9 @@ class Hits:
         return Hits(rows_at(self._raw, rows), self.raw_rows[rows], self.origin)
 
     def as_mapped(self, mapped: pa.Table) -> "Hits":
-        """Reads the lists and the duplicate flag that a mapping replaces in place of the feed's.
+        """Returns these hits with the mapped lists and duplicate flag in place of the feed's.
 
-        tb_product is built from the replaced ones, so the hit's own metrics must be too.
+        tb_product is built from the mapped ones, so the hit's own metrics must be too.
         """
         own = {
             source: _as_in_a_feed(mapped[name])
@@ -85,7 +85,7 @@ class Hits:
         return self.with_columns(own)
 
     def with_columns(self, own: Mapping[str, pa.Array | pa.ChunkedArray]) -> "Hits":
-        """Gives these hits as if the feed had those values in those columns."""
+        """Returns these hits with the columns in `own` added to the feed's, or replacing them."""
         if not own:
             return self
         held = dict(zip(self._raw.column_names, self._raw.columns, strict=True))
@@ -93,7 +93,7 @@ class Hits:
         return Hits(pa.table({**held, **own}), self.raw_rows, origin)
 
     def only(self, columns: Collection[str]) -> "Hits":
-        """Gives these hits as if the feed had no other columns."""
+        """Returns these hits as if the feed had only `columns`."""
         raw = self._raw.select([name for name in self._raw.column_names if name in columns])
         origin = replace(self.origin, columns=self.origin.columns.intersection(columns))
         return Hits(raw, self.raw_rows, origin)

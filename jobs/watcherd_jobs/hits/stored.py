@@ -157,7 +157,10 @@ class Stored:
 
     @cached_property
     def index(self) -> dict[str, Held]:
-        """Sums up every period's record. A copy by month spares a read for each delivery."""
+        """Maps each period in tb_raw to its load id, fingerprint, dates and row counts.
+
+        It uses a saved index for each month, and reads only the records that the index lacks.
+        """
         paths = self.table.first_paths(PERIOD) if self.table else {}
         load_ids = {key: load_id_in(tag_in(one.rpartition("/")[2])) for key, one in paths.items()}
         months = self.lake.each(self._saved_index, {period[:7] for period in paths})
@@ -198,7 +201,7 @@ class Stored:
         return self._records[period]
 
     def was_read_as(self, record: Record, feed: FeedSpec) -> bool:
-        """Says whether these settings would give the delivery the rows and times that it has."""
+        """Says whether loading the delivery with `feed` would give the same rows and times."""
         # Where the zone was not recorded, `date_time` still gave each hit its date.
         is_dated = record.timezone is None and "date_time" in self.columns(record)
         return record.reading == Reading.of(feed) and (is_dated or record.timezone == feed.timezone)

@@ -25,7 +25,7 @@ DROPPED = ""  # the build of rows that were left out on purpose
 
 
 class Piece(NamedTuple):
-    """One delivery's rows on one date."""
+    """Records what one delivery's rows on one date were built from, and by which build."""
 
     source: str  # its load id in tb_raw, or its build in tb_event
     build: str  # `RULES.SETTINGS.ID`. An upgrade's rebuild keeps the id.
@@ -73,7 +73,10 @@ def save_builds(
     added: Collection[DataFile],
     built: Mapping[date, Built],
 ) -> None:
-    """Saves the entries for a commit that is to follow. A date not in `built` keeps its own."""
+    """Saves what each date was built from, ahead of the commit that changes its files.
+
+    A date that is not in `built` keeps the record that it has.
+    """
     if table and table.partition_by[0] != EVENT_DATE:
         return
     gone, new = {file.path for file in removed}, defaultdict(list)

@@ -1,11 +1,12 @@
-"""Commits files that tasks have written, guarding what deltalake leaves unguarded.
+"""Commits the files that tasks have written to a Delta table, and closes deltalake's gaps.
 
-- Two writers may both fill one empty partition: its own retry is off, and ours starts afresh.
-- A handle is stale after its own commit: none is kept.
-- An older schema drops newer columns: the union is passed.
-- Missing files and files outside the replaced partitions are accepted: both are refused here.
-- A commit may rest on rows that have since changed: the step's guard is asked first.
-- Nothing on a disk is synced: the files are before the commit, and the log is after it.
+- Its retry lets two writers both fill one empty partition. So that retry is off, and ours opens
+  the table again.
+- Its table handle is stale after its own commit, so no handle is kept.
+- A commit with an older schema would drop newer columns, so the union of the schemas is passed.
+- It accepts missing files, and files outside the replaced partitions. Both are refused here.
+- It cannot know that a step's source rows have changed, so the step's guard is asked first.
+- It syncs nothing to disk, so the files are synced before the commit, and the log after it.
 """
 
 import json
@@ -67,7 +68,10 @@ def replace(lake: "Lake", change: Replacement) -> None:
 
 
 def swap(lake: "Lake", table: Table, old: Collection[DataFile], new: Collection[DataFile]) -> None:
-    """Puts the same rows in other files, unless the table has changed since the snapshot."""
+    """Commits `new` in place of `old`, which must hold the same rows, as after a compaction.
+
+    It raises, and does not retry, if the table has changed since the snapshot `table`.
+    """
     _require_files(lake, new)
     if old and lake.guard:
         lake.guard.allow_commit(lake, table.name, lake.table(table.name))

@@ -1,4 +1,7 @@
-"""Development reads the loader's tables of production in place, and adds what they lack."""
+"""Lets a development run read production's tb_raw and tb_rejects in place.
+
+Development's own copies add only the periods that production lacks.
+"""
 
 from functools import cached_property
 
@@ -19,7 +22,10 @@ def readable_names(lake: Lake) -> list[str]:
 
 
 def readable_table(lake: Lake, name: str) -> Table | None:
-    """Opens a table for reading only. In development, the loader's include production's rows."""
+    """Opens a table for reading only, or returns None if there is none.
+
+    In development, tb_raw and tb_rejects include production's rows.
+    """
     own = lake.table(name)
     shared = lake.production.table(name) if lake.production and name.endswith(LOADED) else None
     return _Overlay(shared, own) if shared else own

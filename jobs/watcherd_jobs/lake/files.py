@@ -1,4 +1,4 @@
-"""A table's Parquet files, as metadata."""
+"""Describes a table's Parquet files by their metadata, without reading their rows."""
 
 import secrets
 from collections.abc import Iterable, Mapping

@@ -32,7 +32,11 @@ class Guard:
         self._versions.pop((lake.place.uri, name), None)
 
     def allow_commit(self, lake: "Lake", name: str, table: "Table | None") -> None:
-        """Raises unless the step may commit to that table, which has just been opened."""
+        """Raises RetryableError if another writer has got in since the step read its tables.
+
+        That writer may have changed table `name` or one of its sources, or taken over the store.
+        `table` must have just been opened.
+        """
         if self.submit and self._owners_submit() != self.submit:
             raise RetryableError(
                 f"Nothing was committed to {name}: the store has been replaced, or another writer"

@@ -1,4 +1,4 @@
-"""A store: its tables, their Parquet files, and the small files beside them."""
+"""Reads and writes a store: its tables, their Parquet files, and the small files beside them."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -176,7 +176,7 @@ class Lake:
             return {path[0] for path in pq.ParquetFile(source).reader.column_paths}
 
     def copy(self, file: DataFile, tag: str) -> DataFile:
-        """Copies a file within its partition, under a new name with this run and that tag."""
+        """Copies a file within its partition, under a new name that has this run's id and `tag`."""
         copy = replace(file, path=new_path(file.partition, self.run_id, tag))
         self.filesystem.copy_file(self.path_of(file), self.path_of(copy))
         return copy
@@ -191,7 +191,10 @@ class Lake:
             self.delete(f"{file.table}/{file.path}")
 
     def discard_uncommitted(self, since: datetime) -> None:
-        """Frees disk space by deleting this run's uncommitted files from that time on."""
+        """Deletes the uncommitted files that this run has written from `since` on.
+
+        It is meant to free disk space, and does nothing in a bucket.
+        """
         if not self._is_local:
             return
         for folder in self._on_disk("").iterdir():

@@ -1,4 +1,4 @@
-"""One version of a Delta table, and what watcherd records in its metadata."""
+"""Reads one version of a Delta table, and what watcherd records in its metadata."""
 
 import json
 from collections import defaultdict
@@ -84,7 +84,7 @@ class Table:
         return str(self.delta.metadata().id)
 
     def at(self, version: int) -> "Table | None":
-        """Opens another version, or returns None if the log has lost what that one builds on."""
+        """Opens the table at `version`, or returns None if the log no longer reaches that far."""
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
 

@@ -1,4 +1,4 @@
-"""Compaction and vacuum of one table."""
+"""Compacts a table's small files, and deletes the files that no kept version needs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -40,14 +40,20 @@ def _fill(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
 
 
 def merge(lake: Lake, compression: str, files: Sequence[DataFile]) -> DataFile:
-    """Writes their rows as one file, which still names the run that built them."""
+    """Writes the rows of `files` as one uncommitted file, and returns it.
+
+    The new file is named for the newest run that built them, not for this run.
+    """
     rows = pa.concat_tables(map(lake.read, files), promote_options="permissive")
     builder = replace(lake, run_id=max(file.run_id or 0 for file in files))
     return builder.write(files[0].table, files[0].partition, rows, compression=compression)
 
 
 def vacuum(table: Table, keep: timedelta) -> int:
-    """Removes the files that no version of the last `keep` holds, and gives their number."""
+    """Deletes the files that no table version within the time `keep` holds. Returns how many.
+
+    It also trims the log, and lengthens Delta's own retention settings if `keep` needs that.
+    """
     hours = math.ceil(keep / timedelta(hours=1))
     # Delta must remember a removal for as long, or its file would pass for an orphan.
     settings = table.delta.metadata().configuration

@@ -1,4 +1,7 @@
-"""Compares each table's record with the table that it reads. No list of things to do is kept."""
+"""Finds what is stale by comparing each table's build records with the table that it reads.
+
+No list of pending work is kept. This module also makes the records that a commit saves.
+"""
 
 import logging
 import secrets
@@ -29,7 +32,11 @@ Periods = dict[date, set[str]]  # by date
 
 
 class Lineage:
-    """A snapshot of an app's tables, on the driver. Each is opened when it is first needed."""
+    """Says what an app's tables were built from, and which of their dates need building.
+
+    It stays on the driver. Each table is opened when it is first needed, and later commits to it
+    are not seen.
+    """
 
     def __init__(self, lake: Lake, app: AppSpec) -> None:
         self.lake, self.app = lake, app
@@ -39,7 +46,7 @@ class Lineage:
 
     @classmethod
     def of_events(cls, table: Table, prefix: str) -> Self:
-        """Covers just an event table and its tb_raw, for a caller that has no app's spec."""
+        """Builds a lineage of just one event table and its tb_raw, without the app's spec."""
         assert table.info
         app = AppSpec(
             name=table.info.app,
@@ -56,7 +63,10 @@ class Lineage:
 
     @cached_property
     def loads(self) -> dict[date, dict[str, str]]:
-        """Gives tb_raw's load ids by date and period. A delivery counts for its own day too."""
+        """Returns tb_raw's load ids, by date and then by period.
+
+        A delivery is listed on each date that it has hits on, and always on its own day.
+        """
         loads: dict[date, dict[str, str]] = defaultdict(dict)
         for period, held in self.stored.index.items():
             for day in {date.fromisoformat(period[:10]), *held.dates}:
@@ -86,15 +96,19 @@ class Lineage:
         return built.pieces if built else {}
 
     def sources(self, name: str, day: date) -> dict[str, str]:
-        """Gives, by period, what the table that this one reads now holds of a date."""
+        """Returns, by period, the current id of each source that table `name` has for `day`.
+
+        For tb_event these are tb_raw's load ids. For any other table they are tb_event's builds.
+        """
         if name == self.event_table:
             return self.loads.get(day, {})
         return {period: one.build for period, one in self.pieces(self.event_table, day).items()}
 
     def stale(self, name: str) -> Periods:
-        """Finds the pieces whose source has changed, come or gone.
+        """Returns, by date, the periods of table `name` whose source has changed, come or gone.
 
-        Settings never count, nor does a source that an upgrade has only rebuilt.
+        A change of settings makes nothing stale, nor does a source that an upgrade has only
+        rebuilt. Events whose raw rows have gone are not stale either.
         """
         is_event = name == self.event_table
         if self.processes[name] == "connector" and not self.stored.feed_columns:
@@ -115,15 +129,19 @@ class Lineage:
         return stale
 
     def due(self, name: str) -> Periods:
-        """Finds what a process that reads tb_event is to build without being asked."""
+        """Returns, by date, the periods of table `name` that the next run builds unasked.
+
+        These are the stale ones, and all those of a date that an erasure has taken rows from. The
+        table must be one that is built from tb_event.
+        """
         edited = (day for day, built in self.builds(name).items() if built.is_edited)
         return self.stale(name) | {day: set(self.pieces(name, day)) for day in edited}
 
     def recipes(self, name: str, day: date) -> set[Recipe]:
-        """Gives the rules and settings that a table's rows of a date were built with.
+        """Returns the rules and settings that the rows of table `name` on `day` were built with.
 
-        Rows count as outdated if an upgrade has since rebuilt the events that they came from. A
-        date that has dropped rows has none, so that no rebuild brings those back.
+        Rows count as outdated if an upgrade has since rebuilt the events that they came from. The
+        set is empty for a date with dropped rows, so that no rebuild brings those back.
         """
         sources, pieces = self.sources(name, day), self.pieces(name, day)
         if any(piece.build == DROPPED for piece in pieces.values()):
@@ -159,7 +177,10 @@ class Lineage:
 
     @cached_property
     def dependencies(self) -> dict[str, set[str]]:
-        """Gives, by period, the others that shaped its events, as by winning its duplicates."""
+        """Maps each period to the other periods that shaped its events.
+
+        Those won its duplicate hits, or lent it the starts of its visits.
+        """
         dependencies: dict[str, set[str]] = defaultdict(set)
         for built in self.builds(self.event_table).values():
             for period, piece in built.pieces.items():
@@ -169,16 +190,19 @@ class Lineage:
 
     @cached_property
     def frozen_periods(self) -> set[str]:
-        """Finds the periods whose events must stay, for lack of raw rows to build them from.
+        """Returns the periods whose events cannot be rebuilt, since tb_raw has lost their rows.
 
-        So must those of a period that depends on such a one, or its duplicates would come back.
+        A period that depends on one of those is included, or its duplicates would come back.
         """
         events = self.table(self.event_table)
         gone = set(events.partition_values(PERIOD) if events else ()) - self.stored.index.keys()
         return gone | {period for period, others in self.dependencies.items() if others & gone}
 
     def is_frozen(self, name: str, day: date) -> bool:
-        """Says whether a rebuild of that date from tb_event would lose rows, or give a part."""
+        """Says whether rebuilding `day` of table `name` would lose rows, or give a partial day.
+
+        Nothing is frozen in development.
+        """
         if self.app.development:
             return False
         process, sources = self.processes[name], self.sources(name, day)
@@ -197,14 +221,20 @@ class Lineage:
         )
 
     def is_cut(self, day: date, *, reads_raw: bool) -> bool:
-        """Says whether tb_event has dropped a part of the date, or tb_raw the rows behind one."""
+        """Says whether some of the rows that `day` would be built from have gone.
+
+        Rows dropped from tb_event always count. With `reads_raw`, so do the raw rows behind them.
+        """
         if any(piece.build == DROPPED for piece in self.pieces(self.event_table, day).values()):
             return True
         events = self.table(self.event_table)
         return bool(reads_raw and events and events.periods_on(day) & self.frozen_periods)
 
     def without_frozen(self, name: str, dates: Collection[date], *, replaces: bool) -> set[date]:
-        """Leaves out the frozen dates, or refuses them where the whole table is to be replaced."""
+        """Returns `dates` without those that are frozen in table `name`, and warns of those.
+
+        With `replaces`, the whole table is to be replaced, so a frozen date raises JobError.
+        """
         frozen = {day for day in dates if self.is_frozen(name, day)}
         if replaces:
             refuse_to_replace(name, frozen)
@@ -223,7 +253,7 @@ class Lineage:
         *,
         is_upgrade: bool = False,
     ) -> Builds:
-        """Gives the dates' records once those periods have been built from what is there now.
+        """Returns the build records, by date, to commit after building `periods` in table `name`.
 
         After an upgrade's rebuild, a piece whose source is as it was keeps its id. The tables that
         read it are then outdated but not stale, and its date stays ready.
@@ -244,11 +274,11 @@ class Lineage:
         return builds
 
     def all_periods(self, name: str, dates: Collection[date]) -> Periods:
-        """Gives every period that those dates have, or had."""
+        """Returns, for each of `dates`, the periods that table `name` or its source has there."""
         return {day: {*self.sources(name, day), *self.pieces(name, day)} for day in dates}
 
     def records_after_drop(self, name: str, dates: Collection[date]) -> Builds:
-        """Gives the records of dates that are emptied on purpose, and so are not stale."""
+        """Returns build records that mark `dates` as emptied on purpose, and so not stale."""
         if self.app.development:  # there a date that has gone is like one that never ran
             return {day: Built() for day in dates}
         builds = {}
@@ -259,7 +289,10 @@ class Lineage:
         return builds
 
     def records_after_replace(self, name: str, kept: Builds) -> Builds:
-        """Gives the records of a table that is to hold only those dates."""
+        """Returns the build records to commit when table `name` is replaced whole.
+
+        The dates in `kept` get the records given there. Every other date is marked as dropped.
+        """
         upstream = self.loads if name == self.event_table else self.builds(self.event_table)
         return self.records_after_drop(name, {*self.builds(name), *upstream} - kept.keys()) | kept
 

@@ -1,7 +1,8 @@
-"""Opens the tables of format 1, which kept lists of things to do and no records.
+"""Reads and upgrades tables of format 1, which kept lists of pending work, not build records.
 
-Their records follow from their files and those lists, so neither a source file nor a raw row is
-needed. Each table is upgraded in one commit that changes no row, and its list is deleted after.
+Their records are worked out from their files and those lists, so neither a source file nor a raw
+row is needed. Each table is upgraded in one commit that changes no row, and its list is deleted
+after.
 """
 
 import json
@@ -135,10 +136,10 @@ def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
 def _build(
     files: Collection[DataFile], sources: Collection[DataFile], starts: Mapping[int, int]
 ) -> str:
-    """Names a build by its time, since nothing recorded its settings.
+    """Returns a build name for `files`, made from their times as no settings were recorded.
 
-    A merged file is younger than its rows, so the time starts with the first file of their run.
-    A build that left no file came at any time after its sources.
+    A merged file is younger than its rows, so the earliest time is that of the first file of their
+    run, from `starts`. A build that left no file came at any time after `sources`.
     """
     runs = {file.run_id or 0 for file in files or sources}
     time = BuildTime(
@@ -150,7 +151,7 @@ def _build(
 
 
 def _starts_of_runs(lineage: "Lineage") -> dict[int, int]:
-    """Gives the time of each run's oldest file."""
+    """Maps each run's id to the time of its oldest file in the app's tables."""
     starts: dict[int, int] = {}
     for table in filter(None, (lineage.stored.table, *map(lineage.table, lineage.processes))):
         for file in table.files():
@@ -160,7 +161,7 @@ def _starts_of_runs(lineage: "Lineage") -> dict[int, int]:
 
 
 def _had_rows(lineage: "Lineage", name: str, day: date) -> bool:
-    """Says whether tb_loads knows of a time when that table had rows on the date."""
+    """Says whether tb_loads records that table `name` ever had rows on `day`."""
     loads = lineage.table(lineage.app.table(LOADS))
     files = loads.files(event_date=[str(day)]) if loads else []
     rows = (row for file in files for row in lineage.lake.read(file).to_pylist())
@@ -175,9 +176,10 @@ def _by(table: Table | None, column: str) -> dict[str, list[DataFile]]:
 
 
 def _predate(built: Collection[DataFile], sources: Collection[DataFile]) -> bool:
-    """Says whether files are older than their source, as in a table that a deploy once left.
+    """Says whether the files in `built` are older than those in `sources`, and so are stale.
 
-    A retried run has an old number and a merged file a new time, so both must say so.
+    A retried run has an old number and a merged file a new time, so the run numbers and the times
+    must both say so.
     """
     if not (built and sources):
         return False

@@ -73,7 +73,10 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
 
 
 def _recipes(lineage: Lineage, day: date) -> dict[str, tuple[Recipe, ...]]:
-    """Gives each process's recipes for a date. One that has never had a hit has none."""
+    """Returns, by process, the rules and settings that `day` was built with.
+
+    The result is empty for a date that has never had a hit.
+    """
     index, recipes = lineage.stored.index, defaultdict[str, set[Recipe]](set)
     periods = {period for name in lineage.processes for period in lineage.pieces(name, day)}
     if periods and not all(p in index and not index[p].rows for p in periods):
@@ -92,7 +95,11 @@ def _lacks_source(lineage: Lineage, day: date, lag: Mapping[str, str]) -> bool:
 
 
 def _lag_of_expired(lineage: Lineage, day: date, expired: Collection[str]) -> dict[str, str]:
-    """Finds a date whose events have gone as well as the raw rows that retention dropped."""
+    """Maps every building process to "stuck" if `day` can no longer be built, or returns {}.
+
+    That is so when retention has dropped its `expired` periods from tb_raw, and tb_event has no
+    record of them either.
+    """
     if not (expired and lineage.processes):
         return {}
     is_lost = lineage.pieces(lineage.event_table, day).keys().isdisjoint(expired)
@@ -112,7 +119,11 @@ def _samples(lineage: Lineage) -> dict[date, list[str]]:
 
 
 def _lags(lineage: Lineage) -> dict[date, dict[str, str]]:
-    """Says by date and process why a table does not follow from tb_raw."""
+    """Returns, by date and process, how each table that does not match tb_raw falls short.
+
+    It is "behind" if a run can build it, "stuck" if its source rows have gone, and "dropped" if it
+    was emptied on purpose.
+    """
     lags: dict[date, dict[str, str]] = defaultdict(dict)
     for name, process in lineage.processes.items():
         for day, kind in _lags_of(lineage, name).items():
@@ -153,7 +164,10 @@ def _without_their_rejects(lineage: Lineage) -> Collection[str]:
 
 
 def _marks(lineage: Lineage) -> dict[str, Mark | None]:
-    """Marks the snapshots that the days were read from, so that a later commit shows."""
+    """Returns a mark of each table's version as it was read, or None for an absent table.
+
+    A later commit shows as a different mark. It raises for a table of another report suite.
+    """
     app = lineage.app
     names = [app.table(REJECTS), *lineage.processes]
     tables = {app.table(RAW): lineage.stored.table} | {name: lineage.table(name) for name in names}
@@ -170,7 +184,10 @@ def _marks(lineage: Lineage) -> dict[str, Mark | None]:
 
 
 def _writer(lineage: Lineage) -> Owner | None:
-    """Works out who last loaded the tables, for a store that does not name their owner."""
+    """Returns the app that last loaded tb_raw, with the columns that it dropped and hashed.
+
+    This serves a store that does not name its owner. It returns None if tb_raw has no files.
+    """
     table = lineage.stored.table
     if not (table and table.info and table.file_count):
         return None

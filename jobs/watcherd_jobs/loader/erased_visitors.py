@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 def list_visitors_met(
     spark: "SparkSession", lake: Lake, erased: Erased, loads: Sequence[Load]
 ) -> list[Load]:
-    """Lists the visitors of the hits that were left out. Returns the loads to read again."""
+    """Adds to the erasure list the visitor ids of the hits that the loads left out as erased.
+
+    It returns the loads that still hold rows of those visitors. Their files are discarded, and the
+    caller must read them again. A development run does not save its additions.
+    """
     counts = [part.counts for load in loads for part in load.parts]
     additions = [
         *add_unlisted(erased, VISITOR_ID, {one for own in counts for one in own.erased_visitors}),

@@ -214,7 +214,10 @@ def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
         return stored.columns(record) if record else ()
 
     def columns_before(period: str) -> tuple[str, ...]:
-        """Returns the columns of the version being replaced, or else of the last header before."""
+        """Returns the columns to compare `period`'s header with.
+
+        They are its stored version's, or else those of the nearest earlier period that has any.
+        """
         earlier = reversed(periods[: bisect_left(periods, period)])
         headers = (loaded[key] if key in loaded else stored_columns(key) for key in earlier)
         return stored_columns(period) or next(filter(None, headers), ())

@@ -73,7 +73,11 @@ def count_dropped(
 def keep(
     spark: "SparkSession", stored: Stored, spec: Spec, screen: Screen, loads: Sequence[Load]
 ) -> None:
-    """Copies into each load the hits that were kept before, and those that the spec now keeps."""
+    """Copies late hits from each delivery's stored version into its new load's `kept_files`.
+
+    It copies those that were kept before and, for the periods in `spec.keeps_late_hits`, those that
+    the resend would withdraw.
+    """
     reader = Reader(stored.lake, spec.app)
     jobs: list[_Copy] = []
     owners = []
@@ -92,10 +96,11 @@ def keep(
 
 
 def _dropped_before(load: Load) -> datetime | None:
-    """Gives the time before which the stored version has hits and its resend has no late ones.
+    """Returns the time before which a resend seems to have lost its late hits, or None.
 
-    Any file may have the last hits of the hour before its period, so those do not count for the
-    resend. An hour's resend may also have late hits of its own day, and none of earlier days.
+    The stored version has hits before that time, and the resend has no late ones. Any file may have
+    the last hits of the hour before its period, so those do not count for the resend. An hour's
+    resend may also have late hits of its own day, and none of earlier days.
     """
     if not (load.previous and load.is_resend) or load.fault:
         return None
@@ -164,7 +169,7 @@ class _Late:
         return pa.table(columns | {HIT_DATE: hits.event_date})
 
     def _scrubbed(self, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
-        """Brings the rows to the privacy settings that their new record names.
+        """Drops and hashes the kept hits' columns by today's privacy settings, hashing none twice.
 
         A hash cannot be undone, so a column that is no longer hashed is left empty.
         """
@@ -174,7 +179,7 @@ class _Late:
         return screen.scrubbed(plain) | {name: columns[name] for name in still_hashed}
 
     def _is_carried(self, rows: pa.Table, hits: Hits) -> Numbers:
-        """Marks the hits that a carrier has too, by the columns that both have."""
+        """Marks the hits that one of `carriers` has too, comparing the columns that both have."""
         found = np.zeros(hits.count, bool)
         for other in self.carriers:
             if found.all():

@@ -1,4 +1,7 @@
-"""Commits the deliveries that loaded, in an order that any crash leaves whole."""
+"""Commits the deliveries that loaded: their records first, then tb_rejects, then tb_raw.
+
+A delivery counts as loaded only once tb_raw has it, so a crash before that has it read again.
+"""
 
 from collections.abc import Sequence
 from itertools import chain

@@ -32,9 +32,10 @@ _FOLDERS = ("deliveries", "headers", "lookups")
 
 
 def remove_unused(lake: Lake, prefix: str, keep: timedelta) -> int:
-    """Removes the records, headers and lookups that no file of tb_raw refers to any more.
+    """Deletes the records, headers and lookups that no file of tb_raw needs. Returns how many.
 
-    It must follow tb_raw's vacuum, so that what a kept version needs stays with it.
+    Files younger than `keep` stay. Call it after tb_raw's vacuum, so that what a kept version needs
+    stays with it.
     """
     in_use = _records_in_use(lake, prefix)
     for text in filter(None, lake.each(lake.read_bytes, in_use)):

@@ -1,7 +1,8 @@
-"""The erase process: removes from an app's tables all that the store's list names.
+"""The erase process: removes the visitors on the store's erasure list from an app's tables.
 
-It needs neither the source nor the app's mappings. tb_raw, which leads to the rest, changes last,
-so whatever a crash leaves is found again.
+It needs neither the delivered files nor the app's mappings. Rows in other tables are found through
+tb_raw, so tb_raw changes last, and a retry after a crash finds whatever is left. At the end it
+deletes the files of the tables' old versions.
 """
 
 import json
@@ -98,9 +99,10 @@ def _without(positions: Positions, rows: pa.Table) -> pa.Table:
 
 
 def _note_edited(lineage: Lineage, built: Sequence[Holding], found: Found) -> None:
-    """Has the run's later steps build the dates again, so that they equal a load without her.
+    """Marks the dates that lose rows as edited, in each table that is built from tb_event.
 
-    tb_raw's own change would see to that, but retention may have dropped those rows.
+    The run's later steps then rebuild those dates, as if the visitor had never been loaded. The
+    change to tb_raw would cause that too, but retention may have dropped those raw rows.
     """
     dates = {
         date_of(file)
@@ -143,7 +145,10 @@ def _erase_raw(spark: "SparkSession", raw: Holding, found: Found) -> None:
 
 
 def _counts(lineage: Lineage) -> dict[str, PeriodCounts]:
-    """Counts the rows of every stale period, so as to cover an earlier attempt that died too."""
+    """Returns the raw, rejected, erased and kept row counts of each period that is now stale.
+
+    That includes the periods that an earlier attempt changed before it died.
+    """
     stale = set(lineage.stored.index)
     if lineage.processes:
         stale = set().union(*lineage.stale(lineage.event_table).values())

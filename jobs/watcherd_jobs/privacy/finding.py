@@ -165,7 +165,7 @@ class Search:
         return names | {c.name for c in copies if c.type == TEXT and names.intersection(c.reads)}
 
     def _read(self, *names: str) -> Columns:
-        """Reads those columns as text, leaving out any of a nested type."""
+        """Reads the file's columns in `names` as text, leaving out any of a nested type."""
         rows = self.lake.read(self.file, sorted(set(names)))
         return {
             column.name: whole(rows[column.name]).cast(TEXT)

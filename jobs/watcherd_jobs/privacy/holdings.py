@@ -52,7 +52,10 @@ def holdings(production: Lake, share: Share) -> list[Holding]:
 
 
 def unerased_copies(production: Lake, share: Share) -> Iterator[str]:
-    """Names the store's tables that no run will change."""
+    """Yields a warning for each set of tables in the store that this erasure leaves alone.
+
+    Those belong to another daemon, or were not made by watcherd.
+    """
     for prefix in sorted(share.foreign_prefixes):
         yield f"The {prefix}_ tables belong to another daemon, which erases them at its next poll."
     for name in production.table_names() if share.adopts else ():

@@ -19,7 +19,10 @@ _LONGEST_STEP = timedelta(days=2)
 
 
 def drop_old_dates(lake: Lake, app: AppSpec) -> dict[str, int]:
-    """Gives the number of dates that each table lost."""
+    """Drops each table's dates that are past its retention, and returns how many, by table.
+
+    A date stays in tb_raw and tb_event while a table downstream has yet to be built from it.
+    """
     if not app.retention:
         return {}
     expired, lost = Expired.read(lake, app.prefix), {}
@@ -72,7 +75,10 @@ def _trusted_today(app: AppSpec, stored: Stored, expired: Expired) -> date:
 
 
 def _still_needed(lineage: Lineage, name: str) -> set[str]:
-    """Finds the partitions that wait until the tables downstream have been built from them."""
+    """Returns the partition values of table `name` that retention may not drop yet.
+
+    A table downstream has still to be built from them.
+    """
     is_raw = name == lineage.app.table(RAW)
     if not (is_raw or lineage.processes.get(name) == "event"):
         return set()

@@ -1,4 +1,4 @@
-"""Finds out, after a step, whether an erased person has returned and her stored rows must go."""
+"""Finds out, after a step, whether an erased person has returned and so an erasure is due."""
 
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,10 @@ def is_erasure_due(step: str, spark: "SparkSession", lake: Lake, spec: Spec) -> 
 
 
 def _list_mapped_visitors(spark: "SparkSession", lake: Lake, spec: Spec) -> None:
-    """Lists the erased visitors in this run's events, where a mapped column or id first shows."""
+    """Adds to the erasure list the visitors whose new rows in tb_event match an erasure.
+
+    A mapped column or id first appears in tb_event, so the loader could not have matched it.
+    """
     erased = Erased.read(lake)
     table = lake.table(spec.app.enrich["event"].table) if erased else None
     files = [file for file in table.files() if file.run_id == lake.run_id] if table else []

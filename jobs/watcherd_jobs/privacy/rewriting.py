@@ -78,7 +78,10 @@ class _RawFile:
 def rewrite_raw(
     spark: "SparkSession", holding: Holding, changes: Changes, records: Sequence[Record]
 ) -> None:
-    """Loads the records' periods anew from their own files, in the loader's order of steps."""
+    """Rewrites tb_raw's files for the periods of `records`, with `changes` applied, and commits.
+
+    Each period gets a new load id. As in the loader, its record is saved before the commit.
+    """
     if not records:
         return
     lake, prefix = holding.lake, holding.prefix

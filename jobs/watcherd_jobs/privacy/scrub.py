@@ -1,4 +1,8 @@
-"""The scrub process: drops and hashes an app's private columns in rows that were loaded earlier."""
+"""The scrub process: drops and hashes an app's private columns in rows that were loaded earlier.
+
+It rewrites tb_raw and tb_rejects, empties development's built tables, and deletes the files of old
+versions. Production's built tables become stale, and other steps rebuild them.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -53,7 +57,7 @@ def run(
 def _scrub_raw(spark: "SparkSession", raw: Holding, screen: Screen) -> None:
     """Drops and hashes the private columns of tb_raw.
 
-    A delivery's record says what its rows have been through, so that nothing is hashed twice.
+    Each delivery's record lists the columns already dropped or hashed, so none is hashed twice.
     """
     changes: dict[str, Change] = {}
     records = []

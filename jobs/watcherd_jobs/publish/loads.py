@@ -1,4 +1,4 @@
-"""tb_loads: a row for each table, date and commit, read from the tables' own logs.
+"""Keeps tb_loads, which has a row for each table, date and commit, from the tables' own logs.
 
 A commit that a crash left unrecorded is found the next time, and none is recorded twice.
 """
@@ -151,7 +151,10 @@ def _row_counts(table: Table | None, days: Collection[str]) -> Counter[date] | N
 
 
 def _coverage(spec: Spec, day: date, stored: StoredDay, process: str) -> str:
-    """Calls a table's date whole by the rule that calls a day ready."""
+    """Returns "whole", "partial" or "late_hits_only" for what `process` has built of `day`.
+
+    "whole" follows the rule that calls a day ready.
+    """
     feed, periods = spec.app.feed, len({*stored.fingerprints, *stored.expired})
     if not periods:
         return "late_hits_only"

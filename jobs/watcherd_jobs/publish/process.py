@@ -1,4 +1,4 @@
-"""A publish step: sends one target the dates whose files are not those that it last got."""
+"""The publish process: sends one target the dates whose files have changed since it got them."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -28,7 +28,7 @@ _UNKNOWN = ""
 
 
 class Sent(Message):
-    """Digests of what a target has of one table."""
+    """Records, as digests, what a target was last sent of one table."""
 
     target: str = _UNKNOWN
     shape: str = _UNKNOWN
@@ -39,7 +39,11 @@ class Sent(Message):
 def run(
     spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
 ) -> PublishFigures:
-    """Sends each table. One that is refused holds up only tb_loads, which tells of its rows."""
+    """Sends each table's changed dates to the target, and returns the dates and rows sent.
+
+    If the target refuses a table, the others are still sent and the step fails at the end. Only
+    tb_loads is held back, since it would describe rows that the target lacks.
+    """
     publish = spec.publish[step]
     published, refusals = {}, list[JobError]()
     prefix, loads = spec.app.prefix, spec.app.table(LOADS)
@@ -81,7 +85,7 @@ def _joined(errors: Sequence[JobError]) -> JobError:
 
 
 class _Copy:
-    """One table in one target, and the store's record of what it has there."""
+    """Keeps one table up to date in one target, and records in the store what was sent."""
 
     def __init__(
         self, publisher: Publisher, lake: Lake, table: Table, publish: PublishSpec, prefix: str
@@ -126,7 +130,7 @@ class _Copy:
         return PublishedTable(dates=tuple(sorted(due)), rows=count) if is_due else None
 
     def forbidden_dates(self, privacy: str, *, is_scrub: bool) -> set[date]:
-        """Returns the dates that may not stay in a warehouse's table while it takes no rows.
+        """Returns the dates to delete from a warehouse's table that has refused new rows.
 
         Those are the dates that the store has dropped and, after an erasure or a scrub, all that
         have changed: the store no longer has their old rows, so nothing tells whom they hold.

@@ -63,13 +63,13 @@ class Publisher(Protocol):
         """Says whether the target has the table. If not, it is sent every date."""
 
     def replace(self, table: Table, rows: Rows, days: Days) -> None:
-        """Brings columns and views up to date, and makes the files all that those dates hold."""
+        """Replaces each date in `days` with its files' rows, and updates columns and views."""
 
 
 @runtime_checkable
 class Warehouse(Publisher, Protocol):
     def clear(self, rows: Rows, days: Collection[date]) -> None:
-        """Deletes those dates, even from a table whose columns no longer fit the rows."""
+        """Deletes `days` from the target's table, even if its columns no longer fit the rows."""
 
 
 def day_of(file: DataFile) -> date:

@@ -1,1 +1,1 @@
-"""Reading stores as analysts do: SQL, labelled views and previews. No Spark is needed."""
+"""Reads stores as analysts do: by SQL, labelled views and previews. No Spark is needed."""

@@ -1,4 +1,4 @@
-"""The tables of several stores under one set of names. A table is opened when it is needed."""
+"""Presents the tables of several stores under one set of names, opening each when needed."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,7 @@
-"""Rows as JSON. Numbers are written here because `json` would round a decimal to a float."""
+"""Writes rows as JSON.
+
+Numbers are written by this module, because `json` would round a decimal to a float.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -65,7 +65,7 @@ def united(apps: Sequence[Labelled]) -> list[ViewColumn]:
 
 
 def clashes(view: str, apps: Sequence[Labelled], app: str, *, of_all_apps: bool) -> Iterator[str]:
-    """Describes each clash of names in the view that involves a column of that app."""
+    """Yields a sentence for each clash of names in the view that involves a column of `app`."""
     if of_all_apps:
         columns = united(apps)
     else:

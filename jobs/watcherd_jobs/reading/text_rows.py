@@ -1,4 +1,4 @@
-"""Rows as text for people."""
+"""Writes rows as text for people to read in a terminal."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The labelled views of a store, made from its tables' metadata, for any SQL dialect."""
+"""Builds a store's labelled views from its tables' metadata, for any SQL dialect."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

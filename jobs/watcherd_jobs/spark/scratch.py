@@ -1,4 +1,4 @@
-"""Where a task keeps hit data for a while."""
+"""Gives a task a temporary folder for hit data."""
 
 import os
 from pathlib import Path

@@ -6,7 +6,10 @@ from pathlib import Path
 
 
 def prefer_installed_pyspark() -> None:
-    """Takes Spark's zips off `sys.path`, if they are the installed package's and so match it."""
+    """Takes Spark's zips off `sys.path`, so that the installed pyspark is imported instead.
+
+    It does so only if the zips belong to that package, since the versions are then sure to match.
+    """
     found = PathFinder.find_spec("pyspark", [p for p in sys.path if Path(p).is_dir()])
     if found and found.origin:
         package = Path(found.origin).resolve().parent

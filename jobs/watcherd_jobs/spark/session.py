@@ -1,4 +1,4 @@
-"""The one Spark context of a run, and its session."""
+"""Starts a run's one Spark context, and its session."""
 
 import os
 import sys

@@ -17,7 +17,11 @@ Request = TypeVar("Request", bound=Message)
 
 
 def serve(request_type: type[Request], answer: Callable[[Request, Credentials], Message]) -> None:
-    """Answers the request on stdin. A JobError refuses it, and its text reaches the user."""
+    """Reads a request from stdin, and writes `answer`'s reply to the file named by `argv[1]`.
+
+    If `answer` raises JobError, its text is written there for the user, and the process exits with
+    REFUSED.
+    """
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     reply = Path(sys.argv[1])
     request = request_type.model_validate_json(sys.stdin.buffer.read())

@@ -112,7 +112,10 @@ def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
 
 
 def _lines(days: Sequence[DayInfo]) -> list[Text]:
-    """Gives the calendar's lines. Over three timed-out days in a row with no delivery share one."""
+    """Returns the calendar's lines, one for each day.
+
+    More than three days in a row that timed out with no delivery share one line.
+    """
     lines = []
     for is_silent, group in groupby(
         days, lambda d: d.status == DayStatus.TIMED_OUT and not d.received

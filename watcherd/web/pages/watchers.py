@@ -92,7 +92,10 @@ def _overview(workspace: Workspace, given: Search) -> dict[str, Any]:
 def _tally(
     workspace: Workspace, config: DeployedConfig, watchers: list[WatcherInfo]
 ) -> dict[str, Any]:
-    """Counts yesterday's results. A paused watcher counts too, as its data is no less missing."""
+    """Counts yesterday's day verdicts, skips, table states and audits, for the overview.
+
+    A paused watcher counts too, as its data is no less missing.
+    """
     days = yesterdays(workspace, config)
     own = {app: days[name] for app in config.apps if (name := config.audited_watcher(app))}
     skipped = Counter[str]()

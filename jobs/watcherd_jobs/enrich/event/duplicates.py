@@ -109,9 +109,10 @@ def _precedence(record: Record) -> tuple[float, str]:
 def _keys(
     reader: Reader, raw: RawFile, hours: list[int], shapes: list[Shape], rank: int
 ) -> pa.Table:
-    """Gives a file's hits once by their identity, and once more for each shape with other ids.
+    """Returns the keys by which a raw file's hits in `hours` are matched with other deliveries'.
 
-    A row is on a `side` of its key, and can lose only to rows on the side that is its `rival`.
+    Each hit has a row keyed by its identity, and one more for each of `shapes` that has other id
+    columns. A row is on a `side` of its key, and can lose only to rows on its `rival` side.
     """
     own = raw.columns & _COMPARED
     others = [shape for shape in shapes if not (shape ^ own).isdisjoint(HIT_ID_COLUMNS)]

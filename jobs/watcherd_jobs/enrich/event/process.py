@@ -1,4 +1,4 @@
-"""The event process: from tb_raw, one row for each hit that Adobe counts."""
+"""The event process: builds tb_event from tb_raw, with a row for each hit that Adobe counts."""
 
 import logging
 from collections import Counter, defaultdict
@@ -109,7 +109,10 @@ class EventPart:
         return hits.take(rows), filtered
 
     def _with_sources(self, mapped: Mapped) -> pa.Table:
-        """Leaves out a list that is only mapped from an absent one, as it would give 0 for null."""
+        """Returns the mapped columns, less any list whose source column this delivery lacks.
+
+        Metrics that were built from such a list would be 0, where they should be null.
+        """
         gaps = self.reader.app.enrich["event"].usage().gaps(self.raw.columns)
         absent = {column for gap in gaps if gap.cause == "absent" for column in gap.columns}
         names = mapped.columns.column_names
@@ -182,7 +185,11 @@ def _log_gaps(figures: EnrichFigures) -> None:
 
 
 def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[str]:
-    """Leaves out the periods whose raw rows have gone, so that their events stay as they are."""
+    """Returns those of `periods` that can be built again from the rows that tb_raw has now.
+
+    The others' events stay as they are. It raises if the run would replace a whole date that has
+    such events.
+    """
     frozen = set() if lineage.app.development else lineage.frozen_periods
     if events := lineage.table(lineage.event_table):
         cut = [day for day in extent.dates or () if events.periods_on(day) & frozen]
@@ -232,7 +239,10 @@ def _counts_by_period(
 
 
 def _with_other_dates(counts: RowCounts, table: Table, period: str, extent: Extent) -> RowCounts:
-    """Counts as written the delivery's hits that the table has on the dates left alone."""
+    """Corrects a delivery's counts after an upgrade has rebuilt only some of its dates.
+
+    Its hits that the table still has on the other dates count as written, not as filtered.
+    """
     others = (f for f in table.files(period=[period]) if date_of(f) not in (extent.dates or ()))
     kept = min(sum(file.rows for file in others), counts.filtered.get(OTHER_DATES, 0))
     filtered = Counter(counts.filtered) - Counter({OTHER_DATES: kept})
@@ -246,7 +256,7 @@ def _kept_files(
     dates: Collection[date],
     replaced: Iterable[DataFile],
 ) -> list[tuple[DataFile, Sums]]:
-    """Gives the files that other deliveries have on those dates, with their sums."""
+    """Returns the table's files on `dates` that are not in `replaced`, each with its sums."""
     files = table.files(event_date=[day.isoformat() for day in dates]) if table else []
     gone = {file.path for file in replaced}
     return run_tasks(

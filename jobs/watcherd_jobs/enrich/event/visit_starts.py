@@ -52,7 +52,7 @@ class VisitStarts:
         self.lenders: dict[str, set[str]] = defaultdict(set)  # by period: those it depends on
 
     def find_near(self, periods: Collection[str]) -> None:
-        """Fills `borrowed` and `lenders` for all that may share a visit with the periods."""
+        """Fills `borrowed` and `lenders` for deliveries that may share a visit with `periods`."""
         if periods and self._has_both_kinds:
             self._search(self._near(self._records(periods)))
 
@@ -155,7 +155,11 @@ class _Steps:
 
 
 def _borrow(bucket: Bucket) -> Iterator[tuple[int, list[int], bytes]]:
-    """Gives a file, the files that share its visits, and the starts that its rows borrow."""
+    """Works out the visit starts that the hits in one bucket borrow.
+
+    For each file with hits that lack a start, it yields the file's index, the indexes of the files
+    that share its visits, and its rows' borrowed starts.
+    """
     hits = bucket[1]["hits"]
     visits = numbers(whole(hits["key"]).dictionary_encode().indices)
     lacks = numbers(hits["lacks"])

@@ -135,7 +135,7 @@ class Grouper:
         return pa.table(columns).filter(hits[self.key].is_valid())
 
     def with_hits_of(self, batch: Batch, ids: pa.Array) -> Batch:
-        """Leaves out the files that have no hit of those sessions."""
+        """Returns the batch with only the files that have a hit of a session in `ids`."""
 
         def has_any(source: EventFile) -> bool:
             held = self.reader.lake.read(source.file, [SESSION_ID])[SESSION_ID]
@@ -239,7 +239,11 @@ def _ids(table: pa.Table | None) -> pa.Array:
 
 
 def _is_outdated(day: Day, own_ids: pa.Array, tables: dict[str, pa.Table], side: str) -> bool:
-    """Says whether a neighbour's flags are wrong, or its rows take values from this day's."""
+    """Says whether the neighbouring date on `side` must be rebuilt along with `day`.
+
+    It must if its flags for visits that cross midnight are wrong, or if its rows take their landing
+    values from `day`.
+    """
     cut = own_ids.filter(pc.is_in(own_ids, _ids(tables.get(side))))
     if len(cut) and side == AFTER and day.carries_landings:
         return True

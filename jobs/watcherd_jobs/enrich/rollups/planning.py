@@ -70,7 +70,11 @@ class Planner:
         return tuple(STEPS) if self.grouper.process == "session" else ()
 
     def _beside(self, files: Sequence[DataFile]) -> Iterable[EventFile]:
-        """Gives a neighbour's files, with the way back to tb_raw where filters may need it."""
+        """Wraps a neighbouring date's files of tb_event for reading.
+
+        Where the user's filters judge whole visits, each file is linked to its raw rows, if tb_raw
+        still has them.
+        """
         if not (self.inputs and self.grouper.judges_whole_visits):
             return _plain(files)
         frozen = self.lineage.frozen_periods
@@ -92,7 +96,10 @@ class Planner:
         )
 
     def _lacks_landings(self, day: date) -> bool:
-        """Says whether a delivery has a hit's own referrer or type, and not its visit's."""
+        """Says whether a delivery with hits on `day` lacks a column for how the visit began.
+
+        That is the visit's referrer or referrer type, where the delivery does have the hit's own.
+        """
         stored = self.lineage.stored
         records = filter(None, map(stored.record, self.events.periods_on(day)))
         return any(

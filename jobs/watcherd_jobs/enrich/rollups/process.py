@@ -63,7 +63,11 @@ def run(
 
 
 def _allowed(neighbours: set[date], lineage: Lineage, spec: Spec, name: str) -> set[date]:
-    """Keeps an upgrade from applying an edit to the dates beside those that it rebuilds."""
+    """Returns the neighbouring dates that this run may rebuild too.
+
+    An upgrade may rebuild only those built with today's settings, or it would apply a config edit
+    to dates that nobody asked for.
+    """
     return lineage.unedited(name, neighbours) if spec.is_upgrade else neighbours
 
 

@@ -147,7 +147,11 @@ def _cut_sessions(buckets: "RDD[tuple[int, bytes]]") -> dict[date, list[str]]:
 
 
 def _narrow_hits(grouper: Grouper, batch: Batch, cut: pa.Array, inputs: Inputs) -> pa.Table:
-    """Gives the date's own hits, and those of its cut sessions once more, from any date."""
+    """Returns a batch's hits as narrow rows for the user's aggregates.
+
+    `cut` has the ids of the sessions that cross midnight. Their hits are added, marked, from any
+    date, so those on the date itself appear twice.
+    """
     if batch.purpose != OWN:
         batch = grouper.with_hits_of(batch, cut)
     if not batch.sources:
