@@ -46,10 +46,8 @@ class DeliveryInfo:
 
 @dataclass(frozen=True)
 class Account:
-    """Accounts for every row of a day in one app, from its deliveries to its events.
-
-    delivered + kept = not_loaded + rejects + erased + raw, and raw + multiplied = not_built +
-    filtered + events.
+    """delivered + kept = not_loaded + rejects + erased + raw, and
+    raw + multiplied = not_built + filtered + events.
     """
 
     delivered: int  # by the manifests, or where there is none by the loader's count
