@@ -33,7 +33,7 @@ _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
     [
         "tests.crashes.rigged_daemon",
-            "watcherd.notify.channels.email",
+        "watcherd.notify.channels.email",
         "jinja2",
     ]
 )

@@ -1,7 +1,11 @@
 """Builds the phrases that messages in both planes share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from itertools import groupby
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
@@ -23,3 +27,9 @@ def given_up(number: int, frequency: str) -> str:
 def listed(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest
+
+
+def stretches(items: Iterable[T], number: Callable[[T], int]) -> list[list[T]]:
+    """Splits sorted items into stretches whose numbers follow each other without a gap."""
+    groups = groupby(enumerate(items), lambda pair: number(pair[1]) - pair[0])
+    return [[item for _, item in group] for _, group in groups]

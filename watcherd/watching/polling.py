@@ -49,7 +49,7 @@ async def poll(
     leave them to the next poll.
     """
     watcher, began, connection = config.watchers[name], utc_now(), None
-    await reconcile_apps(state, config, name)
+    await reconciling.reconcile_apps(state, config, name)
     try:
         plan = await state.read(plan_poll, config, name, began, sweep=thorough)
         async with open_connection(config.source(watcher.connection)) as connection:
@@ -66,13 +66,6 @@ async def poll(
         return cause
     (log.info if seen.sightings else log.debug)("polled", watcher=name, changed=len(seen.sightings))
     return None
-
-
-async def reconcile_apps(state: State, edited: EditedConfig, name: str) -> None:
-    """Compares the watcher's apps with their stores. A poll then queues what they lack."""
-    config = await state.read(usable_production, edited)
-    for app in config.apps_of(name):
-        await reconciling.reconcile(state, config, app, is_poll=True)
 
 
 async def refresh_ledger(state: State, config: Config, name: str) -> None:

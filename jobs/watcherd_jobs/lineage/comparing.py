@@ -73,6 +73,16 @@ class Lineage:
                 loads[day][period] = held.load_id
         return dict(loads)
 
+    @cached_property
+    def starts_of_runs(self) -> dict[int, int]:
+        """Gives the time of each run's oldest file, which dates the builds of format 1."""
+        starts: dict[int, int] = {}
+        for table in filter(None, (self.stored.table, *map(self.table, self.processes))):
+            for file in table.files():
+                run = file.run_id or 0
+                starts[run] = min(file.added_at, starts.get(run, file.added_at))
+        return starts
+
     @property
     def event_table(self) -> str:
         return self.app.enrich["event"].table

@@ -79,7 +79,7 @@ def _of_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
 
     had_rows = cache(partial(_had_rows, lineage, table.name))
 
-    starts = _starts_of_runs(lineage)
+    starts = lineage.starts_of_runs
 
     def piece(day: date, period: str, has_rows: bool) -> Piece | None:
         files = by_period.get(period) or by_date.get(str(day), [])
@@ -114,7 +114,7 @@ def _from_events(lineage: "Lineage", table: Table) -> dict[date, Built]:
     has_every_date = table.name in lineage.app.retention or (
         process in ("session", "visitor") and not lineage.app.enrich[process].has_expressions
     )
-    builds, starts = {}, _starts_of_runs(lineage)
+    builds, starts = {}, lineage.starts_of_runs
     for day in {*lineage.builds(lineage.event_table), *map(date.fromisoformat, own)}:
         files, sources = own.get(str(day), []), lineage.sources(table.name, day)
         is_stale = str(day) in stale or _predate(files, events.get(str(day), ()))
@@ -148,16 +148,6 @@ def _build(
         latest=max((file.added_at for file in files), default=0),
     )
     return f"{_RULES}{time}.0"
-
-
-def _starts_of_runs(lineage: "Lineage") -> dict[int, int]:
-    """Maps each run's id to the time of its oldest file in the app's tables."""
-    starts: dict[int, int] = {}
-    for table in filter(None, (lineage.stored.table, *map(lineage.table, lineage.processes))):
-        for file in table.files():
-            run = file.run_id or 0
-            starts[run] = min(file.added_at, starts.get(run, file.added_at))
-    return starts
 
 
 def _had_rows(lineage: "Lineage", name: str, day: date) -> bool:

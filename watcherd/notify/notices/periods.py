@@ -1,9 +1,9 @@
 """Puts lists of periods into words."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from watcherd.feeds.period import Period
+from watcherd.text.wording import stretches
 
 
 def hours_text(keys: Iterable[str]) -> str:
@@ -12,8 +12,8 @@ def hours_text(keys: Iterable[str]) -> str:
     if not hours:
         return "its delivery"
     parts = []
-    for _, group in groupby(enumerate(hours), lambda pair: pair[1] - pair[0]):
-        stretch = [f"{hour:02}:00" for _, hour in group]
+    for own in stretches(hours, int):
+        stretch = [f"{hour:02}:00" for hour in own]
         parts += [f"{stretch[0]} to {stretch[-1]}"] if len(stretch) > 3 else stretch
     return ", ".join(parts)
 

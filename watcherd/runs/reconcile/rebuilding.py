@@ -34,8 +34,7 @@ def go_on(
     """Queues the next batch of an app's outdated dates, and announces the rebuild once.
 
     It queues nothing while the rebuild is paused or a batch is open. Nor does it repeat
-    `last_dates`, the dates of the batch that has just ended: they wait for the next poll. `config`
-    is the deployed one.
+    `last_dates`, the dates of the batch that has just ended: they wait for the next poll.
     """
     row = session.get(AppRow, app)
     if row is None or row.store_fault or row.rewrites:

@@ -197,16 +197,23 @@ async def reconcile(
             await write_file(store, applied_path(config.apps[app].prefix), applied)
 
 
+async def reconcile_apps(state: State, edited: EditedConfig, watcher: str) -> DeployedConfig:
+    """Compares the watcher's apps with their stores, and returns the config that it went by."""
+    config = await state.read(usable_production, edited)
+    for app in config.apps_of(watcher):
+        await reconcile(state, config, app, is_poll=True)
+    return config
+
+
 async def reconcile_unpolled(state: State, edited: EditedConfig, watcher: str) -> None:
     """Reconciles the apps of a watcher that is paused. Their rebuilds after an upgrade go on."""
-    config = await state.read(usable_production, edited)
+    config = await reconcile_apps(state, edited, watcher)
 
     def rebuild(session: Session, app: str) -> None:
         with bulletin(session, config, utc_now()) as news:
             rebuilding.go_on(session, config, news, app, utc_now())
 
     for app in config.apps_of(watcher):
-        await reconcile(state, config, app, is_poll=True)
         await state.write(rebuild, app)
 
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import cached_property
-from itertools import groupby
 
 from pydantic import TypeAdapter
 from sqlalchemy import func, select
@@ -23,7 +22,7 @@ from watcherd.contract.places import Place
 from watcherd.errors import ConfigError
 from watcherd.runs.deployments import with_definition
 from watcherd.state.tables import DeploymentRow, RunRow, StepRow, StoredDayRow
-from watcherd.text.wording import counted, listed
+from watcherd.text.wording import counted, listed, stretches
 
 Recipes = dict[str, tuple[Recipe, ...]]  # by process
 _RECIPES = TypeAdapter(Recipes)
@@ -56,12 +55,12 @@ class Outdated:
                 [f"watcherctl run {app} --from {a} --to {b}" for a, b in ranges[:8] if can_run],
             )
             for days, why, can_run in kinds
-            if (ranges := _ranges(days))
+            if (ranges := [(own[0], own[-1]) for own in stretches(days, date.toordinal)])
         ]
 
 
 def outdated_dates(session: Session, config: DeployedConfig, app: str) -> Outdated:
-    """Sorts the app's outdated dates by what can be done with them. `config` is deployed."""
+    """Sorts the app's outdated dates by what can be done with them."""
     settings, found = config.apps[app], Outdated()
     if not _has_outdated(session, app, settings.builders):
         return found
@@ -94,11 +93,6 @@ def _has_outdated(session: Session, app: str, processes: Collection[str]) -> boo
         if is_outdated(_of_processes(text, processes)):
             return True
     return False
-
-
-def _ranges(days: list[date]) -> list[tuple[date, date]]:
-    stretches = groupby(enumerate(days), lambda pair: pair[1].toordinal() - pair[0])
-    return [(own[0][1], own[-1][1]) for own in (list(group) for _, group in stretches)]
 
 
 def _of_processes(text: str, processes: Collection[str]) -> Recipes:
