@@ -50,7 +50,7 @@ watchers:
     connection: aws
     path: hit_data
     report_suite: shop              # with it, Adobe's own file names need no pattern
-    frequency: hourly               # or daily
+    frequency: hourly               # or daily, or 15m
     timezone: America/New_York      # the report suite's, not this machine's
     poll_interval: 30m
     complete_day: true              # false: each hour fires as it arrives

@@ -102,7 +102,7 @@ COMPACT = ANY | {"date_pattern": "yyyyMMdd", "date_start": 12, "date_end": 19}
 )
 def test_renamed_files(name, naming, period):
     found = parse(name, **naming)
-    assert (found.role, found.period.key, found.minute) == ("data", period, 0)
+    assert (found.role, found.period.key) == ("data", period)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,23 @@ def test_digits_after_a_daily_date_are_not_an_hour():
     assert parse("x_20240613_01.csv", "daily", **ANY).period.key == "2024-06-13"
 
 
-def test_a_renamed_quarter_hour_keeps_its_minute():
-    assert parse("x_202406131545.csv", **ANY, date_pattern="yyyyMMddHH").minute == 45
+@pytest.mark.parametrize(
+    ("name", "frequency", "naming", "key"),
+    [
+        ("x_202406131545.csv", "hourly", {"date_pattern": "yyyyMMddHH"}, "2024-06-13T15-45"),
+        ("x_20240613-15-30.csv", "hourly", {}, "2024-06-13T15"),  # 30 may number a part
+        ("x_20240613-15-30.csv", "15m", {}, "2024-06-13T15-30"),
+        ("x_2024-06-13T15:45:00.csv", "15m", {}, "2024-06-13T15-45"),
+        ("x_20240613-150000.csv", "15m", {}, "2024-06-13T15-00"),
+    ],
+)
+def test_a_renamed_quarter_keeps_its_minute(name, frequency, naming, key):
+    assert parse(name, frequency, **ANY, **naming).period.key == key
+
+
+def test_a_minute_at_which_no_period_starts_is_refused():
+    with pytest.raises(BadNameError, match="minute 07"):
+        parse("x_20240613-150700.csv", "15m", **ANY)
 
 
 def test_indexes_describe_source_files_only():

@@ -129,13 +129,13 @@ NAMING = st.one_of(
 
 
 @fuzzed
-@given(NAMING, NAMES, st.sampled_from(["hourly", "daily"]))
+@given(NAMING, NAMES, st.sampled_from(["hourly", "daily", "15m"]))
 @example({"regex": "{99999999999}"}, "", "daily")
 def test_any_naming_is_refused_or_gives_a_period_or_a_cause(tried, naming, name, frequency):
     tried()
     with suppress(ValidationError, BadNameError):
         rules = NamingConfig.model_validate(naming).rules("shop", frequency)
-        period, _ = rules.extraction.pick(name)
+        period = rules.extraction.pick(name)
         assert Period.from_key(period.key) == period
 
 

@@ -113,7 +113,6 @@ def test_an_existing_file_needs_force(tmp_path):
     [
         ([], [], "no files there"),
         (["notes.txt"], [], "none named as Adobe"),
-        ([f"a_20260301-13{m}00.zip" for m in ("00", "15", "30")], [], "15-minute"),
         ([], ["--set", "password=hunter2"], "secret on a command line"),
         ([], ["--set", "retrys=1"], "Did you mean 'retries'"),
         ([], ["--timezone", "Mars"], "not a time zone"),

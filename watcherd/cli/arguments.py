@@ -10,7 +10,9 @@ import typer
 from watcherd.config.values import likely_day, parse_duration
 from watcherd.feeds.period import Period
 
-_PERIOD = re.compile(r"(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)(?:[T _-]?(\d\d?)(?::?00){0,2})?", re.I)
+_PERIOD = re.compile(
+    r"(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)(?:[T _-]?(\d\d?)(?:[:-]?(00|15|30|45)(?::?00)?)?)?", re.I
+)
 
 
 def period_argument(text: str) -> Period:
@@ -27,10 +29,13 @@ def _period(text: str) -> Period:
     try:
         if match and int(match[4] or 0) < 24:
             day = date(*map(int, match.groups()[:3]))
-            return Period(day, int(match[4]) if match[4] else None)
+            return Period(day, *(int(part) for part in match.group(4, 5) if part))
     except ValueError:
         pass
-    raise typer.BadParameter(f"'{text}' is not like 2026-03-01, or 2026-03-01T14 for an hour.")
+    raise typer.BadParameter(
+        f"'{text}' is not like 2026-03-01, 2026-03-01T14 for an hour, or 2026-03-01T14:15 for a"
+        " quarter of one."
+    )
 
 
 def date_argument(text: str) -> date:

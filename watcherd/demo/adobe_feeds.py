@@ -90,12 +90,11 @@ class Feeds:
 
 
 def _jobs(shop: Shop) -> dict[Period, list[Record]]:
-    """Makes one job for each period. That of autumn's repeated hour lasts two hours."""
+    """Makes one job for each period. One that the clocks repeat spans both its times."""
     zone, slots = ZoneInfo(shop.timezone), defaultdict(list)
     for day in shop.dates:
         for slot in slots_of_day(day, zone):
-            hour = slot.astimezone(zone).hour if shop.frequency == "hourly" else None
-            slots[Period(day, hour)].append(slot)
+            slots[Period.containing(slot.astimezone(zone), shop.frequency)].append(slot)
     return {
         period: [
             {

@@ -107,7 +107,7 @@ def write_delivery(
 def delivery_stem(suite: str, period: Period) -> str:
     if period.hour is None:
         return f"{suite}_{period.day}"
-    return f"{suite}_{period.day:%Y%m%d}-{period.hour:02}0000"
+    return f"{suite}_{period.day:%Y%m%d}-{period.start:%H%M%S}"
 
 
 def encode_rows(hits: Iterable[Row], columns: Sequence[str], encoding: str) -> list[bytes]:

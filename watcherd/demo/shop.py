@@ -161,7 +161,7 @@ class Shop:
         return [hit for period in set(periods) for hit in self.hits_in(period)]
 
     def _period_of(self, wall_clock: datetime) -> Period:
-        return Period(wall_clock.date(), wall_clock.hour if self.frequency == "hourly" else None)
+        return Period.containing(wall_clock, self.frequency)
 
     @cached_property
     def _period_starts(self) -> dict[Period, datetime]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from watcherd.feeds.calendar import period_end, period_start
+from watcherd.feeds.calendar import period_spans
 from watcherd.feeds.period import Period
 
 JobState = Literal["not_run", "processing", "failed", "completed", "other"]
@@ -49,7 +49,7 @@ class FeedJob:
 
 @dataclass(frozen=True)
 class PeriodJobs:
-    """Holds a period's jobs, and what they come to. Autumn's repeated hour may have two."""
+    """Holds a period's jobs, and what they come to. One that the clocks repeat may have two."""
 
     jobs: tuple[FeedJob, ...]
     state: JobState
@@ -65,17 +65,17 @@ def jobs_of(period: Period, jobs: Iterable[FeedJob], zone: ZoneInfo) -> PeriodJo
 
     The period is completed only if completed jobs cover all of it.
     """
-    start, end = period_start(period, zone), period_end(period, zone)
+    spans = period_spans(period, zone)
     newest = {
         job.begin: job
         for job in sorted(jobs, key=lambda job: job.id)
-        if start <= job.begin < min(end, job.end)
+        if any(start <= job.begin < min(end, job.end) for start, end in spans)
     }
     own = tuple(newest[begin] for begin in sorted(newest))
     if not own:
         return PeriodJobs(own, "not_run", "Adobe has not run its job yet.")
     worst = min(own, key=lambda job: _WORST_FIRST.index(job.state))
-    if worst.state == "completed" and not _cover(own, start, end):
+    if worst.state == "completed" and not all(_cover(own, *span) for span in spans):
         return PeriodJobs(own, "other", "Adobe's completed jobs cover only a part of it.")
     sentence = {
         "not_run": "Adobe has not run its job yet.",

@@ -1,4 +1,4 @@
-"""Works out which periods a day has in a time zone, and when each ends."""
+"""Works out which periods a day has in a time zone, and when each starts and ends."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
@@ -6,7 +6,9 @@ from zoneinfo import ZoneInfo
 
 from watcherd.feeds.period import Frequency, Period
 
-# Every offset in use is a multiple of this, so no hour falls between two steps.
+Span = tuple[datetime, datetime]  # a start and an end, in UTC
+
+# Every offset in use is a multiple of this, so no period falls between two steps.
 _STEP = timedelta(minutes=15)
 _WIDEST_OFFSET = timedelta(hours=15)
 _STEPS = (timedelta(days=1) + 2 * _WIDEST_OFFSET) // _STEP
@@ -15,13 +17,18 @@ _STEPS = (timedelta(days=1) + 2 * _WIDEST_OFFSET) // _STEP
 def expected_periods(day: date, frequency: Frequency, zone: ZoneInfo) -> tuple[Period, ...]:
     """Lists the periods that a feed should deliver for a day.
 
-    When the clocks go forward the day has 23 hours. When they go back, the repeated hour is one
-    period.
+    When the clocks go forward the day has 23 hours, or 92 quarters. When they go back, the repeated
+    hour is one period, and so is each of its repeated quarters.
     """
-    hours = sorted(_hour_ends(day, zone))
-    if frequency == "daily":
-        return (Period(day),) if hours else ()
-    return tuple(Period(day, hour) for hour in hours)
+    return tuple(_spans_by_period(day, frequency, zone))
+
+
+def period_spans(period: Period, zone: ZoneInfo) -> tuple[Span, ...]:
+    """Lists the stretches of time that a period covers.
+
+    A quarter that the clocks repeat has two, and a period that they skip has none.
+    """
+    return _spans_by_period(period.day, period.frequency, zone).get(period, ())
 
 
 def period_end(period: Period, zone: ZoneInfo) -> datetime:
@@ -29,33 +36,38 @@ def period_end(period: Period, zone: ZoneInfo) -> datetime:
 
     One that the clocks skipped ends with the one before it.
     """
-    last_hour = 23 if period.hour is None else period.hour
-    ends = [end for hour, end in _hour_ends(period.day, zone).items() if hour <= last_hour]
-    return max(ends) if ends else period_end(Period(period.day - timedelta(days=1)), zone)
+    spans = period_spans(period, zone)
+    return spans[-1][1] if spans else period_end(period_before(period, zone), zone)
 
 
 def period_start(period: Period, zone: ZoneInfo) -> datetime:
-    return period_end(period_before(period, zone), zone)
+    spans = period_spans(period, zone)
+    return spans[0][0] if spans else period_end(period, zone)
 
 
 def period_before(period: Period, zone: ZoneInfo) -> Period:
-    frequency: Frequency = "daily" if period.hour is None else "hourly"
-    day = period.day
+    day, frequency = period.day, period.frequency
     while not (earlier := [p for p in expected_periods(day, frequency, zone) if p < period]):
         day -= timedelta(days=1)
     return earlier[-1]
 
 
 @lru_cache(maxsize=1024)
-def _hour_ends(day: date, zone: ZoneInfo) -> dict[int, datetime]:
-    """Maps each hour on the day's wall clock to its end in UTC.
+def _spans_by_period(
+    day: date, frequency: Frequency, zone: ZoneInfo
+) -> dict[Period, tuple[Span, ...]]:
+    """Maps each of the day's periods, in order, to the time that it covers.
 
     It steps through UTC, because arithmetic on local times ignores changes of the clocks.
     """
-    start = datetime.combine(day, time.min, UTC) - _WIDEST_OFFSET
-    instants = (start + step * _STEP for step in range(_STEPS))
-    clocks = ((instant.astimezone(zone), instant) for instant in instants)
-    return {clock.hour: instant + _STEP for clock, instant in clocks if clock.date() == day}
+    first = datetime.combine(day, time.min, UTC) - _WIDEST_OFFSET
+    found: dict[Period, list[Span]] = {}
+    for instant in (first + step * _STEP for step in range(_STEPS)):
+        if (clock := instant.astimezone(zone)).date() == day:
+            spans = found.setdefault(Period.containing(clock, frequency), [])
+            start = spans.pop()[0] if spans and spans[-1][1] == instant else instant
+            spans.append((start, instant + _STEP))
+    return {period: tuple(found[period]) for period in sorted(found)}
 
 
 def days_between(first: date, last: date) -> list[date]:

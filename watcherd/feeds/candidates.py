@@ -19,7 +19,7 @@ from watcherd.feeds.file_names import (
 from watcherd.feeds.fingerprints import files_fingerprint, manifest_fingerprint
 from watcherd.feeds.manifests import Entry, Manifest
 from watcherd.feeds.matching import Naming
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import PERIOD_NOUNS, Period
 from watcherd.feeds.sighting import Reading
 from watcherd.text.wording import listed
 
@@ -35,7 +35,7 @@ class PeriodFiles:
     own: list[NamedFile]
     borrowed: list[ListedFile]
     readings: tuple[Reading, ...]
-    first_hour_has_come: bool
+    first_of_day_has_come: bool
     folder: str  # the watcher's
 
     def finished(self, role: Role) -> list[NamedFile]:
@@ -85,9 +85,12 @@ def from_manifest(view: PeriodFiles, reading: Reading, manifest: Manifest) -> Ca
         others = _own_lookups(view, reading.path) or view.borrowed
         found += others
         lookups = tuple(map(_delivered, others))
-        is_due_with_first_hour = view.period.hour and not view.first_hour_has_come
-        if not others and is_due_with_first_hour and _needs_lookups(view):
-            lacks.append(f"the lookups of the day's first hour, with {HEADER_FILE}, have not come")
+        is_due_with_first = (
+            view.period.hour or view.period.minute
+        ) and not view.first_of_day_has_come
+        if not others and is_due_with_first and _needs_lookups(view):
+            first = f"the day's first {PERIOD_NOUNS[view.period.frequency]}"
+            lacks.append(f"the lookups of {first}, with {HEADER_FILE}, have not come")
     marker = DeliveredFile(reading.path, view.files[reading.path].size, "plain", reading.md5)
     fingerprint = manifest_fingerprint(manifest)
     delivery = Delivery(

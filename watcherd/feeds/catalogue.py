@@ -14,15 +14,14 @@ from watcherd.feeds.sighting import Problem
 
 MAX_BAD_NAMES = 20  # a wrong setting spoils every name, so only this many are reported
 
-QUARTER_HOURS = (
-    "It is named for a part of an hour, as in a 15-minute feed, and watcherd loads whole hours "
-    "and days only. Nothing more is loaded for this hour or the next. Make the feed hourly in "
-    "Adobe."
+_QUARTER_IN_HOURLY_FEED = (
+    "It is named for a quarter of an hour, but the watcher is hourly. Nothing more is loaded for "
+    "this hour or the next. A 15-minute feed needs `frequency: 15m`."
 )
 _TAKEN_FOR_AN_HOUR = (
     "It was taken for a whole hour before the hour's other quarters came. If it has been loaded, "
-    "the tables hold only 15 minutes of that hour. Remove the quarters' files, and have Adobe "
-    "send this hour again from an hourly feed."
+    "the tables hold only 15 minutes of that hour. Set `frequency: 15m`, or remove the "
+    "quarters' files and have Adobe send this hour again from an hourly feed."
 )
 
 
@@ -98,19 +97,20 @@ class Catalogue:
 
     def refusal(self, name: FileName) -> str | None:
         """Says why a file's period does not suit the watcher's frequency, or returns None."""
-        if name.minute:
-            return QUARTER_HOURS
+        if (name.frequency, self._frequency) == ("15m", "hourly"):
+            return _QUARTER_IN_HOURLY_FEED
         is_lookup_for_the_day = name.role == "lookup" and name.period.hour is None
         if name.frequency == self._frequency or is_lookup_for_the_day:
             return None
-        span = "an hour" if name.frequency == "hourly" else "a whole day"
+        span = {"15m": "a quarter of an hour", "hourly": "an hour", "daily": "a whole day"}
         return (
-            f"It is named for {span}, but the watcher is {self._frequency}, so this day's "
-            f"{name.frequency} files are not loaded. They need `frequency: {name.frequency}`."
+            f"It is named for {span[name.frequency]}, but the watcher is {self._frequency}, so this"
+            f" day's {name.frequency} files are not loaded. They need"
+            f" `frequency: {name.frequency}`."
         )
 
     def is_split(self, period: Period) -> bool:
-        """Says whether an hour belongs to a 15-minute feed.
+        """Says whether an hourly watcher's hour belongs to a 15-minute feed.
 
         An hour's first quarter is named like a whole hour, so the sign is another quarter of this
         hour or of the one before.
@@ -138,7 +138,7 @@ class Catalogue:
         """Finds lookups for data files that came with none.
 
         It tries undated lookups beside them, the nearest of the same day, the lookup folder, and
-        then an archive of the day's first hour.
+        then an archive of the day's first period.
         """
         folder = folder_of(data[0].file.path)
         if beside_them := self._undated_lookups.get(folder):
@@ -150,10 +150,14 @@ class Catalogue:
             return [o.file for o in of_the_day if (o.name.period, folder_of(o.file.path)) == place]
         if self._lookup_folder is not None and self._lookup_folder in self._undated_lookups:
             return self._undated_lookups[self._lookup_folder]
-        first_hour = self.by_period.get(Period(period.day, 0), []) if period.hour else []
-        archives = [other for other in first_hour if may_hold_lookups(other.name)]
+        archives = [other for other in self.first_of_day(period) if may_hold_lookups(other.name)]
         archives.sort(key=lambda other: _distance(other, period, folder))
         return [other.file for other in archives[:1]]
+
+    def first_of_day(self, period: Period) -> list[NamedFile]:
+        """Lists the files of the day's first period, or none if `period` is that one."""
+        first = Period.containing(Period(period.day).start, period.frequency)
+        return [] if period == first else self.by_period.get(first, [])
 
     @property
     def problems(self) -> list[Problem]:
@@ -163,8 +167,8 @@ class Catalogue:
     def _file_under_period(self, named: NamedFile) -> None:
         name, path = named.name, named.file.path
         if cause := self.refusal(name):
-            if name.minute:
-                self._split_hours.add(name.period)
+            if cause == _QUARTER_IN_HOURLY_FEED:
+                self._split_hours.add(Period(name.period.day, name.period.hour))
             # Only one file a day is reported, or each hour would bring an email.
             key = (name.period.day, cause)
             if key not in self._refused or base_name(path) < base_name(self._refused[key].path):
@@ -180,11 +184,10 @@ def may_hold_lookups(name: FileName) -> bool:
     return name.role == "data" and name.packing in ("zip", "tar.gz") and not name.is_uploading
 
 
-def _distance(other: NamedFile, period: Period, folder: str) -> tuple[bool, int, bool, str]:
+def _distance(other: NamedFile, period: Period, folder: str) -> tuple[bool, timedelta, bool, str]:
     """Gives the sort key by which the nearest lookups come first.
 
-    Earlier hours beat later ones, since a header applies from its own hour on.
+    Earlier periods beat later ones, since a header applies from its own period on.
     """
-    hours_before = (period.hour or 0) - (other.name.period.hour or 0)
-    path = other.file.path
-    return hours_before < 0, abs(hours_before), folder_of(path) != folder, path
+    start, path = other.name.period.start, other.file.path
+    return start > period.start, abs(period.start - start), folder_of(path) != folder, path

@@ -5,22 +5,20 @@ from dataclasses import dataclass
 
 from watcherd.feeds.date_patterns import DatePattern, date_pattern
 from watcherd.feeds.file_names import BadNameError, base_name, period_from
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import Frequency, Period
 
 Span = tuple[int, int]
 _Fields = dict[str, str]
 
 _ADOBE_PATTERNS = ("yyyy-MM-dd", "yyyyMMdd")
-_TIME_AFTER_DATE = re.compile(
-    r"[-_T./ ]?(?P<hour>\d\d)(?:(?P<minute>\d\d)(?:\d\d)?)?(?!\d)", re.ASCII
-)
-_MINUTES = re.compile(r"(\d\d)(?:\d\d)?(?!\d)", re.ASCII)
+_HOUR_AFTER_DATE = re.compile(r"[-_T./ ]?(\d\d)(?=(?:\d\d){0,2}(?!\d))", re.ASCII)
+_MINUTES = re.compile(r"(?P<separator>[-_:./]?)(?P<minute>\d\d)(?:\d\d)?(?!\d)", re.ASCII)
 _HOUR_AT_START = re.compile(r"\D?(\d\d)", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Extraction:
-    is_hourly: bool
+    frequency: Frequency
     date_pattern: str | None = None
     regex: str | None = None
     date_group: int | str = 1
@@ -28,16 +26,16 @@ class Extraction:
     date_span: Span | None = None
     hour_span: Span | None = None
 
-    def pick(self, path: str) -> tuple[Period, int]:
-        """Reads the period and minute from the place in the name that the settings give."""
+    def pick(self, path: str) -> Period:
+        """Reads the period from the place in the name that the settings give."""
         if self.regex:
             return _period(self._by_regex(path))
         if self.date_span:
             return _period(self._by_index(base_name(path), *self.date_span))
         return self.search(path)
 
-    def search(self, path: str) -> tuple[Period, int]:
-        """Finds the period and minute anywhere in the file's name, or else in its folders."""
+    def search(self, path: str) -> Period:
+        """Finds the period anywhere in the file's name, or else in its folders."""
         for text in (base_name(path), path):
             for pattern in self._patterns:
                 if match := re.search(rf"(?<!\d){pattern.regex.pattern}", text, re.ASCII):
@@ -89,14 +87,18 @@ class Extraction:
     def _with_time(self, fields: _Fields, rest: str) -> _Fields:
         """Adds the hour and minute from `rest`, the text that follows what has been matched.
 
-        In a daily feed no hour is looked for, since digits after the date more likely number the
-        parts.
+        Digits that stand apart may number the parts. So a daily feed looks for no hour, and only a
+        15-minute feed takes a minute from after a separator.
         """
         if "hour" not in fields:
-            time = _TIME_AFTER_DATE.match(rest) if self.is_hourly else None
-            return fields | time.groupdict("0") if time else fields
-        minutes = _MINUTES.match(rest)
-        return {"minute": minutes[1]} | fields if minutes else fields
+            hour = None if self.frequency == "daily" else _HOUR_AFTER_DATE.match(rest)
+            if hour is None:
+                return fields
+            fields, rest = fields | {"hour": hour[1]}, rest[hour.end() :]
+        found = _MINUTES.match(rest)
+        if found and (self.frequency == "15m" or not found["separator"]):
+            return {"minute": found["minute"]} | fields
+        return fields
 
 
 def _hour_by_index(name: str, start: int, end: int) -> re.Match[str]:
@@ -113,6 +115,6 @@ def _wrong_span(key: str, name: str, start: int, end: int, wanted: str) -> BadNa
     )
 
 
-def _period(fields: _Fields) -> tuple[Period, int]:
-    period = period_from(fields["year"], fields["month"], fields["day"], fields.get("hour"))
-    return period, int(fields.get("minute", 0))
+def _period(fields: _Fields) -> Period:
+    day = fields["year"], fields["month"], fields["day"]
+    return period_from(*day, fields.get("hour"), fields.get("minute"))

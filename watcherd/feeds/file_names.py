@@ -1,12 +1,12 @@
 """Parses the names that Adobe gives a feed's files, and the temporary names of uploads."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
-from typing import Literal
+from typing import Literal, Self
 
 from watcherd.feeds.delivery import Packing
-from watcherd.feeds.period import Frequency, Period
+from watcherd.feeds.period import QUARTERS, Frequency, Period
 
 Role = Literal["manifest", "fin", "data", "lookup"]
 
@@ -76,12 +76,11 @@ class FileName:
     packing: Packing
     suite: str | None = None
     part: int | None = None
-    minute: int = 0  # not 0 only in a 15-minute feed
     is_uploading: bool = False
 
     @property
     def frequency(self) -> Frequency:
-        return "daily" if self.period.hour is None else "hourly"
+        return self.period.frequency
 
     @property
     def is_marker(self) -> bool:
@@ -90,6 +89,11 @@ class FileName:
     @property
     def shape(self) -> str:
         return f"{'single' if self.part is None else 'multi-part'} {self.packing}"
+
+    def in_quarters(self) -> Self:
+        """Reads the name as a 15-minute feed means it: an hour's name is its first quarter's."""
+        first_quarter = replace(self.period, minute=0)
+        return replace(self, period=first_quarter) if self.frequency == "hourly" else self
 
 
 def base_name(path: str) -> str:
@@ -131,14 +135,24 @@ def split_part(name: str) -> tuple[int | None, str]:
     return (int(match[1]), match[2]) if match else (None, name)
 
 
-def period_from(year: str, month: str, day: str, hour: str | None) -> Period:
+def period_from(year: str, month: str, day: str, hour: str | None, minute: str | None) -> Period:
+    """Builds the period that a name's digits give.
+
+    A name at minute 00 gives the whole hour, though in a 15-minute feed it means the first quarter.
+    """
     try:
         named = date(int(year if len(year) == 4 else f"20{year}"), int(month), int(day))
     except ValueError:
         raise BadNameError(f"It is named for {year}-{month}-{day}, which is not a date.") from None
     if hour is not None and int(hour) > 23:
         raise BadNameError(f"It is named for hour {hour}, but hours run from 00 to 23.")
-    return Period(named, None if hour is None else int(hour))
+    if hour is None:
+        return Period(named)
+    if int(minute or 0) not in QUARTERS:
+        raise BadNameError(
+            f"It is named for minute {minute}, but periods start at 00, 15, 30 or 45."
+        )
+    return Period(named, int(hour), int(minute or 0) or None)
 
 
 def is_adobes(name: str) -> bool:
@@ -161,11 +175,10 @@ def parse_name(name: str, suite: str | None = None) -> FileName | None:
         return None
     return FileName(
         role=_role(match["ending"].lower(), part, bool(match["lookup"])),
-        period=period_from(*match.group("year", "month", "day", "hour")),
+        period=period_from(*match.group("year", "month", "day", "hour", "minute")),
         packing=packing_of(finished),
         suite=named_suite,
         part=part,
-        minute=int(match["minute"] or 0),
         is_uploading=finished != name,
     )
 

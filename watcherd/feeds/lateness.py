@@ -1,6 +1,7 @@
 """Decides which missing periods are late."""
 
 from collections.abc import Iterable, Set
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from watcherd.feeds.calendar import period_before, period_end
@@ -11,7 +12,7 @@ from watcherd.feeds.period import Period
 def due_at(period: Period, policy: Policy) -> datetime:
     """Returns when a period is due: at its end, plus the days that the feed runs behind."""
     day = period.day + timedelta(days=policy.date_offset)
-    return period_end(Period(day, period.hour), policy.zone)
+    return period_end(replace(period, day=day), policy.zone)
 
 
 def late_periods(

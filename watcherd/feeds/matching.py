@@ -51,8 +51,8 @@ class Naming:
         role = self._role_by_pattern(name)
         parsed = None if role else self._as_adobe_names_it(name)
         if parsed is None and (role := role or self._role_among_sources(path)):
-            return self._as_renamed(path, role)
-        return parsed
+            parsed = self._as_renamed(path, role)
+        return parsed.in_quarters() if parsed and self.extraction.frequency == "15m" else parsed
 
     def is_lookup(self, name: str) -> bool:
         """Says whether a file with no period in its name is a lookup for any delivery."""
@@ -127,7 +127,7 @@ class Naming:
     def _as_renamed(self, path: str, role: Role) -> FileName | None:
         name = file_names.base_name(path)
         try:
-            period, minute = self._period(path, role)
+            period = self._period(path, role)
         except BadNameError:
             if role == "lookup":
                 return None
@@ -135,9 +135,9 @@ class Naming:
         packing = self.packing_of_source(name) if role == "data" else file_names.packing_of(name)
         # A name that starts with the day of the month has no part number.
         part = file_names.split_part(name)[0] if re.match(r"\d{2,3}-\D", name) else None
-        return FileName(role, period, packing, self.suite, part, minute)
+        return FileName(role, period, packing, self.suite, part)
 
-    def _period(self, path: str, role: Role) -> tuple[Period, int]:
+    def _period(self, path: str, role: Role) -> Period:
         try:
             return self.extraction.pick(path)
         except BadNameError:

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from math import sqrt
 from statistics import median
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from watcherd.feeds.calendar import period_before, period_end
+from watcherd.feeds.calendar import period_spans
 from watcherd.feeds.period import Period
 
 WEEKS_COMPARED = 6
@@ -37,10 +37,10 @@ class Rhythm:
     def __init__(self, hits: Mapping[Period, int], zone: ZoneInfo) -> None:
         self._hits, self._zone = hits, zone
         # Hits per hour, since a change of the clocks makes one period longer or shorter.
-        self._rates: dict[date, dict[int | None, float]] = defaultdict(dict)
+        self._rates: dict[date, dict[Period, float]] = defaultdict(dict)
         for period, count in hits.items():
             if length := self._hours_in(period):
-                self._rates[period.day][period.hour] = count / length
+                self._rates[period.day][_time_of_day(period)] = count / length
 
     def judge(self, period: Period) -> Volume | None:
         """Compares a period's hits with the prediction. Returns None if history is too short."""
@@ -59,11 +59,11 @@ class Rhythm:
         return Volume(period, hits, expected, "fewer" if hits < expected else "more")
 
     def _expected(self, period: Period, growth: dict[int, float]) -> float | None:
+        time = _time_of_day(period)
         scaled = [
             rate * factor
             for weeks, factor in growth.items()
-            if (rate := self._rates[period.day - timedelta(weeks=weeks)].get(period.hour))
-            is not None
+            if (rate := self._rates[period.day - timedelta(weeks=weeks)].get(time)) is not None
         ]
         return median(scaled) * self._hours_in(period) if len(scaled) >= FEWEST_WEEKS else None
 
@@ -78,8 +78,8 @@ class Rhythm:
             for recent in _week_before(day):
                 now, then = self._rates[recent], self._rates[recent - timedelta(weeks=weeks)]
                 shared = now.keys() & then.keys()
-                if base := sum(then[hour] for hour in shared):
-                    ratios.append(sum(now[hour] for hour in shared) / base)
+                if base := sum(then[time] for time in shared):
+                    ratios.append(sum(now[time] for time in shared) / base)
             if len(ratios) >= FEWEST_WEEKS:
                 growth[weeks] = median(ratios)
         return growth
@@ -89,14 +89,19 @@ class Rhythm:
         strays = [
             abs(sqrt(self._hits[period]) - sqrt(expected))
             for recent in _week_before(day)
-            for period in (Period(recent, hour) for hour in self._rates[recent])
+            for period in (replace(time, day=recent) for time in self._rates[recent])
             if (expected := self._expected(period, growth))
         ]
         return max(_CHANCE_ALONE, _DEVIATIONS_PER_MEDIAN * median(strays or [0]))
 
     def _hours_in(self, period: Period) -> float:
-        start = period_end(period_before(period, self._zone), self._zone)
-        return (period_end(period, self._zone) - start) / timedelta(hours=1)
+        spans = period_spans(period, self._zone)
+        return sum((end - start) / timedelta(hours=1) for start, end in spans)
+
+
+def _time_of_day(period: Period) -> Period:
+    """Returns a key that is equal for the same period of any day."""
+    return Period(date.min, period.hour, period.minute)
 
 
 def _week_before(day: date) -> list[date]:

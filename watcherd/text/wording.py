@@ -19,11 +19,6 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def given_up(number: int, frequency: str) -> str:
-    """Returns a phrase for the number of skipped periods, such as "2 hours given up"."""
-    return f"{counted(number, 'hour' if frequency == 'hourly' else 'day')} given up"
-
-
 def listed(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest

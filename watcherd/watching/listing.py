@@ -89,7 +89,7 @@ class Listing:
         watcher, day = self._watcher, days[0]
         if self.catalogue.naming.renames_sources:
             return [Range(watcher.path)]
-        stamp = f"{day:%Y%m%d}" if watcher.frequency == "hourly" else f"{day}"
+        stamp = f"{day}" if watcher.frequency == "daily" else f"{day:%Y%m%d}"
         names = (f"{part}{watcher.report_suite}_{stamp}" for part in ("", "01-"))
         return [each for name in names for each in ranges_like(watcher.path, name, day, days)]
 

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from typing import cast
+from zoneinfo import ZoneInfo
 
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import Connection
 from watcherd.feeds.arrival import SETTLING, Patience, sight
+from watcherd.feeds.calendar import period_spans
 from watcherd.feeds.candidates import PeriodFiles
 from watcherd.feeds.catalogue import NamedFile
-from watcherd.feeds.delivery import ListedFile
+from watcherd.feeds.delivery import Delivery, ListedFile
 from watcherd.feeds.file_names import beside
 from watcherd.feeds.markers import MarkerHabit
 from watcherd.feeds.period import Period
@@ -25,7 +27,12 @@ __all__ = ["Problem", "Sighting", "Survey", "survey"]
 
 MOMENT = timedelta(seconds=2)  # between two listings in one survey
 _PERIODS_PER_TURN = 200
-_SPLIT_HOUR = "it is named like a quarter of a 15-minute feed, which is never loaded"
+_SPLIT_HOUR = "it is named like a quarter of a 15-minute feed, but the watcher is hourly"
+_SECOND_PASS = (
+    "the clocks repeated this quarter, and it came twice under one name, so each version may hold"
+    " only half of its hits. The day's daily file, in the watcher's `history`, mends that"
+)
+_PASSES_APART = timedelta(hours=3)  # one hour, and room for Adobe's delays
 
 
 @dataclass(frozen=True)
@@ -219,13 +226,16 @@ class _Pass:
         if catalogue.is_split(period):
             listed = tuple(sorted(files.values(), key=lambda file: file.path))
             return replace(old, waiting_for=(_SPLIT_HOUR,), readings=readings, files=listed)
-        first_hour = Period(period.day, 0)
-        has_first_hour = any(n.name.is_marker for n in catalogue.by_period.get(first_hour, ()))
+        has_first = any(named.name.is_marker for named in catalogue.first_of_day(period))
         naming, folder = catalogue.naming, self._watcher.path
-        view = PeriodFiles(period, naming, files, own, borrowed, readings, has_first_hour, folder)
+        view = PeriodFiles(period, naming, files, own, borrowed, readings, has_first, folder)
         is_hasty = self._are_first_parts(view) and old.unchanged_since in (None, now)
         settling = self._watcher.settling if is_hasty else self._settling
-        return sight(view, old, Patience(self._marked_shapes(old, view, habit), settling), now)
+        new = sight(view, old, Patience(self._marked_shapes(old, view, habit), settling), now)
+        if _is_second_pass(old.delivery, new.delivery, self._watcher.zone):
+            kept = replace(new, delivery=old.delivery, files_version=old.files_version)
+            return replace(kept, waiting_for=(_SECOND_PASS,))
+        return new
 
     def _are_first_parts(self, view: PeriodFiles) -> bool:
         """Says whether these are numbered parts of the only period that the watcher has seen.
@@ -273,3 +283,17 @@ def _listed_by(readings: tuple[Reading, ...]) -> Iterator[tuple[str, int]]:
         if reading.manifest:
             for entry in (*reading.manifest.data_files, *reading.manifest.lookup_files):
                 yield beside(reading.path, entry.name), entry.size
+
+
+def _is_second_pass(old: Delivery | None, new: Delivery | None, zone: ZoneInfo) -> bool:
+    """Says whether a seeming resend may be the second time of a quarter that the clocks repeat.
+
+    Adobe merges a repeated hour into one delivery, but does not say what it does with quarters.
+    """
+    return (
+        old is not None
+        and new is not None
+        and new.fingerprint != old.fingerprint
+        and len(period_spans(new.period, zone)) > 1
+        and new.sent_at - old.sent_at < _PASSES_APART
+    )

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from watcherd.clock import show_time, utc_now
-from watcherd.notify.notices.periods import hours_text
-from watcherd.text.wording import counted, given_up, listed
+from watcherd.feeds.period import Period
+from watcherd.notify.notices.periods import given_up, hours_text
+from watcherd.text.wording import counted, listed
 from watcherd.web.context import HEALTH
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ def _templates() -> "Environment":
         "given_up": given_up,
         "listed": listed,
         "hours": hours_text,
+        "period": Period.from_key,
     }
     return templates
 

@@ -1,6 +1,6 @@
 """Works out when each hit happened, on the report suite's wall clock."""
 
-from datetime import datetime, time
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,7 +26,7 @@ def wall_clock(rows: pa.Table, period: Period, timezone: str | None) -> pa.Array
     for name in EPOCH_COLUMNS:
         if times.null_count and timezone and name in rows.column_names:
             times = pc.coalesce(times, _from_epoch(rows[name].combine_chunks(), timezone))
-    return times.fill_null(datetime.combine(period.day, time(period.hour or 0)))
+    return times.fill_null(period.start)
 
 
 def read_date_time(texts: pa.Array) -> pa.Array:

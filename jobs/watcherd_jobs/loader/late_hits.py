@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from watcherd.contract.result import DeliveryStatus, LateHits
 from watcherd.contract.spec import Spec
+from watcherd.feeds.period import Period
 from watcherd_jobs.building.sources import RawFile, Reader, raw_files
 from watcherd_jobs.hits.columns.declaring import filled
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
@@ -106,8 +107,8 @@ def _dropped_before(load: Load) -> datetime | None:
         return None
     period = load.delivery.period
     old, new = _first_hour(load.previous.hours), _first_hour(load.hours)
-    start, midnight = (datetime.combine(period.day, time(hour)) for hour in (period.hour or 0, 0))
-    if old < start and new >= start - timedelta(hours=1):
+    start, midnight = period.start, Period(period.day).start
+    if old < start and new >= start.replace(minute=0) - timedelta(hours=1):
         return start
     return midnight if old < midnight <= new else None
 

@@ -26,7 +26,7 @@ def run(
     first: FirstDate = None,
     last: LastDate = None,
     period: Annotated[
-        Period | None, typer.Option(parser=period_argument, metavar="HOUR", help="One hour or day.")
+        Period | None, typer.Option(parser=period_argument, metavar="PERIOD", help="One period.")
     ] = None,
     process: Annotated[
         list[str] | None, typer.Option(help="Only these. Repeat it, or use commas.")

@@ -1,6 +1,7 @@
 """Defines the `days`, `skip`, `resend` and `accept` commands, and prints the calendar."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Annotated
@@ -153,20 +154,38 @@ def _lines(days: Sequence[DayInfo]) -> list[Text]:
 
 
 def _line(day: DayInfo) -> Text:
-    marks = {Period.from_key(key).hour: _MARKS[state] for key, state in day.periods.items()}
-    hours = [None] if None in marks else range(24)
-    cells = Text(" ").join(Text(*marks.get(hour, (" ", ""))) for hour in hours)
+    first, *later = _rows_of_marks(day)
     line = Text.assemble(
-        f"{day.date} {day.date:%a}  ", cells, f"  {day.received:>2}/{day.expected} "
+        f"{day.date} {day.date:%a}  ", first[1], f"  {day.received:>2}/{day.expected} "
     )
     verdict = [Text(day.status, _STATUS_STYLES[day.status])]
     if day.skipped:  # a day with skipped periods is never called complete
         given_up = Text(f"{len(day.skipped)} given up", "magenta")
         verdict = [given_up] if day.status == DayStatus.COMPLETE else [*verdict, given_up]
     line += Text(", ").join(verdict)
+    for minute, marks in later:
+        line += Text.assemble(f"\n{f':{minute}':>14}  ", marks)
     notes = [*day.waiting_for[:3], *(f"{key} skipped: {why}" for key, why in day.skipped.items())]
     notes += [f"{key} resend skipped: {why}" for key, why in day.skipped_resends.items()]
     notes += remark_lines(day.adobe)
     for note in notes:
         line += plain(f"\n{' ' * 16}{note}")
     return line
+
+
+def _rows_of_marks(day: DayInfo) -> list[tuple[int | None, Text]]:
+    """Returns a day's marks by hour, in one row for each minute at which its periods start.
+
+    The four rows of a 15-minute feed become one where they are all the same.
+    """
+    rows: dict[int | None, dict[int | None, tuple[str, str]]] = defaultdict(dict)
+    for key, state in sorted(day.periods.items()):
+        period = Period.from_key(key)
+        rows[period.minute][period.hour] = _MARKS[state]
+    drawn = [(minute, _marks_by_hour(marks)) for minute, marks in rows.items()]
+    return drawn[:1] if all(marks == drawn[0][1] for _, marks in drawn) else drawn
+
+
+def _marks_by_hour(marks: dict[int | None, tuple[str, str]]) -> Text:
+    hours = [None] if None in marks else range(24)
+    return Text(" ").join(Text(*marks.get(hour, (" ", ""))) for hour in hours)

@@ -17,11 +17,11 @@ from watcherd.cli.terminal import inert
 from watcherd.clock import show_time
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.feeds.completeness import DayStatus
-from watcherd.notify.notices.periods import hours_text, remark_lines
+from watcherd.notify.notices.periods import given_up, hours_text, remark_lines
 from watcherd.operations.overview import status as operation
 from watcherd.operations.overview.status import OpenDay
 from watcherd.operations.runs import rebuilding
-from watcherd.text.wording import counted, given_up
+from watcherd.text.wording import counted
 
 commands = typer.Typer()
 

@@ -92,7 +92,7 @@ class NamingConfig(Section):
 
     def rules(self, suite: str | None, frequency: Frequency) -> Naming:
         extraction = Extraction(
-            is_hourly=frequency == "hourly",
+            frequency=frequency,
             date_pattern=self.date_pattern,
             regex=self.regex,
             date_group=self.date_group,

@@ -63,7 +63,12 @@ class Feed(Reply):
 
     @property
     def frequency(self) -> str:
-        return (self.schedule.interval or "unknown").lower()
+        """Gives the frequency in the config's words.
+
+        Adobe documents the names of two of its three frequencies, so any other is 15 minutes.
+        """
+        interval = (self.schedule.interval or "unknown").lower()
+        return interval if interval in ("hourly", "daily", "unknown") else "15m"
 
     @property
     def zone(self) -> ZoneInfo | None:

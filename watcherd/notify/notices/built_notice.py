@@ -13,8 +13,8 @@ from watcherd.feeds.needs import Gap
 from watcherd.feeds.period import Period
 from watcherd.notify.notice import Block, Notice, Paragraph, Table
 from watcherd.notify.notices.column_notices import gap_remarks
-from watcherd.notify.notices.periods import hours_text, periods_text
-from watcherd.text.wording import counted, given_up, listed
+from watcherd.notify.notices.periods import given_up, hours_text, periods_text
+from watcherd.text.wording import counted, listed
 
 MOST_DAYS_SHOWN = 31  # Gmail cuts off an email of over 100 KB
 _METRICS = ("Hits", "Page views", "Visits", "Visitors", "Orders", "Units", "Revenue")

@@ -21,10 +21,10 @@ from watcherd.notify.notices.late_notices import (
     newly_late,
     unfinished_resends,
 )
-from watcherd.notify.notices.periods import hours_text, periods_text
+from watcherd.notify.notices.periods import given_up, hours_text, periods_text
 from watcherd.state.inquiries import inquiries
 from watcherd.state.tables import DayRow, DeliveryRow
-from watcherd.text.wording import given_up, listed
+from watcherd.text.wording import listed
 
 _OVERDUE = (DayStatus.TIMED_OUT, DayStatus.PARTIAL)
 # Only sweeps look at the resends of older days, so that a long history does not slow every poll.

@@ -2,20 +2,30 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from watcherd.feeds.period import Period
-from watcherd.text.wording import stretches
+from watcherd.feeds.period import PERIOD_NOUNS, Frequency, Period
+from watcherd.text.wording import counted, stretches
 
 
 def hours_text(keys: Iterable[str]) -> str:
     """Describes periods of one day, as in `03:00, 14:00, 18:00 to 23:00`."""
-    hours = sorted(hour for key in keys if (hour := Period.from_key(key).hour) is not None)
-    if not hours:
+    periods = sorted(period for period in map(Period.from_key, keys) if period.hour is not None)
+    if not periods:
         return "its delivery"
     parts = []
-    for own in stretches(hours, int):
-        stretch = [f"{hour:02}:00" for hour in own]
+    for own in stretches(periods, _place_in_day):
+        stretch = [period.time_text for period in own]
         parts += [f"{stretch[0]} to {stretch[-1]}"] if len(stretch) > 3 else stretch
     return ", ".join(parts)
+
+
+def _place_in_day(period: Period) -> int:
+    hour = period.hour or 0
+    return hour if period.minute is None else 4 * hour + period.minute // 15
+
+
+def given_up(number: int, frequency: Frequency) -> str:
+    """Returns a phrase for the number of skipped periods, such as "2 hours given up"."""
+    return f"{counted(number, PERIOD_NOUNS[frequency])} given up"
 
 
 def periods_text(periods: Sequence[Period]) -> str:
@@ -25,8 +35,9 @@ def periods_text(periods: Sequence[Period]) -> str:
         return str(first)
     if first.day == last.day:
         return f"{first.day} {hours_text(period.key for period in periods)}"
-    unit = "days" if first.hour is None else "hours"
-    return f"{len(periods):,} {unit} from {first} to {last}"
+    nouns = {PERIOD_NOUNS[period.frequency] for period in periods}
+    noun = nouns.pop() if len(nouns) == 1 else "period"
+    return f"{counted(len(periods), noun)} from {first} to {last}"
 
 
 def by_text(texts: Mapping[Period, str]) -> dict[str, list[Period]]:

@@ -20,7 +20,7 @@ from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DeliveryRow, LoadRow
 
 FRESH = timedelta(days=2)  # before today
-PERIODS_CHARTED = {"hourly": 24, "daily": 14}
+PERIODS_CHARTED = {"15m": 24, "hourly": 24, "daily": 14}
 
 
 def volumes_judged(
@@ -146,7 +146,7 @@ def _notice(name: str, odd: Sequence[Volume], charted: dict[Period, Volume | Non
     periods, volumes = list(charted), list(charted.values())
     chart = Chart(
         caption=f"Hits up to {periods[-1]}",
-        labels=tuple(f"{p.day:%m-%d}" if p.hour is None else f"{p.hour:02}:00" for p in periods),
+        labels=tuple(f"{p.day:%m-%d}" if p.hour is None else p.time_text for p in periods),
         series=(
             Series(name="Usual", values=tuple(one.expected if one else None for one in volumes)),
             Series(name="Delivered", values=tuple(one.hits if one else None for one in volumes)),

@@ -145,8 +145,8 @@ def _choose_feed(found: FoundAtPath, suite: str | None) -> FeedAtPath:
         )
     if len(feeds) > 1:
         raise UsageError(
-            "There are both hourly and daily deliveries here, which would count hits twice."
-            " Load one kind."
+            f"There are {' and '.join(feed.frequency for feed in feeds)} deliveries here, which"
+            " could count hits twice. Load one kind."
         )
     return feeds[0]
 

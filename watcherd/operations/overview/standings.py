@@ -18,7 +18,7 @@ from watcherd.contract.audit import AuditStatus
 from watcherd.contract.breakdowns import BreakdownAudit
 from watcherd.feeds.completeness import DayStatus, latest_day
 from watcherd.feeds.lateness import due_at
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import QUARTERS, Period
 from watcherd.operations.watchers.days import DayInfo, PeriodState, list_days, skipped_days
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import usable_production
@@ -42,6 +42,13 @@ class Standing:
     def lacking(self) -> list[str]:
         overdue = ("missing",) if self.day.status == DayStatus.WAITING else ("missing", "arriving")
         return [period for period, cell in self.cells.items() if cell in overdue]
+
+    @property
+    def grid(self) -> list[Period]:
+        """Lays the day's periods out in rows of 24 hours. A 15-minute feed has four such rows."""
+        in_quarters = any(Period.from_key(key).frequency == "15m" for key in self.cells)
+        minutes = QUARTERS if in_quarters else [None]
+        return [Period(self.day.date, hour, minute) for minute in minutes for hour in range(24)]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ async def plan_runs(workspace: Workspace, request: Request, *, dry: bool = False
         chosen = set(order.processes) - {"loader"}
         tables = [table for table in impact.tables if table.process in chosen]
         dropped = {table.table: len(set(table.dates) - set(days)) for table in tables}
-    taken = await state.read(deliveries_for, config, order, days, _only_period(request))
+    taken = await state.read(deliveries_for, config, order, days, _only_periods(config, request))
     same = RunRow.app == order.app if order.app else RunRow.job == order.job
     seconds = await state.read(seconds_per_day, same)
     return BackfillPlan(
@@ -122,7 +122,9 @@ def queue_plan(session: Session, plan: BackfillPlan) -> list[int]:
             if run.status in (RunStatus.FAILED, RunStatus.CANCELLED):
                 lifecycle.retry(run, now)
     else:
-        runs = queue_dates(session, plan.config, order, plan.days, now, _only_period(request))
+        runs = queue_dates(
+            session, plan.config, order, plan.days, now, _only_periods(plan.config, request)
+        )
         for run in runs:
             run.request, run.sample = plan.key, request.sample
             if order.app and order.dev:
@@ -164,9 +166,6 @@ def _days(config: DeployedConfig, request: Request) -> list[date]:
     if request.period:
         if first or last:
             raise UsageError("Give either --period, or --from and --to.")
-        app = request.name if request.name in config.apps else config.job(request.name).app
-        if app and (watcher := config.audited_watcher(app)):
-            periods_meant(config.watchers[watcher], request.period)
         return [request.period.day]
     if first and last:
         if first > last:
@@ -180,5 +179,11 @@ def _days(config: DeployedConfig, request: Request) -> list[date]:
     raise UsageError("Say which dates to run, with --from and --to, or with --period.")
 
 
-def _only_period(request: Request) -> str | None:
-    return request.period.key if request.period and request.period.hour is not None else None
+def _only_periods(config: DeployedConfig, request: Request) -> list[str]:
+    """Lists the keys of the periods that the request is kept to. A whole date needs none."""
+    if request.period is None or request.period.hour is None:
+        return []
+    app = request.name if request.name in config.apps else config.job(request.name).app
+    watcher = app and config.audited_watcher(app)
+    meant = periods_meant(config.watchers[watcher], request.period) if watcher else [request.period]
+    return [period.key for period in meant]

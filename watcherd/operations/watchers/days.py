@@ -26,7 +26,7 @@ class DayInfo:
     status: str
     expected: int
     received: int
-    missing: list[int]
+    missing: list[int]  # the hours that lack a delivery
     fired: bool
     deadline: datetime
     periods: dict[str, PeriodState]
@@ -98,7 +98,7 @@ def _day_info(
         status=day.status,
         expected=day.expected,
         received=day.received,
-        missing=[hour for key in day.missing if (hour := Period.from_key(key).hour) is not None],
+        missing=sorted({p.hour for p in map(Period.from_key, day.missing) if p.hour is not None}),
         fired=day.fired,
         deadline=day.deadline,
         periods=periods | {row.period: _state(row, day.deadline) for row in deliveries},

@@ -131,12 +131,16 @@ def accept(
 
 
 def periods_meant(watcher: WatcherConfig, period: Period) -> tuple[Period, ...]:
+    """Lists the watcher's periods that a user's date or time stands for.
+
+    In a 15-minute feed `14` is four quarters and `14:00` the first. In an hourly one they are the
+    same.
+    """
     expected = expected_periods(period.day, watcher.frequency, watcher.zone)
-    if period.hour is None:
-        return expected
-    if period not in expected:
+    meant = tuple(one for one in expected if one.overlaps(period) and one.start >= period.start)
+    if period.hour is not None and (not meant or watcher.frequency == "daily"):
         raise UsageError(f"A {watcher.frequency} feed in {watcher.timezone} has no {period}.")
-    return (period,)
+    return meant
 
 
 def _last_listing(session: Session, name: str, day: date) -> datetime:

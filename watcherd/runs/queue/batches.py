@@ -87,9 +87,9 @@ def deliveries_for(
     config: DeployedConfig,
     order: Order,
     days: Collection[date],
-    only_period: str | None = None,
+    only_periods: Collection[str] = (),
 ) -> list[DeliveryRow]:
-    """Lists the deliveries of `days` that an order loads, or only that of `only_period`.
+    """Lists the deliveries of `days` that an order loads, or only those of `only_periods`.
 
     Days that have not fired are left out, unless a user gave the order.
     """
@@ -100,8 +100,8 @@ def deliveries_for(
         DeliveryRow.day.in_(days),
         IS_LOADABLE,
     )
-    if only_period:
-        query = query.where(DeliveryRow.period == only_period)
+    if only_periods:
+        query = query.where(DeliveryRow.period.in_(only_periods))
     if order.trigger != "user":
         query = query.join(DayRow, ON_ITS_DAY).where(DayRow.fired)
     return list(session.scalars(query))
@@ -119,7 +119,7 @@ def queue_dates(
     order: Order,
     days: Sequence[date],
     now: datetime,
-    only_period: str | None = None,
+    only_periods: Collection[str] = (),
 ) -> list[RunRow]:
     if not order.processes:
         return []
@@ -129,7 +129,7 @@ def queue_dates(
     for start in range(0, len(days), size):
         run, batch = order.new_run(now), days[start : start + size]
         run.dates = [str(day) for day in batch]
-        add_deliveries(session, run, deliveries_for(session, config, order, batch, only_period))
+        add_deliveries(session, run, deliveries_for(session, config, order, batch, only_periods))
         runs.append(run)
     session.add_all(runs)
     return runs

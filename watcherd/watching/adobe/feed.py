@@ -73,6 +73,6 @@ def harm_of_reprocess(feed: Feed, start: datetime, now: datetime) -> str | None:
     """Says how a reprocess could spoil the period that began at `start`, if it could."""
     if now - start > LATE_HITS_KEPT and may_have_had_late_hits(feed, start):
         return "A reprocess could lose its late hits, which Adobe keeps for five days."
-    if now - start > HOURS_KEPT and feed.frequency == "hourly":
+    if now - start > HOURS_KEPT and feed.frequency != "daily":
         return "A reprocess after ten days could leave it empty, or give it other hours' hits."
     return None

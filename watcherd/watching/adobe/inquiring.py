@@ -20,6 +20,7 @@ from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.adobe.client import Adobe, AdobeError, open_adobe
 from watcherd.connections.adobe.data_feeds import Feed
 from watcherd.connections.adobe.reports import Question, fetch_report
+from watcherd.contract.audit import Granularity
 from watcherd.errors import WatcherdError, crash_text
 from watcherd.feeds.adobe_jobs import UNSEEN_LATE_HITS, PeriodJobs
 from watcherd.feeds.calendar import period_end, period_start
@@ -171,7 +172,7 @@ async def _answers(
             answers[one] = (
                 Answer(f"{jobs[one].sentence} {_BLANK_REPORT}")
                 if one.day in blank
-                else _judged(watcher, feed, one, jobs[one], hits.get(one, 0), began)
+                else _judged(watcher, feed, one, jobs[one], hits.get(_reported(one), 0), began)
             )
     return answers
 
@@ -179,13 +180,19 @@ async def _answers(
 async def _count_hits(
     adobe: Adobe, watcher: WatcherConfig, feed: Feed, first: date, last: date
 ) -> dict[Period, int]:
-    """Fetches each period's hits, with no segment. A period with none may be left out."""
+    """Fetches each hour's or day's hits, with no segment. A period with none may be left out."""
     if feed.zone is None:
         raise AdobeError("Adobe names no known time zone for the feed.")
-    report = await fetch_report(adobe, Question(feed.rsid, [_HITS], watcher.frequency), first, last)
+    by: Granularity = "daily" if watcher.frequency == "daily" else "hourly"
+    report = await fetch_report(adobe, Question(feed.rsid, [_HITS], by), first, last)
     if report.failed:
         raise AdobeError(f"Adobe gave no figures ({report.failed[_HITS]}).")
     return {period: ceil(abs(values[_HITS])) for period, values in report.rows.items()}
+
+
+def _reported(period: Period) -> Period:
+    """Returns the hour or day of Adobe's report that includes a period."""
+    return Period(period.day, period.hour)
 
 
 def _judged(
@@ -197,9 +204,12 @@ def _judged(
     asked_at: datetime,
 ) -> Answer:
     assert watcher.adobe
+    if hits and period.frequency == "15m":
+        in_hour = f"Its hour has {counted(hits, 'hit')}, which may all be in other quarters."
+        return Answer(f"{found.sentence} {in_hour}")
     if hits:
         return Answer(f"{found.sentence} Its report has {counted(hits, 'hit')}.", has_hits=True)
-    settles_at = period_end(period, watcher.zone) + watcher.adobe.lag
+    settles_at = period_end(_reported(period), watcher.zone) + watcher.adobe.lag
     if asked_at < settles_at:
         when = show_time(settles_at, watcher.zone)
         return Answer(f"{found.sentence} It has no hits so far. Its figures settle at {when}.")

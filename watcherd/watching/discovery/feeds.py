@@ -23,12 +23,20 @@ class FoundFeed:
 
 
 def feeds_among(files: Iterable[ListedFile]) -> list[FoundFeed]:
-    """Groups the files that have Adobe's names into one feed for each suite and frequency."""
-    grouped: dict[tuple[str, Frequency], list[NamedFile]] = defaultdict(list)
+    """Groups the files that have Adobe's names into one feed for each suite and frequency.
+
+    A name at minute 00 is a first quarter's if its suite has other quarters on that day.
+    """
+    found = []
     for file in files:
         with suppress(BadNameError):
             if (name := parse_name(base_name(file.path))) and name.suite:
-                grouped[name.suite.lower(), name.frequency].append(NamedFile(file, name))
+                found.append((name.suite.lower(), file, name))
+    in_quarters = {(suite, name.period.day) for suite, _, name in found if name.period.minute}
+    grouped: dict[tuple[str, Frequency], list[NamedFile]] = defaultdict(list)
+    for suite, file, name in found:
+        own = name.in_quarters() if (suite, name.period.day) in in_quarters else name
+        grouped[suite, own.frequency].append(NamedFile(file, own))
     return [
         FoundFeed(suite, frequency, named)
         for (suite, frequency), named in sorted(grouped.items())

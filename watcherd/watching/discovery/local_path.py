@@ -16,7 +16,6 @@ from watcherd.contract.places import file_uri
 from watcherd.errors import UsageError
 from watcherd.feeds import file_names
 from watcherd.feeds.arrival import NO_MARKER
-from watcherd.feeds.catalogue import QUARTER_HOURS
 from watcherd.feeds.delivery import DeliveredFile, Delivery, ListedFile
 from watcherd.feeds.extraction import Extraction
 from watcherd.feeds.file_names import BadNameError, base_name, folder_of
@@ -43,7 +42,7 @@ class FoundAtPath:
     problems: list[Problem] = field(default_factory=list)  # including incomplete deliveries
 
     def add(self, suite: str, delivery: Delivery) -> None:
-        frequency: Frequency = "daily" if delivery.period.hour is None else "hourly"
+        frequency = delivery.period.frequency
         for feed in self.feeds:
             if (feed.suite, feed.frequency) == (suite, frequency):
                 feed.deliveries.append(delivery)
@@ -52,10 +51,10 @@ class FoundAtPath:
 
     def covers(self, suite: str, period: Period) -> bool:
         return any(
-            other.day == period.day and (None in (other.hour, period.hour) or other == period)
+            delivery.period.overlaps(period)
             for feed in self.feeds
             if suite in (feed.suite, UNNAMED_SUITE)
-            for other in (delivery.period for delivery in feed.deliveries)
+            for delivery in feed.deliveries
         )
 
 
@@ -106,20 +105,22 @@ async def _at_file(disk: Connection, root: Path, name: str) -> FoundAtPath:
     found = FoundAtPath()
     if not (given := [file for file in files if file.path == name]):
         return found
-    if not (feeds := feeds_among(given)):
+    if not feeds_among(given):
         if not _is_lookup(name):
             await _add_unnamed(found, disk, root, given[0], files)
         return found
-    (feed,) = feeds
-    own = feed.files[0].name
-    whole = next(
-        f for f in feeds_among(files) if (f.suite, f.frequency) == (feed.suite, feed.frequency)
+    # The other files tell whether a name at minute 00 is an hour's or a quarter's.
+    feed, own = next(
+        (feed, named.name)
+        for feed in feeds_among(files)
+        for named in feed.files
+        if named.file == given[0]
     )
     # Keep the whole day's files, except data in another shape: they hold the period's marker and
-    # parts, lookups to borrow, and any sign of a 15-minute feed.
+    # parts, and lookups to borrow.
     unrelated = {
         named.file
-        for named in whole.files
+        for named in feed.files
         if named.name.period.day != own.period.day
         or (own.role == "data" and named.name.role == "data" and named.name.shape != own.shape)
     }
@@ -136,12 +137,7 @@ async def _add_feed(
     only: Period | None = None,
 ) -> None:
     seen = await survey_files(disk, files, feed, marker)
-    found.problems += [
-        problem
-        for problem in seen.problems
-        if only in (None, problem.period)
-        or (problem.cause == QUARTER_HOURS and feed.files[0].name.minute)
-    ]
+    found.problems += [problem for problem in seen.problems if only in (None, problem.period)]
     explained = {problem.period for problem in seen.problems}
     for sighting in seen.sightings:
         if only not in (None, sighting.period):
@@ -211,13 +207,11 @@ def _is_lookup(name: str) -> bool:
 
 def _named_by(label: str) -> tuple[str, Period | None]:
     if (name := file_names.parse_name(f"{label}.zip")) and name.suite:
-        if name.minute:
-            raise BadNameError(QUARTER_HOURS)
         return name.suite.lower(), name.period
     with suppress(BadNameError):
-        period, minute = Extraction(is_hourly=True).search(label)
+        period = Extraction("hourly").search(label)
         # A time with minutes is when it was downloaded.
-        return UNNAMED_SUITE, None if minute else period
+        return UNNAMED_SUITE, None if period.minute else period
     return UNNAMED_SUITE, None
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, StringConstraints
 
 from watcherd.config.values import Day
-from watcherd.errors import WatcherdError
+from watcherd.errors import UsageError, WatcherdError
 from watcherd.feeds.period import Period
 from watcherd.notify.notices.periods import periods_text
 from watcherd.operations.watchers import control, day_details, days, periods, polls, resends
@@ -38,6 +38,15 @@ class OfDay(OfWatcher):
 
 class OfPeriod(OfDay):
     hour: int | None = Field(None, ge=0, le=23, description="Without it, the whole day.")
+    minute: int | None = Field(
+        None, ge=0, le=45, multiple_of=15, description="With `hour`: a 15-minute feed's quarter."
+    )
+
+    @property
+    def period(self) -> Period:
+        if self.hour is None and self.minute is not None:
+            raise UsageError("minute needs an hour.")
+        return Period(self.date, self.hour, self.minute)
 
 
 class Skipping(OfPeriod):
@@ -100,7 +109,7 @@ def get_day(workspace: Workspace, given: OfDay) -> day_details.DayDetails:
 @api.post("/watchers/{watcher}/days/{date}/skip")
 def skip(workspace: Workspace, given: Skipping) -> Done:
     """Declare an hour lost for good, or all that the day lacks and that has ended."""
-    period = Period(given.date, given.hour)
+    period = given.period
     lost = periods.skip(workspace, given.watcher, period, given.reason)
     return Done(f"Skipped {periods_text(lost)}." if lost else f"Nothing more of {period} to skip.")
 
@@ -108,14 +117,14 @@ def skip(workspace: Workspace, given: Skipping) -> Done:
 @api.post("/watchers/{watcher}/days/{date}/unskip")
 def unskip(workspace: Workspace, given: OfPeriod) -> Done:
     """Undo the skip of an hour, or all the day's skips. Rows that were loaded stay."""
-    undone = periods.undo_skip(workspace, given.watcher, Period(given.date, given.hour))
+    undone = periods.undo_skip(workspace, given.watcher, given.period)
     return Done(f"No longer skipped: {periods_text(undone)}.")
 
 
 @api.post("/watchers/{watcher}/days/{date}/resend")
 async def resend(workspace: Workspace, given: Resending) -> Done:
     """Ask Adobe to send an hour again, or all of the day that is missing or damaged."""
-    period = Period(given.date, given.hour)
+    period = given.period
     done = await resends.resend(
         workspace, given.watcher, period, reprocess=given.reprocess, force=given.force
     )
@@ -127,6 +136,6 @@ async def resend(workspace: Workspace, given: Resending) -> Done:
 @api.post("/watchers/{watcher}/days/{date}/accept")
 def accept(workspace: Workspace, given: Accepting) -> Done:
     """Let a held resend replace its period."""
-    period = Period(given.date, given.hour)
+    period = given.period
     run_ids = periods.accept(workspace, given.watcher, period, keep_late_hits=given.keep_late_hits)
     return Done(f"Accepted the resend of {period}.", tuple(run_ids))

@@ -90,8 +90,7 @@ function filterRows(input) {
 
 function openDialog(button) {
   const dialog = document.getElementById(button.dataset.opens);
-  const hour = dialog.querySelector("[name=hour]");
-  if (hour) hour.value = button.dataset.hour;
+  all("[name=hour], [name=minute]", dialog).forEach((one) => (one.value = button.dataset[one.name]));
   all("[data-fault]", dialog).forEach((fault) => (fault.hidden = true));
   dialog.showModal();
 }

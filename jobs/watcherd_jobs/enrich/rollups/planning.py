@@ -86,11 +86,13 @@ class Planner:
         near = (when, *(when + STEPS[side] for side in self._sides))
         buckets = 1 + max(map(self.hits_on, near)) // HITS_PER_BUCKET
         before = when + STEPS[BEFORE]
-        evening = {Period(before).key, Period(before, 23).key}
+        periods = (
+            Period.from_key(file.partition[PERIOD]) for file in _files_on(self.events, before)
+        )
         return Day(
             when,
             range(first_bucket, first_bucket + buckets),
-            any(file.partition[PERIOD] in evening for file in _files_on(self.events, before)),
+            any(map(Period(before, 23).overlaps, periods)),
             tuple(side for side in self._sides if when + STEPS[side] in unbuilt),
             bool(self._sides) and any(map(self._lacks_landings, (when, when + STEPS[AFTER]))),
         )

@@ -8,6 +8,7 @@ from textwrap import wrap
 from rich.filesize import decimal
 
 from watcherd.feeds.completeness import QUIET_PERIODS
+from watcherd.feeds.period import PERIOD_NOUNS
 from watcherd.operations.watchers.init.findings import Finding
 from watcherd.text.wording import counted, listed
 
@@ -100,7 +101,7 @@ def describe_backlog(finding: Finding) -> str:
 
 
 def describe_gaps(finding: Finding) -> str:
-    periods = counted(len(finding.gaps), "hour" if finding.frequency == "hourly" else "day")
+    periods = counted(len(finding.gaps), PERIOD_NOUNS[finding.frequency])
     return (
         f"Nothing came for {periods} ({listed(finding.gaps, 3)}), and a day with such a gap is not"
         f" loaded. {QUIET_PERIODS}"

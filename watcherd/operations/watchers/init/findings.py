@@ -56,18 +56,11 @@ async def find_feeds(
     files = [file async for file in connection.list(path)]
     loose_lookups = [file for file in files if base_name(file.path) in LOOKUP_NAMES]
     by_suite: dict[str, list[FoundFeed]] = defaultdict(list)
-    notes = []
     for feed in feeds_among(files):
-        if _is_every_15_minutes(feed):
-            notes.append(
-                f"{feed.suite} is a 15-minute feed, which watcherd does not load. "
-                "Make it hourly in Adobe."
-            )
-        else:
-            by_suite[feed.suite].append(feed)
+        by_suite[feed.suite].append(feed)
     if not by_suite:
-        raise WatcherdError(" ".join(notes) or _nothing_found(files))
-    findings = []
+        raise WatcherdError(_nothing_found(files))
+    findings, notes = [], []
     for feeds in by_suite.values():
         *others, live = sorted(feeds, key=lambda feed: (_days(feed)[-1], len(feed.files)))
         folder = _undated_folder(live, path) if others else path
@@ -82,12 +75,6 @@ async def find_feeds(
 
 def _days(feed: FoundFeed) -> list[date]:
     return sorted({named.name.period.day for named in feed.files if named.name.role != "lookup"})
-
-
-def _is_every_15_minutes(feed: FoundFeed) -> bool:
-    last_day = _days(feed)[-1]
-    names = [named.name for named in feed.files if named.name.period.day == last_day]
-    return 2 * sum(1 for name in names if name.minute) >= len(names)
 
 
 def _nothing_found(files: list[ListedFile]) -> str:

@@ -41,7 +41,8 @@ def scope_of(
     if not fired or (audit.granularity == "daily" and fired != every):
         return None
     settles = {period: period_end(period, zone) + audit.lag for period in fired}
-    asked = fired if fired == every else [p for p in fired if p.key in periods] or fired
+    own = [Period.from_key(key) for key in periods if key.startswith(day.isoformat())]
+    asked = fired if fired == every else [p for p in fired if any(map(p.overlaps, own))] or fired
     hours = tuple(period.hour or 0 for period in fired if settles[period] <= now)
     return Scope(day, hours, len(hours) == len(every), max(settles[period] for period in asked))
 
@@ -55,7 +56,8 @@ def _fired(
 ) -> tuple[Period, ...]:
     """Lists the hours of a day that the audited app has loaded, or is loading in this run.
 
-    Once no more is awaited of the day, it lists all of them, even one that never came.
+    An hour of a 15-minute feed needs all its quarters. Once no more is awaited of the day, it lists
+    all the hours, even one that never came.
     """
     watcher, day = config.audited_watcher(app), every[0].day
     if watcher is None:
@@ -70,4 +72,6 @@ def _fired(
     if verdict.status != DayStatus.WAITING and not in_other_runs:
         return every
     held = {one.period for one in loads if one.stored or one.period in periods}
-    return tuple(period for period in every if period.key in held)
+    delivered = expected_periods(day, config.watchers[watcher].frequency, config.audit_zone(app))
+    lacking = [period for period in delivered if period.key not in held]
+    return tuple(hour for hour in every if not any(map(hour.overlaps, lacking)))
