@@ -41,6 +41,12 @@ def known_operator(text: str, known: tuple[str, ...]) -> str:
     return operator
 
 
+def value_counts() -> dict[str, str]:
+    """Says how many values each of a filter's operators takes: none, one, two, or any number."""
+    counts = {"is empty": "none", "between": "two", **dict.fromkeys(("in", *_FOR_ANY_OF), "any")}
+    return {name: counts.get(POSITIVE.get(name, name), "one") for name in _OPERATORS}
+
+
 def check_count(operator: str, positive: str, count: int) -> None:
     """Refuses a number of values that an operator, which is or negates `positive`, cannot take."""
     fits, wanted = {
@@ -90,6 +96,14 @@ Sql = Annotated[str, BeforeValidator(_sql_text)]
 Right = Annotated[Value | tuple[Value, ...] | None, BeforeValidator(_plain_values)]
 
 
+class FunctionConfig(Section):
+    function: Sql = Field(description="Spark SQL that calculates a filter's right side.")
+
+
+def _plain_or_function(value: object) -> object:
+    return FunctionConfig.model_validate(value) if isinstance(value, dict) else _plain_values(value)
+
+
 class FilterConfig(Section):
     """Keeps the rows for which it is true. Bare text stands for `sql`."""
 
@@ -101,8 +115,12 @@ class FilterConfig(Section):
     operator: Annotated[str, AfterValidator(lambda text: known_operator(text, _OPERATORS))] = Field(
         "=", description=f"One of: {', '.join(_OPERATORS)}."
     )
-    right: Right = Field(
-        None, description="A value, never SQL. A list for `between`, or to match any of several."
+    right: Annotated[
+        Value | tuple[Value, ...] | FunctionConfig | None, BeforeValidator(_plain_or_function)
+    ] = Field(
+        None,
+        description="A value; a list for `between`, or to match any of several;"
+        " or `{function: SQL}`.",
     )
     all_of: tuple["FilterConfig", ...] | None = Field(
         None, alias="and", description="Filters that must all be true."
@@ -128,7 +146,10 @@ class FilterConfig(Section):
             raise ValueError("a filter is one of: SQL text, `left` and `right`, `and`, `or`.")
         if self.left is not None:
             positive = POSITIVE.get(self.operator, self.operator)
-            check_count(self.operator, positive, len(values_of(self.right)))
+            if not isinstance(self.right, FunctionConfig):
+                check_count(self.operator, positive, len(values_of(self.right)))
+            elif positive not in COMPARISONS:
+                raise ValueError(f"the operator '{self.operator}' takes no function as `right`.")
         elif self.model_fields_set & {"operator", "right"}:
             raise ValueError("`operator` and `right` need `left`.")
         return self
@@ -141,7 +162,8 @@ class FilterConfig(Section):
     @property
     def condition(self) -> str:
         if self.left is not None:
-            return _comparison(_enclosed(self.left), self.operator, values_of(self.right))
+            right = self.right if isinstance(self.right, FunctionConfig) else values_of(self.right)
+            return _comparison(_enclosed(self.left), self.operator, right)
         members, joiner = (self.all_of, " AND ") if self.all_of else (self.any_of, " OR ")
         return self.sql or joiner.join(_enclosed(member.condition) for member in members or ())
 
@@ -162,10 +184,13 @@ def _enclosed(sql: str) -> str:
     return f"({sql}\n)" if "--" in sql else f"({sql})"  # a comment ends at its line's end
 
 
-def _comparison(left: str, operator: str, values: tuple[Value, ...]) -> str:
+def _comparison(left: str, operator: str, right: tuple[Value, ...] | FunctionConfig) -> str:
     if operator in POSITIVE:
         # A null passes a negated test such as `!= 'usa'`, which in plain SQL it would not.
-        return f"({_comparison(left, POSITIVE[operator], values)}) IS NOT TRUE"
+        return f"({_comparison(left, POSITIVE[operator], right)}) IS NOT TRUE"
+    if isinstance(right, FunctionConfig):
+        return COMPARISONS[operator].format(left, _enclosed(right.function))
+    values = right
     if operator == "is empty":
         return f"coalesce(cast({left} AS string), '') = ''"
     if operator == "between":
