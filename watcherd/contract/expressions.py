@@ -24,6 +24,7 @@ class TrialResult(Message):
     rows_tried: int = 0
     nulls: int = 0
     failed_casts: int = 0
+    failing_inputs: tuple[str, ...] = ()  # the commonest few, like `post_evar3 = 'n/a' (12 rows)`
     headings: tuple[str, ...] = ()
     rows: tuple[tuple[str | None, ...], ...] = ()
     as_json: str = "[]\n"  # written in the data plane, which keeps every digit of a decimal

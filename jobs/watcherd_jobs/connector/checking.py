@@ -61,12 +61,12 @@ class ConnectorCheck:
         rows = rows.append_column("_tried", pa.arange(0, rows.num_rows))
         with plan.each_on_its_own(spark), plan.explaining_failures():
             results = rows_of(plan.map_rows(frame_of(spark, rows), ["_tried"]))
-        kept, tally = plan.row_filter.split(results)
+        kept, _ = plan.row_filter.split(results)
         # A name that starts with _ is not shown.
         paths = {
             c: path.lstrip("_") for c, path in plan.columns.inputs.items() if c in rows.schema.names
         }
-        failed = sum(tally.failed_casts.values())
+        failed = plan.row_filter.failures(results)
         kept = kept.rename_columns({column: RESULT})
         return trial_result(trial, kind, kept, rows.rename_columns(paths), ["_tried"], failed)
 

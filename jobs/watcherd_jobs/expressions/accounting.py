@@ -6,7 +6,9 @@ Values and counts travel together, so that one pass over the rows gives both.
 from collections import Counter
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import reduce
 from heapq import nsmallest
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -87,6 +89,13 @@ def _multiplies(where: str, keys: str) -> str:
     )
 
 
+class Failures(NamedTuple):
+    """Holds the number of failed casts, and the rows that they are in."""
+
+    casts: int  # a group of hits may have several
+    rows: pa.Table
+
+
 @dataclass(frozen=True)
 class RowFilter:
     """Applies the verdicts of joins and filters, which Spark returns as bookkeeping columns."""
@@ -115,6 +124,14 @@ class RowFilter:
                 before, results = results.num_rows, results.filter(results[entry.keeps])
                 tally += Tally(filtered={entry.counted_as: before - results.num_rows})
         return results.drop_columns(notes), tally
+
+    def failures(self, results: pa.Table, counted_as: str | None = None) -> Failures:
+        """Finds the failed casts that are counted under a name, or else all of them."""
+        own = tuple(e.failed() for e in self.entries if counted_as in (None, e.counted_as))
+        notes = (name for name in results.column_names if name.startswith(own))
+        counts = [results[name].cast(pa.int64()).fill_null(0) for name in notes]
+        by_row = reduce(pc.add, counts, pa.repeat(0, results.num_rows))
+        return Failures(pc.sum(by_row).as_py() or 0, results.filter(pc.greater(by_row, 0)))
 
     def with_group_verdicts(self, results: pa.Table, wholes: pa.Table, key: str) -> pa.Table:
         """Gives each row the verdicts on the group of its key, such as a visit that spans midnight.

@@ -39,6 +39,8 @@ def try_expression(
             f"\nIt gives {result.type}. Tried on {counted(result.rows_tried, 'row')}:"
             f" {result.nulls:,} null, {counted(result.failed_casts, 'failed cast')}."
         )
+        for example in result.failing_inputs:
+            console.print(f"A cast failed for {example}")
 
 
 def _shown(value: str | None) -> str:
