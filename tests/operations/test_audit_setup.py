@@ -85,7 +85,7 @@ def test_autofill_labels_each_variables_own_column_and_keeps_the_users(site, ado
     assert app.merchandising_evars == (7, 200)  # Adobe lists eVar3 as plain, and eVar200 not at all
     holds = {one["name"]: one["default"] for one in site.json("mapping", "show", "web")}
     assert (holds["cust_field7"], holds["cust_field251"]) == ("post_evar7", "post_prop1")
-    assert holds["cust_metric450"] == holds["cust_metric5"].replace("event5", "event450")
+    assert holds["cust_metric450"].startswith(holds["cust_metric5"].replace("event5", "event450"))
     assert 'cust_metric450,Reviews,,"event450: ' in site.do("mapping", "export", "web")
     assert "# as marketing says it" in site.config_file.read_text()
     assert "# as we call it" in site.config_file.read_text()

@@ -6,7 +6,11 @@ from contextlib import suppress
 from pyspark.sql import functions
 
 from watcherd.contract.access import Credentials
+from watcherd.contract.connector import ConnectorSpec
+from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.expressions import Vocabulary, VocabularyRequest
+from watcherd.contract.spec import AppSpec
+from watcherd.contract.xdm import field_of, standard_leaves
 from watcherd_jobs.building.scopes import scope_of
 from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.expressions.text.functions import FUNCTIONS
@@ -35,17 +39,28 @@ def spark_functions() -> list[str]:
 
 
 def answer(request: VocabularyRequest, credentials: Credentials) -> Vocabulary:
-    app, own = request.app, request.app.enrich[request.process]
-    scope = scope_of(Lake(app.store, credentials), app, request.process)
+    app, process = request.app, request.process
+    scope = scope_of(Lake(app.store, credentials), app, process)
     return Vocabulary(
         columns=dict.fromkeys(scope.feed, "feed")
         | dict.fromkeys(scope.hit_columns.names, "event table")
-        | dict.fromkeys(scope.columns.names, f"{request.process} table")
-        | {entry.name: entry.label or "mapped" for entry in own.mapping}
-        | {join.alias: "join" for join in own.joins},
+        | dict.fromkeys(scope.columns.names, f"{process} table")
+        | (_own_names(app.enrich[process]) if process in app.enrich else _xdm_names(app)),
         functions=dict.fromkeys(spark_functions(), "Spark SQL")
         | {name: function.signature for name, function in FUNCTIONS.items()},
     )
+
+
+def _own_names(own: EnrichSpec) -> dict[str, str]:
+    mapped = {entry.name: entry.label or "mapped" for entry in own.mapping}
+    return mapped | {join.alias: "join" for join in own.joins}
+
+
+def _xdm_names(app: AppSpec) -> dict[str, str]:
+    own = app.connector or ConnectorSpec()
+    custom = [*map(field_of, own.leaves), *(entry.target for entry in own.mapping)]
+    standard = dict.fromkeys(map(field_of, standard_leaves()), "standard field")
+    return standard | dict.fromkeys(custom, "custom field")
 
 
 if __name__ == "__main__":

@@ -145,11 +145,12 @@ def autofill(
     yes: Yes = False,
 ) -> None:
     """Fill in labels and variables' settings from Adobe."""
-    from watcherd.operations.apps.autofill import propose_autofill
+    from watcherd.operations.apps.autofill import fetch_filling, propose_autofill
 
     config = config_of(context)
-    filling = asyncio.run(propose_autofill(config, app, process, connection, week_start))
-    changes = filling.proposal.changes
+    filling = asyncio.run(fetch_filling(config, app, process, connection, week_start))
+    proposal = asyncio.run(propose_autofill(config, app, process, filling))
+    changes = proposal.changes
     if changes:
         rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
         print_table(["NAME", "BECOMES", "FUNCTION"], rows)
@@ -161,5 +162,5 @@ def autofill(
         console.print("Nothing was written." if changes else "Nothing changes.")
         return
     confirm(f"Save {counted(len(changes), 'change')}?", yes)
-    filling.proposal.draft.save()
+    proposal.draft.save()
     console.print(f"Saved in {config.path}. To put it in production: watcherctl deploy {app}")

@@ -1,7 +1,7 @@
 """Fills in from Adobe an app's labels, its channels' names, and which eVars are merchandising."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from watcherd.config.model import Config
@@ -11,12 +11,9 @@ from watcherd.config.sections.enrich import MAX_LABEL_LENGTH
 from watcherd.connections.adobe.client import AdobeError, open_adobe
 from watcherd.connections.adobe.replies import Variable
 from watcherd.connections.adobe.suites import fetch_channels, fetch_variables
-from watcherd.contract.access import Credentials
-from watcherd.contract.reading import DefaultsReply, DefaultsRequest
 from watcherd.contract.spec import Weekday
 from watcherd.errors import UsageError
-from watcherd.operations.apps.mapping import Change, Proposal, propose
-from watcherd.runs.spark.tools import call_tool
+from watcherd.operations.apps.mapping import Change, Proposal, default_columns, propose
 
 # What Adobe calls a variable that no one has named.
 _UNNAMED = re.compile(
@@ -27,16 +24,18 @@ _UNNAMED = re.compile(
 
 @dataclass(frozen=True)
 class Filling:
-    proposal: Proposal
+    labels: list[Change]
+    settings: dict[str, object]  # by key of the app: its new value, or the entries to add to it
+    setting_changes: list[Change]  # the same, for people
     functions: dict[str, str]  # by column: what it holds
     kept: dict[str, str]  # by column that has the user's own entry: Adobe's name for its variable
     notes: list[str]  # what could not be fetched
 
 
-async def propose_autofill(
+async def fetch_filling(
     config: Config, app: str, process: str, connection: str | None, week_start: Weekday | None
 ) -> Filling:
-    """Proposes labels for a process's custom columns, and the app's settings that Adobe knows.
+    """Fetches labels for a process's custom columns, and the app's settings that Adobe knows.
 
     Each variable has a fixed column, so only labels change: the built-in function is faster than a
     mapped one.
@@ -52,7 +51,7 @@ async def propose_autofill(
         except AdobeError as error:  # it needs a right of its own
             channels, notes = {}, [f"The channels' names were not fetched. {error}"]
     names = {key: one.name or one.title or "" for key, one in variables.items()}
-    homes = await _columns_by_variable(process, names)
+    homes = await _columns_by_variable(process)
     changes, functions, kept = [], {}, {}
     for variable, column in homes.items():
         label, entry = _label(names.get(variable, "")), entries.get(column)
@@ -64,14 +63,20 @@ async def propose_autofill(
         changes.append(Change(column, "label", None, label))
         built_in = variable if variable.startswith("event") else f"post_{variable}"
         functions[column] = (entry and entry.function) or built_in
-    proposal = await propose(config, app, process, changes)
-    for key, value, own in _settings(settings, variables, channels, week_start):
+    found = list(_settings(settings, variables, channels, week_start))
+    values = {key: value for key, value, _ in found}
+    return Filling(changes, values, [c for *_, own in found for c in own], functions, kept, notes)
+
+
+async def propose_autofill(config: Config, app: str, process: str, filling: Filling) -> Proposal:
+    proposal = await propose(config, app, process, filling.labels)
+    draft = proposal.draft
+    for key, value in filling.settings.items():
         keys = ("apps", app, key)
         if isinstance(value, dict):
-            value = (proposal.draft.value(keys) or {}) | value
-        draft = proposal.draft.with_value(keys, value)
-        proposal = replace(proposal, draft=draft, changes=(*proposal.changes, *own))
-    return Filling(proposal, functions, kept, notes)
+            value = (draft.value(keys) or {}) | value
+        draft = draft.with_value(keys, value)
+    return replace(proposal, draft=draft, changes=(*proposal.changes, *filling.setting_changes))
 
 
 def _settings(
@@ -100,17 +105,12 @@ def _settings(
         yield "week_start", week_start, [Change("week_start", "value", app.week_start, week_start)]
 
 
-async def _columns_by_variable(process: str, named: Iterable[str]) -> dict[str, str]:
+async def _columns_by_variable(process: str) -> dict[str, str]:
     """Maps each variable to its column, by the label that a default column has."""
-    request = DefaultsRequest(process=process)
-    defaults = await call_tool("default_columns", request, DefaultsReply, Credentials())
-    homes = {column.label: column.name for column in defaults.columns if column.label}
-    lists = (column.name for column in defaults.columns if column.name.startswith("list_var"))
-    homes |= {name.replace("list_var", "mvvar"): name for name in lists}
-    if "event1" in homes:  # those past the default columns come when they are labelled
-        events = (name for name in named if re.fullmatch(r"event(\d{1,3}|1000)", name))
-        homes |= {name: name.replace("event", "cust_metric") for name in events}
-    return homes
+    defaults = await default_columns(process)
+    homes = {column.label: name for name, column in defaults.items() if column.label}
+    lists = (name for name in defaults if name.startswith("list_var"))
+    return homes | {name.replace("list_var", "mvvar"): name for name in lists}
 
 
 def _connection(config: Config, app: str, name: str | None) -> AdobeConfig:

@@ -10,16 +10,17 @@ from pydantic import ValidationError
 
 from watcherd.config.file.editing import Draft
 from watcherd.config.model import Config
+from watcherd.config.sections.connector import ConnectorConfig
 from watcherd.config.sections.enrich import EnrichConfig, MappingConfig
 from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultColumn, DefaultsReply, DefaultsRequest
+from watcherd.contract.xdm import field_of, standard_leaves
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.apps.mapping_files import FIELDS, Row, read_rows, write_csv
 from watcherd.runs.spark.tools import call_tool
 from watcherd.text.wording import did_you_mean
 
-_EVENT_COLUMN = re.compile(r"cust_metric[1-9]\d*")  # those past the defaults come when used
 _known_defaults: dict[str, dict[str, DefaultColumn]] = {}  # by process; asking takes a second
 
 
@@ -51,11 +52,12 @@ class Proposal:
 
 async def show_mapping(config: Config, app: str, process: str) -> list[Column]:
     """Lists a process's columns: the user's entries in their order, then the other defaults."""
+    if process == "connector":
+        return _connector_columns(config.app(app).connector or ConnectorConfig())
     entries = _entries(config, app, process)
-    defaults = await _defaults(process)
+    defaults = await default_columns(process)
     return [
-        _column(name, entries.get(name), _default_of(name, defaults))
-        for name in {**entries, **defaults}
+        _column(name, entries.get(name), defaults.get(name)) for name in {**entries, **defaults}
     ]
 
 
@@ -68,13 +70,21 @@ async def export_mapping(config: Config, app: str, process: str) -> bytes:
 async def propose_import(
     config: Config, app: str, process: str, file: Path, encoding: str, replace_all: bool
 ) -> Proposal:
-    """Proposes the changes to a mapping that a CSV or JSON file asks for.
+    """Proposes the changes to a mapping that a CSV or JSON file asks for."""
+    rows = read_rows(file, encoding)
+    changes = await imported_changes(config, app, process, str(file), rows, replace_all)
+    return await propose(config, app, process, changes)
+
+
+async def imported_changes(
+    config: Config, app: str, process: str, file: str, rows: Sequence[Row], replace_all: bool
+) -> list[Change]:
+    """Lists what a file's rows would change in a mapping.
 
     Columns that the file does not name keep their entries, unless `replace_all` is set.
     """
     entries = _entries(config, app, process)
-    rows = read_rows(file, encoding)
-    defaults = await _defaults(process)
+    defaults = await default_columns(process)
     changes = []
     for row in rows:
         try:
@@ -85,7 +95,7 @@ async def propose_import(
         named = {row.name.lower() for row in rows}
         for name in [name for name in entries if name not in named]:
             changes += _changes_of(Row("", name, dict.fromkeys(FIELDS, "")), entries, defaults)
-    return await propose(config, app, process, changes)
+    return changes
 
 
 async def propose(config: Config, app: str, process: str, changes: Sequence[Change]) -> Proposal:
@@ -111,7 +121,7 @@ def _entries(config: Config, app: str, process: str) -> dict[str, MappingConfig]
     return {entry.name: entry for entry in settings.mapping}
 
 
-async def _defaults(process: str) -> dict[str, DefaultColumn]:
+async def default_columns(process: str) -> dict[str, DefaultColumn]:
     if process not in _known_defaults:
         request = DefaultsRequest(process=process)
         reply = await call_tool("default_columns", request, DefaultsReply, Credentials())
@@ -119,15 +129,17 @@ async def _defaults(process: str) -> dict[str, DefaultColumn]:
     return _known_defaults[process]
 
 
-def _default_of(name: str, defaults: Mapping[str, DefaultColumn]) -> DefaultColumn | None:
-    first = defaults.get("cust_metric1")
-    if name in defaults or first is None or not _EVENT_COLUMN.fullmatch(name):
-        return defaults.get(name)
-    number = name.removeprefix("cust_metric")
-    texts = first.model_dump(include={"name", "label", "description"}, exclude_none=True)
-    return first.model_copy(
-        update={key: re.sub(r"(?<=[a-z])1\b", number, text) for key, text in texts.items()}
-    )
+def _connector_columns(connector: ConnectorConfig) -> list[Column]:
+    """Lists the connector's entries, then its other custom fields, then the standard ones."""
+    declared = connector.declared_fields
+    mapped = {
+        entry.target: Column(entry.target, None, entry.function or entry.source, None, True)
+        for entry in connector.mapping
+    }
+    unfilled = dict.fromkeys(sorted(declared - mapped.keys()), "declared, and not filled")
+    standard = dict.fromkeys(map(field_of, standard_leaves()), "a standard field")
+    others = (Column(path, None, None, text, False) for path, text in (unfilled | standard).items())
+    return [*mapped.values(), *others]
 
 
 def _column(name: str, entry: MappingConfig | None, default: DefaultColumn | None) -> Column:
@@ -144,7 +156,7 @@ def _changes_of(
     row: Row, entries: Mapping[str, MappingConfig], defaults: Mapping[str, DefaultColumn]
 ) -> list[Change]:
     name = row.name.lower()
-    entry, default = entries.get(name), _default_of(name, defaults)
+    entry, default = entries.get(name), defaults.get(name)
     old = {field: getattr(entry, field, None) for field in FIELDS}
     new = dict(old)
     for field, cell in row.cells.items():
@@ -155,7 +167,7 @@ def _changes_of(
         return []
     if any(new.values()):
         MappingConfig.model_validate({"name": row.name, **new})
-        if not (new["function"] or default or _EVENT_COLUMN.fullmatch(name)):
+        if not (new["function"] or default):
             raise ValueError(
                 f"'{row.name}' is not a default column, so it needs a function."
                 + did_you_mean(name, {**defaults, **entries})

@@ -36,16 +36,20 @@ def write_csv(headings: Sequence[str], rows: Iterable[Sequence[str | None]]) -> 
 def read_rows(path: Path, encoding: str) -> list[Row]:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return parse_rows(str(path), file.read(MAX_BYTES + 1), encoding)
+    except OSError as error:
+        raise WatcherdError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def parse_rows(file_name: str, content: bytes, encoding: str) -> list[Row]:
+    try:
         if len(content) > MAX_BYTES:
             raise SpreadsheetError(f"it is larger than {MAX_BYTES:,} bytes. Is it a mapping?")
         text = decode(content, encoding)
-        is_json = path.suffix.lower() == ".json" or _JSON_START.match(text)
+        is_json = file_name.lower().endswith(".json") or _JSON_START.match(text)
         return _distinct(_json_rows(text) if is_json else _csv_rows(content, encoding))
-    except OSError as error:
-        raise WatcherdError(f"Cannot read {path}: {error.strerror}.") from None
     except SpreadsheetError as error:
-        raise WatcherdError(f"{path}: {error}") from None
+        raise WatcherdError(f"{file_name}: {error}") from None
 
 
 def _unguarded(field: str, cell: str) -> str:
