@@ -2,15 +2,15 @@ import asyncio
 import logging
 import re
 import stat
-import time
-from types import SimpleNamespace
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
+from watcherd.clock import utc_now
 from watcherd.config.sections.http import HttpConfig
+from watcherd.operations.access import tokens
 from watcherd.operations.overview.console import read_token, rotate_token
-from watcherd.web import access
 from watcherd.web.server import serving
 
 PUBLIC = {"/health", "/status", "/metrics", "/ready/{app}/{date}", "/sign-in", "/static"}
@@ -68,16 +68,23 @@ async def test_the_link_is_exchanged_for_a_cookie_that_hides_the_token(connect, 
 async def test_a_sign_in_ends_with_time_a_new_token_or_signing_out(connect, site, monkeypatch):
     client = await connect(token=False)
     with monkeypatch.context() as earlier:
-        earlier.setattr(access, "time", SimpleNamespace(time=lambda: time.time() - 31 * 86400))
+        earlier.setattr(tokens, "utc_now", lambda: utc_now() - timedelta(days=31))
         await sign_in(client, site)
         assert (await client.get("/")).status == 200
     assert (await client.get("/")).status == 401
     await sign_in(client, site)
     rotate_token(site.workspace)
     assert (await client.get("/")).status == 401
-    await sign_in(client, site)
+    other = await connect(token=False)
+    await sign_in(other, site)
+    [cookie] = (await sign_in(client, site)).cookies.values()
+    copy = {"Cookie": f"{cookie.key}={cookie.value}"}
+    copier = await connect(token=False)
+    assert (await copier.get("/", headers=copy)).status == 200
     await client.post("/sign-out")
     assert (await client.get("/")).status == 401
+    assert (await copier.get("/", headers=copy)).status == 401
+    assert (await other.get("/")).status == 200
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,15 @@ from datetime import datetime
 from sqlalchemy import delete, select
 
 from watcherd.state.database import State
-from watcherd.state.tables import ListCallsRow, OutboxRow, RunRow
+from watcherd.state.tables import ActionRow, ListCallsRow, OutboxRow, RunRow
 
 RUNS_PER_TRANSACTION = 500
 
 
 def forget_before(state: State, cutoff: datetime) -> None:
-    """Deletes the runs, listing counts and refused messages from before the cutoff.
+    """Deletes the runs, actions, listing counts and refused messages from before the cutoff.
 
-    A run that will still be tried again stays, however old it is.
+    A run that will still be tried again stays, however old it is, and so do its actions.
     """
     is_over = (RunRow.ended_at < cutoff) & RunRow.due_at.is_(None) & ~RunRow.left_running
     while True:
@@ -30,5 +30,6 @@ def forget_before(state: State, cutoff: datetime) -> None:
             break
     with state.writing() as session:
         session.execute(delete(ListCallsRow).where(ListCallsRow.day < cutoff.date()))
+        session.execute(delete(ActionRow).where(ActionRow.at < cutoff, ~ActionRow.runs.any()))
         is_refused = OutboxRow.due_at.is_(None) & (OutboxRow.created_at < cutoff)
         session.execute(delete(OutboxRow).where(is_refused))

@@ -349,6 +349,53 @@ class OutboxRow(Row):
     error: Mapped[str | None]
 
 
+class TokenRow(Row):
+    __tablename__ = "tokens"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str]
+    role: Mapped[str]
+    created_at: Mapped[datetime]
+    created_by: Mapped[str]
+
+
+class SignInRow(Row):
+    __tablename__ = "sign_ins"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)  # of the browser's cookie
+    token: Mapped[str]  # the digest of the token that it was made with
+    ends_at: Mapped[datetime]
+
+
+class ActionRunRow(Row):
+    """Ties an action to a run that it queued, retried or cancelled."""
+
+    __tablename__ = "action_runs"
+
+    action_id: Mapped[int] = mapped_column(
+        ForeignKey("actions.id", ondelete="CASCADE"), primary_key=True
+    )
+    run_id: Mapped[int] = mapped_column(
+        ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
+
+
+class ActionRow(Row):
+    """Records something that a person or a program asked watcherd to change."""
+
+    __tablename__ = "actions"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+    who: Mapped[str]
+    via: Mapped[str]
+    name: Mapped[str]
+    subject: Mapped[str]
+    status: Mapped[str] = mapped_column(default="begun")
+    message: Mapped[str] = mapped_column(default="")
+    runs: Mapped[list[ActionRunRow]] = relationship(cascade="all, delete-orphan", lazy="selectin")
+
+
 class IdentityRow(Row):
     """Holds the id that tells this state, and its backups, from any other."""
 

@@ -1,7 +1,6 @@
-"""Decides which requests are allowed. A route needs the token unless it is listed here."""
+"""Decides which requests are allowed. A route needs the role `full` unless it is listed here."""
 
-import hmac
-import time
+import asyncio
 from ipaddress import ip_address
 from urllib.parse import urlencode, urlsplit
 
@@ -9,14 +8,17 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from watcherd.config.sections.http import HttpConfig
-from watcherd.operations.overview.console import read_token
+from watcherd.operations.access import tokens
+from watcherd.operations.access.callers import CALLER, Caller
 from watcherd.web.context import WORKSPACE
 
 # These need no token and accept any host name, for monitors and schedulers.
 OPEN_ROUTES = frozenset({"/health", "/status", "/metrics", "/ready/{app}/{date}"})
 ENTRANCE_ROUTES = frozenset({"/sign-in", "/static"})
-SIGNED_IN_SECONDS = 30 * 86400
+# What the role `read` may ask for.
+READ_ROUTES = frozenset({"POST /sign-out"})
 
+_NOBODY = Caller("", "read", "api")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
@@ -31,6 +33,7 @@ _HEADERS = {
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     route = route_of(request)
+    CALLER.set(_NOBODY)
     if route in OPEN_ROUTES:
         return await handler(request)
     http = request.app[WORKSPACE].config.http
@@ -38,11 +41,22 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise web.HTTPForbidden(text="The console does not answer to this name. Set http.url.")
     if _is_cross_site(request, http):
         raise web.HTTPForbidden(text="Another site made this request, so it is refused.")
-    if route not in ENTRANCE_ROUTES and not _has_token(request):
+    if route in ENTRANCE_ROUTES:
+        return await handler(request)
+    if not (who := await asyncio.to_thread(_identify, request)):
         raise web.HTTPUnauthorized(
-            text="Send 'Authorization: Bearer TOKEN'. `watcherctl console --token` prints it."
+            text="Send 'Authorization: Bearer TOKEN', with a token that has not been revoked."
+            " `watcherctl token create` makes one."
         )
+    CALLER.set(who)
+    # Without a route, the answer is 404 or 405.
+    if route and not who.is_full and not is_for_readers(request.method, route):
+        raise web.HTTPForbidden(text=f"This needs the role full, and '{who.name}' has read.")
     return await handler(request)
+
+
+def is_for_readers(method: str, route: str) -> bool:
+    return f"{'GET' if method == 'HEAD' else method} {route}" in READ_ROUTES
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -58,24 +72,29 @@ def route_of(request: web.Request) -> str | None:
     return resource.canonical if resource else None
 
 
-def is_token(request: web.Request, given: str) -> bool:
-    return _equal(given.strip(), read_token(request.app[WORKSPACE]))
+async def sign_in(request: web.Request, token: str, response: web.StreamResponse) -> bool:
+    """Sets the sign-in cookie, if the token is valid.
 
-
-def sign_in(request: web.Request, response: web.StreamResponse) -> None:
-    """Sets the sign-in cookie. It is SameSite=Lax, so that a link in an email opens its page."""
-    url = request.app[WORKSPACE].config.http.url
+    It is SameSite=Lax, so that a link in an email opens its page.
+    """
+    workspace = request.app[WORKSPACE]
+    if not (secret := await asyncio.to_thread(tokens.sign_in, workspace, token)):
+        return False
+    if earlier := _cookie(request):
+        await asyncio.to_thread(tokens.sign_out, workspace, earlier)
     response.set_cookie(
         _cookie_name(request),
-        _cookie(request, str(int(time.time()) + SIGNED_IN_SECONDS)),
-        max_age=SIGNED_IN_SECONDS,
+        secret,
+        max_age=int(tokens.SIGNED_IN.total_seconds()),
         httponly=True,
         samesite="Lax",
-        secure=url.startswith("https:") and not _is_direct(request.host),
+        secure=workspace.config.http.url.startswith("https:") and not _is_direct(request.host),
     )
+    return True
 
 
-def sign_out(request: web.Request, response: web.StreamResponse) -> None:
+async def sign_out(request: web.Request, response: web.StreamResponse) -> None:
+    await asyncio.to_thread(tokens.sign_out, request.app[WORKSPACE], _cookie(request))
     response.del_cookie(_cookie_name(request))
 
 
@@ -83,32 +102,22 @@ def sign_in_path(**query: str) -> str:
     return f"/sign-in?{urlencode(query)}"
 
 
-def _has_token(request: web.Request) -> bool:
-    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and is_token(request, given):
-        return True
-    cookie = request.cookies.get(_cookie_name(request), "")
-    expiry = cookie.partition(".")[0]
-    return _equal(cookie, _cookie(request, expiry)) and int(expiry) > time.time()
+def _identify(request: web.Request) -> Caller | None:
+    """Finds who is asking. A proxy may add a header of its own, so the cookie counts after it."""
+    workspace = request.app[WORKSPACE]
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and (who := tokens.holder_of(workspace, token)):
+        return who
+    return tokens.signed_in(workspace, secret) if (secret := _cookie(request)) else None
 
 
-def _cookie(request: web.Request, expiry: str) -> str:
-    """Builds the cookie's value: its expiry, signed with the token, which it does not reveal."""
-    token = read_token(request.app[WORKSPACE])
-    return f"{expiry}.{hmac.digest(_bytes(token), _bytes(expiry), 'sha256').hex()}"
+def _cookie(request: web.Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
 
 
 def _cookie_name(request: web.Request) -> str:
     """Names the cookie after the port, since a browser shares a host's cookies among its ports."""
     return f"watcherd-{request.app[WORKSPACE].config.http.port}"
-
-
-def _equal(one: str, other: str) -> bool:
-    return hmac.compare_digest(_bytes(one), _bytes(other))
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
 
 
 def _is_our_host(host: str, http: HttpConfig) -> bool:

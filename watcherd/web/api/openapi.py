@@ -13,7 +13,8 @@ Schema = dict[str, Any]
 
 _ERROR = {"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]}
 _FAILURES = (
-    "400: a wrong request. 401: no token. 403: a foreign host or site. 404: no such thing."
+    "400: a wrong request. 401: no valid token. 403: not for this role, host or site."
+    " 404: no such thing."
     " 409: the operation failed. 413: too large. 429: too many previews or reports."
     " 503: the state is unusable."
 )
@@ -45,7 +46,7 @@ def _operation(endpoint: Endpoint, reply: Schema) -> Schema:
     schema = endpoint.arguments.model_json_schema()
     fields, required = schema["properties"], schema.get("required", [])
     in_path = [name for name in fields if f"{{{name}}}" in endpoint.path]
-    in_body = [name for name in fields if name not in in_path and endpoint.method == "POST"]
+    in_body = [name for name in fields if name not in in_path and endpoint.method != "GET"]
     operation: Schema = {
         "operationId": endpoint.function.__name__,
         "summary": inspect.getdoc(endpoint.function),

@@ -37,6 +37,7 @@ def upgrade() -> None:
     )
     identity = op.create_table("identity", sa.Column("id", sa.String(), primary_key=True))
     op.bulk_insert(identity, [{"id": uuid4().hex}])
+    _create_access_tables()
 
     for name in ("marks", "months", "erasures", "scrubbed", "rebuild", "classified"):
         op.add_column("apps", sa.Column(name, sa.JSON()))
@@ -71,6 +72,38 @@ def upgrade() -> None:
         """UPDATE apps SET rewrites = '["scrub"]'"""
         " WHERE scrubbed IS NOT NULL AND target LIKE '% gs://%'"
     )
+
+
+def _create_access_tables() -> None:
+    op.create_table(
+        "tokens",
+        sa.Column("name", sa.String(), primary_key=True),
+        *(sa.Column(n, sa.String(), nullable=False) for n in ("digest", "role", "created_by")),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", sa.String(), primary_key=True),
+        sa.Column("token", sa.String(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+    )
+    op.create_table(
+        "actions",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        *(
+            sa.Column(name, sa.String(), nullable=False)
+            for name in ("who", "via", "name", "subject", "status", "message")
+        ),
+    )
+    op.create_table(
+        "action_runs",
+        *(
+            sa.Column(name, sa.Integer(), sa.ForeignKey(key, ondelete="CASCADE"), primary_key=True)
+            for name, key in (("action_id", "actions.id"), ("run_id", "runs.id"))
+        ),
+    )
+    op.create_index("ix_action_runs_run_id", "action_runs", ["run_id"])
 
 
 def _remember_scrubs() -> None:

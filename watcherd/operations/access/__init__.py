@@ -1,0 +1,1 @@
+"""Decides who may see and do what, and records who did."""
