@@ -11,6 +11,7 @@ from aiohttp import web
 from watcherd.clock import show_time, utc_now
 from watcherd.feeds.period import Period
 from watcherd.notify.notices.periods import given_up, hours_text
+from watcherd.operations.access.callers import caller
 from watcherd.text.wording import counted, listed
 from watcherd.web.context import HEALTH
 
@@ -38,6 +39,13 @@ async def page(
     return web.Response(body=body, status=code, content_type="text/html", charset="utf-8")
 
 
+class _Who:
+    """Stands for the request's caller. It is a global, so that imported macros see it too."""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(caller(), name)
+
+
 @cache
 def _templates() -> "Environment":
     # Imported here so that a daemon whose console no one opens does not hold it.
@@ -49,6 +57,7 @@ def _templates() -> "Environment":
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
+    templates.globals["who"] = _Who()
     templates.filters |= {
         "relative": relative,
         "moment": show_time,
