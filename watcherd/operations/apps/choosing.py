@@ -1,11 +1,12 @@
 """Finds the apps that a user means by their names, by tags, or by asking for all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from watcherd.config.model import Config
 from watcherd.config.problems import no_such
-from watcherd.errors import UsageError
+from watcherd.errors import UsageError, WatcherdError
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,14 @@ def chosen_apps(config: Config, choice: Choice, *, or_jobs: bool = False) -> lis
     wanted = set(choice.tags)
     matching = [name for name, app in config.apps.items() if choice.every or wanted & set(app.tags)]
     return list(dict.fromkeys([*choice.names, *matching]))
+
+
+@contextmanager
+def naming(app: str, among: Sequence[object]) -> Iterator[None]:
+    """Makes an error about one of several apps say which, unless it does already."""
+    try:
+        yield
+    except WatcherdError as error:
+        if len(among) > 1 and f"'{app}'" not in str(error):
+            error.args = (f"{app}: {error}",)
+        raise

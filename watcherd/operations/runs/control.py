@@ -1,6 +1,7 @@
 """Listing, retrying and cancelling runs."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -10,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
-from watcherd.contract.result import FIGURES, EnrichFigures, LoaderFigures
+from watcherd.contract.result import FIGURES, EnrichFigures, LoaderFigures, StepStatus
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
@@ -51,9 +52,29 @@ class RunInfo:
     found_nothing: bool  # it succeeded, but had no delivery to load and no row to build
 
 
+def is_under_way(run: RunInfo) -> bool:
+    """Says whether a command that follows a run should go on waiting for it."""
+    return run.status in lifecycle.ACTIVE and not _awaits_adobe(run)
+
+
+def _awaits_adobe(run: RunInfo) -> bool:
+    """Says whether a run is waiting only for Adobe.
+
+    That is so when its audit came too early, or is all that a failed run has left.
+    """
+    queued = [step for step in run.steps if step.status == StepStatus.QUEUED]
+    if run.status != RunStatus.QUEUED or any(step.error for step in queued):
+        return False
+    is_later = run.due_at is not None and run.due_at > utc_now()
+    return any(step.name == "audit" for step in queued) and (
+        is_later or (bool(run.error) and len(queued) == 1)
+    )
+
+
 def list_runs(
     workspace: Workspace,
     *,
+    ids: Collection[int] = (),
     app: str | None = None,
     job: str | None = None,
     tag: str | None = None,
@@ -65,6 +86,8 @@ def list_runs(
     """Lists runs, the newest first. A run has the tags of its job and of its app."""
     config, given = workspace.config, {"app": app, "job": job, "status": status}
     query = select(RunRow).filter_by(**{key: value for key, value in given.items() if value})
+    if ids:
+        query = query.where(RunRow.id.in_(ids))
     if day:
         lists = (cast(column, Text) for column in (RunRow.periods, RunRow.dates))
         query = query.where(or_(*(text.contains(f'"{day}') for text in lists)))
