@@ -1,6 +1,6 @@
 """The whole config file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NewType, TypeVar
@@ -31,6 +31,13 @@ class Config(Section):
     )
     keep_runs: Duration = Field(
         timedelta(days=90), description="How long finished runs and their logs are kept."
+    )
+    rates: LocalPath | None = Field(
+        None,
+        description="A CSV file with `date`, `from`, `to` and `rate`, for `report --currency`.",
+    )
+    carry_rates: int = Field(
+        0, ge=0, le=366, description="For how many days a rate stands in for missing later ones."
     )
     http: HttpConfig = Field(default_factory=HttpConfig, description="Health, status and metrics.")
     email: EmailConfig | None = Field(None, description="Without this section no email is sent.")
@@ -155,6 +162,25 @@ class Config(Section):
     def prompt_processes(self, app: str) -> set[str]:
         jobs = self.prompt_jobs(app)
         return {name for name in self.apps[app].processes if any(job.runs(name) for job in jobs)}
+
+    def currency_of(self, app: str) -> str | None:
+        watcher = self.audited_watcher(app)
+        return self.watchers[watcher].currency if watcher else None
+
+    def suite_of(self, app: str) -> str:
+        """Names the report suite whose deliveries an app loads."""
+        watcher = self.apps[app].watcher
+        return self.watchers[watcher].report_suite or watcher
+
+    def in_totals(self, apps: Collection[str]) -> list[str]:
+        """Picks those of some apps that a total across them counts, so no hit counts twice.
+
+        Of the apps on one report suite that is the config's first, unless `in_totals` says else.
+        """
+        own = [n for n, app in self.apps.items() if n in apps and app.watcher]
+        own = [name for name in own if self.apps[name].in_totals is not False]
+        firsts = {self.suite_of(name).lower(): name for name in reversed(own)}.values()
+        return [name for name in own if name in firsts or self.apps[name].in_totals]
 
     def apps_of(self, watcher: str) -> dict[str, AppConfig]:
         return {name: app for name, app in self.apps.items() if app.watcher == watcher}

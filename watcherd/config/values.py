@@ -159,6 +159,13 @@ def _known_zone(name: str) -> str:
         raise ValueError(f"'{name}' is not a time zone.{hint}") from None
 
 
+def currency_code(text: str) -> str:
+    """Spells a currency's code in capitals. A sign is refused, since `$` stands for many."""
+    if not re.fullmatch("[A-Za-z]{3}", code := text.strip()):
+        raise ValueError(f"'{text}' is not a currency. Write its three letters, like USD or EUR.")
+    return code.upper()
+
+
 def _plain_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", name):
         raise ValueError(f"'{name}' cannot be a name. Use letters, digits, '_', '.' and '-'.")
@@ -235,6 +242,7 @@ Interval = Annotated[Duration, AfterValidator(_above_zero)]
 Day = Annotated[date, BeforeValidator(_date_in_any_spelling), AfterValidator(likely_day)]
 LocalPath = Annotated[Path, AfterValidator(_from_config_folder)]
 ZoneName = Annotated[str, AfterValidator(_known_zone)]
+Currency = Annotated[str, AfterValidator(currency_code)]
 Name = Annotated[str, AfterValidator(_plain_name)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 AnyCase = Annotated[T, BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)]

@@ -31,6 +31,7 @@ class FeedSpec(Message):
     report_suite: str
     frequency: Frequency
     timezone: str | None  # unknown only to `watcherctl load`
+    currency: str | None = None  # of its amounts, if the config says
     encoding: str = "utf-8"
     event_file: str = "hit_data.tsv"  # a glob for the archive members that hold hits
     file_type: Literal["auto", "tsv", "csv"] = "auto"
@@ -54,6 +55,9 @@ class AppSpec(Message):
     tables: tuple[str, ...] = ()  # those whose commits tb_loads records
     connector: ConnectorSpec | None = None
     plain_builders: tuple[str, ...] = ()  # those that are on, and have no other setting
+    # Whether the store's views across apps have its rows. With None they do, unless they have
+    # another app's for the same suite.
+    in_totals: bool | None = None
     week_start: Weekday = "sunday"
     keep_versions: timedelta = timedelta(days=7)
     retention: dict[str, int] = Field(default_factory=dict)  # by table: the days to keep

@@ -35,6 +35,8 @@ class AppConfig(Section):
             "merchandising_evars",
             "segments",
             "metrics",
+            "metric_types",
+            "in_totals",
         }
     )
 
@@ -69,6 +71,14 @@ class AppConfig(Section):
     )
     segments: Segments = Field({}, description="By name: the hits that a report may be kept to.")
     metrics: Metrics = Field({}, description="By name: calculated metrics, for reports.")
+    metric_types: dict[str, AnyCase[Literal["counter", "numeric", "currency"]]] = Field(
+        {}, description="By custom event or mapped number: its type. `currency` is converted."
+    )
+    in_totals: bool | None = Field(
+        None,
+        description="Whether views and reports across apps count it. "
+        "By default, only the first app of each report suite.",
+    )
     audit: AuditConfig | None = Field(None, description="Compares with Adobe's own reports.")
     connector: Annotated[ConnectorConfig | None, Switched] = Field(
         None, validate_default=False, description="Hits as XDM events: `tb_xdm`, `tb_profile`."

@@ -7,7 +7,16 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field, model_validator
 
 from watcherd.config.sections.naming import Folder, NamingConfig
-from watcherd.config.values import AnyCase, Day, Duration, Interval, OneOrMore, Section, ZoneName
+from watcherd.config.values import (
+    AnyCase,
+    Currency,
+    Day,
+    Duration,
+    Interval,
+    OneOrMore,
+    Section,
+    ZoneName,
+)
 from watcherd.contract.spec import FeedSpec, RejectLimit
 from watcherd.feeds.catalogue import Catalogue
 from watcherd.feeds.completeness import EmptyPeriods, OnTimeout, Policy
@@ -69,6 +78,9 @@ class WatcherConfig(Section):
     )
     frequency: AnyCase[Frequency] = Field("hourly", description="How often Adobe delivers.")
     timezone: ZoneName = Field(description="The report suite's time zone.")
+    currency: Currency | None = Field(
+        None, description="The report suite's base currency, like `USD`. It labels all amounts."
+    )
     description: str = Field("", description="Free text, shown in listings.")
     tags: OneOrMore[str] = Field((), description="Free labels, shown in listings.")
     active: bool = Field(True, description="An inactive watcher is not polled.")
@@ -173,6 +185,7 @@ class WatcherConfig(Section):
             report_suite=self.report_suite or watcher_name,
             frequency=self.frequency,
             timezone=self.timezone,
+            currency=self.currency,
             encoding=self.encoding,
             event_file=self.naming.event_file,
             file_type=self.naming.file_type,

@@ -38,10 +38,17 @@ def app_spec(
         tables=() if dev else tuple(table for _, table in app.tables()),
         connector=app.connector.to_spec() if app.connector else None,
         plain_builders=app.plain_builders,
+        in_totals=_in_totals(config, name),
         week_start=app.week_start,
         keep_versions=app.keep_versions,
         retention=days_by_table(app.retention, app.table_names, app.prefix),
     )
+
+
+def _in_totals(config: Config, app: str) -> bool | None:
+    settings = config.apps[app]
+    in_store = [name for name, one in config.apps.items() if one.store == settings.store]
+    return settings.in_totals if app in config.in_totals(in_store) else False
 
 
 def _feed_spec(config: Config, app: str) -> FeedSpec:
