@@ -70,19 +70,21 @@ def differing_versions(session: Session, config: EditedConfig) -> dict[str, str]
     }
 
 
-def is_edited(config: EditedConfig, live: DeploymentRow) -> bool:
-    """Says whether the app in the file means anything else than its deployed version does."""
-    edited = config.apps[live.app]
+def is_edited(config: EditedConfig, app: str, definition: str) -> bool:
+    """Says whether the app in the file means anything else than an earlier `definition` does."""
+    edited = config.apps[app]
     with suppress(ConfigError):  # a version that cannot be read needs a deploy too
-        return live.definition != edited.definition and not edited.is_same_as(
-            _version_of(config, live.app, live.definition)
+        return definition != edited.definition and not edited.is_same_as(
+            _version_of(config, app, definition)
         )
     return True
 
 
 def undeployed_apps(session: Session, config: EditedConfig) -> list[str]:
     live = {row.app: row for row in session.scalars(select(DeploymentRow).filter_by(live=True))}
-    return [app for app in config.apps if app in live and is_edited(config, live[app])]
+    return [
+        app for app in config.apps if app in live and is_edited(config, app, live[app].definition)
+    ]
 
 
 def live_version(session: Session, app: str) -> DeploymentRow | None:

@@ -9,9 +9,9 @@ from psycopg.errors import DependentObjectsStillExist
 
 from tests.support.publishing import AWKWARD, FIRST, LABEL, SCHEMA, SECOND, hits
 from tests.support.servers import WRONG_SECRET
-from watcherd.cli.commands.deploy import _describe
-from watcherd.contract.impact import TableImpact
+from watcherd.contract.impact import Impact, TableImpact
 from watcherd.operations.apps.deploying import with_targets
+from watcherd.operations.apps.effects import effects
 from watcherd_jobs.errors import JobError, RetryableError
 
 
@@ -131,9 +131,11 @@ def test_deploy_names_the_targets_that_a_changed_type_will_stop(shelf):
     def described(column):
         retyped = {column: ("string", "bigint")}
         table = TableImpact(process="event", table="aa_tb_event", exists=True, retyped=retyped)
-        return _describe(with_targets(shelf.site.workspace.config, "web", table))
+        config = shelf.site.workspace.config
+        impact = Impact(tables=(with_targets(config, "web", table),))
+        return " ".join(effects(None, config, "web", impact)[0].changes)
 
-    assert "The copy in out keeps the old type" in described("cust_field2")
+    assert "keeps the old type in out" in described("cust_field2")
     assert "copy" not in described("_acme.code")
 
 

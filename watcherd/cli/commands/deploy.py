@@ -19,12 +19,12 @@ from watcherd.cli.context import (
 )
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.clock import show_time
-from watcherd.contract.impact import TableImpact
 from watcherd.operations.workspace import Workspace
-from watcherd.text.wording import counted, listed
+from watcherd.text.wording import counted
 
 if TYPE_CHECKING:
     from watcherd.operations.apps.deploying import Change
+    from watcherd.operations.apps.effects import Effect
 
 commands = typer.Typer()
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Then build every stored date again.")]
@@ -96,8 +96,16 @@ def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
     if as_json:
         print_json(found)
         return
-    rows = [(v.version, show_time(v.created_at), "production" if v.live else "") for v in found]
-    print_table(["Version", "Deployed", ""], rows)
+    rows = [
+        (
+            v.version,
+            show_time(v.created_at),
+            show_time(v.restored_at),
+            "production" if v.live else "",
+        )
+        for v in found
+    ]
+    print_table(["Version", "Deployed", "Rolled back to", ""], rows)
 
 
 @commands.command()
@@ -139,7 +147,7 @@ def _offer(
 
     for line in change.difference:
         console.print(plain(line), style={"+": "green", "-": "red"}.get(line[0]))
-    for sentence in (*map(_describe, change.impact.tables), *change.impact.unchecked):
+    for sentence in (*map(_describe, change.effects), *change.impact.unchecked):
         console.print(plain(sentence))
     for clash in change.impact.clashes:
         console.print(plain(clash), style="yellow")
@@ -156,20 +164,11 @@ def _offer(
         version, run_ids = apply(
             session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy
         )
-    console.print(f"Production runs version {version} of '{change.app}'.")
+    console.print(change.outcome(version))
     if run_ids:
         follow(workspace, run_ids)
 
 
-def _describe(table: TableImpact) -> str:
-    if not table.exists:
-        return f"{table.table}: a new table"
-    retyped = [f"{column} ({old} to {new})" for column, (old, new) in table.retyped.items()]
-    changes = {"adds": table.added, "stops filling": table.removed, "retypes": retyped}
-    text = "; ".join(f"{verb} {listed(names, 20)}" for verb, names in changes.items() if names)
-    if table.to_drop_in:
-        text += (
-            f". The copy in {listed(table.to_drop_in)} keeps the old type, so publishing there can"
-            " fail until you drop that table. It is then sent again"
-        )
-    return f"{table.table} ({counted(len(table.dates), 'date')}): {text or 'the same columns'}"
+def _describe(effect: "Effect") -> str:
+    dates = f" ({counted(effect.dates, 'date')})" if effect.dates else ""
+    return f"{effect.table}{dates}: {'; '.join(effect.changes) or 'the same'}"

@@ -3,6 +3,7 @@
 import difflib
 import io
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -19,6 +20,7 @@ from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd.errors import ConfigError, WatcherdError
 from watcherd.notify.bulletin import bulletin, dismiss_orphans
 from watcherd.notify.notices.run_notices import deploy_tried
+from watcherd.operations.apps.effects import Effect, effects
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import deployments
@@ -32,6 +34,8 @@ from watcherd.state.tables import DeploymentRow
 from watcherd.text.wording import listed
 
 _TIME_LIMIT = timedelta(minutes=10)
+
+log = structlog.get_logger(__name__)
 
 
 async def impact_on_tables(config: Config, app: str) -> Impact:
@@ -61,14 +65,12 @@ def with_targets(config: Config, app: str, table: TableImpact) -> TableImpact:
     return table.model_copy(update={"to_drop_in": targets})
 
 
-log = structlog.get_logger(__name__)
-
-
 @dataclass(frozen=True)
 class Version:
     version: int
     live: bool
     created_at: datetime
+    restored_at: datetime | None  # when a rollback last brought it back
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Change:
     definition: str
     difference: list[str]  # a unified diff
     impact: Impact
+    effects: list[Effect]
     exposes: list[str]  # the columns that production drops or hashes, and this version would not
 
     @property
@@ -87,6 +90,11 @@ class Change:
             f"This version weakens privacy: it no longer drops or hashes {listed(self.exposes, 20)}"
             " as production does."
         )
+
+    def outcome(self, version: int) -> str:
+        """Says what has happened, once `version` is live."""
+        done = "Deployed" if self.to_version is None else "Rolled back"
+        return f"{done}. Production runs version {version} of '{self.app}'."
 
     @property
     def retyped(self) -> list[str]:
@@ -100,8 +108,17 @@ class Change:
 def versions(workspace: Workspace, app: str) -> list[Version]:
     workspace.config.app(app)
     with workspace.state.reading() as session:
-        rows = session.scalars(select(DeploymentRow).filter_by(app=app).order_by("version"))
-        return [Version(row.version, row.live, row.created_at) for row in rows]
+        rows = session.scalars(select(DeploymentRow).filter_by(app=app).order_by("version")).all()
+        return [
+            Version(row.version, row.live, row.created_at, _restored_at(row, rows)) for row in rows
+        ]
+
+
+def _restored_at(row: DeploymentRow, rows: Sequence[DeploymentRow]) -> datetime | None:
+    """Returns when a version last went live, if a version that replaced it was live before that."""
+    replaced_at = (other.live_since for other in rows if other.replaces == row.version)
+    since = row.live_since
+    return since if since and any(moment and moment < since for moment in replaced_at) else None
 
 
 def undeployed_difference(workspace: Workspace, app: str) -> list[str]:
@@ -116,10 +133,7 @@ async def plan_deploy(workspace: Workspace, app: str) -> Change | None:
     difference = _edits(workspace.config, app, live)
     if live and not difference:
         return None
-    impact = await impact_on_tables(workspace.config, app)
-    exposes = _exposed_by(workspace.config, app, live)
-    version = live.version if live else None
-    return Change(app, version, None, edited.definition, difference, impact, exposes)
+    return await _change(workspace.config, app, live, None, edited.definition, difference)
 
 
 async def plan_rollback(workspace: Workspace, app: str) -> Change:
@@ -134,19 +148,29 @@ async def plan_rollback(workspace: Workspace, app: str) -> Change:
     for _, message in app_faults(config):
         raise WatcherdError(f"Version {earlier.version} no longer fits the config: {message}")
     difference = _difference(live, earlier.definition, f"version {earlier.version}")
+    return await _change(config, app, live, earlier.version, earlier.definition, difference)
+
+
+async def _change(
+    config: Config,
+    app: str,
+    live: DeploymentRow | None,
+    version: int | None,
+    definition: str,
+    difference: list[str],
+) -> Change:
+    """Works out the change from the `live` version to the one that `config` has."""
     impact = await impact_on_tables(config, app)
-    exposes = _exposed_by(config, app, live)
-    return Change(
-        app, live.version, earlier.version, earlier.definition, difference, impact, exposes
-    )
-
-
-def _exposed_by(config: Config, app: str, live: DeploymentRow | None) -> list[str]:
+    found, exposes = effects(None, config, app, impact), []
     if live:
-        with suppress(ConfigError):  # the store's own record then guards its columns
-            before = protection_of(with_definition(config, app, live.definition), app)
-            return before.given_up_by(protection_of(config, app))
-    return []
+        # If production's version no longer fits, the store's own record guards its columns.
+        with suppress(ConfigError):
+            before = with_definition(config, app, live.definition)
+            exposes = protection_of(before, app).given_up_by(protection_of(config, app))
+            if not any(where[1] == app for where, _ in app_faults(before)):
+                found = effects(before, config, app, impact)
+    from_version = live.version if live else None
+    return Change(app, from_version, version, definition, difference, impact, found, exposes)
 
 
 def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
@@ -242,7 +266,7 @@ def _tell_deploy(session: Session, config: EditedConfig, app: str, refusal: str 
 
 def _edits(config: EditedConfig, app: str, live: DeploymentRow | None) -> list[str]:
     edited = config.app(app)
-    if live is None or not deployments.is_edited(config, live):
+    if live is None or not deployments.is_edited(config, app, live.definition):
         return []
     return _difference(live, edited.definition, "edited")
 

@@ -14,6 +14,7 @@ from watcherd.contract.impact import Impact
 from watcherd.contract.reading import TableReply
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps import audit, deploying, expressions, syntax
+from watcherd.operations.apps.effects import Effect
 from watcherd.operations.data import query
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.endpoints import Api, Done
@@ -57,6 +58,7 @@ class Plan:
     to_version: int | None  # None for a new one
     difference: list[str]  # a unified diff
     impact: Impact
+    effects: list[Effect]  # on each table, in words
     exposes: list[str]  # the columns that it would no longer drop or hash
 
 
@@ -151,7 +153,7 @@ async def config_with(workspace: Workspace, given: OfProcess) -> Config:
 def _plan(change: deploying.Change) -> Plan:
     key = sha256(f"{change.from_version} {change.definition}".encode()).hexdigest()[:16]
     versions = change.from_version, change.to_version
-    return Plan(key, *versions, change.difference, change.impact, change.exposes)
+    return Plan(key, *versions, change.difference, change.impact, change.effects, change.exposes)
 
 
 async def _apply(workspace: Workspace, change: deploying.Change, given: Agreement) -> Done:
@@ -162,4 +164,4 @@ async def _apply(workspace: Workspace, change: deploying.Change, given: Agreemen
     version, run_ids = await workspace.state.write(
         deploying.apply, workspace.config, change, rebuild=given.rebuild, weaken_privacy=agreed
     )
-    return Done(f"Production runs version {version} of {given.app}.", tuple(run_ids))
+    return Done(change.outcome(version), tuple(run_ids))

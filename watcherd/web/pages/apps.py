@@ -98,16 +98,17 @@ def _index(workspace: Workspace, development: Workspace) -> list[dict[str, Any]]
 
 
 def _app(workspace: Workspace, development: Workspace, name: str) -> dict[str, Any]:
-    config, live = workspace.production(), _live(deploying.versions(workspace, name))
+    config, versions = workspace.production(), deploying.versions(workspace, name)
     difference = deploying.undeployed_difference(development, name)
-    in_development = stages(workspace, name, development.config.apps[name], dev=True)
+    in_development = stages(development, name, development.config.apps[name], dev=True)
     has_run = any(process.status for stage in in_development for process in stage)
     return {
         "name": name,
         "app": config.apps[name],
         "stages": stages(workspace, name, config.apps[name]),
         "dev_stages": in_development if has_run or difference else [],
-        "version": live,
+        "version": _live(versions),
+        "versions": versions[::-1],
         "difference": side_by_side(difference),
         "classifications": list_classifications(workspace, name),
         "measured": None,
