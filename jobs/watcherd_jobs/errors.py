@@ -8,6 +8,10 @@ class JobError(Exception):
     """A fault that a retry cannot cure. Its text is for users: what, where, what to do."""
 
 
+class NotAllowedError(JobError):
+    """The role of whoever asked does not allow the request."""
+
+
 class RetryableError(Exception):
     """A fault that a retry may cure, such as a dropped connection. Its text is for users."""
 

@@ -16,12 +16,12 @@ import typer.main
 from watcherd.contract.access import Credentials
 from watcherd.contract.processes import PROCESSES
 from watcherd.contract.spec import Spec
-from watcherd.errors import WatcherdError
+from watcherd.errors import ForbiddenError, WatcherdError
 from watcherd.operations.apps import deploying
 from watcherd.runs.spark import local_processes
 from watcherd.runs.spark.submit import Submit
 from watcherd_jobs import steps
-from watcherd_jobs.errors import JobError
+from watcherd_jobs.errors import JobError, NotAllowedError
 from watcherd_jobs.publish.targets import files
 from watcherd_jobs.tools import expressions
 
@@ -56,7 +56,8 @@ def in_process(spark):
             with redirect_stdout(printed) if on_output else nullcontext():
                 reply = import_module(f"watcherd_jobs.tools.{name}").answer(request, credentials)
         except JobError as error:
-            raise WatcherdError(str(error)) from None
+            kind = ForbiddenError if isinstance(error, NotAllowedError) else WatcherdError
+            raise kind(str(error)) from None
         if on_output:
             on_output(printed.buffer.getvalue())
         return reply.model_dump_json().encode()

@@ -64,6 +64,7 @@ class ReportSource(Message):
     hashed_columns: frozenset[str] = frozenset()  # of the feed
     repeats_hits: bool = False  # a join may give one hit several rows
     calculated: tuple[str, ...] = ()  # every calculated metric's name, to suggest
+    allowed: tuple[str, ...] | None = None  # for the role `read`: its dimensions, besides dates
 
 
 class ReportRequest(Message):

@@ -5,3 +5,4 @@ its request writes the reason, as text, to the reply file and exits with `REFUSE
 """
 
 REFUSED = 3
+FORBIDDEN = 4  # the same, if the reason is the role of whoever asked

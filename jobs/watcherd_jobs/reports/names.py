@@ -30,15 +30,15 @@ Ask = Callable[[str], list[tuple[Any, ...]]]  # runs a query, and returns its ro
 
 _ALL_DIMENSIONS = (*dimensions.NAMED_DIMENSIONS, *dimensions.NUMBERED_DIMENSIONS)
 _ALL_METRICS = (*metrics.NAMED_METRICS, *metrics.NUMBERED_METRICS)
-_DIMENSIONS = {one.name: one for one in _ALL_DIMENSIONS}
+DIMENSIONS = {one.name: one for one in _ALL_DIMENSIONS}
 _METRICS = {one.name: one for one in _ALL_METRICS}
 _DIMENSION_OF = {one.column: one for one in _ALL_DIMENSIONS if one.among != PRODUCTS}
-_METRIC_OF = {one.column: one for one in _ALL_METRICS}
+METRIC_OF = {one.column: one for one in _ALL_METRICS}
 # These columns are dimensions under their own names too, with the values that they hold.
 _SHOWN_AS_STORED = {"marketing_channel_id", "first_touch_channel_id"}
-_DEFAULTS: dict[str, Column[Any]] = {one.name: one for one in PRODUCT_COLUMNS}
-_DEFAULTS |= {one.name: one for one in EVENT_COLUMNS}
-_CUSTOM = re.compile(r"cust_(field|metric)\d+")
+DEFAULTS: dict[str, Column[Any]] = {one.name: one for one in PRODUCT_COLUMNS}
+DEFAULTS |= {one.name: one for one in EVENT_COLUMNS}
+CUSTOM = re.compile(r"cust_(field|metric)\d+")
 # A quiet day may show no sign of how a variable is set up, so the month around it is searched too.
 _NEARBY_DAYS = 31
 HASH = re.compile(r"[0-9a-f]{32}")
@@ -51,7 +51,7 @@ _NEW_IN_FORMAT_2 = {
 _REBUILD = "See how far their rebuild is with: watcherctl rebuild APP"
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     """Folds a name, so that `Page Views` finds `page_views`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
@@ -66,15 +66,15 @@ class _Column:
 
     @property
     def is_users(self) -> bool:
-        return self.name not in _DEFAULTS or bool(self.function and _CUSTOM.fullmatch(self.name))
+        return self.name not in DEFAULTS or bool(self.function and CUSTOM.fullmatch(self.name))
 
     @property
     def is_metric(self) -> bool:
-        return _kind(self.type) == "number" and (self.name in _METRIC_OF or self.is_users)
+        return _kind(self.type) == "number" and (self.name in METRIC_OF or self.is_users)
 
     @property
     def about(self) -> str:
-        default = _DEFAULTS.get(self.name)
+        default = DEFAULTS.get(self.name)
         return self.function or (default.label or default.description if default else self.name)
 
 
@@ -125,14 +125,14 @@ class Names:
             return metric
         if dimension := self._dimension(name):
             return dimension
-        if metric or _plain(name) in map(_plain, self._source.calculated):
+        if metric or plain(name) in map(plain, self._source.calculated):
             raise JobError(f"A segment cannot compare '{name}', which is a calculated metric.")
         known = [*self._suggested_dimensions(), *self._suggested_metrics()]
         raise _no_such("dimension or metric", name, known)
 
     def is_hashed(self, dimension: Dimension) -> bool:
         is_end_page = dimension.name in ("entry_page", "exit_page")
-        default = _DEFAULTS.get("page_name" if is_end_page else dimension.column or "")
+        default = DEFAULTS.get("page_name" if is_end_page else dimension.column or "")
         # Of a product's dimensions, only a merchandising eVar is also set on the hit.
         is_variable = dimension.among != PRODUCTS or dimension.as_set
         is_raw = is_variable and not dimension.classification
@@ -170,7 +170,7 @@ class Names:
             raise JobError(
                 f"Some hits from {dates.first} to {dates.last} do not say whether they set"
                 f" {dimension.name}: {column} is empty in {self._source.event}. That column is"
-                f" {_DEFAULTS[column].description}. Add it to the feed, or report on later dates."
+                f" {DEFAULTS[column].description}. Add it to the feed, or report on later dates."
             )
 
     def offered(self) -> tuple[dict[str, str], dict[str, str]]:
@@ -182,9 +182,9 @@ class Names:
         counted = {one.name: one.about for one in metrics.NAMED_METRICS}
         counted |= {name: about for name, (_, about) in metrics.RATIOS.items()}
         for column in (*self._events.values(), *self._products.values()):
-            is_labelled = column.label and _plain(column.label) not in (*_DIMENSIONS, *_METRICS)
-            is_built_in = column.name in _DIMENSION_OF or column.name in _METRIC_OF
-            is_plain = not (is_built_in or column.is_products or _CUSTOM.fullmatch(column.name))
+            is_labelled = column.label and plain(column.label) not in (*DIMENSIONS, *_METRICS)
+            is_built_in = column.name in _DIMENSION_OF or column.name in METRIC_OF
+            is_plain = not (is_built_in or column.is_products or CUSTOM.fullmatch(column.name))
             if (is_labelled or column.is_users or is_plain) and _kind(column.type):
                 name = column.label if column.label and is_labelled else column.name
                 (counted if column.is_metric else found).setdefault(name, column.about)
@@ -192,7 +192,7 @@ class Names:
         return found, counted | dict.fromkeys(self._source.calculated, "a calculated metric")
 
     def _suggested_dimensions(self) -> list[str]:
-        return [*self.offered()[0], *_DIMENSIONS]
+        return [*self.offered()[0], *DIMENSIONS]
 
     def _suggested_metrics(self) -> list[str]:
         return [*self.offered()[1], *_METRICS]
@@ -238,9 +238,9 @@ class Names:
             )
 
     def _variable(self, name: str) -> Dimension | None:
-        column = self._column(name, _DIMENSIONS, lambda one: one.name not in _METRIC_OF)
+        column = self._column(name, DIMENSIONS, lambda one: one.name not in METRIC_OF)
         if column is None:
-            found = _DIMENSIONS.get(_plain(name))
+            found = DIMENSIONS.get(plain(name))
             column = self._events.get(found.column or "") if found else None
             if not (found and column):
                 return found
@@ -303,7 +303,7 @@ class Names:
             if base is None:
                 continue
             own = [pair for pair in self._classifications if self._is_named(pair[0], base)]
-            same = [pair for pair in own if _plain(pair[1]) == _plain(wanted)]
+            same = [pair for pair in own if plain(pair[1]) == plain(wanted)]
             if same:
                 return base.classified(*min(same, key=lambda pair: pair[1] != wanted))
             if own:
@@ -323,9 +323,9 @@ class Names:
 
     def _metric(self, name: str) -> Metric | Formula | None:
         column = self._column(name, _METRICS, lambda one: one.is_metric)
-        if column is None and _plain(name) in metrics.RATIOS:
-            return metrics.RATIOS[_plain(name)][0]
-        found = _METRIC_OF.get(column.name) if column else _METRICS.get(_plain(name))
+        if column is None and plain(name) in metrics.RATIOS:
+            return metrics.RATIOS[plain(name)][0]
+        found = METRIC_OF.get(column.name) if column else _METRICS.get(plain(name))
         if column and not found:
             define = metrics.of_lines if column.is_products else metrics.of_column
             return define(column.name, column.about, column.name)
@@ -349,10 +349,10 @@ class Names:
         self, name: str, built_in: Mapping[str, object], fits: Callable[[_Column], bool]
     ) -> _Column | None:
         """Finds a column by its label or name, unless the name is a built-in one."""
-        plain = _plain(name)
-        tests: list[Callable[[_Column], bool]] = [lambda one: one.label == name != plain]
-        if plain not in built_in:
-            tests += [lambda one: _plain(one.label or "") == plain, lambda one: one.name == plain]
+        folded = plain(name)
+        tests: list[Callable[[_Column], bool]] = [lambda one: one.label == name != folded]
+        if folded not in built_in:
+            tests += [lambda one: plain(one.label or "") == folded, lambda one: one.name == folded]
         for is_it in tests:
             for columns in (self._events, self._products):
                 found = [one for one in columns.values() if is_it(one) and fits(one)]
@@ -406,8 +406,8 @@ def _keeps(column: _Column, variable: Dimension) -> bool:
 
 
 def _no_such(kind: str, name: str, known: Iterable[str]) -> JobError:
-    by_plain = {_plain(one): one for one in reversed(list(known))}
-    nearest = [by_plain[one] for one in get_close_matches(_plain(name), by_plain, n=3)]
+    by_plain = {plain(one): one for one in reversed(list(known))}
+    nearest = [by_plain[one] for one in get_close_matches(plain(name), by_plain, n=3)]
     hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     return JobError(
         f"There is no {kind} '{name}'.{hint} To list them: watcherctl report APP --names"

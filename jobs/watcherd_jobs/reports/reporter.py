@@ -14,6 +14,7 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.scanning import TableFiles
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reading.database import Rows, connected, rows_of
+from watcherd_jobs.reports.allowing import AllowedNames
 from watcherd_jobs.reports.compiling import Compiler
 from watcherd_jobs.reports.engines import rendered
 from watcherd_jobs.reports.names import Names
@@ -53,7 +54,9 @@ class Reporter:
             try:
                 yield cls(lake, source, database)
             except duckdb.Error as error:
-                raise JobError(f"The report failed in DuckDB: {error}") from None
+                # Its text may quote a hit.
+                cause = error if source.allowed is None else type(error).__name__
+                raise JobError(f"The report failed in DuckDB: {cause}") from None
 
     @property
     def notices(self) -> list[str]:
@@ -63,7 +66,8 @@ class Reporter:
     def names(self, first: date, last: date) -> Names:
         dates, tables = Dates(first, last), self._tables
         if dates not in self._names:
-            own = Names(self._source, tables["event"], tables.get("product"), dates, self._ask)
+            kind = Names if self._source.allowed is None else AllowedNames
+            own = kind(self._source, tables["event"], tables.get("product"), dates, self._ask)
             self._names[dates] = own
         return self._names[dates]
 

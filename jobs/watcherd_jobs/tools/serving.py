@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Message
-from watcherd.contract.tools import REFUSED
-from watcherd_jobs.errors import JobError
+from watcherd.contract.tools import FORBIDDEN, REFUSED
+from watcherd_jobs.errors import JobError, NotAllowedError
 
 Request = TypeVar("Request", bound=Message)
 
@@ -20,7 +20,7 @@ def serve(request_type: type[Request], answer: Callable[[Request, Credentials], 
     """Reads a request from stdin, and writes `answer`'s reply to the file named by `argv[1]`.
 
     If `answer` raises JobError, its text is written there for the user, and the process exits with
-    REFUSED.
+    REFUSED or FORBIDDEN.
     """
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     reply = Path(sys.argv[1])
@@ -30,7 +30,7 @@ def serve(request_type: type[Request], answer: Callable[[Request, Credentials], 
         reply.write_bytes(answer(request, credentials).model_dump_json().encode())
     except JobError as error:
         reply.write_text(credentials.blanked_in(str(error)), encoding="utf-8")
-        sys.exit(REFUSED)
+        sys.exit(FORBIDDEN if isinstance(error, NotAllowedError) else REFUSED)
 
 
 def _end_with(caller: int) -> None:

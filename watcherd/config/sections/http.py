@@ -5,10 +5,16 @@ from datetime import timedelta
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from watcherd.config.values import Duration, Section
+from watcherd.config.values import Duration, OneOrMore, Section
 
 _ORIGIN = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?")
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+
+# Adobe or watcherd works these out, so no site can put a person's name or id in one.
+_IMPERSONAL = (
+    *("marketing_channel", "first_touch_channel", "referrer_type"),
+    *("visit_number", "hit_depth", "visit_depth", "return_frequency"),
+)
 
 
 class HttpConfig(Section):
@@ -23,6 +29,10 @@ class HttpConfig(Section):
         2000,
         ge=1,
         description="The memory that such a preview's or report's processes may hold together.",
+    )
+    read_dimensions: OneOrMore[str] = Field(
+        _IMPERSONAL,
+        description="What a token with the role `read` may report on, besides dates and times.",
     )
 
     @field_validator("listen")

@@ -6,14 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
-from watcherd.errors import WatcherdError
-
 Role = Literal["read", "full"]
 Via = Literal["console", "api", "watcherctl"]
-
-
-class ForbiddenError(WatcherdError):
-    """The caller's role does not allow this."""
 
 
 @dataclass(frozen=True)

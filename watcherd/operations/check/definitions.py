@@ -1,13 +1,10 @@
 """Checks an app's segments and calculated metrics."""
 
-from datetime import date
-
 from watcherd.config.model import Config
-from watcherd.contract.reports import Report
-from watcherd.definitions.resolving import Resolved, resolve_all
+from watcherd.definitions.resolving import resolve_all
 from watcherd.errors import WatcherdError
 from watcherd.operations.check.parts import Verdict
-from watcherd.operations.reports.asking import report_names
+from watcherd.operations.reports.asking import report_names, trials_of
 from watcherd.text.wording import counted, listed
 
 
@@ -16,7 +13,7 @@ async def check_definitions(config: Config, app: str, *, offline: bool = False) 
     faults, doubts = list(found.faults), ["The names in them are not checked offline."]
     if not offline:
         try:
-            unusable = (await report_names(config, app, _trials(found))).faults
+            unusable = (await report_names(config, app, trials_of(found, ("page",)))).faults
             faults, doubts = [*faults, *(f"{name}: {why}" for name, why in unusable.items())], []
         except WatcherdError as error:
             doubts = [f"The names in them are not checked. {error}"]
@@ -26,15 +23,3 @@ async def check_definitions(config: Config, app: str, *, offline: bool = False) 
     if found.unchecked:
         return Verdict("warning", f"{counts}. Not checked offline: {listed(found.unchecked)}.")
     return Verdict("ok", counts, doubts)
-
-
-def _trials(found: Resolved) -> dict[str, Report]:
-    """Makes a report that uses each definition, so that its names are looked up in the tables."""
-    plain = Report(metrics=("occurrences",), by=("page",), first=date.today(), last=date.today())
-    return {
-        f"segment '{name}'": plain.model_copy(update={"segments": (rule,)})
-        for name, rule in found.segments.items()
-    } | {
-        f"metric '{name}'": plain.model_copy(update={"metrics": (name,), "formulas": {name: one}})
-        for name, one in found.metrics.items()
-    }

@@ -19,12 +19,14 @@ from watcherd.contract.reports import (
     Report,
     ReportReply,
     ReportRequest,
+    ReportSource,
     SqlEngine,
 )
 from watcherd.contract.reports import Model as AttributionModel
-from watcherd.definitions.resolving import resolve
+from watcherd.definitions.resolving import BUILT_IN, Resolved, resolve, resolve_all
 from watcherd.definitions.sources import report_source
 from watcherd.errors import UsageError
+from watcherd.operations.access.callers import caller
 from watcherd.operations.reports.dates import caveats, chosen_dates
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import production
@@ -117,7 +119,7 @@ def item_text(dimension: str, item: str | None) -> str:
 
 async def ask(workspace: Workspace, app: str, question: Question) -> Asked:
     config = await workspace.state.read(production, workspace.config)
-    source = report_source(config, app)
+    source = _source(config, app)
     _refuse_size(question)
     attribution = _attribution(question.attribution, question.lookback)
     first, last = await workspace.state.read(chosen_dates, app, question.first, question.last)
@@ -147,10 +149,40 @@ async def report_names(
     config: Config, app: str, trials: Mapping[str, Report] | None = None
 ) -> NamesReply:
     """Lists the dimensions and metrics that an app's reports offer, and the faults of `trials`."""
-    source, store = report_source(config, app), store_place(config, config.apps[app].store)
+    source, store = _source(config, app), store_place(config, config.apps[app].store)
     credentials = await credentials_for(config, [store.connection])
     request = NamesRequest(store=store, source=source, trials=dict(trials or {}))
     return await call_tool("report_names", request, NamesReply, credentials)
+
+
+async def usable_definitions(config: Config, app: str) -> tuple[NamesReply, list[str]]:
+    """Lists an app's names and segments, without the definitions that the caller could not use."""
+    found = await resolve_all(config, app)
+    found.segments |= {name: BUILT_IN[name] for name in BUILT_IN if name not in found.segments}
+    names = await report_names(config, app, trials_of(found, by=()))
+    usable = [name for name in found.metrics if f"metric '{name}'" not in names.faults]
+    unusable = config.app(app).metrics.keys() - usable
+    metrics = {name: about for name, about in names.metrics.items() if name not in unusable}
+    segments = [name for name in found.segments if f"segment '{name}'" not in names.faults]
+    return NamesReply(dimensions=names.dimensions, metrics=metrics, faults={}), segments
+
+
+def trials_of(found: Resolved, by: tuple[str, ...]) -> dict[str, Report]:
+    """Makes a report that uses each definition, so that its names are looked up in the tables."""
+    plain = Report(metrics=("occurrences",), by=by, first=date.today(), last=date.today())
+    return {
+        f"segment '{name}'": plain.model_copy(update={"segments": (rule,)})
+        for name, rule in found.segments.items()
+    } | {
+        f"metric '{name}'": plain.model_copy(update={"metrics": (name,), "formulas": {name: one}})
+        for name, one in found.metrics.items()
+    }
+
+
+def _source(config: Config, app: str) -> ReportSource:
+    """Says which tables a report reads, and which of their dimensions the caller may."""
+    allowed = None if caller().is_full else config.http.read_dimensions
+    return report_source(config, app).model_copy(update={"allowed": allowed})
 
 
 def _refuse_size(question: Question) -> None:

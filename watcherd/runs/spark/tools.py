@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -16,8 +17,8 @@ import psutil
 from watcherd.config.values import format_duration
 from watcherd.contract.access import Credentials
 from watcherd.contract.base import Message
-from watcherd.contract.tools import REFUSED
-from watcherd.errors import WatcherdError
+from watcherd.contract.tools import FORBIDDEN, REFUSED
+from watcherd.errors import ForbiddenError, WatcherdError
 from watcherd.runs.spark.command import require_pyspark
 from watcherd.runs.spark.local_processes import TOKEN_VARIABLE, end_processes
 from watcherd.runs.spark.scratch import scratch_environment, scratch_folder
@@ -27,6 +28,7 @@ Output = Callable[[bytes], object]
 
 _CHUNK_BYTES = 1 << 16
 _LOG_LINES = 15
+_LOG_AFTER_CRASH = re.compile(r"( process ended with code -?\d+\.)\s.*", re.DOTALL)
 _SLOT_SECONDS = 5
 _WEIGH_SECONDS = 0.2
 
@@ -114,14 +116,20 @@ async def _run(
                 env={**os.environ, **environment, **scratch_environment(folder)},
             )
         await _finish(process, name, time_limit, on_output)
-        if process.returncode == REFUSED and reply.exists():
-            raise WatcherdError(reply.read_text(encoding="utf-8"))
+        if process.returncode in (REFUSED, FORBIDDEN) and reply.exists():
+            kind = ForbiddenError if process.returncode == FORBIDDEN else WatcherdError
+            raise kind(reply.read_text(encoding="utf-8"))
         if process.returncode or not reply.exists():
             end = "\n".join(log.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:])
             if end.endswith("No module named 'pyspark'"):
                 require_pyspark()
             raise WatcherdError(f"The {name} process ended with code {process.returncode}.\n{end}")
         return reply.read_bytes()
+
+
+def without_log(text: str) -> str:
+    """Cuts a crashed tool's last lines from a message, as they may quote a hit."""
+    return _LOG_AFTER_CRASH.sub(r"\1", text)
 
 
 async def _finish(

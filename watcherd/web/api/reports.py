@@ -1,13 +1,20 @@
 """Defines the endpoints that run a report, print its SQL, and list what it can show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import Field
 
 from watcherd.config.model import Config
 from watcherd.contract.reports import Interval, NamesReply, SqlEngine
 from watcherd.definitions.resolving import BUILT_IN
-from watcherd.operations.reports.asking import Question, ask, parse_items, report_names
+from watcherd.operations.access.callers import caller
+from watcherd.operations.reports.asking import (
+    Question,
+    ask,
+    parse_items,
+    report_names,
+    usable_definitions,
+)
 from watcherd.operations.reports.panels import Panel, panel
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.apps import AppSpan, OfApp, version_of
@@ -85,7 +92,11 @@ async def report_sql(workspace: Workspace, given: OfSql) -> Sql:
 async def list_report_names(workspace: Workspace, given: OfApp) -> ReportNames:
     """The dimensions, metrics and segments that an app's reports offer."""
     config = await version_of(workspace, dev=False)
-    return with_segments(await report_names(config, given.app), config, given.app)
+    if caller().is_full:
+        return with_segments(await report_names(config, given.app), config, given.app)
+    names, usable = await usable_definitions(config, given.app)
+    every = with_segments(names, config, given.app)
+    return replace(every, segments={name: every.segments[name] for name in usable})
 
 
 def with_segments(names: NamesReply, config: Config, app: str) -> ReportNames:

@@ -15,6 +15,7 @@ from aiohttp import web
 from watcherd.config.problems import no_such
 from watcherd.contract.reports import Interval, Model, Series, SqlEngine, Trend
 from watcherd.errors import UsageError, WatcherdError
+from watcherd.operations.access.callers import caller
 from watcherd.operations.reports.asking import MAX_PARENTS, ask, item_text, parse_items
 from watcherd.operations.reports.dates import chosen_dates
 from watcherd.operations.reports.panels import Panel, intervals, panel
@@ -94,7 +95,8 @@ async def reports(request: web.Request) -> web.Response:
     if not address.one("app"):
         raise web.HTTPSeeOther(address.link(app=[await _first_with_days(workspace, apps)]))
     if not any(map(address.every, _OF_REPORT)):
-        raise web.HTTPSeeOther(address.link(**DEFAULT_REPORT))
+        by = DEFAULT_REPORT["by"] if caller().is_full else ["day"]
+        raise web.HTTPSeeOther(address.link(**DEFAULT_REPORT | {"by": by}))
     values: dict[str, Any] = {
         "apps": apps,
         "address": address,
@@ -116,7 +118,12 @@ async def reports(request: web.Request) -> web.Response:
         values |= {"panel": None, "fault": str(error), "names": names}
         return await page(request, "reports", code_of(error), **values)
     values |= await asyncio.to_thread(_shown, found, address)
-    names = api.with_segments(offered, config, given.app)
+    is_full = caller().is_full
+    names = (
+        api.with_segments(offered, config, given.app)
+        if is_full
+        else await _names(workspace, address)
+    )
     return await page(request, "reports", panel=found, names=names, **values)
 
 
