@@ -8,6 +8,7 @@ from typing import Self
 from pydantic import Field
 
 from watcherd.contract.base import Message
+from watcherd.feeds.period import Period
 from watcherd.text.wording import listed
 
 MARKED_BYTES = 4096  # a commit opens with its time, and can be megabytes long
@@ -69,6 +70,7 @@ class StoredDay(Message):
 
     fingerprints: dict[str, str] = Field(default_factory=dict)  # of its own periods in tb_raw
     loads: dict[str, str] = Field(default_factory=dict)  # their load ids
+    spare: tuple[str, ...] = ()  # those of them that it has with only their hits of other dates
     expired: tuple[str, ...] = ()  # its periods that retention has dropped from tb_raw
     deliveries: str = ""  # a digest of all those with hits on it
     samples: tuple[str, ...] = ()  # the path of one of its data files in each table
@@ -83,12 +85,20 @@ class StoredDay(Message):
     def holds(self, period: str, fingerprint: str) -> bool:
         return self.fingerprints.get(period) == fingerprint
 
+    def holds_in_full(self, period: str, fingerprint: str) -> bool:
+        return self.holds(period, fingerprint) and period not in self.spare
+
+    @property
+    def cover(self) -> list[Period]:
+        """Lists the periods that its hits come from, those that have expired included."""
+        return [Period.from_key(key) for key in {*self.fingerprints, *self.expired} - {*self.spare}]
+
     def lacks(self, delivered: Mapping[str, str], processes: Collection[str]) -> Iterator[str]:
         """Yields a sentence for each reason why `processes` have not built this day in full.
 
         `delivered` maps each period to the fingerprint that the tables should be built from.
         """
-        if unloaded := sorted(p for p, one in delivered.items() if not self.holds(p, one)):
+        if unloaded := sorted(p for p, one in delivered.items() if not self.holds_in_full(p, one)):
             yield f"Not loaded yet: {listed(unloaded)}."
         for names, text in (
             (self.dropped, "Dropped from the tables of {}, by retention or drop_and_replace."),

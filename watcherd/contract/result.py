@@ -59,7 +59,10 @@ class DeliveryOutcome(Message):
     cause: str | None = None  # names the file
     raw_rows: int = 0
     rejects: int = 0
-    erased: int = 0  # the manifest's count is these three together
+    erased: int = 0
+    unused: int = 0  # a spare one's hits of its own date. The manifest counts these four together
+    is_spare: bool = False  # as it is stored
+    displaces: tuple[str, ...] = ()  # the stored periods that overlap it, and make way if it loads
     kept: int = 0  # further rows in tb_raw: late hits that only an earlier version had
     late_hits: dict[date, LateHits] = Field(default_factory=dict)  # that a held resend lacks
     previous_rows: int | None = None  # set for a resend; erased ones included
@@ -67,6 +70,11 @@ class DeliveryOutcome(Message):
     added_columns: tuple[str, ...] = ()  # against the delivery before it
     removed_columns: tuple[str, ...] = ()
     dates: tuple[date, ...] = ()  # of its hits
+
+    @property
+    def delivered_rows(self) -> int:
+        """Counts the sound rows that the delivery had, whether or not tb_raw took them."""
+        return self.raw_rows + self.erased + self.unused
 
 
 class LoaderFigures(Message):

@@ -104,6 +104,8 @@ class Spec(Message):
     keeps_late_hits: frozenset[str] = frozenset()  # of those, the ones that keep them
     # By period: the records of an earlier version of the delivery, whether or not it loaded.
     earlier_records: dict[str, int] = Field(default_factory=dict)
+    spare: frozenset[str] = frozenset()  # periods whose date comes from other deliveries
+    empty_periods: frozenset[str] = frozenset()  # that Adobe has shown to have no hits
     whole_days: bool = False  # hold back a day that a damaged delivery would leave short
 
     publish: dict[str, PublishSpec] = Field(default_factory=dict)  # by step

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from watcherd.contract.audit import DISTINCT_METRICS
 from watcherd.contract.enrich import DEFAULT_FILTERS
 from watcherd.feeds.calendar import expected_periods
+from watcherd.feeds.covering import uncovered
 from watcherd.feeds.needs import Gap, described, unknown_metrics
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted
@@ -61,7 +62,7 @@ class EventDay:
     events: Sequence[DataFile]
     raw: Sequence[RawFile]
     rejects: Sequence[DataFile]
-    loaded: frozenset[str]  # periods, of this date and the next
+    loaded: frozenset[Period]  # of this date and the next; spare ones are left out
     erased: int  # rows, of this date's deliveries
     is_cut: bool  # some of its rows have been dropped or lost
 
@@ -73,7 +74,7 @@ class EventDay:
     def obstacle(self) -> str | None:
         if self.is_cut:
             return "Rows of this day have been dropped or lost."
-        is_loaded = any(Period.from_key(key).day == self.day for key in self.loaded)
+        is_loaded = any(period.day == self.day for period in self.loaded)
         return None if is_loaded else "None of the day's deliveries is loaded."
 
     def count(self, tally: Tally) -> Evidence:
@@ -115,13 +116,12 @@ class EventDay:
             f" when {behind} = 1 then {Group.LATE:d} else {Group.ON_TIME:d} end"
         )
 
-    def _periods_of(self, day: date) -> tuple[Period, ...]:
-        feed = self.reader.app.feed
-        return expected_periods(day, feed.frequency, ZoneInfo(feed.timezone or "UTC"))
+    @property
+    def _zone(self) -> ZoneInfo:
+        return ZoneInfo(self.reader.app.feed.timezone or "UTC")
 
     def absent_hours(self) -> set[int]:
-        absent = (period for period in self._periods_of(self.day) if period.key not in self.loaded)
-        return {period.hour for period in absent if period.hour is not None}
+        return {gap.hour or 0 for gap in uncovered(Period(self.day), self.loaded, self._zone)}
 
     def _gaps(self, raw: RawFile) -> list[Gap]:
         usage = self.reader.app.enrich["event"].usage(raw.record.reading.dropped_columns)
@@ -230,9 +230,8 @@ class EventDay:
             yield f"Erasures took {counted(self.erased, 'row')}, which Adobe may still count."
         if DUPLICATE_HITS in self._turned_off:
             yield f"The app turns off {DUPLICATE_HITS}, so a hit in two deliveries counts twice."
-        if not any(
-            p.key in self.loaded for p in self._periods_of(self.day + timedelta(days=1))[:1]
-        ):
+        following = expected_periods(self.day + timedelta(days=1), "15m", self._zone)
+        if not any(first.overlaps(period) for first in following[:1] for period in self.loaded):
             yield (
                 "The next day's first delivery is not loaded. If it carries late hits of this day,"
                 " the day is audited again."
@@ -284,7 +283,9 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
             events=table.files(event_date=[day.isoformat()]),
             raw=raw_files(stored, stored.periods_with_hits_on([day])),
             rejects=[f for f in rejects.files(period=near) if not f.is_of_xdm] if rejects else [],
-            loaded=frozenset(near),
+            loaded=frozenset(
+                Period.from_key(key) for key in near if not stored.index[key].is_spare
+            ),
             erased=sum(record.erased for record in records if record),
             is_cut=lineage.is_cut(day, reads_raw=True),
         )

@@ -72,6 +72,8 @@ class Record(Message):
     erased: int = 0
     kept: int = 0  # of the rows: late hits that only an earlier version of the delivery had
     kept_columns: tuple[str, ...] = ()  # the columns that those came with
+    is_spare: bool = False  # its date comes from other deliveries, so it has only other dates' hits
+    unused: int = 0  # the rows that it lacks for that reason
     undecodable_values: int
     hours: dict[date, tuple[int, ...]]  # the wall-clock hours that have hits
     timezone: str | None = None  # the suite's, if it was known
@@ -82,8 +84,8 @@ class Record(Message):
 
     @property
     def delivered_rows(self) -> int:
-        """Counts the sound rows that the delivery itself had, erased ones included."""
-        return self.rows - self.kept + self.erased
+        """Counts the sound rows that the delivery itself had, erased and unused ones included."""
+        return self.rows - self.kept + self.erased + self.unused
 
 
 class Held(NamedTuple):
@@ -94,6 +96,7 @@ class Held(NamedTuple):
     dates: tuple[date, ...]
     rows: int
     rejects: int
+    is_spare: bool = False
 
 
 _INDEX = TypeAdapter(dict[str, Held])
@@ -175,8 +178,9 @@ class Stored:
         }
         lacking = load_ids.keys() - index.keys()
         for one in self.lake.each(lambda period: self._read(period, load_ids[period]), lacking):
-            dates = tuple(one.hours)
-            index[one.period] = Held(one.load_id, one.fingerprint, dates, one.rows, one.rejects)
+            index[one.period] = Held(
+                one.load_id, one.fingerprint, tuple(one.hours), one.rows, one.rejects, one.is_spare
+            )
         self._unsaved_months = {period[:7] for period in lacking}
         return index
 
@@ -199,6 +203,12 @@ class Stored:
         """Lists the periods' files that have rows. Within a period, paths sort as delivered."""
         files = self.table.files(period=periods) if self.table else []
         return [file for file in files if file.rows]
+
+    def readable_files(self, periods: Collection[str]) -> list[DataFile]:
+        """Lists the periods' files that have rows, less any that were deleted by hand."""
+        files = self.files(periods)
+        gone = self.lake.missing([file for file in files if not file.in_production])
+        return [file for file in files if file not in gone]
 
     def record(self, period: str) -> Record | None:
         if period not in self._records:
@@ -282,6 +292,11 @@ def is_kept(file: DataFile) -> bool:
 
 def load_id_in(tag: str) -> str:
     return tag.partition(".")[0]
+
+
+def retagged(file: DataFile, load_id: str) -> str:
+    """Gives the tag that a file of tb_raw has in another load, at the same place in its order."""
+    return load_id + file.tag.removeprefix(load_id_in(file.tag))
 
 
 def _required(lake: Lake, path: str, read: Callable[[Lake, str], Content | None]) -> Content:

@@ -59,6 +59,7 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
         days[day] = StoredDay(
             fingerprints={period: index[period].fingerprint for period in own},
             loads={period: index[period].load_id for period in own},
+            spare=tuple(period for period in own if index[period].is_spare),
             expired=tuple(expired.get(day, ())),
             deliveries=short_digest(" ".join(index[p].fingerprint for p in periods).encode()),
             samples=tuple(samples.get(day, ())),

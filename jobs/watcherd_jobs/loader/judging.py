@@ -44,6 +44,8 @@ class Load:
     earlier_rows: int | None = None
     late_hits: dict[date, LateHits] = field(default_factory=dict)  # that it would withdraw
     kept_files: list[KeptFile] = field(default_factory=list)
+    is_spare: bool = False  # its date is to come from other deliveries
+    displaces: tuple[str, ...] = ()  # the stored periods that it overlaps, and so makes spare
 
     @property
     def period(self) -> str:
@@ -52,6 +54,11 @@ class Load:
     @property
     def is_resend(self) -> bool:
         return self.previous is not None and self.previous.fingerprint != self.delivery.fingerprint
+
+    @property
+    def lacks_stored_rows(self) -> bool:
+        """Says whether its date is to come from it, while tb_raw has it only as a spare one."""
+        return self.previous is not None and self.previous.is_spare and not self.is_spare
 
     @property
     def rows(self) -> int:
@@ -131,7 +138,11 @@ def judge(loads: Sequence[Load], spec: Spec) -> None:
 
 def _verdict(load: Load, spec: Spec) -> tuple[DeliveryStatus, str | None]:
     if fault := load.fault:
-        if fault.kind == "gone" and load.previous and not load.is_resend:
+        if (
+            fault.kind == "gone"
+            and load.previous
+            and not (load.is_resend or load.lacks_stored_rows)
+        ):
             return (
                 DeliveryStatus.UNCHANGED,
                 f"{fault.cause} Its rows stay as the earlier settings read them.",
@@ -185,9 +196,10 @@ def _damage(load: Load, limit: RejectLimit) -> str | None:
 def _hold_back_short_days(loads: Sequence[Load]) -> None:
     """Holds back the new periods of each day on which another new period is damaged.
 
-    A period that the store already holds leaves no gap, and its resend need not wait.
+    A period that the store already holds leaves no gap, and its resend need not wait. Nor does a
+    spare one.
     """
-    new = [load for load in loads if load.previous is None]
+    new = [load for load in loads if load.previous is None and not load.is_spare]
     gaps = {
         load.delivery.period.day: load
         for load in reversed(new)
@@ -204,8 +216,13 @@ def _name(delivery: Delivery) -> str:
     return name_of(files[0]) if files else f"The delivery for {delivery.period}"
 
 
-def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
-    """Reports what became of each delivery. `stored` is the store before the commit."""
+def outcomes(
+    loads: Sequence[Load], stored: Stored, spare: Sequence[Record]
+) -> list[DeliveryOutcome]:
+    """Reports what became of each delivery, and of the stored ones that have become `spare`.
+
+    `stored` is the store before the commit.
+    """
     loaded = {load.period: load.columns for load in loads if load.status == DeliveryStatus.LOADED}
     periods = sorted({*stored.periods(), *loaded})
 
@@ -222,10 +239,29 @@ def outcomes(loads: Sequence[Load], stored: Stored) -> list[DeliveryOutcome]:
         headers = (loaded[key] if key in loaded else stored_columns(key) for key in earlier)
         return stored_columns(period) or next(filter(None, headers), ())
 
-    return [
-        _outcome(load, columns_before(load.period) if loaded.get(load.period) else ())
+    found = {
+        load.period: _outcome(load, columns_before(load.period) if loaded.get(load.period) else ())
         for load in loads
-    ]
+    }
+    for record in spare:
+        found[record.period] = _as_spare(found.get(record.period), record)
+    return list(found.values())
+
+
+def _as_spare(outcome: DeliveryOutcome | None, record: Record) -> DeliveryOutcome:
+    """Gives the outcome of a period that the commit stores as spare. One set aside stays so."""
+    if outcome is None or outcome.status == DeliveryStatus.UNCHANGED:
+        outcome = DeliveryOutcome(
+            period=record.period,
+            fingerprint=record.fingerprint,
+            status=DeliveryStatus.LOADED,
+            rejects=record.rejects,
+            erased=record.erased,
+        )
+    if outcome.status != DeliveryStatus.LOADED:
+        return outcome
+    counts = {"raw_rows": record.rows - record.kept, "kept": record.kept, "unused": record.unused}
+    return outcome.model_copy(update={**counts, "dates": tuple(record.hours), "is_spare": True})
 
 
 def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
@@ -240,6 +276,9 @@ def _outcome(load: Load, columns_before: tuple[str, ...]) -> DeliveryOutcome:
         raw_rows=load.rows if counted is load else counted.rows - counted.kept,
         rejects=counted.rejects,
         erased=counted.erased,
+        unused=counted.unused if isinstance(counted, Record) else 0,
+        is_spare=isinstance(counted, Record) and counted.is_spare,
+        displaces=load.displaces,
         kept=in_store.kept,
         late_hits=load.late_hits if load.status == DeliveryStatus.SHRUNK else {},
         previous_rows=load.previous_rows,

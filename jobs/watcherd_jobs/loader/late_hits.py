@@ -143,10 +143,8 @@ def _other_carriers(
 
 
 def _readable(stored: Stored, periods: Collection[str]) -> list[RawFile]:
-    """Lists the stored versions' files, less any that were deleted by hand."""
-    files = raw_files(stored, periods)
-    gone = stored.lake.missing([raw.file for raw in files if not raw.file.in_production])
-    return [raw for raw in files if raw.file not in gone]
+    there = {file.path for file in stored.readable_files(periods)}
+    return [raw for raw in raw_files(stored, periods) if raw.file.path in there]
 
 
 def _hits_before(reader: Reader, raw: RawFile, before: datetime, columns: Collection[str]) -> Hits:

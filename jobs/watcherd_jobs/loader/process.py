@@ -10,9 +10,9 @@ from watcherd.contract.result import DeliveryOutcome, DeliveryStatus, LoaderFigu
 from watcherd.contract.spec import Spec
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted
-from watcherd_jobs.errors import JobError, RetryableError
+from watcherd_jobs.errors import RetryableError
 from watcherd_jobs.hits.screen import Screen, warn_of_absent
-from watcherd_jobs.hits.stored import PERIOD, Expired, Stored, rejects_by_period
+from watcherd_jobs.hits.stored import PERIOD, Expired, Record, Stored, rejects_by_period
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.erased_visitors import list_visitors_met
@@ -20,7 +20,8 @@ from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.loader.files.reading import LookupJob, PartJob
 from watcherd_jobs.loader.judging import Load, judge, outcomes
-from watcherd_jobs.loader.saving import save
+from watcherd_jobs.loader.saving import save, versions_of
+from watcherd_jobs.loader.swapping import Swaps, Version, as_spare
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
 if TYPE_CHECKING:
@@ -36,9 +37,10 @@ def run(
     if stored.table:
         stored.table.refuse_other_suite(spec.app.feed.report_suite)
     expired = Expired.read(lake, spec.app.prefix).raw_rows
-    _refuse_doubled_days(spec, [*stored.periods(), *_periods_with_events(lake, spec)])
+    swaps = Swaps(stored, spec, expired)
 
     loads = [Load(d, secrets.token_hex(6), stored.record(d.period.key)) for d in spec.deliveries]
+    swaps.assign_roles(loads)
     rejects = rejects_by_period(lake, spec.app.prefix, [x.period for x in loads if x.previous])
     held = stored.files([load.period for load in loads])
     cut = {f.partition[PERIOD] for f in lake.missing([f for f in held if not f.in_production])}
@@ -47,7 +49,11 @@ def run(
         is_held = load.previous and stored.was_read_as(load.previous, spec.app.feed)
         # A load that died between its two commits has left its own rejects.
         is_whole = load.previous and load.previous.rejects == rejects[load.period]
-        if is_held and is_whole and not (load.is_resend or load.period in cut):
+        if (
+            is_held
+            and is_whole
+            and not (load.is_resend or load.lacks_stored_rows or load.period in cut)
+        ):
             load.status = DeliveryStatus.UNCHANGED
     due = [load for load in loads if load.status != DeliveryStatus.UNCHANGED]
 
@@ -59,9 +65,11 @@ def run(
         lake.discard(file for load in due for file in load.files)
         raise RetryableError(passing[0])
     judge(due, spec)
+    swaps.judge(due)
     # Again after each hold, since a held resend cannot carry the hits that another one drops.
     while late_hits.count_dropped(spark, stored, spec, screen, due):
         judge(due, spec)
+        swaps.judge(due)
     warn_of_absent(spec.app.feed, {name for load in due for name in load.columns})
     lake.discard(
         file for load in due if load.status != DeliveryStatus.LOADED for file in load.files
@@ -69,11 +77,13 @@ def run(
 
     sound = [load for load in due if load.status == DeliveryStatus.LOADED]
     late_hits.keep(spark, stored, spec, screen, sound)
-    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored)))
     if not stored.feed_columns:
         _check_first_deliveries(spark, lake, spec, sound)
+    versions = versions_of(lake, spec.app, sound)
+    spare = _make_spare(spark, stored, versions, swaps.leaving(sound))
+    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored, spare)))
     if sound or not stored.table:
-        save(lake, spec.app, stored, sound)
+        save(lake, spec.app, stored, sound, versions.values())
     for outcome in figures.deliveries:
         _log(outcome)
     return figures
@@ -101,23 +111,20 @@ def _check_first_deliveries(
         raise
 
 
-def _periods_with_events(lake: Lake, spec: Spec) -> list[str]:
-    event = spec.app.enrich.get("event")
-    table = lake.table(event.table) if event and spec.deliveries else None
-    return table.partition_values(PERIOD) if table and PERIOD in table.partition_by else []
+def _make_spare(
+    spark: "SparkSession", stored: Stored, versions: dict[str, Version], periods: set[str]
+) -> list[Record]:
+    """Puts a spare version of each of `periods` in `versions`, and returns their records.
 
-
-def _refuse_doubled_days(spec: Spec, held: Sequence[str]) -> None:
-    periods = [delivery.period for delivery in spec.deliveries]
-    days = tuple({period.day.isoformat() for period in periods})
-    periods += [Period.from_key(key) for key in held if key.startswith(days)]
-    hourly = {period.day for period in periods if period.hour is not None}
-    daily = {period.day for period in periods if period.hour is None}
-    if doubled := hourly & daily:
-        raise JobError(
-            f"The tables of {spec.app.name} would hold {min(doubled)} both by the hour and as a "
-            "whole day. Give the hourly and the daily feed different prefixes or stores."
-        )
+    It is made from the version that is there, or else from the stored one.
+    """
+    fresh = [versions[key] for key in sorted(periods & versions.keys())]
+    records = filter(None, map(stored.record, sorted(periods - versions.keys())))
+    old = [Version(record, stored.readable_files([record.period])) for record in records]
+    spare = as_spare(spark, stored.lake, [*fresh, *old])
+    stored.lake.discard(file for version in fresh for file in version.files)
+    versions |= {version.record.period: version for version in spare}
+    return [version.record for version in spare]
 
 
 def _read(
@@ -158,4 +165,5 @@ def _log(outcome: DeliveryOutcome) -> None:
         rows, rejects = counted(outcome.raw_rows, "row"), counted(outcome.rejects, "reject")
         erased = f", {outcome.erased:,} erased" if outcome.erased else ""
         kept = f", {counted(outcome.kept, 'late hit')} kept" if outcome.kept else ""
-        log.info("loader: %s %s: %s, %s%s%s", period, status, rows, rejects, erased, kept)
+        unused = f", {outcome.unused:,} unused, as it is spare" if outcome.is_spare else ""
+        log.info("loader: %s %s: %s, %s%s%s%s", period, status, rows, rejects, erased, kept, unused)

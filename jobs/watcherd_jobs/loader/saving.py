@@ -3,7 +3,7 @@
 A delivery counts as loaded only once tb_raw has it, so a crash before that has it read again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 
 import pyarrow as pa
@@ -25,23 +25,37 @@ from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA, LoadAddress
 from watcherd_jobs.loader.files.lookups import content_hash
 from watcherd_jobs.loader.judging import Load
+from watcherd_jobs.loader.swapping import Version
 
 
-def save(lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load]) -> None:
+def versions_of(lake: Lake, app: AppSpec, loads: Sequence[Load]) -> dict[str, Version]:
+    """Gives each load's record and files of tb_raw, by period. It saves their headers."""
     headers = {columns: _save_header(lake, app, columns) for columns in {x.columns for x in loads}}
-    files = [file for load in loads for file in load.files]
-    for load in loads:
-        record = _record(load, app.feed, headers[load.columns])
-        path = record_path(app.prefix, load.period, load.load_id)
-        lake.write_bytes(path, record.model_dump_json().encode())
-        if not load.rows:
-            files.append(
-                LoadAddress(lake, app.prefix, load.period, load.load_id).write_placeholder()
-            )
+    return {
+        load.period: Version(
+            _record(load, app.feed, headers[load.columns]),
+            [file for file in load.files if file.table == app.table(RAW)],
+        )
+        for load in loads
+    }
 
-    periods = [load.period for load in loads]
+
+def save(
+    lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load], versions: Collection[Version]
+) -> None:
+    """Commits the rejects of `loads`, and then `versions` as the rows of their periods."""
+    files = [file for version in versions for file in version.files]
+    for record in (version.record for version in versions):
+        path = record_path(app.prefix, record.period, record.load_id)
+        lake.write_bytes(path, record.model_dump_json().encode())
+        if record.rows == record.kept:
+            address = LoadAddress(lake, app.prefix, record.period, record.load_id)
+            files.append(address.write_placeholder())
+
+    rejects = [file for load in loads for file in load.files]
+    replace_periods(lake, app, REJECTS, REJECTS_SCHEMA, [load.period for load in loads], rejects)
     # tb_raw goes last: once it holds a fingerprint, that delivery is not read again.
-    replace_periods(lake, app, REJECTS, REJECTS_SCHEMA, periods, files)
+    periods = [version.record.period for version in versions]
     replace_periods(lake, app, RAW, _raw_schema(stored, loads), periods, files)
 
 

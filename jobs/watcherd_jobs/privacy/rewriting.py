@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, load_id_in, record_path
+from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, record_path, retagged
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.lineage.comparing import Builds, Lineage
@@ -120,7 +120,7 @@ def _reloaded(lake: Lake, item: _RawFile) -> DataFile:
     File names give a delivery's load and its order, so an unchanged file is copied too.
     """
     file = item.file
-    tag = item.load_id + file.tag.removeprefix(load_id_in(file.tag))
+    tag = retagged(file, item.load_id)
     if item.change:
         rows = item.change(lake.read(file))
         rows = rows if rows.num_rows else rows.select([HIT_DATE])

@@ -21,7 +21,8 @@ from watcherd.contract.processes import traits_of
 from watcherd.contract.publish import LOADS
 from watcherd.contract.result import Figures
 from watcherd.contract.spec import Spec
-from watcherd.feeds.calendar import expected_periods
+from watcherd.feeds.covering import uncovered
+from watcherd.feeds.period import Period
 from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import DataFile, Lake, Table, TableInfo
 from watcherd_jobs.lake.files import EVENT_DATE
@@ -155,10 +156,9 @@ def _coverage(spec: Spec, day: date, stored: StoredDay, process: str) -> str:
 
     "whole" follows the rule that calls a day ready.
     """
-    feed, periods = spec.app.feed, len({*stored.fingerprints, *stored.expired})
-    if not periods:
+    if not (periods := stored.cover):
         return "late_hits_only"
-    expected = len(expected_periods(day, feed.frequency, ZoneInfo(feed.timezone or "UTC")))
+    gaps = uncovered(Period(day), periods, ZoneInfo(spec.app.feed.timezone or "UTC"))
     resends = {period: one for period, one in spec.resends.items() if period.startswith(str(day))}
-    is_short = periods < spec.short_days.get(day, expected)
+    is_short = gaps and not (day in spec.short_days and len(periods) >= spec.short_days[day])
     return "partial" if is_short or any(stored.lacks(resends, [process])) else "whole"

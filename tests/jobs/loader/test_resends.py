@@ -115,16 +115,30 @@ def test_only_the_commit_of_tb_raw_makes_a_version_current(app, feed, monkeypatc
     assert app.table("tb_rejects").num_rows == 1
 
 
-def test_another_suite_and_a_doubled_day_are_refused(spark, app, feed):
+def test_another_suite_is_refused(spark, app, feed):
     load(app, send(feed, 9, hits(1)))
     other_suite = App(spark, app.store, report_suite="shop_eu")
-    daily = App(spark, app.store, frequency="daily")
 
     assert "holds report suite 'shop'" in other_suite.attempt(feed)["loader"].error
-    assert (
-        "2026-03-02 both by the hour" in daily.attempt([send(feed, None, hits(1))])["loader"].error
-    )
-    assert statuses(load(daily, send(feed, None, hits(1), DAY_BEFORE))) == ["loaded"]
+
+
+def test_a_daily_file_displaces_the_hours_and_only_a_whole_day_displaces_it(app, feed):
+    nine = send(feed, 9, hits(2, "nine") + hits(1, "late", 23, DAY_BEFORE))
+    load(app, nine)
+    daily = send(feed, None, hits(3, "day"))
+    assert "overlap" in app.attempt([daily, nine])["loader"].error
+
+    whole, spare = load(app, daily)
+    assert (whole.displaces, spare.period) == (("2026-03-02T09",), "2026-03-02T09")
+    assert (spare.is_spare, spare.raw_rows, spare.unused) == (True, 1, 2)
+    assert sorted(pages(app)) == ["day0", "day1", "day2", "late0"]
+    assert app.lake.table("aa_tb_raw").version == 1
+
+    (held,) = load(app, nine)
+    assert held.status == "shrunk" and "leave gaps in these hours: 00, 01" in held.cause
+    others = {f"{DAY}T{hour:02}" for hour in range(24)} - {nine.period.key}
+    assert statuses(load(app, nine, empty_periods=others)) == ["loaded", "loaded"]
+    assert sorted(pages(app)) == ["late0", "nine0", "nine1"]
 
 
 def test_late_hits_hold_a_resend_that_lacks_them_and_can_be_kept(app, feed):

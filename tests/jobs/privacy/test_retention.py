@@ -54,15 +54,17 @@ def test_a_late_hit_on_a_dropped_date_neither_replaces_its_sessions_nor_stays(ap
     assert app.values("tb_event", "page_name") == ["page3"]
 
 
-def test_a_daily_backfill_is_refused_while_a_dates_hourly_events_are_kept(app):
+def test_a_daily_file_displaces_hours_that_have_expired_only_if_they_are_read_again(app):
     load_both(app)
     maintain(app, raw=30)
-    daily = app.send(Period(OLD.day), [hit(OLD, 0)])
-    assert "both by the hour" in app.attempt(daily)["loader"].error
+    daily = app.send(Period(OLD.day), [hit(OLD, 0), hit(OLD, 5)])
+    (refused,) = app.run(daily, BUILD)["loader"].deliveries
+    assert refused.status == "damaged" and "retention has dropped" in refused.cause
+    assert app.values("tb_event", "page_name") == ["page0", "page1", "page2", "page3"]
 
-    maintain(app, raw=30, event=30)
-    app.run(daily, ("loader", "event"))
-    assert app.values("tb_event", "page_name") == ["page0", "page3"]
+    hour = app.send(OLD, [hit(OLD, 0), hit(OLD, 1), hit(OLD, 2)])
+    app.run(daily + hour, BUILD, spare={OLD.key})
+    assert app.values("tb_session", "entry_page") == ["page0", "page3", "page5"]
 
 
 def test_a_clock_far_ahead_of_the_feed_drops_only_two_more_days_a_run(app):
