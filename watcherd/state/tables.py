@@ -236,6 +236,23 @@ class AuditRow(Row):
     due_at: Mapped[datetime | None] = mapped_column(index=True)  # when to queue it again
 
 
+class PlatformBatchRow(Row):
+    """Copies what the store's ledger says of a batch that was sent to Experience Platform."""
+
+    __tablename__ = "platform_batches"
+    __table_args__ = (
+        Index("platform_batches_by_day", "app", "day"),
+        Index("platform_batches_by_time", "app", "updated_at"),
+    )
+
+    app: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    dataset: Mapped[str]
+    day: Mapped[date]
+    updated_at: Mapped[datetime]
+    batch: Mapped[dict[str, Any]]
+
+
 class StepRow(Row):
     __tablename__ = "steps"
 

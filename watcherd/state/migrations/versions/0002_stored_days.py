@@ -35,6 +35,17 @@ def upgrade() -> None:
         ),
         sa.Column("automatic_requests", sa.Integer(), nullable=False),
     )
+    op.create_table(
+        "platform_batches",
+        sa.Column("app", sa.String(), primary_key=True),
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("dataset", sa.String(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(), nullable=False),
+        sa.Column("batch", sa.JSON(), nullable=False),
+    )
+    op.create_index("platform_batches_by_day", "platform_batches", ["app", "day"])
+    op.create_index("platform_batches_by_time", "platform_batches", ["app", "updated_at"])
     identity = op.create_table("identity", sa.Column("id", sa.String(), primary_key=True))
     op.bulk_insert(identity, [{"id": uuid4().hex}])
     _create_access_tables()
