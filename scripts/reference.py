@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from watcherd.config.model import Config
-from watcherd.web import api
+from watcherd.web.api.openapi import document
+from watcherd.web.api_routes import ENDPOINTS
 
 ROOT = Path(__file__).parents[1]
 Schema = dict[str, Any]
@@ -38,7 +39,7 @@ def generated_files() -> dict[Path, str]:
     schema = Config.model_json_schema()
     return {
         ROOT / "etc" / "watcherd.schema.json": json.dumps(schema, indent=2) + "\n",
-        ROOT / "docs" / "openapi.json": json.dumps(api.document(api.ENDPOINTS), indent=1) + "\n",
+        ROOT / "docs" / "openapi.json": json.dumps(document(ENDPOINTS), indent=1) + "\n",
         ROOT / "docs" / "configuration.md": "\n".join([INTRODUCTION, *_sections(schema)]),
     }
 

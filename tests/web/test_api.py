@@ -12,7 +12,8 @@ from watcherd.contract.audit import Cause, Comparison, DayAudit
 from watcherd.feeds.period import Period
 from watcherd.operations.apps.deploying import follow_config
 from watcherd.state.tables import AuditRow
-from watcherd.web import api
+from watcherd.web.api import openapi
+from watcherd.web.api_routes import ENDPOINTS
 from watcherd.web.charts import chart
 from watcherd.web.pages.apps import side_by_side
 
@@ -99,7 +100,7 @@ async def test_a_deploy_takes_the_file_as_it_was_shown_and_can_be_rolled_back(co
         ("POST", "/api/runs", "{", 400, "not JSON"),
         ("POST", "/api/runs", "[" * 5000, 400, "not JSON"),
         ("POST", "/api/runs", "[]", 400, "JSON object"),
-        ("POST", "/api/runs", '{"name": "web"}', 400, "from: Field required"),
+        ("POST", "/api/runs", '{"name": "web"}', 400, "Say which dates"),
         ("POST", "/api/runs", '{"name":"web","from":"2026-03-02","to":"2026-03-01"}', 400, "after"),
         pytest.param("POST", "/api/runs", " " * 300_000, 413, "too large", id="large"),
         ("GET", "/api/watchers/shop/pause", "", 405, "another method"),
@@ -177,7 +178,7 @@ async def test_pages_with_nothing_to_show_say_so(connect):
 
 
 def test_every_action_is_described():
-    document = json.loads(json.dumps(api.document(api.ENDPOINTS)))
+    document = json.loads(json.dumps(openapi.document(ENDPOINTS)))
     actions = {one["post"]["operationId"] for one in document["paths"].values() if "post" in one}
     assert actions >= {
         *("pause", "resume", "poll", "run", "retry", "cancel"),

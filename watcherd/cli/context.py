@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from watcherd.cli.terminal import inert
+from watcherd.cli.transports.base import Transport
+from watcherd.cli.transports.local import Local, Opening
 from watcherd.config.file.loading import load_config
 from watcherd.config.model import EditedConfig
 from watcherd.errors import UsageError, WatcherdError
@@ -42,9 +44,23 @@ def workspace_of(context: typer.Context) -> Workspace:
     return Workspace.open(config_of(context))
 
 
+def transport_of(context: typer.Context, opening: Opening) -> Transport:
+    """Returns the way to the daemon at `--url`, or else to the state, which `opening` opens."""
+    remote: Callable[[], Transport] | None = context.meta.get("remote")
+    return remote() if remote else Local(config_of(context), opening, print_bytes)
+
+
+def local_transport(workspace: Workspace) -> Transport:
+    return Local(workspace.config, lambda _: workspace, print_bytes)
+
+
 def found_workspace_of(context: typer.Context) -> Workspace:
+    return found_workspace(config_of(context))
+
+
+def found_workspace(config: EditedConfig) -> Workspace:
     """Opens the state without creating one, and warns if no daemon has used it."""
-    workspace = Workspace.find(config_of(context))
+    workspace = Workspace.find(config)
     if not workspace.is_used:
         print(unused_state(workspace.config), file=sys.stderr)
     return workspace
@@ -65,7 +81,7 @@ def used_workspace(config: EditedConfig, advice: str = "") -> Workspace:
 def unused_state(config: EditedConfig) -> str:
     return (
         f"No daemon has used this state, {inert(str(config.state_dir))}. If one runs elsewhere,"
-        " use watcherctl on its machine, with its config."
+        " use watcherctl on its machine, or with --url."
     )
 
 

@@ -7,6 +7,7 @@ import io
 import os
 import signal
 import sys
+import threading
 from collections.abc import Coroutine
 from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
@@ -65,7 +66,8 @@ def run_until_stopped(work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)
         # A closed terminal must not orphan Spark or the demo's daemon. nohup is respected.
         hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
-        for number in (signal.SIGTERM, signal.SIGINT, *hang_up):
+        is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+        for number in (signal.SIGTERM, signal.SIGINT, *hang_up) if is_main else ():
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: task.cancelling() or task.cancel()
             )

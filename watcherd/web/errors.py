@@ -3,14 +3,21 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from watcherd.errors import UsageError, WatcherdError
+from watcherd.errors import ForbiddenError, UsageError, WatcherdError
 from watcherd.runs.spark.tools import BusyError
 from watcherd.state.database import StateError
 from watcherd.web import access
-from watcherd.web.context import NotFoundError, json_response
+from watcherd.web.api.arguments import NotFoundError
+from watcherd.web.context import json_response
 from watcherd.web.rendering import page
 
-_CODES = ((NotFoundError, 404), (UsageError, 400), (BusyError, 429), (StateError, 503))
+_CODES = (
+    (ForbiddenError, 403),
+    (NotFoundError, 404),
+    (UsageError, 400),
+    (BusyError, 429),
+    (StateError, 503),
+)
 _TEXTS = {
     404: "There is nothing at this address.",
     405: "This address takes another method.",

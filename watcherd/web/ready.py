@@ -7,7 +7,8 @@ from aiohttp import web
 
 from watcherd.errors import UsageError
 from watcherd.operations.runs.readiness import Stage, daemons_readiness
-from watcherd.web.context import WORKSPACE, NotFoundError, json_response
+from watcherd.web.api.arguments import NotFoundError
+from watcherd.web.context import WORKSPACE, json_response
 
 
 async def ready(request: web.Request) -> web.Response:

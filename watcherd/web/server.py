@@ -15,7 +15,7 @@ from watcherd.errors import WatcherdError
 from watcherd.operations.overview.status import status
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.tools import LIMITS, Limits
-from watcherd.web import access, api, errors, pages, ready
+from watcherd.web import access, api_routes, errors, pages, ready
 from watcherd.web.context import HEALTH, WORKSPACE, HealthCheck, json_response
 from watcherd.web.key_matches import KEY_MATCHES, KeyMatches
 from watcherd.web.metrics import render_metrics
@@ -51,7 +51,7 @@ def build_app(workspace: Workspace, health: HealthCheck) -> web.Application:
             web.get("/ready/{app}/{date}", ready.ready),
             web.static("/static", Path(__file__).parent / "static"),
             *pages.ROUTES,
-            *api.ROUTES,
+            *api_routes.ROUTES,
         ]
     )
     return app

@@ -3,13 +3,15 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate, date_option
+from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
 from watcherd.cli.commands.mapping import App, Process, mapping
 from watcherd.cli.context import (
     AsJson,
@@ -17,10 +19,11 @@ from watcherd.cli.context import (
     config_of,
     confirm,
     console,
-    found_workspace_of,
+    found_workspace,
     plain,
     print_json,
     print_table,
+    transport_of,
 )
 from watcherd.clock import show_time
 from watcherd.contract.spec import Weekday
@@ -31,7 +34,6 @@ if TYPE_CHECKING:
     from watcherd.contract.audit import DayAudit
     from watcherd.notify.notice import Chart
     from watcherd.operations.apps.audit import AuditInfo
-    from watcherd.operations.workspace import Workspace
 
 commands = typer.Typer()
 
@@ -42,7 +44,9 @@ _BARS = "▁▂▃▄▅▆▇█"
 @commands.command()
 def audit(
     context: typer.Context,
-    app: App,
+    names: AppNames = None,
+    tags: Tags = None,
+    every: Every = False,
     day: Annotated[date | None, date_option("--date", "Only this date.")] = None,
     first: FirstDate = None,
     last: LastDate = None,
@@ -57,20 +61,32 @@ def audit(
     ] = None,
 ) -> None:
     """Show where days differ from Adobe's reports, and why."""
-    from watcherd.operations.apps.audit import list_audits
+    from watcherd.web.api.audits import bundle_audits, list_audits
 
+    choice = choice_of(names, tags, every)
     if day and (first or last):
         raise UsageError("Give either --date, or --from and --to.")
-    workspace, limit = found_workspace_of(context), None if day or first or as_json else LATEST_DAYS
-    days = list_audits(workspace, app, day or first, day or last, limit)
-    if not days:
-        workspace.config.audit_of(app)
+    if bundle and not choice.is_one:
+        raise UsageError("A bundle is of one app. Name it.")
+    transport = transport_of(context, found_workspace)
+    apps, limit = apps_of(transport, choice, "audit"), 0 if day or first or as_json else LATEST_DAYS
+    span = {"first": day or first, "last": day or last, "limit": limit}
     if bundle:
-        _save_bundle(workspace, app, days, bundle)
+        _save_bundle(transport.ask(bundle_audits, app=apps[0], **span), bundle)
         return
-    if as_json:
-        print_json(days)
-        return
+    audits = {app: transport.ask(list_audits, app=app, **span) for app in apps}
+    if as_json and choice.is_one:
+        print_json(audits[apps[0]])
+    elif as_json:
+        print_json([{"app": app} | asdict(one) for app, days in audits.items() for one in days])
+    else:
+        for app, days in audits.items():
+            if not choice.is_one:
+                console.print(app if app == apps[0] else f"\n{app}", style="bold")
+            _print_days(app, days)
+
+
+def _print_days(app: str, days: Sequence["AuditInfo"]) -> None:
     if reports := [one.report for one in days if one.report]:
         _print_audit(app, reports)
     else:
@@ -83,12 +99,7 @@ def audit(
             console.print(f"{one.date} is looked at again from {show_time(one.due_at)}.")
 
 
-def _save_bundle(workspace: "Workspace", app: str, days: Sequence["AuditInfo"], file: Path) -> None:
-    from watcherd.operations.apps.audit_bundle import make_bundle
-
-    if not any(one.report for one in days):
-        raise UsageError("Nothing has been audited there yet, so there is nothing to bundle.")
-    bundle = asyncio.run(make_bundle(workspace.production(), app, days))
+def _save_bundle(bundle: dict[str, Any], file: Path) -> None:
     try:
         file.write_text(json.dumps(bundle, indent=2) + "\n", encoding="utf-8")
     except OSError as error:

@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate, period_argument, share_argument
+from watcherd.cli.choosing import Every, Tags, apps_of, choice_of
 from watcherd.cli.commands.deploy import DryRun
 from watcherd.cli.commands.runs import Wait, follow
-from watcherd.cli.context import Yes, confirm, console, workspace_of
-from watcherd.cli.terminal import run_until_stopped
+from watcherd.cli.context import (
+    Yes,
+    confirm,
+    console,
+    transport_of,
+)
 from watcherd.feeds.period import Period
+from watcherd.operations.workspace import Workspace
 from watcherd.text.wording import counted, listed
 
 if TYPE_CHECKING:
-    from watcherd.operations.runs.backfill import BackfillPlan
+    from watcherd.web.api.backfills import RunPlan
 
 commands = typer.Typer()
 
@@ -22,7 +28,9 @@ commands = typer.Typer()
 @commands.command()
 def run(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(metavar="APP_OR_JOB")],
+    names: Annotated[list[str] | None, typer.Argument(metavar="[APP_OR_JOB]...")] = None,
+    tags: Tags = None,
+    every: Every = False,
     first: FirstDate = None,
     last: LastDate = None,
     period: Annotated[
@@ -43,27 +51,35 @@ def run(
     yes: Yes = False,
 ) -> None:
     """Run these dates, both included, fired or not. Repeat the command to resume it."""
-    from watcherd.operations.runs.backfill import Request, plan_runs, queue_plan
+    from watcherd.web.api import backfills as api
 
-    workspace = workspace_of(context)
-    processes = tuple(one.strip().lower() for given in process or () for one in given.split(","))
-    request = Request(name, first, last, period, processes, mode, dev, sample)
-    plan = run_until_stopped(plan_runs(workspace, request, dry=dry_run))
-    _describe(plan)
+    transport = transport_of(context, Workspace.open)
+    order = {
+        "name": apps_of(transport, choice_of(names, tags, every), "run"),
+        "first": first,
+        "last": last,
+        "period": period and period.key,
+        "processes": [one.strip().lower() for given in process or () for one in given.split(",")],
+        "mode": mode,
+        "dev": dev,
+        "sample": sample,
+    }
+    plans = transport.ask(api.plan_run, dry=dry_run, **order)
+    for plan in plans:
+        _describe(plan)
     if dry_run:
         return
-    if plan.order.mode == "drop_and_replace" and not dev:
+    if replaces := any(plan.replaces_tables for plan in plans):
         confirm("Replace these tables?", yes)
-    with workspace.state.writing() as session:
-        run_ids = queue_plan(session, plan)
-    follow(workspace, run_ids, wait=wait)
+    done = transport.ask(api.run, planned=True, confirm=replaces, **order)
+    follow(transport, done.runs, wait=wait)
 
 
-def _describe(plan: "BackfillPlan") -> None:
-    where = "development" if plan.order.dev else "production"
-    size = f"{counted(len(plan.days), 'day')} in {counted(plan.batches, 'batch', 'batches')}"
-    console.print(f"{plan.order.job} ({where}): {', '.join(plan.order.processes)}; {size}.")
-    if "loader" in plan.order.processes:
+def _describe(plan: "RunPlan") -> None:
+    where = "development" if plan.dev else "production"
+    size = f"{counted(plan.days, 'day')} in {counted(plan.batches, 'batch', 'batches')}"
+    console.print(f"{plan.job} ({where}): {', '.join(plan.processes)}; {size}.")
+    if "loader" in plan.processes:
         deliveries = counted(plan.deliveries, "delivery", "deliveries")
         console.print(f"{deliveries} known for those days, listing {counted(plan.records, 'row')}.")
     if plan.undelivered:

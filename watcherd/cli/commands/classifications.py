@@ -14,6 +14,7 @@ from watcherd.cli.context import (
     AsJson,
     console,
     found_workspace_of,
+    local_transport,
     plain,
     print_json,
     print_table,
@@ -53,7 +54,7 @@ def classifications(
         raise UsageError("--json only shows. Run it after --refresh or --accept.")
     workspace = workspace_of(context) if loads else found_workspace_of(context)
     if loads and (run := run_until_stopped(operations.refresh(workspace, app, accept=accept))):
-        follow(workspace, [run])
+        follow(local_transport(workspace), [run])
     found = operations.list_classifications(workspace, app)
     measured = None
     try:

@@ -1,6 +1,5 @@
 """Defines the `dataflows` command."""
 
-import asyncio
 import json
 from dataclasses import asdict
 from datetime import UTC, date, datetime, time, timedelta
@@ -9,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from watcherd.cli.arguments import date_option, duration_argument
-from watcherd.cli.context import AsJson, console, found_workspace_of, plain, print_json, print_table
+from watcherd.cli.context import (
+    AsJson,
+    console,
+    found_workspace,
+    plain,
+    print_json,
+    print_table,
+    transport_of,
+)
 from watcherd.clock import utc_now
 from watcherd.errors import UsageError
 
@@ -39,16 +46,16 @@ def dataflows(
     as_json: AsJson = False,
 ) -> None:
     """Show what the connectors ingested, and the last batch."""
-    from watcherd.operations.runs import dataflows as operations
+    from watcherd.web.api.dataflows import list_dataflows, preview_batch
 
     if first and last and first > last:
         raise UsageError("--from is after --to.")
-    workspace = found_workspace_of(context)
+    transport = transport_of(context, found_workspace)
     until = datetime.combine(last, time.max, UTC) if last else None
     start = datetime.combine(first, time.min, UTC) if first else (until or utc_now()) - since
-    flows = operations.dataflows(workspace, start, until, app)
-    previews = [
-        asyncio.run(operations.preview(workspace, flow.app, preview)) if preview else []
+    flows = transport.ask(list_dataflows, since=start, until=until, app=app)
+    previews: list[list[dict[str, Any]]] = [
+        transport.ask(preview_batch, app=flow.app, limit=preview) if preview else []
         for flow in flows
     ]
     if as_json:

@@ -1,6 +1,5 @@
 """Defines the `days`, `skip`, `resend` and `accept` commands, and prints the calendar."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
@@ -10,13 +9,22 @@ import typer
 from rich.text import Text
 
 from watcherd.cli.arguments import FirstDate, LastDate, period_argument
+from watcherd.cli.commands.runs import follow
 from watcherd.cli.commands.watchers import WatcherName
-from watcherd.cli.context import AsJson, Yes, console, found_workspace_of, plain, print_json
-from watcherd.errors import WatcherdError
+from watcherd.cli.context import (
+    AsJson,
+    Yes,
+    console,
+    found_workspace,
+    plain,
+    print_json,
+    transport_of,
+)
 from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
-from watcherd.notify.notices.periods import periods_text, remark_lines
-from watcherd.operations.watchers.days import DayInfo, PeriodState, list_days
+from watcherd.notify.notices.periods import remark_lines
+from watcherd.operations.watchers.days import DayInfo, PeriodState
+from watcherd.web.api import watchers as api
 
 commands = typer.Typer()
 PeriodArgument = Annotated[
@@ -52,7 +60,8 @@ def days(
     as_json: AsJson = False,
 ) -> None:
     """Show each day's verdict, as a calendar of hours."""
-    found = list_days(found_workspace_of(context), name, first, last)
+    transport = transport_of(context, found_workspace)
+    found = transport.ask(api.list_days, watcher=name, first=first, last=last)
     if as_json:
         print_json(found)
     elif not found:
@@ -71,16 +80,12 @@ def skip(
     yes: Yes = False,
 ) -> None:
     """Declare a missing or damaged period lost. Then its day can fire."""
-    from watcherd.operations.watchers import periods
-
-    workspace = found_workspace_of(context)
+    transport = transport_of(context, found_workspace)
     if undo:
-        undone = periods.undo_skip(workspace, name, period)
-        console.print(f"No longer skipped: {periods_text(undone)}. Rows that were loaded stay.")
-    elif skipped := periods.skip(workspace, name, period, reason):
-        console.print(f"Skipped {periods_text(skipped)}. If it comes after all, it is loaded.")
+        done = transport.ask(api.unskip, watcher=name, **_parts(period))
     else:
-        console.print(f"Nothing more of {period} to skip. What was skipped keeps its reason.")
+        done = transport.ask(api.skip, watcher=name, reason=reason, **_parts(period))
+    console.print(done.message)
 
 
 @commands.command()
@@ -95,13 +100,10 @@ def resend(
     yes: Yes = False,
 ) -> None:
     """Ask Adobe to send a missing or damaged period again."""
-    from watcherd.operations.watchers import resends
-
-    workspace = found_workspace_of(context)
-    done = asyncio.run(resends.resend(workspace, name, period, reprocess=reprocess, force=force))
-    if done.not_asked:
-        raise WatcherdError(done.summary)
-    console.print(done.summary)
+    done = transport_of(context, found_workspace).ask(
+        api.resend, watcher=name, reprocess=reprocess, force=force, **_parts(period)
+    )
+    console.print(plain(done.message))
 
 
 @commands.command()
@@ -115,11 +117,13 @@ def accept(
     yes: Yes = False,
 ) -> None:
     """Let a held resend replace its period's rows."""
-    from watcherd.cli.commands.runs import follow
-    from watcherd.operations.watchers import periods
+    transport = transport_of(context, found_workspace)
+    done = transport.ask(api.accept, name=name, keep_late_hits=keep_late_hits, **_parts(period))
+    follow(transport, done.runs)
 
-    workspace = found_workspace_of(context)
-    follow(workspace, periods.accept(workspace, name, period, keep_late_hits=keep_late_hits))
+
+def _parts(period: Period) -> dict[str, object]:
+    return {"date": period.day, "hour": period.hour, "minute": period.minute}
 
 
 def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:

@@ -4,27 +4,30 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
 from watcherd.cli.commands.runs import follow
 from watcherd.cli.context import (
     AsJson,
     Yes,
-    config_of,
     confirm,
     console,
-    found_workspace_of,
+    found_workspace,
     plain,
     print_json,
     print_table,
-    workspace_of,
+    transport_of,
 )
-from watcherd.cli.terminal import run_until_stopped
+from watcherd.cli.transports.base import Transport
 from watcherd.clock import show_time
+from watcherd.errors import WatcherdError
+from watcherd.operations.apps.choosing import Choice
 from watcherd.operations.workspace import Workspace
-from watcherd.text.wording import counted
+from watcherd.text.wording import counted, listed
+from watcherd.web.api import overview
 
 if TYPE_CHECKING:
-    from watcherd.operations.apps.deploying import Change
     from watcherd.operations.apps.effects import Effect
+    from watcherd.web.api.deploys import Action, Plan
 
 commands = typer.Typer()
 Rebuild = Annotated[bool, typer.Option("--rebuild", help="Then build every stored date again.")]
@@ -34,25 +37,24 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what would ha
 @commands.command()
 def deploy(
     context: typer.Context,
-    app: str,
+    names: AppNames = None,
+    tags: Tags = None,
+    every: Every = False,
     rebuild: Rebuild = False,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
     """Put the edited app in production. It first shows what changes."""
-    from watcherd.operations.apps.deploying import plan_deploy
-
-    workspace = workspace_of(context)
-    if change := run_until_stopped(plan_deploy(workspace, app)):
-        _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=True)
-    else:
-        console.print(f"Production already runs '{app}' as it is edited.")
+    transport, choice = transport_of(context, Workspace.open), choice_of(names, tags, every)
+    _offer(transport, "deploy", choice, rebuild=rebuild, dry_run=dry_run, yes=yes, agreed=True)
 
 
 @commands.command()
 def rollback(
     context: typer.Context,
-    app: str,
+    names: AppNames = None,
+    tags: Tags = None,
+    every: Every = False,
     rebuild: Rebuild = False,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -61,38 +63,34 @@ def rollback(
     ] = False,
 ) -> None:
     """Put production back to the app's version before. The config file stays as it is."""
-    from watcherd.operations.apps.deploying import plan_rollback
-
-    workspace = found_workspace_of(context)
-    change = run_until_stopped(plan_rollback(workspace, app))
+    transport, choice = transport_of(context, found_workspace), choice_of(names, tags, every)
     # A person who answers the prompt has just read the privacy warning. A script that passes --yes
     # has not.
     agreed = weaken_privacy or not yes
-    _offer(workspace, change, rebuild=rebuild, dry_run=dry_run, yes=yes, weaken_privacy=agreed)
+    _offer(transport, "rollback", choice, rebuild=rebuild, dry_run=dry_run, yes=yes, agreed=agreed)
 
 
 @commands.command()
 def adopt(context: typer.Context, app: str, yes: Yes = False) -> None:
     """Give an app the tables in its store, as they are."""
-    from watcherd.operations.apps import adopting
+    from watcherd.web.api import deploys
 
-    workspace = workspace_of(context)
-    if not (causes := run_until_stopped(adopting.what_stops(workspace, app))):
+    transport = transport_of(context, Workspace.open)
+    if not (causes := transport.ask(deploys.plan_adoption, app=app)):
         console.print(f"Nothing stops '{app}' from writing its tables.")
         return
     for cause in causes:
         console.print(plain(cause))
     confirm(f"Give '{app}' these tables all the same?", yes)
-    run_until_stopped(adopting.adopt(workspace, app))
-    console.print(f"'{app}' owns its tables, and its runs go on.")
+    console.print(transport.ask(deploys.adopt, app=app).message)
 
 
 @commands.command()
 def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
     """List an app's deployed versions."""
-    from watcherd.operations.apps import deploying
+    from watcherd.web.api import deploys
 
-    found = deploying.versions(found_workspace_of(context), app)
+    found = transport_of(context, found_workspace).ask(deploys.list_versions, app=app)
     if as_json:
         print_json(found)
         return
@@ -111,9 +109,7 @@ def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
 @commands.command()
 def jobs(context: typer.Context, as_json: AsJson = False) -> None:
     """List the jobs, including each app's implied one."""
-    from watcherd.operations.runs.jobs import list_jobs
-
-    found = list_jobs(config_of(context))
+    found = transport_of(context, Workspace.find).ask(overview.list_jobs)
     if as_json:
         print_json(found)
         return
@@ -135,38 +131,65 @@ def jobs(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _offer(
-    workspace: Workspace,
-    change: "Change",
+    transport: Transport,
+    action: "Action",
+    choice: Choice,
     *,
     rebuild: bool,
     dry_run: bool,
     yes: bool,
-    weaken_privacy: bool,
+    agreed: bool,
 ) -> None:
-    from watcherd.operations.apps.deploying import apply, refuse_unsafe
+    """Shows one plan for the chosen apps, asks once, and changes all of them or none.
 
-    for line in change.difference:
-        console.print(plain(line), style={"+": "green", "-": "red"}.get(line[0]))
-    for sentence in (*map(_describe, change.effects), *change.impact.unchecked):
-        console.print(plain(sentence))
-    for clash in change.impact.clashes:
-        console.print(plain(clash), style="yellow")
-    refuse_unsafe(change, rebuild=rebuild)
-    if not rebuild and any(table.dates for table in change.impact.tables):
+    `agreed` says whether they may drop or hash less than production does.
+    """
+    from watcherd.web.api import deploys
+
+    plan, apply = (
+        (deploys.plan_deploys, deploys.deploy_apps)
+        if action == "deploy"
+        else (deploys.plan_rollbacks, deploys.rollback_apps)
+    )
+    apps = apps_of(transport, choice, "deploy" if action == "deploy" else "read")
+    joint = transport.ask(plan, app=apps, rebuild=rebuild)
+    plans = {one.app: one for one in joint.plans}
+    for app in apps:
+        if app not in plans:
+            console.print(f"Production already runs '{app}' as it is edited.")
+    for one in joint.plans:
+        _print_plan(one, has_heading=not choice.is_one)
+    if joint.refusals:
+        raise WatcherdError("\n".join(joint.refusals))
+    if not rebuild and any(table.dates for one in joint.plans for table in one.impact.tables):
         console.print("Stored dates stay as they were built, until you run them or pass --rebuild.")
-    if change.exposes:
-        console.print(plain(change.privacy_warning), style="bold red")
-    if dry_run:
+    exposing = [one for one in joint.plans if one.privacy_warning]
+    for one in exposing:
+        whose = "" if choice.is_one else f"{one.app}: "
+        console.print(plain(f"{whose}{one.privacy_warning}"), style="bold red")
+    if dry_run or not plans:
         return
-    weakening = ", and weaken its privacy" if change.exposes else ""
-    confirm(f"Change production's '{change.app}'{weakening}?", yes)
-    with workspace.state.writing() as session:
-        version, run_ids = apply(
-            session, workspace.config, change, rebuild=rebuild, weaken_privacy=weaken_privacy
-        )
-    console.print(change.outcome(version))
-    if run_ids:
-        follow(workspace, run_ids)
+    weakening = f", and weaken {'its ' * (len(plans) == 1)}privacy" if exposing else ""
+    confirm(
+        f"Change production's {listed([f'{app!r}' for app in plans], len(plans))}{weakening}?", yes
+    )
+    done = transport.ask(apply, app=apps, rebuild=rebuild, weaken_privacy=agreed, key=joint.key)
+    console.print(done.message)
+    if done.runs:
+        follow(transport, done.runs)
+
+
+def _print_plan(plan: "Plan", *, has_heading: bool) -> None:
+    if has_heading:
+        console.print(plan.app, style="bold")
+    for line in plan.difference:
+        console.print(plain(line), style={"+": "green", "-": "red"}.get(line[0]))
+    for sentence in (*map(_describe, plan.effects), *plan.impact.unchecked):
+        console.print(plain(sentence))
+    for clash in plan.impact.clashes:
+        console.print(plain(clash), style="yellow")
+    if has_heading:
+        console.print()
 
 
 def _describe(effect: "Effect") -> str:

@@ -7,7 +7,15 @@ import typer
 
 from watcherd.cli.commands.deploy import DryRun
 from watcherd.cli.commands.runs import Wait, follow
-from watcherd.cli.context import Yes, confirm, console, plain, print_table, workspace_of
+from watcherd.cli.context import (
+    Yes,
+    confirm,
+    console,
+    local_transport,
+    plain,
+    print_table,
+    workspace_of,
+)
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.text.wording import counted, listed
 
@@ -50,7 +58,9 @@ def erase(
     _describe(plan)
     if not dry_run:
         confirm("Erase these, and delete the tables' old versions? It cannot be undone.", yes)
-        follow(workspace, run_until_stopped(queue_erasure(workspace, plan)), wait=wait)
+        follow(
+            local_transport(workspace), run_until_stopped(queue_erasure(workspace, plan)), wait=wait
+        )
 
 
 @commands.command()
@@ -64,7 +74,7 @@ def scrub(context: typer.Context, app: str, wait: Wait = True, yes: Yes = False)
             console.print(plain(f"{verb} {', '.join(columns)}."))
     console.print("Rejects lose their text, development's tables their rows, and old versions go.")
     confirm(f"Rewrite the tables of {app}? It cannot be undone.", yes)
-    follow(workspace, [queue_scrub(workspace, app)], wait=wait)
+    follow(local_transport(workspace), [queue_scrub(workspace, app)], wait=wait)
 
 
 _CLASSIFICATIONS = (

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -10,26 +11,27 @@ from watcherd.cli.context import (
     AsJson,
     Yes,
     console,
-    found_workspace_of,
+    found_workspace,
     plain,
     print_json,
     print_table,
+    transport_of,
 )
 from watcherd.cli.display import progress_bar
-from watcherd.cli.terminal import run_until_stopped
+from watcherd.cli.transports.base import Transport
 from watcherd.clock import show_time
 from watcherd.contract.result import StepStatus
-from watcherd.errors import WatcherdError
-from watcherd.operations.runs import control
+from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.runs.control import RunInfo, StepInfo
-from watcherd.operations.workspace import Workspace
 from watcherd.state.statuses import RunStatus
+from watcherd.web.api import runs as api
 
 commands = typer.Typer()
 RunId = Annotated[int, typer.Argument(metavar="RUN")]
 Wait = Annotated[bool, typer.Option(help="Wait for the end. With no daemon, run it here.")]
 
 RUNS_SHOWN = 20
+_PAGE = 1000
 
 
 @commands.command("runs")
@@ -46,9 +48,14 @@ def list_runs(
 ) -> None:
     """List runs and their steps, newest first."""
     limit = limit or (None if as_json else RUNS_SHOWN)
-    found = control.list_runs(
-        found_workspace_of(context), app=app, job=job, tag=tag, status=status, limit=limit
-    )
+    transport, found = transport_of(context, found_workspace), list[RunInfo]()
+    filters = {"app": app, "job": job, "tag": tag, "status": status and status.value}
+    while wanted := min(limit - len(found) if limit else _PAGE, _PAGE):
+        before = found[-1].id if found else None
+        page = transport.ask(api.list_runs, before=before, limit=wanted, **filters)
+        found += page
+        if len(page) < wanted:
+            break
     if as_json:
         print_json(found)
     elif found:
@@ -64,20 +71,18 @@ def logs(
     keep_on: Annotated[bool, typer.Option("--follow", "-f", help="Until the run ends.")] = False,
 ) -> None:
     """Print a run's log."""
-    workspace = found_workspace_of(context)
-    run_id = run_id or next((one.id for one in control.list_runs(workspace, limit=1)), 1)
-    offset = 0
-    while True:
-        is_active = control.get_run(workspace, run_id).status in (
-            RunStatus.QUEUED,
-            RunStatus.RUNNING,
-        )
-        text, offset = control.read_log(workspace, run_id, offset)
-        console.print(plain(text), end="")
-        if not text:
-            if not (keep_on and is_active):
-                break
-            time.sleep(0.5)
+    transport, offset = transport_of(context, found_workspace), 0
+    run_id = run_id or next((one.id for one in transport.ask(api.list_runs, limit=1)), 1)
+    _refuse_unknown(transport, run_id)
+    with transport.patiently() if keep_on else nullcontext():
+        while True:
+            log = transport.ask(api.read_log, id=run_id, offset=offset)
+            console.print(plain(log.text), end="")
+            offset = log.offset
+            if not log.text:
+                if not (keep_on and log.status in (RunStatus.QUEUED, RunStatus.RUNNING)):
+                    break
+                time.sleep(0.5)
     if not offset:
         console.print(f"Run {run_id} has no log: it has not started.")
 
@@ -85,28 +90,34 @@ def logs(
 @commands.command()
 def retry(context: typer.Context, run_id: RunId, wait: Wait = True, yes: Yes = False) -> None:
     """Try a failed or cancelled run again, from where it ended."""
-    workspace = found_workspace_of(context)
-    control.retry(workspace, run_id)
-    follow(workspace, [run_id], wait=wait)
+    transport = transport_of(context, found_workspace)
+    _refuse_unknown(transport, run_id)
+    transport.ask(api.retry, id=run_id)
+    follow(transport, [run_id], wait=wait)
 
 
 @commands.command()
 def cancel(context: typer.Context, run_id: RunId, yes: Yes = False) -> None:
     """End a run. Steps that have committed stay."""
-    from watcherd.operations.runs.waiting import wait_for_runs
-
-    workspace = found_workspace_of(context)
-    control.cancel(workspace, run_id)
-    [ended] = run_until_stopped(wait_for_runs(workspace, [run_id], start_runs=False))
+    transport = transport_of(context, found_workspace)
+    _refuse_unknown(transport, run_id)
+    transport.ask(api.cancel, id=run_id)
+    [ended] = transport.wait_for_runs([run_id], lambda _: None, start_runs=False)
     console.print(f"Run {run_id}: {ended.status}.")
 
 
-def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -> None:
-    """Waits for runs with a progress bar, prints them, and raises if one did not succeed."""
-    from watcherd.operations.runs.waiting import wait_for_runs
+def _refuse_unknown(transport: Transport, run_id: int) -> None:
+    """Fails if there is no such run. That is no bad usage, as old runs are forgotten."""
+    try:
+        transport.ask(api.get_run, id=run_id)
+    except UsageError:
+        raise WatcherdError(f"There is no run {run_id}. See: watcherctl runs") from None
 
+
+def follow(transport: Transport, run_ids: Sequence[int], *, wait: bool = True) -> None:
+    """Waits for runs with a progress bar, prints them, and raises if one did not succeed."""
     if not wait:
-        print_runs([control.get_run(workspace, run_id) for run_id in run_ids])
+        print_runs([transport.ask(api.get_run, id=run_id) for run_id in run_ids])
         return
     with progress_bar() as show:
 
@@ -117,7 +128,7 @@ def follow(workspace: Workspace, run_ids: Sequence[int], *, wait: bool = True) -
             ]
             show(busy[0] if busy else "waiting", sum(s.progress for _, s in steps) / len(steps))
 
-        ended = run_until_stopped(wait_for_runs(workspace, run_ids, on_progress))
+        ended = transport.wait_for_runs(run_ids, on_progress)
     print_runs(ended)
     for one in ended:
         if one.found_nothing:

@@ -1,27 +1,27 @@
 """Defines the `status` and `rebuild` commands."""
 
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
 from watcherd.cli.context import (
     AsJson,
-    config_of,
     console,
-    found_workspace_of,
+    found_workspace,
     plain,
     print_json,
+    transport_of,
     used_workspace,
 )
 from watcherd.cli.terminal import inert
 from watcherd.clock import show_time
-from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.feeds.completeness import DayStatus
 from watcherd.notify.notices.periods import given_up, hours_text, remark_lines
-from watcherd.operations.overview import status as operation
 from watcherd.operations.overview.status import OpenDay
 from watcherd.operations.runs import rebuilding
 from watcherd.text.wording import counted
+from watcherd.web.api import overview, runs
 
 commands = typer.Typer()
 
@@ -29,8 +29,7 @@ commands = typer.Typer()
 @commands.command()
 def status(context: typer.Context, as_json: AsJson = False) -> None:
     """Say what needs attention, and what each watcher awaits."""
-    workspace = found_workspace_of(context)
-    now = operation.status(workspace)
+    now = transport_of(context, found_workspace).ask(overview.get_status)
     if as_json:
         print_json(now)
         return
@@ -57,10 +56,10 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         if calls := now.list_calls.get(watcher.name):
             per_day = ", ".join(f"{day:%m-%d}: {count:,}" for day, count in calls.items())
             lines.append(f"List calls per day: {per_day}")
-        settings = workspace.config.watchers[watcher.name]
-        lines += [_explain(day, settings) for day in now.open_days if day.watcher == watcher.name]
+        zone = ZoneInfo(watcher.timezone)
+        lines += [_explain(day, zone) for day in now.open_days if day.watcher == watcher.name]
         lines += [
-            f"{day.date} has {given_up(len(day.periods), settings.frequency)}:"
+            f"{day.date} has {given_up(len(day.periods), watcher.frequency)}:"
             f" {hours_text(day.periods)}."
             for day in now.skipped_days
             if day.watcher == watcher.name
@@ -78,15 +77,11 @@ def rebuild(
     ] = None,
 ) -> None:
     """Show or pause the rebuild of history after an upgrade."""
-    config = config_of(context)
-    config.app(app)
-    workspace = used_workspace(config)
+    transport = transport_of(context, used_workspace)
     if pause is not None:
-        (rebuilding.pause if pause else rebuilding.resume)(workspace, app)
-    with workspace.state.reading() as session:
-        found = [one for one in rebuilding.rebuilds(session, config) if one.app == app]
-    if found:
-        _show(found[0])
+        transport.ask(runs.pause_rebuild if pause else runs.resume_rebuild, app=app)
+    if found := transport.ask(runs.get_rebuild, app=app):
+        _show(found)
     else:
         paused = " A rebuild will wait for --resume." if pause else ""
         console.print(f"No date of {app} is known to be under older rules.{paused}")
@@ -102,9 +97,9 @@ def _show(rebuild: rebuilding.Rebuild) -> None:
             console.print(f"  {command}")
 
 
-def _explain(day: OpenDay, watcher: WatcherConfig) -> str:
+def _explain(day: OpenDay, zone: ZoneInfo) -> str:
     lacking = f"lacks {hours_text(day.overdue)}" if day.overdue else "is not over"
-    deadline = show_time(day.deadline, watcher.zone)
+    deadline = show_time(day.deadline, zone)
     verdict = {
         DayStatus.WAITING: f"Waiting until {deadline}.",
         DayStatus.PARTIAL: "It fired with what had come.",

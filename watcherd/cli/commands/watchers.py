@@ -1,5 +1,6 @@
 """Defines the `list`, `pause`, `resume`, `poll` and `reset` commands."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,19 +8,20 @@ import typer
 from watcherd.cli.context import (
     AsJson,
     Yes,
-    config_of,
     confirm,
     console,
-    found_workspace_of,
+    found_workspace,
     print_json,
     print_table,
+    transport_of,
     used_workspace,
-    workspace_of,
 )
-from watcherd.cli.terminal import run_until_stopped
+from watcherd.cli.terminal import StoppedError
+from watcherd.cli.transports.base import TransportError
 from watcherd.clock import show_time
-from watcherd.errors import WatcherdError
-from watcherd.operations.watchers import control
+from watcherd.errors import UsageError, WatcherdError
+from watcherd.operations.workspace import Workspace
+from watcherd.web.api import watchers as api
 
 commands = typer.Typer()
 WatcherName = Annotated[str, typer.Argument(metavar="WATCHER")]
@@ -32,7 +34,7 @@ def list_watchers(
     as_json: AsJson = False,
 ) -> None:
     """List the watchers."""
-    every = control.list_watchers(found_workspace_of(context))
+    every = transport_of(context, found_workspace).ask(api.list_watchers)
     found = [w for w in every if not tag or tag in w.tags]
     if as_json:
         print_json(found)
@@ -57,20 +59,15 @@ def list_watchers(
 @commands.command()
 def pause(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Stop polling a watcher, across restarts too."""
-    config = config_of(context)
-    config.watcher(name)
     advice = "To start a daemon with the watcher paused, give it `active: false`."
-    changed = control.pause(used_workspace(config, advice), name)
-    console.print(f"{name} is paused." if changed else f"{name} was already paused.")
+    transport = transport_of(context, partial(used_workspace, advice=advice))
+    console.print(transport.ask(api.pause, watcher=name).message)
 
 
 @commands.command()
 def resume(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Poll a paused watcher again. It catches up on what came meanwhile."""
-    config = config_of(context)
-    config.watcher(name)
-    changed = control.resume(used_workspace(config), name)
-    console.print(f"{name} is active." if changed else f"{name} was already active.")
+    console.print(transport_of(context, used_workspace).ask(api.resume, watcher=name).message)
 
 
 @commands.command()
@@ -79,29 +76,26 @@ def poll(
     name: Annotated[str | None, typer.Argument(metavar="[WATCHER]")] = None,
 ) -> None:
     """List a watcher's folder now, or every active watcher's."""
-    from watcherd.operations.watchers.polls import poll_now
-
-    workspace = workspace_of(context)
-    active = [one.name for one in control.list_watchers(workspace) if one.state == "active"]
-    errors = []
+    transport, errors = transport_of(context, Workspace.open), []
+    active = [one.name for one in transport.ask(api.list_watchers) if one.state == "active"]
     for one in [name] if name else active:
-        if error := run_until_stopped(poll_now(workspace, one)):
-            errors.append(f"{one}: {error}")
+        try:
+            transport.ask(api.poll, watcher=one, wait=True)
+        except (UsageError, TransportError, StoppedError):
+            raise
+        except WatcherdError as error:
+            errors.append(f"{one}: {error}" if one in active else str(error))
         else:
             console.print(f"{one}: polled. See its verdicts with: watcherctl days {one}")
     if errors:
         raise WatcherdError("\n".join(errors))
-    if not workspace.daemon_is_up:
+    if not transport.daemon_is_up:
         console.print("No daemon is up, so runs and emails wait for one, or for watcherd --once.")
 
 
 @commands.command()
 def reset(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
     """Forget a watcher's ledger. Then its suite, frequency or zone can change."""
-    from watcherd.operations.watchers import polls
-
-    config = config_of(context)
-    config.watcher(name)
+    transport_of(context, Workspace.find).ask(api.get_watcher, watcher=name)
     confirm(f"Forget the deliveries and verdicts of '{name}'? Its tables stay as they are.", yes)
-    polls.reset(used_workspace(config), name)
-    console.print(f"The next poll of {name} starts afresh.")
+    console.print(transport_of(context, used_workspace).ask(api.reset, watcher=name).message)

@@ -48,6 +48,14 @@ def chosen_apps(config: Config, choice: Choice, *, or_jobs: bool = False) -> lis
     return list(dict.fromkeys([*choice.names, *matching]))
 
 
+def audited_apps(config: Config, choice: Choice) -> list[str]:
+    """Lists the chosen apps, without those that were not named and have no audit."""
+    apps = chosen_apps(config, choice)
+    if audited := [app for app in apps if app in choice.names or config.apps[app].audit]:
+        return audited
+    raise UsageError("None of these apps has an audit.")
+
+
 @contextmanager
 def naming(app: str, among: Sequence[object]) -> Iterator[None]:
     """Makes an error about one of several apps say which, unless it does already."""

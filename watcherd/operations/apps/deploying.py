@@ -20,6 +20,7 @@ from watcherd.contract.impact import Impact, ImpactRequest, TableImpact
 from watcherd.errors import ConfigError, WatcherdError
 from watcherd.notify.bulletin import bulletin, dismiss_orphans
 from watcherd.notify.notices.run_notices import deploy_tried
+from watcherd.operations.apps.choosing import naming
 from watcherd.operations.apps.effects import Effect, effects
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.workspace import Workspace
@@ -184,19 +185,40 @@ def refuse_unsafe(change: Change, *, rebuild: bool) -> None:
 
 
 def apply(
-    session: Session, edited: EditedConfig, change: Change, *, rebuild: bool, weaken_privacy: bool
-) -> tuple[int, list[int]]:
-    """Deploys a change. Returns the live version, and the run that rebuilds the tables, if any."""
-    refuse_unsafe(change, rebuild=rebuild)
+    session: Session,
+    edited: EditedConfig,
+    changes: Sequence[Change],
+    *,
+    rebuild: bool,
+    weaken_privacy: bool,
+) -> tuple[dict[str, int], list[int]]:
+    """Deploys all of the changes or none.
+
+    It returns each app's live version, and the runs that rebuild their tables.
+    """
+    for change in changes:
+        with naming(change.app, changes):
+            refuse_unsafe(change, rebuild=rebuild)
+            _refuse_unagreed(session, change, weaken_privacy=weaken_privacy)
+    live = {change.app: _make_live(session, edited, change) for change in changes}
+    runs = [_queue_rebuild(session, edited, change) for change in changes if rebuild]
+    return live, [run_id for run_id in runs if run_id]
+
+
+def _refuse_unagreed(session: Session, change: Change, *, weaken_privacy: bool) -> None:
     if change.exposes and not weaken_privacy:
         command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
         raise WatcherdError(
             f"{change.privacy_warning} Nothing was deployed. If you want that, run:"
             f" watcherctl {command} {change.app}"
         )
-    live, now = live_version(session, change.app), utc_now()
+    live = live_version(session, change.app)
     if (live.version if live else None) != change.from_version:
         raise WatcherdError(f"Someone else has just deployed '{change.app}'. Look again.")
+
+
+def _make_live(session: Session, edited: EditedConfig, change: Change) -> int:
+    live, now = live_version(session, change.app), utc_now()
     if change.to_version is None:
         row = deployments.add_version(session, change.app, change.definition, now)
         _tell_deploy(session, edited, change.app, None)
@@ -206,16 +228,20 @@ def apply(
     row.exposed = _still_exposed(edited, change, live)
     log.info("deployed", app=change.app, version=row.version)
     retry_first_runs(session, change.app, now)
+    return row.version
+
+
+def _queue_rebuild(session: Session, edited: EditedConfig, change: Change) -> int | None:
     dates = sorted({str(day) for table in change.impact.tables for day in table.dates})
     config = with_definition(edited, change.app, change.definition)
     processes = rebuilding_processes(config, change.app)
-    if not (rebuild and dates and processes):
-        return row.version, []
-    run = order_for_app(config, change.app, "deploy", processes).new_run(now)
+    if not (dates and processes):
+        return None
+    run = order_for_app(config, change.app, "deploy", processes).new_run(utc_now())
     run.dates = dates
     session.add(run)
     session.flush()
-    return row.version, [run.id]
+    return run.id
 
 
 def _still_exposed(config: EditedConfig, change: Change, before: DeploymentRow | None) -> list[str]:
@@ -250,7 +276,9 @@ async def _deploy_automatically(workspace: Workspace, app: str) -> None:
     config, cause = workspace.config, None
     try:
         if change := await plan_deploy(workspace, app):
-            await workspace.state.write(apply, config, change, rebuild=False, weaken_privacy=False)
+            await workspace.state.write(
+                apply, config, [change], rebuild=False, weaken_privacy=False
+            )
             for clash in change.impact.clashes:
                 log.warning("names clash in a view", app=app, clash=clash)
     except WatcherdError as error:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
+from datetime import date
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -84,21 +84,17 @@ async def refresh_stores(workspace: Workspace, watcher: str) -> None:
         await asyncio.wait(looks, timeout=PATIENCE_SECONDS)
 
 
-def wait_until(
-    workspace: Workspace, app: str, day: date, until: Stage, timeout: timedelta | None
+async def wait_until(
+    workspace: Workspace, app: str, day: date, until: Stage, seconds: float, *, is_daemon: bool
 ) -> Readiness:
-    """Asks until the day is ready or `timeout` has passed, and returns the last answer.
-
-    With no `timeout`, it waits for as long as that takes.
-    """
-    give_up_at = time.monotonic() + (timeout or timedelta()).total_seconds()
+    """Asks until the day is ready or `seconds` have passed, and returns the last answer."""
+    give_up_at = time.monotonic() + seconds
     while True:
-        answer, was_asked = asyncio.run(_answer(workspace, app, day, until, is_daemon=False))
-        pause = CHECK_SECONDS * (10 if was_asked else 1)
-        left = pause if timeout is None else give_up_at - time.monotonic()
+        answer, was_asked = await _answer(workspace, app, day, until, is_daemon=is_daemon)
+        left = give_up_at - time.monotonic()
         if answer.ready or left <= 0:
             return answer
-        time.sleep(min(left, pause))
+        await asyncio.sleep(min(left, CHECK_SECONDS * (10 if was_asked else 1)))
 
 
 async def _answer(

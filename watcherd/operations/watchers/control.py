@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from watcherd.clock import utc_now
 from watcherd.errors import WatcherdError
+from watcherd.feeds.period import Frequency
 from watcherd.operations.workspace import Workspace
 from watcherd.state.queries import watcher_row
 from watcherd.state.tables import ListCallsRow, WatcherRow
@@ -20,7 +21,7 @@ class WatcherInfo:
     description: str
     tags: tuple[str, ...]
     report_suite: str | None
-    frequency: str
+    frequency: Frequency
     timezone: str
     apps: list[str]
     last_poll: datetime | None

@@ -1,8 +1,7 @@
-"""Defines the endpoints for an app's versions, tables, expressions and audits."""
+"""Defines the endpoints for an app's tables and expressions."""
 
 import asyncio
-from dataclasses import dataclass, replace
-from hashlib import sha256
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -10,32 +9,17 @@ from watcherd.config.model import Config
 from watcherd.config.problems import no_such
 from watcherd.contract.enrich import MAX_EXPRESSION_LENGTH
 from watcherd.contract.expressions import TrialResult, Vocabulary
-from watcherd.contract.impact import Impact
 from watcherd.contract.reading import TableReply
 from watcherd.errors import WatcherdError
-from watcherd.operations.apps import audit, deploying, expressions, syntax
-from watcherd.operations.apps.effects import Effect
+from watcherd.operations.apps import expressions, syntax
 from watcherd.operations.data import query
 from watcherd.operations.workspace import Workspace
-from watcherd.web.api.endpoints import Api, Done
-from watcherd.web.api.watchers import Span
-from watcherd.web.context import Arguments, NotFoundError, edited
+from watcherd.web.api.arguments import AppSpan, NotFoundError, OfApp
+from watcherd.web.api.endpoints import Api, Done, edited
+
+__all__ = ["AppSpan", "OfApp"]
 
 api = Api()
-
-
-class OfApp(Arguments):
-    app: str
-
-
-class AppSpan(OfApp, Span):
-    pass
-
-
-class Agreement(OfApp):
-    rebuild: bool = Field(False, description="Then build every stored date again.")
-    weaken_privacy: bool = Field(False, description="Agree that a rollback drops or hashes less.")
-    key: str | None = Field(None, description="A plan's key: refuse if the plan has changed.")
 
 
 class OfTable(OfApp):
@@ -49,51 +33,6 @@ class OfProcess(OfApp):
 
 class Expression(OfProcess):
     expression: str = Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)
-
-
-@dataclass(frozen=True)
-class Plan:
-    key: str
-    from_version: int | None
-    to_version: int | None  # None for a new one
-    difference: list[str]  # a unified diff
-    impact: Impact
-    effects: list[Effect]  # on each table, in words
-    exposes: list[str]  # the columns that it would no longer drop or hash
-
-
-@api.get("/apps/{app}/versions")
-def list_versions(workspace: Workspace, given: OfApp) -> list[deploying.Version]:
-    """The versions that have been deployed."""
-    return deploying.versions(workspace, given.app)
-
-
-@api.get("/apps/{app}/deploy")
-async def plan_deploy(workspace: Workspace, given: OfApp) -> Plan | None:
-    """What a deploy would change. Null if production has the edited app."""
-    change = await deploying.plan_deploy(await edited(workspace), given.app)
-    return _plan(change) if change else None
-
-
-@api.post("/apps/{app}/deploy")
-async def deploy(workspace: Workspace, given: Agreement) -> Done:
-    """Make the app, as the config file has it now, production's version."""
-    workspace = await edited(workspace)
-    if change := await deploying.plan_deploy(workspace, given.app):
-        return await _apply(workspace, change, given)
-    return Done(f"Production already runs {given.app} as it is edited.")
-
-
-@api.get("/apps/{app}/rollback")
-async def plan_rollback(workspace: Workspace, given: OfApp) -> Plan:
-    """What a rollback would change."""
-    return _plan(await deploying.plan_rollback(workspace, given.app))
-
-
-@api.post("/apps/{app}/rollback")
-async def rollback(workspace: Workspace, given: Agreement) -> Done:
-    """Put production back to the version before. The config file stays as it is."""
-    return await _apply(workspace, await deploying.plan_rollback(workspace, given.app), given)
 
 
 @api.get("/apps/{app}/tables/{table}")
@@ -114,7 +53,7 @@ async def list_names(workspace: Workspace, given: OfProcess) -> Vocabulary:
     return await syntax.vocabulary(await config_with(workspace, given), given.app, given.process)
 
 
-@api.post("/apps/{app}/expressions/{process}/check")
+@api.post("/apps/{app}/expressions/{process}/check", is_action=False)
 async def check_expression(workspace: Workspace, given: Expression) -> Done:
     """Parse an expression with Spark's parser."""
     await config_with(workspace, given)
@@ -123,17 +62,11 @@ async def check_expression(workspace: Workspace, given: Expression) -> Done:
     return Done("The syntax is right. Preview checks names and types too.")
 
 
-@api.post("/apps/{app}/expressions/{process}/try")
+@api.post("/apps/{app}/expressions/{process}/try", is_action=False)
 async def try_expression(workspace: Workspace, given: Expression) -> TrialResult:
     """An expression's values on real rows. Nothing is changed."""
     config = await config_with(workspace, given)
     return await expressions.try_expression(config, given.app, given.process, given.expression, 20)
-
-
-@api.get("/apps/{app}/audits")
-def list_audits(workspace: Workspace, given: AppSpan) -> list[audit.AuditInfo]:
-    """The newest 100 days' audits in the range, oldest first."""
-    return audit.list_audits(workspace, given.app, given.first, given.last, 100)
 
 
 async def version_of(workspace: Workspace, *, dev: bool) -> Config:
@@ -148,20 +81,3 @@ async def config_with(workspace: Workspace, given: OfProcess) -> Config:
     if given.process not in (processes := config.app(given.app).enrich):
         raise NotFoundError(no_such("process with a mapping called", given.process, processes))
     return config
-
-
-def _plan(change: deploying.Change) -> Plan:
-    key = sha256(f"{change.from_version} {change.definition}".encode()).hexdigest()[:16]
-    versions = change.from_version, change.to_version
-    return Plan(key, *versions, change.difference, change.impact, change.effects, change.exposes)
-
-
-async def _apply(workspace: Workspace, change: deploying.Change, given: Agreement) -> Done:
-    if given.key not in (None, _plan(change).key):
-        raise WatcherdError("The app has changed since you saw the difference. Look again.")
-    # Only a rollback needs consent: a deploy is the user's own edit.
-    agreed = given.weaken_privacy or change.to_version is None
-    version, run_ids = await workspace.state.write(
-        deploying.apply, workspace.config, change, rebuild=given.rebuild, weaken_privacy=agreed
-    )
-    return Done(change.outcome(version), tuple(run_ids))

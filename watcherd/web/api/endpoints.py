@@ -6,17 +6,19 @@ description.
 
 import asyncio
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from aiohttp import web
-from pydantic_core import from_json
-
-from watcherd.errors import UsageError
+from watcherd.config.file.loading import load_config
+from watcherd.config.model import EditedConfig
+from watcherd.errors import ConfigError
 from watcherd.operations.access.actions import recording_async
 from watcherd.operations.workspace import Workspace
-from watcherd.web.context import WORKSPACE, Arguments, json_response, parse
+from watcherd.web.api.arguments import Arguments
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,17 +48,19 @@ class Endpoint:
     def reply(self) -> Any:
         return get_type_hints(self.function)["return"]
 
-    async def handle(self, request: web.Request) -> web.Response:
-        given = parse(self.arguments, request, _object_in(await request.read()))
-        return json_response(await self.call(request.app[WORKSPACE], given))
+    @property
+    def in_path(self) -> list[str]:
+        """Names the arguments that are part of the path."""
+        return re.findall(r"{(\w+)}", self.path)
 
     async def call(self, workspace: Workspace, given: Arguments) -> Any:
         """Calls the function. An action is recorded, with its reply's `message` and `runs`."""
         if not self.is_action:
             return await self._call(workspace, given)
-        name = self.function.__name__.replace("_", " ")
+        name = self.function.__name__.removesuffix("_apps").replace("_", " ")
         about = {key: getattr(given, key, None) for key in _SUBJECT}
-        subject = " ".join(str(value) for value in about.values() if value is not None)
+        words = (", ".join(v) if isinstance(v, tuple) else v for v in about.values())
+        subject = " ".join(str(word) for word in words if word is not None)
         async with recording_async(workspace, name, subject) as outcome:
             reply = await self._call(workspace, given)
             outcome.message = getattr(reply, "message", "")
@@ -67,6 +71,9 @@ class Endpoint:
         if inspect.iscoroutinefunction(self.function):
             return await self.function(workspace, given)
         return await asyncio.to_thread(self.function, workspace, given)
+
+
+_ENDPOINTS: dict[Callable[..., Any], Endpoint] = {}
 
 
 class Api(list[Endpoint]):
@@ -81,17 +88,39 @@ class Api(list[Endpoint]):
 
     def _adder(self, method: str, path: str, is_action: bool) -> Callable[[F], F]:
         def add(function: F) -> F:
-            self.append(Endpoint(method, f"/api{path}", function, is_action))
+            _ENDPOINTS[function] = Endpoint(method, f"/api{path}", function, is_action)
+            self.append(_ENDPOINTS[function])
             return function
 
         return add
 
 
-def _object_in(body: bytes) -> dict[str, Any]:
+def endpoint_of(function: Callable[..., Any]) -> Endpoint:
+    return _ENDPOINTS[function]
+
+
+@dataclass
+class LocalWorkspace(Workspace):
+    """Is the workspace of a command that calls endpoints itself, and has just read the config."""
+
+    output: Callable[[bytes], object]  # takes what is too long to hold in a reply
+
+
+async def edited(workspace: Workspace) -> Workspace:
+    """Returns the workspace with the config file as it is now. The daemon's may be older."""
+    if isinstance(workspace, LocalWorkspace):
+        return workspace
+    return Workspace(await asyncio.to_thread(_read_config, workspace.config.path), workspace.state)
+
+
+def _read_config(path: Path) -> EditedConfig:
     try:
-        value = from_json(body.strip() or b"{}")
-    except ValueError as error:
-        raise UsageError(f"The body is not JSON: {error}.") from None
-    if not isinstance(value, dict):
-        raise UsageError("The body must be a JSON object.")
-    return value
+        found = path.stat()
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    return _load_once(path, found.st_mtime_ns, found.st_size)
+
+
+@lru_cache(maxsize=1)
+def _load_once(path: Path, *version: int) -> EditedConfig:
+    return load_config(path)

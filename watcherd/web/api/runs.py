@@ -1,4 +1,4 @@
-"""Defines the endpoints for runs."""
+"""Defines the endpoints for runs, and for the rebuild of history that queues some."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,19 +6,18 @@ from typing import Literal
 from pydantic import Field
 
 from watcherd.config.values import Day
-from watcherd.contract.spec import Mode
-from watcherd.errors import UsageError, WatcherdError
-from watcherd.operations.runs import backfill, control
+from watcherd.errors import WatcherdError
+from watcherd.operations.runs import control, rebuilding
 from watcherd.operations.workspace import Workspace
 from watcherd.state.database import StateError
-from watcherd.text.wording import counted, listed
+from watcherd.web.api.arguments import Arguments, NotFoundError, OfApp, RunId
 from watcherd.web.api.endpoints import Api, Done
-from watcherd.web.context import Arguments, NotFoundError, RunId, edited
 
 api = Api()
 
 
 class Filters(Arguments):
+    ids: tuple[RunId, ...] = Field((), description="Only these runs.")
     app: str | None = None
     job: str | None = None
     tag: str | None = None
@@ -37,17 +36,6 @@ class LogPlace(OfRun):
     offset: int = Field(0, ge=0, lt=2**40, description="What the last reply gave.")
 
 
-class Order(Arguments):
-    name: str = Field(description="An app or a job.")
-    first: Day = Field(alias="from")
-    last: Day = Field(alias="to")
-    processes: tuple[str, ...] = Field((), description="By default, all.")
-    mode: Mode | None = None
-    dev: bool = Field(False, description="The edited app, into its own tables.")
-    sample: float | None = Field(None, gt=0, le=1, description="The share of visitors, with dev.")
-    confirm: bool = Field(False, description="Needed for drop_and_replace in production.")
-
-
 @dataclass(frozen=True)
 class Log:
     text: str
@@ -59,23 +47,6 @@ class Log:
 def list_runs(workspace: Workspace, given: Filters) -> list[control.RunInfo]:
     """List runs, newest first."""
     return control.list_runs(workspace, **given.model_dump())
-
-
-@api.post("/runs")
-async def run(workspace: Workspace, given: Order) -> Done:
-    """Queue a range of dates, both included. The same request resumes one that is unfinished."""
-    if given.first > given.last:
-        raise UsageError(f"The first date, {given.first}, is after the last, {given.last}.")
-    request = backfill.Request(**given.model_dump(exclude={"confirm"}))
-    plan = await backfill.plan_runs(await edited(workspace), request)
-    if plan.order.mode == "drop_and_replace" and not (given.dev or given.confirm):
-        losses = "".join(f" {t} would drop {counted(n, 'date')}." for t, n in plan.dropped.items())
-        raise WatcherdError(f"This replaces whole tables.{losses} Send `confirm` to agree.")
-    run_ids = await workspace.state.write(backfill.queue_plan, plan)
-    message = f"Queued {counted(len(plan.days), 'day')} of {given.name}."
-    if plan.undelivered:
-        message += f" There is no delivery to load for {listed(plan.undelivered)}."
-    return Done(message, tuple(run_ids))
 
 
 @api.get("/runs/{id}")
@@ -108,3 +79,25 @@ def cancel(workspace: Workspace, given: OfRun) -> Done:
     """End a queued or running run."""
     control.cancel(workspace, get_run(workspace, given).id)
     return Done(f"Run {given.id} is being cancelled.")
+
+
+@api.get("/apps/{app}/rebuild")
+def get_rebuild(workspace: Workspace, given: OfApp) -> rebuilding.Rebuild | None:
+    """How far the rebuild after an upgrade has come. Null if no date is under older rules."""
+    with workspace.state.reading() as session:
+        found = rebuilding.rebuilds(session, workspace.config)
+    return next((one for one in found if one.app == given.app), None)
+
+
+@api.post("/apps/{app}/rebuild/pause")
+def pause_rebuild(workspace: Workspace, given: OfApp) -> Done:
+    """Stop the rebuild after the batch that has begun."""
+    rebuilding.pause(workspace, given.app)
+    return Done(f"The rebuild of {given.app} is paused.")
+
+
+@api.post("/apps/{app}/rebuild/resume")
+def resume_rebuild(workspace: Workspace, given: OfApp) -> Done:
+    """Go on with the rebuild, also after a batch has failed."""
+    rebuilding.resume(workspace, given.app)
+    return Done(f"The rebuild of {given.app} goes on.")

@@ -15,7 +15,10 @@ from watcherd.operations.runs.control import list_runs
 from watcherd.operations.runs.jobs import list_jobs
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api import apps as api
-from watcherd.web.context import WORKSPACE, edited, parse
+from watcherd.web.api import deploys
+from watcherd.web.api.arguments import OfApp
+from watcherd.web.api.endpoints import edited
+from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.key_matches import KEY_MATCHES
 from watcherd.web.rendering import page
 
@@ -31,7 +34,7 @@ async def index(request: web.Request) -> web.Response:
 
 @routes.get("/apps/{app}")
 async def app(request: web.Request) -> web.Response:
-    workspace, name = request.app[WORKSPACE], parse(api.OfApp, request).app
+    workspace, name = request.app[WORKSPACE], parse(OfApp, request).app
     development, fault = await _edited_or_loaded(workspace)
     if name not in development.config.apps:
         development, fault = workspace, f"The file no longer has '{name}'."
@@ -43,14 +46,16 @@ async def app(request: web.Request) -> web.Response:
 
 @routes.get("/apps/{app}/deploy")
 async def deploy(request: web.Request) -> web.Response:
-    given = parse(api.OfApp, request)
-    return await _offer(request, "deploy", await api.plan_deploy(request.app[WORKSPACE], given))
+    given = parse(OfApp, request)
+    return await _offer(request, "deploy", await deploys.plan_deploy(request.app[WORKSPACE], given))
 
 
 @routes.get("/apps/{app}/rollback")
 async def rollback(request: web.Request) -> web.Response:
-    given = parse(api.OfApp, request)
-    return await _offer(request, "rollback", await api.plan_rollback(request.app[WORKSPACE], given))
+    given = parse(OfApp, request)
+    return await _offer(
+        request, "rollback", await deploys.plan_rollback(request.app[WORKSPACE], given)
+    )
 
 
 @routes.get("/apps/{app}/mapping")
@@ -122,7 +127,7 @@ def _live(versions: list[deploying.Version]) -> deploying.Version | None:
     return next((version for version in versions if version.live), None)
 
 
-async def _offer(request: web.Request, action: str, plan: api.Plan | None) -> web.Response:
+async def _offer(request: web.Request, action: str, plan: deploys.Plan | None) -> web.Response:
     name = request.match_info["app"]
     return await page(
         request,

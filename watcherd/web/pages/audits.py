@@ -13,7 +13,7 @@ from watcherd.notify.notices import audit_items
 from watcherd.notify.notices.audit_blocks import figures, verdict_text
 from watcherd.operations.apps.audit import AuditInfo, list_audits
 from watcherd.operations.workspace import Workspace
-from watcherd.web.api.apps import OfApp
+from watcherd.web.api.arguments import OfApp
 from watcherd.web.charts import Chart, chart
 from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page

@@ -9,8 +9,7 @@ from aiohttp import web
 
 from watcherd.clock import utc_now
 from watcherd.operations.runs.dataflows import Batch
-from watcherd.web.api.apps import OfApp
-from watcherd.web.api.dataflows import Window, list_dataflows, preview_batch
+from watcherd.web.api.dataflows import OfPreview, Window, list_dataflows, preview_batch
 from watcherd.web.charts import Chart, chart
 from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page
@@ -34,7 +33,7 @@ async def index(request: web.Request) -> web.Response:
 
 @routes.get("/dataflows/{app}/preview")
 async def preview(request: web.Request) -> web.Response:
-    given = parse(OfApp, request)
+    given = parse(OfPreview, request)
     events = await preview_batch(request.app[WORKSPACE], given)
     texts = [json.dumps(event, indent=2, ensure_ascii=False, default=str) for event in events]
     return await page(request, "batch", name=given.app, events=texts)

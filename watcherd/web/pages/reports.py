@@ -23,9 +23,10 @@ from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.tools import BusyError
 from watcherd.text.figures import NO_ITEM, column_of_figures
 from watcherd.web.api import reports as api
-from watcherd.web.api.apps import OfApp, version_of
+from watcherd.web.api.apps import version_of
+from watcherd.web.api.arguments import NotFoundError, OfApp
 from watcherd.web.charts import Chart, chart
-from watcherd.web.context import WORKSPACE, NotFoundError, parse
+from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.errors import code_of
 from watcherd.web.rendering import page
 

@@ -19,8 +19,9 @@ from watcherd.operations.runs.readiness import refresh_stores
 from watcherd.operations.watchers.control import WatcherInfo, list_watchers
 from watcherd.operations.watchers.day_details import day_details
 from watcherd.operations.workspace import Workspace
+from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.watchers import OfDay, OfWatcher
-from watcherd.web.context import WORKSPACE, Arguments, parse
+from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page
 
 WATCHERS_SHOWN = 20

@@ -1,0 +1,54 @@
+"""Serves the endpoints of `api/` over HTTP."""
+
+from functools import partial
+from typing import Any
+
+from aiohttp import web
+from pydantic_core import from_json
+
+from watcherd.errors import UsageError
+from watcherd.web.api import (
+    apps,
+    audits,
+    backfills,
+    dataflows,
+    deploys,
+    overview,
+    readiness,
+    reports,
+    runs,
+    watchers,
+)
+from watcherd.web.api.endpoints import Endpoint
+from watcherd.web.api.openapi import document
+from watcherd.web.context import WORKSPACE, json_response, parse
+
+ENDPOINTS = [
+    *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
+    *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api),
+]
+
+
+async def _handle(endpoint: Endpoint, request: web.Request) -> web.Response:
+    given = parse(endpoint.arguments, request, _object_in(await request.read()))
+    return json_response(await endpoint.call(request.app[WORKSPACE], given))
+
+
+def _object_in(body: bytes) -> dict[str, Any]:
+    try:
+        value = from_json(body.strip() or b"{}")
+    except ValueError as error:
+        raise UsageError(f"The body is not JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise UsageError("The body must be a JSON object.")
+    return value
+
+
+async def _openapi(_: web.Request) -> web.Response:
+    return json_response(document(ENDPOINTS))
+
+
+ROUTES = [
+    web.get("/api/openapi.json", _openapi),
+    *(web.route(one.method, one.path, partial(_handle, one)) for one in ENDPOINTS),
+]
