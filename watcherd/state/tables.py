@@ -299,6 +299,7 @@ class RunRow(Row):
     created_at: Mapped[datetime]
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+    seconds: Mapped[float | None]  # that its submits have worked, without the waits between them
     error: Mapped[str | None]
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     left_running: Mapped[bool] = mapped_column(default=False)  # its application could not be ended

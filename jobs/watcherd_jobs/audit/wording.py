@@ -79,7 +79,7 @@ def matching_settings(groups: int, evidence: Evidence) -> str:
 
 
 def missing_hour(hour: int) -> str:
-    return f"{_not_delivered([hour])} The amount is Adobe's figure for it, less the table's."
+    return f"{_not_delivered([hour])} The amount is the table's figure for it, less Adobe's."
 
 
 def late_hits_of_missing(hour: int) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
@@ -15,7 +16,7 @@ from watcherd.contract.result import FIGURES, EnrichFigures, LoaderFigures, Step
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
-from watcherd.runs.spark.log_file import log_path
+from watcherd.runs.spark.log_file import log_path, note
 from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
 
@@ -46,6 +47,7 @@ class RunInfo:
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    seconds: float | None  # of work, without the waits between its tries
     due_at: datetime | None
     error: str | None
     steps: list[StepInfo]
@@ -164,6 +166,8 @@ def _cancel_waiting(session: Session, workspace: Workspace, run: RunRow) -> None
     config, now = production(session, workspace.config), utc_now()
     lifecycle.cancel(run, now)
     give_back(session, run)
+    with suppress(OSError):
+        note(workspace.state.run_folder(run.id), f"run {run.id} was cancelled while it waited.")
     # A backlog's emails wait for its last batch, which this may have been.
     if run.app and run.app in config.apps and not run.dev:
         with bulletin(session, config, now) as news:
@@ -195,6 +199,7 @@ def _run_info(run: RunRow) -> RunInfo:
         created_at=run.created_at,
         started_at=run.started_at,
         ended_at=run.ended_at,
+        seconds=run.seconds,
         due_at=run.due_at,
         error=run.error,
         steps=[_step_info(step) for step in run.steps],

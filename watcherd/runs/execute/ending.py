@@ -34,6 +34,7 @@ class Ending:
     is_stopped: bool = False  # by its store, which has an incident of its own
     log_end: str = ""
     left_running: bool = False  # the cluster may still run its application
+    seconds: float | None = None  # how long it worked; unknown if the daemon died meanwhile
 
 
 async def wind_up(config: Config, submit: Submit, ending: Ending) -> Ending:

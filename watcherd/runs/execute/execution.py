@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from time import monotonic
 
 import structlog
 from sqlalchemy import select
@@ -46,6 +47,7 @@ class Execution:
         # These are kept as they come, since the work can be cancelled or fail at any point.
         self._prepared = Prepared()
         self._spec: Spec | None = None
+        self._began = monotonic()
         self._work = asyncio.create_task(self._within_time_limit(), name=f"run {claim.run.id}")
 
     def interrupt(self) -> None:
@@ -65,7 +67,8 @@ class Execution:
                 self._submit.note(fault)
         else:
             ending = self._work.result()
-        ending = replace(ending, prepared=self._prepared, spec=self._spec)
+        seconds = monotonic() - self._began
+        ending = replace(ending, prepared=self._prepared, spec=self._spec, seconds=seconds)
         return await wind_up(self._claim.config, self._submit, ending)
 
     async def _within_time_limit(self) -> Ending:

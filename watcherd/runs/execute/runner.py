@@ -19,6 +19,7 @@ from watcherd.runs.execute.execution import Execution
 from watcherd.runs.execute.settling import settle
 from watcherd.runs.queue.claiming import Claim, claim, config_for, next_run
 from watcherd.runs.spark.local_processes import end_processes_under
+from watcherd.runs.spark.log_file import note
 from watcherd.runs.spark.submit import Submit
 from watcherd.runs.steps.audit.queue import audits_are_due, queue_due_audits
 from watcherd.state.database import State, StateError
@@ -87,11 +88,20 @@ class Runner:
 
     async def stop(self) -> None:
         """Interrupts its runs, which are queued again, and gives up the lock."""
+        interrupted = [run_id for run_id, (_, task) in self._active.items() if not task.done()]
         for execution, _ in self._active.values():
             execution.interrupt()
         await asyncio.gather(*(task for _, task in self._active.values()), return_exceptions=True)
+        for run_id in interrupted:
+            self._note_stop(run_id, "was interrupted, because watcherd was stopped")
         self._active.clear()
         self.lock.release()
+
+    def _note_stop(self, run_id: int, what: str) -> None:
+        """Ends a run's log with why it stopped, since Spark's own last words are an error."""
+        with suppress(OSError):
+            text = f"run {run_id} {what}. Errors just above this line may come from stopping it."
+            note(self._state.run_folder(run_id), text)
 
     async def _take_over(self) -> bool:
         if not self.lock.acquire():
@@ -175,6 +185,8 @@ class Runner:
             patient=self._patient,
         )
         del self._unsettled[run_id]
+        if run.status == RunStatus.CANCELLED:
+            self._note_stop(run_id, "was cancelled")
         self.had_failure |= bool(causes)
         if causes and not self._patient:
             self._failed.add(run_id)

@@ -54,6 +54,8 @@ def settle(
         notes = ending.prepared.notes
         settling = Settling(session, config, news, run, now, spec, submitted, reported, notes)
         failed = _record_outcomes(settling, ending, patient=patient)
+        in_steps = sum(lifecycle.seconds_of(step) or 0 for step in submitted)
+        run.seconds = (run.seconds or 0) + (ending.seconds or in_steps)
         for hooks in all_hooks:
             hooks.adjust_steps(settling)
         if run.cancel_requested:

@@ -66,6 +66,16 @@ def upgrade() -> None:
         sa.Column("keeps_late_hits", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
     op.add_column("deliveries", sa.Column("earlier_records", sa.Integer()))
+    op.add_column("runs", sa.Column("seconds", sa.Double()))
+    op.execute(
+        "UPDATE runs SET seconds = (SELECT 86400 * sum(julianday(steps.ended_at)"
+        " - julianday(steps.started_at)) FROM steps WHERE run_id = runs.id)"
+    )
+    # 0.1.0 worded a missing hour's amount against its sign.
+    op.execute(
+        "UPDATE audits SET report = replace(report, 'Adobe''s figure for it, less the table''s',"
+        " 'the table''s figure for it, less Adobe''s')"
+    )
     op.add_column("deployments", sa.Column("live_since", sa.DateTime()))
     op.add_column(
         "deployments", sa.Column("exposed", sa.JSON(), nullable=False, server_default="[]")
