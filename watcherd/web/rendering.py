@@ -14,6 +14,7 @@ from watcherd.notify.notices.periods import given_up, hours_text
 from watcherd.operations.access.callers import caller
 from watcherd.text.wording import counted, listed
 from watcherd.web.context import HEALTH
+from watcherd.web.readers import page_for_caller
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -31,7 +32,8 @@ async def page(
 
     def render() -> bytes:
         found = _templates().get_template(f"{template}.html")
-        text = found.render(values, path=request.path, here=here, health_fault=health_fault)
+        shown = page_for_caller(template, values)
+        text = found.render(shown, path=request.path, here=here, health_fault=health_fault)
         return text.encode(errors="backslashreplace")
 
     health_fault = request.app[HEALTH]()

@@ -31,6 +31,7 @@ class Concern:
     path: str  # its page
     watcher: str | None = None
     since: datetime | None = None
+    error: str = ""  # a run's, which may quote a hit, as `detail` never does
 
 
 def concerns(workspace: Workspace, config: DeployedConfig, now: Status) -> list[Concern]:
@@ -109,7 +110,7 @@ def _incident(
     """Turns an incident into a concern with a link to its page. Its key is EVENT/OWNER/WHAT."""
     event, owner, what, *_ = [*incident.key.split("/"), "", ""]
     watcher = config.audited_watcher(owner) if owner in config.apps else None
-    detail, path = "", f"/apps/{owner}" if owner in config.apps else "/runs"
+    detail, error, path = "", "", f"/apps/{owner}" if owner in config.apps else "/runs"
     if event in ("late", "timed_out", "volume"):
         watcher, path = owner, f"/watchers/{owner}/days/{what[:10]}"
     elif event in ("connection", "file"):
@@ -123,9 +124,9 @@ def _incident(
     elif event == "audit":
         path = f"/apps/{owner}/audit"
     elif event == "step" and (run := _last_failure(workspace, owner)):
-        detail, path = run.error or "", f"/runs/{run.id}"
+        error, path = run.error or "", f"/runs/{run.id}"
     tone: Literal["bad", "warning"] = "warning" if event in _WARNINGS else "bad"
-    return Concern(tone, incident.title, detail, path, watcher, incident.since)
+    return Concern(tone, incident.title, detail, path, watcher, incident.since, error)
 
 
 def _last_failure(workspace: Workspace, owner: str) -> RunRow | None:

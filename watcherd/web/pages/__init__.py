@@ -1,9 +1,19 @@
 """Gathers the console's pages. They only read: their buttons call the API."""
 
-from watcherd.web.pages import apps, audits, dataflows, entrance, reports, runs, tables, watchers
+from watcherd.web.pages import (
+    actions,
+    apps,
+    audits,
+    dataflows,
+    entrance,
+    reports,
+    runs,
+    tables,
+    watchers,
+)
 
 ROUTES = [
     route
-    for module in (entrance, watchers, apps, tables, reports, runs, audits, dataflows)
+    for module in (entrance, watchers, apps, tables, reports, runs, audits, dataflows, actions)
     for route in module.routes
 ]

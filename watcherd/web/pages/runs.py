@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from watcherd.operations.access.actions import list_actions
 from watcherd.operations.overview.standings import last_ended_day
 from watcherd.state.statuses import RunStatus
 from watcherd.web.api import runs as api
@@ -39,4 +40,5 @@ async def run(request: web.Request) -> web.Response:
     workspace = request.app[WORKSPACE]
     found = await asyncio.to_thread(api.get_run, workspace, parse(api.OfRun, request))
     app = workspace.config.apps.get(found.app or "")
-    return await page(request, "run", run=found, app=app)
+    actions = await asyncio.to_thread(list_actions, workspace, run=found.id, limit=20)
+    return await page(request, "run", run=found, app=app, actions=actions[::-1])

@@ -1,0 +1,195 @@
+"""Lists all that the role `read` may see, and hides the rest from every reply and page.
+
+A route or a text is hidden until it is listed here. Before you list a text, make sure that it can
+never quote a hit, a log or a value in the config, such as a filter's. Numbers, dates and fixed
+choices need no listing.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from dataclasses import fields, is_dataclass, replace
+from datetime import date, timedelta, tzinfo
+from enum import Enum
+from functools import cache
+from numbers import Number
+from types import ModuleType
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from watcherd.config.values import Section
+from watcherd.operations.access.callers import caller
+from watcherd.runs.spark.tools import without_log
+
+HIDDEN = "Only the role full sees this text."
+
+# Each is a GET.
+ROUTES = frozenset(
+    {
+        *("/", "/watchers/{watcher}", "/watchers/{watcher}/days/{date}", "/apps", "/apps/{app}"),
+        *("/runs", "/runs/{id}", "/audit", "/apps/{app}/audit"),
+        *("/reports", "/apps/{app}/report.csv"),
+        *("/api/openapi.json", "/api/watchers", "/api/runs", "/api/runs/{id}"),
+        *("/api/watchers/{watcher}/days", "/api/watchers/{watcher}/days/{date}"),
+        *("/api/apps/{app}/versions", "/api/apps/{app}/audits"),
+        *("/api/apps/{app}/report", "/api/apps/{app}/report/sql", "/api/apps/{app}/report/names"),
+    }
+)
+
+# By class, the fields whose text is shown. A record inside one is judged by its own class.
+FIELDS = {
+    # Status
+    "Concern": "title detail path watcher",
+    "WatcherInfo": "name description tags report_suite frequency timezone apps error",
+    "DayInfo": "status periods waiting_for skipped skipped_resends adobe",
+    "Standing": "cells tables audits reasons",
+    "DayDetails": "accounts",
+    "DeliveryInfo": "period skip_reason remarks loads",
+    "FileInfo": "path role",
+    "LoadInfo": "status cause",
+    "Account": "filtered totals",
+    "ProcessInfo": "name tables",
+    "JobInfo": "name app description tags runs runtime mode triggers",
+    "ClassificationInfo": "dimension source columns",
+    # Runs
+    "RunInfo": "app job lane status trigger periods",
+    "StepInfo": "name status",
+    "Action": "who via name status",
+    # Audits
+    "AuditInfo": "status compared",
+    "DayAudit": "failures notes",
+    "Comparison": "metric threshold",
+    "Cause": "text remedy",
+    "BreakdownAudit": "dimension metrics causes failure",
+    "ItemComparison": "metric threshold",
+    "Metric": "name rows",
+    "Chart": "ticks labels",
+    # Reports, whose items are those of the allowed dimensions
+    "Panel": "by metrics calculated notices",
+    "PanelRow": "items",
+    "Trend": "periods",
+    "Series": "items",
+    "Sql": "sql notices",
+    "ReportNames": "dimensions metrics segments",
+    "Address": "values",
+    "Row": "labels cells breakdown",
+    "Plot": "names figures",
+}
+# These are served whole even without a token.
+PUBLIC = frozenset({"Status", "Readiness"})
+
+# By template, the values whose text is shown.
+_PAGES = {
+    "sign_in": "next",
+    "fault": "text",
+    "overview": "yesterday",
+    "day": "name deliveries accounts",
+    "apps": "rows",
+    "app": "name",
+    "runs": "choices",
+    "audits": "audits",
+    "audit": "name",
+    "reports": "apps parents models engines fault charted intervals periods",
+}
+
+_WITHOUT_TEXT = (type(None), Number, date, timedelta, tzinfo, Enum)
+
+
+def reply_for_caller(value: object) -> object:
+    return value if caller().is_full else _cleaned(value, is_shown=True)
+
+
+def page_for_caller(template: str, values: Mapping[str, object]) -> Mapping[str, object]:
+    """Hides a template's values. The config's sections and the request's arguments stay."""
+    if caller().is_full:
+        return values
+    shown = _PAGES.get(template, "").split()
+    return {
+        name: value if name == "given" else _cleaned(value, name in shown, for_page=True)
+        for name, value in values.items()
+    }
+
+
+def _cleaned(value: Any, is_shown: bool, *, for_page: bool = False, is_public: bool = False) -> Any:
+    def inner(part: Any, is_shown: bool = is_shown, is_public: bool = is_public) -> Any:
+        return _cleaned(part, is_shown, for_page=for_page, is_public=is_public)
+
+    if isinstance(value, _WITHOUT_TEXT):
+        return value
+    if isinstance(value, str):
+        return without_log(value) if is_shown else value and HIDDEN
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        if not is_shown and _holds_text(value):
+            return type(value)()
+        if isinstance(value, dict):
+            kind = Counter if isinstance(value, Counter) else dict
+            return kind({key: inner(part) for key, part in value.items()})
+        return type(value)(map(inner, value))
+    if isinstance(value, Section | ModuleType) or callable(value):
+        return value if for_page else None
+    if not (is_dataclass(value) or isinstance(value, BaseModel)):
+        return None
+    own_class: type = type(value)
+    name = own_class.__name__
+    record, is_public = (
+        copy(_REWORDED.get(name, lambda same: same)(value)),
+        is_public or name in PUBLIC,
+    )
+    for field, is_listed in _fields(own_class).items():
+        part = inner(getattr(record, field), is_listed or is_public, is_public)
+        object.__setattr__(record, field, part)
+    return record
+
+
+def _holds_text(value: object) -> bool:
+    """Says whether a value has text of its own, outside the records in it."""
+    if isinstance(value, dict):
+        return any(map(_holds_text, value.items()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return any(map(_holds_text, value))
+    return isinstance(value, str) and not isinstance(value, Enum)
+
+
+@cache
+def _fields(kind: type[Any]) -> dict[str, bool]:
+    """Says for each of a record's fields whether its text is shown."""
+    types: dict[str, object]
+    if issubclass(kind, BaseModel):
+        types = {name: field.annotation for name, field in kind.model_fields.items()}
+    else:
+        types = {field.name: field.type for field in fields(kind)}
+    listed = FIELDS.get(kind.__name__, "").split()
+    return {name: name in listed or _is_choice([hint]) for name, hint in types.items()}
+
+
+def _is_choice(hints: Iterable[object]) -> bool:
+    """Says whether types allow only the texts of a Literal."""
+    return all(
+        hint in (type(None), ...)
+        or get_origin(hint) is Literal
+        or (bool(get_args(hint)) and _is_choice(get_args(hint)))
+        for hint in hints
+    )
+
+
+def _without_conditions(account: Any) -> Any:
+    """Sums the filters that have no plain name, as those go by their conditions."""
+    filtered = Counter[str]()
+    for reason, rows in account.filtered.items():
+        filtered[reason if re.fullmatch(r"(join )?\w+", reason) else "other filters"] += rows
+    return replace(account, filtered=dict(filtered.most_common()))
+
+
+def _without_filters(cause: Any) -> Any:
+    text = "User filter: Adobe counts hits that a filter or an inner join removed."
+    return cause.model_copy(update={"text": text}) if cause.kind == "user_filter" else cause
+
+
+# These records keep their meaning only if their texts are replaced with care.
+_REWORDED: dict[str, Callable[[Any], Any]] = {
+    "Account": _without_conditions,
+    "Cause": _without_filters,
+    "BreakdownAudit": lambda breakdown: breakdown.without_items(),
+}
