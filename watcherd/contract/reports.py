@@ -50,11 +50,18 @@ class Report(Message):
     attribution: Attribution | None = None
     counts_repeats: bool = True  # Workspace's "count repeat instances"
     limit: int | None = None
+    currency: str | None = None  # to convert amounts to
 
 
 class ReportSource(Message):
     """Says which tables an app's reports read, and what its config knows about them."""
 
+    app: str = ""
+    report_suite: str = ""
+    currency: str | None = None  # the suite's
+    # By date: what one unit of that is worth in the report's currency, where that is another.
+    rates: dict[date, Decimal] = Field(default_factory=dict)
+    metric_types: dict[str, str] = Field(default_factory=dict)  # by a metric's name or label
     event: str
     product: str | None = None
     classification: str | None = None
@@ -67,12 +74,23 @@ class ReportSource(Message):
     allowed: tuple[str, ...] | None = None  # for the role `read`: its dimensions, besides dates
 
 
+class OtherApp(Message):
+    """Is a further app of a report, with its own meaning of the segments and formulas."""
+
+    store: Place
+    source: ReportSource
+    segments: tuple[Rule, ...] = ()
+    formulas: dict[str, Formula] = Field(default_factory=dict)
+    is_in_total: bool = True  # if not, another app has the same hits
+
+
 class ReportRequest(Message):
     """Asks for a report's rows, or its SQL. Either is printed, since rows may not fit in memory."""
 
     store: Place
     source: ReportSource
     report: Report
+    others: tuple[OtherApp, ...] = ()
     format: Literal["json", "csv"] | SqlEngine = "json"
     with_total: bool = False
     schema_name: str | None = None  # that holds the tables, in printed SQL
@@ -82,6 +100,8 @@ class ReportRequest(Message):
 class ReportReply(Message):
     notices: tuple[str, ...] = ()
     total: dict[str, Decimal | None] = Field(default_factory=dict)  # by metric
+    currency: str | None = None  # of its amounts, if it has any and they have a known one
+    has_converted: bool = False
 
 
 class NamesRequest(Message):
@@ -104,6 +124,7 @@ class PanelRequest(Message):
     store: Place
     source: ReportSource
     report: Report
+    others: tuple[OtherApp, ...] = ()
     interval: Interval
     memory_mb: int | None = None
 
@@ -130,5 +151,7 @@ class PanelReply(Message):
     total: tuple[Figure | None, ...]  # by metric
     trend: Trend
     calculated: tuple[str, ...]  # the metrics that are formulas, and so no share of their total
+    currency: str | None  # of its amounts, if it has any and they have a known one
+    has_converted: bool
     names: NamesReply
     notices: tuple[str, ...]

@@ -13,6 +13,10 @@ def report_source(config: Config, app: str) -> ReportSource:
         raise UsageError(f"'{app}' builds no event table, so it has nothing to report on.")
     prefix = settings.prefix
     return ReportSource(
+        app=app,
+        report_suite=config.suite_of(app),
+        currency=config.currency_of(app),
+        metric_types=settings.metric_types,
         event=tables["event"],
         product=tables.get("product"),
         classification=f"{prefix}_{CLASSIFICATION}" if settings.classifications else None,

@@ -1,6 +1,6 @@
 """Builds the phrases that messages in both planes share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import groupby
 from typing import TypeVar
@@ -22,6 +22,18 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 def listed(items: Sequence[object], most: int = 8) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest
+
+
+def said_of(by_name: Mapping[str, Sequence[str]]) -> list[str]:
+    """Merges sentences about several things. One that is not about all starts with their names."""
+    names: dict[str, dict[str, None]] = {}
+    for name, sentences in by_name.items():
+        for sentence in sentences:
+            names.setdefault(sentence, {})[name] = None
+    return [
+        sentence if len(own) == len(by_name) else f"{listed(list(own))}: {sentence}"
+        for sentence, own in names.items()
+    ]
 
 
 def stretches(items: Iterable[T], number: Callable[[T], int]) -> list[list[T]]:

@@ -14,17 +14,18 @@ from sqlglot import exp
 
 from watcherd.contract.segments import Formula
 from watcherd_jobs.errors import JobError, NotAllowedError
+from watcherd_jobs.reports.columns import CUSTOM, DEFAULTS, DIMENSIONS, METRIC_OF
 from watcherd_jobs.reports.dimensions import NAMED_DIMENSIONS, PRODUCTS, Dimension
 from watcherd_jobs.reports.metrics import Metric
-from watcherd_jobs.reports.names import CUSTOM, DEFAULTS, DIMENSIONS, METRIC_OF, Names, plain
+from watcherd_jobs.reports.names import Names, plain
 
-_CALENDAR = tuple(one.name for one in NAMED_DIMENSIONS if one.is_calendar)
+_CONTEXT = tuple(one.name for one in NAMED_DIMENSIONS if one.is_context)
 # The columns behind the dimensions that have no `column` of their own.
 _COLUMNS = {"entry_page": "page_name", "exit_page": "page_name", "hour": "event_hour"}
 
 
 class AllowedNames(Names):
-    """Resolves only the calendar's dimensions, and those of the source's `allowed`."""
+    """Resolves only the calendar's and the app's dimensions, and the source's `allowed`."""
 
     def dimension(self, name: str) -> Dimension:
         self._refuse(name, found := super().dimension(name))
@@ -57,7 +58,7 @@ class AllowedNames(Names):
         if self._is_allowed(found):
             return
         advice = "To allow it, add it to http.read_dimensions."
-        if plain(name) in map(plain, (*_CALENDAR, *(self._source.allowed or ()))):
+        if plain(name) in map(plain, (*_CONTEXT, *(self._source.allowed or ()))):
             advice = (
                 "In this app, a label or a mapping gives that name other values. To allow those,"
                 " give their column a label of its own, and add that to http.read_dimensions."
@@ -77,14 +78,15 @@ class AllowedNames(Names):
     def _quiet(self) -> Names:
         """Gives a twin for trying names, whose notices are not the report's."""
         twin = copy(self)
-        twin.notices, twin._found = [], {}
+        twin.probes, twin._found = copy(self.probes), {}
+        twin.probes.notices = []
         return twin
 
     @cached_property
     def _allowed(self) -> dict[str, Dimension]:
         """Resolves the allowed names. The list is for all apps, so this one may lack some."""
         allowed = {}
-        for entry in (*_CALENDAR, *(self._source.allowed or ())):
+        for entry in (*_CONTEXT, *(self._source.allowed or ())):
             name = plain(entry) if plain(entry) in DIMENSIONS else entry
             with suppress(JobError):
                 if (found := self._quiet._dimension(name)) and self._is_meant(plain(name), found):

@@ -38,7 +38,7 @@ def applies(model: Model, metric: Metric) -> bool:
 
 def attributed_dimension(dimensions: Sequence[Dimension]) -> Dimension | None:
     """Chooses the dimension whose values are touches: the first, but a product's only if alone."""
-    others = [one for one in dimensions if not one.is_calendar]
+    others = [one for one in dimensions if not one.is_context]
     chosen = min(others, key=lambda one: one.among == PRODUCTS, default=None)
     if chosen and chosen.among == PRODUCTS and chosen.as_set:
         raise JobError(
@@ -91,7 +91,7 @@ def credited(
     pairs.join_as("touch", journey, all_of(*conditions))
 
     def is_touchs(one: Dimension) -> bool:
-        return not (one.is_calendar or (one.among == PRODUCTS and has_own_products))
+        return not (one.is_context or (one.among == PRODUCTS and has_own_products))
 
     carriers = tuple(
         tuple(map(_of_touch, carrier)) if is_touchs(one) else carrier

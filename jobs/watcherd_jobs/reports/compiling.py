@@ -1,41 +1,53 @@
-"""Compiles a report into one query: its measures, the steps that sum them, and the ranking."""
+"""Compiles a report into one query, which adds up its apps' measures and ranks the rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import takewhile
 
 from watcherd.contract.reports import MAX_DIMENSIONS, Interval, Report, SqlEngine
-from watcherd.contract.segments import Arithmetic, Constant, Formula, Named, Rule, Segmented
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.reports import attribution, metrics
+from watcherd_jobs.reports.dimensions import Dimension
 from watcherd_jobs.reports.engines import heading, rendered
-from watcherd_jobs.reports.figures import Layout, Measure, Rows, summed
-from watcherd_jobs.reports.metrics import Counting, Items, Metric
-from watcherd_jobs.reports.names import HASH, Names
-from watcherd_jobs.reports.scans import Query, Scan, all_of, any_of
-from watcherd_jobs.reports.segments import Segments
+from watcherd_jobs.reports.figures import Measure
+from watcherd_jobs.reports.measuring import Measurer
+from watcherd_jobs.reports.money import Money
+from watcherd_jobs.reports.names import Names
+from watcherd_jobs.reports.scans import Dates, Query, Scan, all_of, any_of
+
+
+@dataclass(frozen=True)
+class Part:
+    """Is one app of a report, with the report as that app's definitions word it."""
+
+    report: Report
+    names: Names
+
+    @property
+    def app(self) -> str:
+        return self.names.probes.source.app
 
 
 class Compiler:
     """Compiles one report once. With `is_total`, its rows are not told apart by `by`.
 
-    An `interval` comes before the dimensions, and splits a total too.
+    An `interval` comes before the dimensions, and splits a total too. Each app is measured by
+    itself, so no visit, visitor or touch reaches from one into another.
     """
 
     def __init__(
         self,
-        report: Report,
-        names: Names,
-        query: Query,
+        parts: Sequence[Part],
+        schema: str | None,
         *,
         is_total: bool,
         interval: Interval | None,
     ) -> None:
+        self._parts, self._report = parts, parts[0].report
+        report, sources = self._report, [part.names.probes.source for part in parts]
         if len(report.by) > MAX_DIMENSIONS:
             raise JobError(f"A report has at most {MAX_DIMENSIONS} dimensions.")
-        self._report, self._names, self._query = report, names, query
-        self._segments = Segments(names)
         parents = [name for name in report.items if name not in report.by]
         if any(len(report.items[name]) != 1 for name in parents):
             raise JobError("A report can break down only one item of each dimension.")
@@ -44,137 +56,114 @@ class Compiler:
             *([interval] if interval else ()),
             *(() if is_total else report.by),
         ]
-        self._dimensions = list(map(names.dimension, self._asked))
         self._shown = range(len(parents), len(self._asked))
-        # A total counts what the rows count, such as the instances of their dimension.
-        every = list(map(names.dimension, (*parents, *report.by)))
-        self._lead = next((one for one in every if not one.is_calendar), None)
-        self._touched = attribution.attributed_dimension(every) if report.attribution else None
-        self._measures: dict[Measure, str] = {}
+        self._query = Query(sources[0], Dates(report.first, report.last), schema)
+        self._money = Money(report, sources)
+        self._apps: list[Measurer] = []
+        for part, query in zip(parts, map(self._query.of_app, sources), strict=True):
+            with self._naming(part):
+                app = Measurer(
+                    part.report, part.names, query, self._money, self._asked, self._shown
+                )
+            self._apps.append(app)
+        # The report's sums. Each is one measure of every app, and has a column.
+        self._sums: dict[tuple[Measure, ...], str] = {}
+        self.notices = list(self._compared()) if parts[1:] else []
 
-    def sql(self, engine: SqlEngine) -> str:
-        report = self._report
-        self._check_items()
-        self._check_attribution()
-        figures = [self._figure(name) for name in report.metrics]
-        wanted = {self._asked.index(n): own for n, own in report.items.items() if n in self._asked}
-        layout = Layout(self._shown, wanted, self._measures)
-        selects = [*self._counted(layout), *self._attributed(layout)]
+    @property
+    def currency(self) -> str | None:
+        """Gives the currency of the report's amounts, if it has any and they have a known one."""
+        return self._money.currency if any(one.power for one in self._apps[0].figures) else None
+
+    @property
+    def is_converted(self) -> bool:
+        return any(one.is_converted for app in self._apps for one in app.measures)
+
+    def sql(self, engine: SqlEngine, *, is_printed: bool) -> str:
+        figures = [self._figure(number) for number in range(len(self._report.metrics))]
+        selects = []
+        for number, (part, app) in enumerate(zip(self._parts, self._apps, strict=True)):
+            with self._naming(part):
+                selects += [
+                    self._aligned(number, one) for one in app.selects(is_printed=is_printed)
+                ]
         step = self._united(selects)
         return rendered(self._query.text(self._ranked(step, figures, engine)), engine)
 
-    def _check_items(self) -> None:
-        for name, wanted in self._report.items.items():
-            dimension, items = self._names.dimension(name), list(filter(None, wanted))
-            self._names.refuse_misspelt_dates(dimension, items)
-            if self._names.is_hashed(dimension) and not all(map(HASH.fullmatch, items)):
-                self._names.notices.append(
-                    f"{name} is hashed, so a plain value finds only hits that were stored unhashed."
-                )
+    @contextmanager
+    def _naming(self, part: Part) -> Iterator[None]:
+        try:
+            yield
+        except JobError as error:
+            if self._parts[1:]:
+                error.args = (f"{part.app}: {error}",)
+            raise
 
-    def _check_attribution(self) -> None:
-        report = self._report
-        if not report.attribution:
-            return
-        others = [name for name in report.metrics if not self._takes_attribution(name)]
-        if len(others) == len(report.metrics):
+    def _compared(self) -> Iterator[str]:
+        """Raises for a dimension that the apps cannot share, and yields what else to know."""
+        for number, name in enumerate(self._asked):
+            own = [app.dimensions[number] for app in self._apps]
+            if len({one.kind for one in own}) > 1:
+                kinds = self._by_app([one.kind for one in own])
+                raise JobError(f"{name} has items of different types: {kinds}. Map it alike.")
+        named = {n: [app.dimensions[i] for app in self._apps] for i, n in enumerate(self._asked)}
+        labels = {
+            name: [app.names.label(one) for app, one in zip(self._apps, own, strict=True)]
+            for name, own in named.items()
+        }
+        for number, name in enumerate(self._report.metrics):
+            if all(app.figures[number].form == "{}" for app in self._apps):
+                labels[name] = [
+                    app.names.label(app.figures[number].measures[0].metric) for app in self._apps
+                ]
+        for name, found in labels.items():
+            if len({(label or "").casefold() for label in found}) > 1:
+                shown = self._by_app([f"'{label}'" if label else "no label" for label in found])
+                yield f"{name} may not mean the same in each app: {shown}. A label finds its own."
+        if any(one.metric.name == "visitors" for one in self._apps[0].measures):
+            yield "Visitors are counted in each app and added up, so a person can count in several."
+
+    def _by_app(self, values: Sequence[str]) -> str:
+        pairs = zip(values, self._parts, strict=True)
+        return listed([f"{value} in {part.app}" for value, part in pairs], 20)
+
+    def _figure(self, number: int) -> str:
+        """Writes one of the report's metrics. A formula is worked out from the apps' sums."""
+        name, own = self._report.metrics[number], [app.figures[number] for app in self._apps]
+        if len({one.form for one in own}) > 1:
             raise JobError(
-                f"As in Workspace, attribution does not apply to {listed(others)}. It applies to"
-                " orders, units, revenue, shopping and custom events, and under participation to"
-                " page_views."
+                f"{name} is not calculated alike in {listed([part.app for part in self._parts])}."
+                " Define it once, in a template that they extend."
             )
-        if others:
-            self._names.notices.append(
-                f"As in Workspace, {listed(others)} is counted without attribution."
+        sums = [
+            f"coalesce(hit.{self._sums.setdefault(each, f'measure_{len(self._sums) + 1}')}, 0)"
+            for each in zip(*(one.measures for one in own), strict=True)
+        ]
+        if amounts := [amount for one in own for amount in one.amounts]:
+            if self._money.matters:
+                self._refuse_unlike_amounts(name, [one.amounts for one in own])
+            first = self._apps[0]
+            self._money.check(amounts[0], is_by_currency=_has_currency(first.every))
+            if self._money.is_mixed and not _has_currency(first.dimensions):
+                return "CAST(NULL AS DECIMAL(38, 8))"  # the total of several currencies
+        return own[0].form.format(*sums)
+
+    def _refuse_unlike_amounts(self, name: str, amounts: Sequence[Sequence[str]]) -> None:
+        if len(set(map(len, amounts))) > 1:
+            kinds = self._by_app([listed(list(own)) or "none" for own in amounts])
+            raise JobError(
+                f"The apps do not agree on the amounts in {name}: {kinds}. See `metric_types`."
             )
 
-    def _takes_attribution(self, name: str) -> bool:
-        metric, chosen = self._report.formulas.get(name), self._report.attribution
-        found = metric or self._names.metric(name)
-        return bool(
-            chosen and isinstance(found, Metric) and attribution.applies(chosen.model, found)
-        )
-
-    def _figure(self, name: str) -> str:
-        """Writes one of the report's metrics, from the columns of the measures that it adds."""
-        found = self._report.formulas.get(name) or self._names.metric(name)
-        if isinstance(found, Metric):
-            is_attributed = self._touched in self._dimensions and self._takes_attribution(name)
-            return self._column(Measure(found, is_attributed=is_attributed))
-        formula = self._formula(found, ())
-        return f"round({formula}, 8)" if " AS DOUBLE)" in formula else formula
-
-    def _formula(self, formula: Formula, segments: tuple[Rule, ...]) -> str:
-        match formula:
-            case Constant(value=value):
-                is_large = abs(value) >= 10**6  # as integers, a few of them would overflow
-                return f"CAST({value:f} AS DECIMAL(38, 8))" if is_large else f"({value:f})"
-            case Segmented():
-                return self._formula(formula.formula, (*segments, formula.segment))
-            case Named(name=name):
-                found = self._names.metric(name)
-                if isinstance(found, Metric):
-                    return self._column(Measure(found, segments))
-                return self._formula(found, segments)
-            case Arithmetic(kind=operator):
-                left, right = (
-                    self._formula(one, segments) for one in (formula.left, formula.right)
-                )
-                if operator in "+-":  # these stay exact
-                    return f"({left} {operator} {right})"
-                right = f"nullif({right}, 0)" if operator == "/" else right
-                return f"(CAST({left} AS DOUBLE) {operator} CAST({right} AS DOUBLE))"
-
-    def _column(self, measure: Measure) -> str:
-        name = f"measure_{len(self._measures) + 1}"
-        return f"coalesce(hit.{self._measures.setdefault(measure, name)}, 0)"
-
-    def _counting(self, hits: Scan) -> Counting:
-        first_stored, repeats = self._names.first_stored, self._report.counts_repeats
-        return Counting(hits, first_stored, self._dimensions, self._lead, repeats)
-
-    def _in_segments(self, segments: Sequence[Rule], hits: Scan) -> str:
-        return all_of(*(self._segments.holds(segment, hits) for segment in segments))
-
-    def _counted(self, layout: Layout) -> Iterator[str]:
-        """Yields SELECTs that sum the measures without attribution, from one pass over the hits.
-
-        Measures that count the same hits under the same items share a SELECT.
-        """
-        measures = [one for one in self._measures if not one.is_attributed]
-        if not measures and self._measures:
-            return
-        dates, has_instances = self._query.dates, metrics.INSTANCES in (m.metric for m in measures)
-        if has_instances and self._lead:
-            self._names.refuse_unknown_instances(self._lead, dates)
-        needs_visit = any(one.metric.needs_visit for one in measures)
-        needs_visit |= has_instances and not self._report.counts_repeats
-        hits = self._query.hits(dates.with_whole_visits if needs_visit else dates)
-        counting, chosen = self._counting(hits), self._in_segments(self._report.segments, hits)
-        groups: dict[tuple[Items, str], Rows] = {}
-        for measure in measures or [Measure(metrics.OCCURRENCES)]:
-            metric = measure.metric
-            items = metric.items(counting)
-            is_counted = all_of(metric.dated(counting) if needs_visit else "TRUE", chosen)
-            rows = groups.setdefault((items, is_counted), Rows(hits.dates, items, is_counted))
-            self._measures.setdefault(measure, "measure_0")  # a formula may have no metric at all
-            rows.values[measure] = self._in_segments(measure.segments, hits), metric.value(counting)
-        moved = [rows.moved(hits.column) for rows in groups.values()]
-        step = hits.step("hits")
-        yield from (summed(self._query, step, rows, layout) for rows in moved)
-
-    def _attributed(self, layout: Layout) -> Iterator[str]:
-        measures = [one for one in self._measures if one.is_attributed]
-        chosen, touched, dates = self._report.attribution, self._touched, self._query.dates
-        if not (measures and chosen and touched):
-            return
-        hits = self._query.hits(attribution.lookback(chosen, dates))
-        self._names.refuse_unknown_instances(touched, hits.dates)
-        counting = replace(self._counting(hits), lead=touched)
-        is_counted = all_of(dates.condition, self._in_segments(self._report.segments, hits))
-        values = {one: ("TRUE", one.metric.value(counting)) for one in measures}
-        conversions = Rows(hits.dates, metrics.items_as_set(counting), is_counted, values)
-        yield summed(self._query, *attribution.credited(chosen, touched, hits, conversions), layout)
+    def _aligned(self, number: int, select: str) -> str:
+        """Gives an app's SELECT the report's columns, since apps may order their own otherwise."""
+        own = {name: self._apps[number].measures[each[number]] for each, name in self._sums.items()}
+        if not own or list(own) == list(own.values()) == list(self._apps[number].measures.values()):
+            return select
+        shown = [f"{kind}_{n}" for kind in ("key", "item") for n in self._shown]
+        columns = {name: name for name in shown} | own
+        step = self._query.step(self._parts[number].app, select)
+        return Scan(self._query, step).select({n: f"hit.{one}" for n, one in columns.items()})
 
     def _united(self, selects: Sequence[str]) -> str:
         step = self._query.step("figures", " UNION ALL ".join(selects))
@@ -182,7 +171,10 @@ class Compiler:
             return step
         keys = {f"key_{n}": f"hit.key_{n}" for n in self._shown}
         items = {f"item_{n}": f"min(hit.item_{n})" for n in self._shown}
-        sums = {name: f"sum(hit.{name})" for name in self._measures.values()}
+        sums = {name: f"sum(hit.{name})" for name in self._sums.values() or ["measure_0"]}
+        if self._parts[1:]:  # shares are floats, whose sum would show its error
+            shared = (name for each, name in self._sums.items() if each[0].is_attributed)
+            sums |= {name: f"round({sums[name]}, 8)" for name in shared}
         select = Scan(self._query, step).select(keys | items | sums, keys=len(keys))
         return self._query.step("figures", select)
 
@@ -199,9 +191,9 @@ class Compiler:
         if not shown:
             return Scan(self._query, step).select(columns)
         has_items = all_of(*(f"hit.key_{n} IS NOT NULL" for n in shown))
-        has_figure = (f"hit.{name} <> 0" for name in self._measures.values())
+        has_figure = (f"hit.{name} <> 0" for name in self._sums.values() or ["measure_0"])
         select = Scan(self._query, step).select(columns, any_of([has_items, *has_figure]))
-        dimensions = self._dimensions[shown.start :]
+        dimensions = self._apps[0].dimensions[shown.start :]
         timed = len(
             list(takewhile(lambda one: one.is_calendar and one.name != "day_of_week", dimensions))
         )
@@ -209,3 +201,8 @@ class Compiler:
         order = [*places[:timed], f"{len(shown) + 1} DESC", *places[timed:]]
         limit = f" LIMIT {report.limit}" if report.limit else ""
         return f"{select} ORDER BY {', '.join(order)}{limit}"
+
+
+def _has_currency(dimensions: Sequence[Dimension]) -> bool:
+    """Says whether some dimensions keep currencies apart. A classification of it may not."""
+    return any(one.is_of_app and one.name == "currency" for one in dimensions)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Literal
 
+from watcherd.contract.reports import ReportSource
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.hits.event_ids import EVARS, PROPS
 from watcherd_jobs.reports.engines import identifier, literal
@@ -53,8 +54,14 @@ class Dimension:
     as_set: "Dimension | None" = None  # where the values that a hit set are kept apart
     needs_value: bool = False  # a product without one is left out, not counted under no value
     is_calendar: bool = False
+    is_of_app: bool = False  # all of an app's hits have the same item
     reaches_links: bool = False  # its page's item also gets the time spent on link hits
     classification: tuple[str, str] | None = None  # its `dimension` and `name` in the table
+
+    @property
+    def is_context(self) -> bool:
+        """Says whether it only tells when or where a hit was, and so is never a lead or a touch."""
+        return self.is_calendar or self.is_of_app
 
     @property
     def address(self) -> tuple[str, str]:
@@ -163,6 +170,14 @@ def _calendar(name: str, about: str, column: str, kind: Kind) -> Dimension:
     return replace(of_column(name, about, column, kind), is_calendar=True)
 
 
+def of_app(name: str, about: str, item: Callable[[ReportSource], str | None]) -> Dimension:
+    def value(scan: Scan) -> str:
+        text = item(scan.query.source)
+        return f"CAST({literal(text) if text else 'NULL'} AS TEXT)"
+
+    return Dimension(name, about, value, is_of_app=True)
+
+
 def _of_page(name: str, about: str, column: str) -> Dimension:
     return replace(of_column(name, about, column), reaches_links=True)
 
@@ -264,6 +279,9 @@ NAMED_DIMENSIONS = (
     _calendar("month", "the month's first day", "month_start_date", "date"),
     _calendar("hour_of_day", "0 to 23", "event_hour", "number"),
     _calendar("day_of_week", "Monday to Sunday", "day_of_week", "text"),
+    of_app("app", "the app's name", lambda source: source.app),
+    of_app("report_suite", "the app's report suite", lambda source: source.report_suite),
+    of_app("currency", "the currency of the row's amounts", lambda source: source.currency),
     _of_page("page", "the page's name, or else its URL", "page_name"),
     _of_page("page_url", "the page's URL", "page_url"),
     _of_page("site_section", "the site section", "site_section"),

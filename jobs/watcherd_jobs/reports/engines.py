@@ -19,6 +19,13 @@ _FUNCTIONS: dict[str, dict[SqlEngine, str]] = {
         "snowflake": "date_part(epoch_second, {0})",
         "bigquery": "unix_seconds({0})",
     },
+    # A decimal with `{1}` digits, of which `{2}` are places. BigQuery's NUMERIC has only nine.
+    "exact": {
+        **dict.fromkeys(
+            ("duckdb", "spark", "trino", "snowflake"), "CAST({0} AS DECIMAL({1}, {2}))"
+        ),
+        "bigquery": "CAST({0} AS BIGNUMERIC)",
+    },
     "days_before": {
         "duckdb": "({0} - {1})",
         "spark": "date_sub({0}, {1})",

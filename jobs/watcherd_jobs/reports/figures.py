@@ -17,6 +17,7 @@ class Measure:
     metric: Metric
     segments: tuple[Rule, ...] = ()  # besides the report's
     is_attributed: bool = False
+    is_converted: bool = False  # from the suite's currency to the report's
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Rows:
     items: Items
     is_counted: str
     values: dict[Measure, tuple[str, str]] = field(default_factory=dict)  # if it counts, and what
+    rate: str | None = None  # of the day, for the converted measures
     weight: str | None = None
     once_for: tuple[str, ...] = ()  # rows that agree in these and in their items count once
     has_own_products: bool = True  # rather than those of another hit
@@ -55,7 +57,8 @@ class Rows:
         }
         is_counted = self.is_counted
         is_counted = is_counted if is_counted == "TRUE" else move("is_counted", f"({is_counted})")
-        return Rows(self.dates, Items(self.items.dimensions, carriers), is_counted, values)
+        items, rate = Items(self.items.dimensions, carriers), self.rate and move("rate", self.rate)
+        return Rows(self.dates, items, is_counted, values, rate)
 
 
 def summed(query: Query, step: str, rows: Rows, layout: Layout) -> str:
@@ -65,10 +68,12 @@ def summed(query: Query, step: str, rows: Rows, layout: Layout) -> str:
     dimensions = rows.items.dimensions
     keys = {f"key_{n}": dimensions[n].key(items[n]) for n in layout.shown}
     spellings = {f"item_{n}": items[n] for n in layout.shown}
-    values = {
-        layout.measures[measure]: only_if(applies, _by_line(measure.metric, value, lines))
-        for measure, (applies, value) in rows.values.items()
-    }
+    values = {}
+    for measure, (applies, of_hit) in rows.values.items():
+        own = _by_line(measure.metric, of_hit, lines)
+        # Engines round a product that could pass 38 digits, and an amount has at most these.
+        own = f"exact({own}, 23, 8) * {rows.rate}" if measure.is_converted else own
+        values[layout.measures[measure]] = only_if(applies, own)
     where = [rows.is_counted]
     where += [_is_among(dimensions[n], items[n], own) for n, own in layout.wanted.items()]
     if rows.once_for:
@@ -86,6 +91,8 @@ def summed(query: Query, step: str, rows: Rows, layout: Layout) -> str:
             sums[name] = "0"
         elif rows.weight:
             sums[name] = f"round(sum(CAST({value} AS DOUBLE) * {rows.weight}), 6)"
+        elif measure.is_converted:
+            sums[name] = f"exact(round(sum({value}), 8), 38, 8)"
         else:
             sums[name] = (
                 f"count(DISTINCT {value})" if measure.metric.is_distinct else f"sum({value})"

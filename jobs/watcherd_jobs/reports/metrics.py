@@ -34,7 +34,7 @@ class Counting:
     scan: Scan
     first_stored: date
     dimensions: Sequence[Dimension] = ()
-    lead: Dimension | None = None  # the report's first dimension that is not of the calendar
+    lead: Dimension | None = None  # the report's first dimension that is no date, time or app
     counts_repeats: bool = True
 
     @property
@@ -172,7 +172,7 @@ def _end_items(function: str) -> Callable[[Counting], Items]:
             # A product and its category must come from one line.
             kin = (one for one in dimensions if one.among == dimension.among)
             chooser = dimension if dimension.among is None else next(kin)
-            if dimension.is_calendar or chooser == counting.lead:
+            if dimension.is_context or chooser == counting.lead:
                 return dimension.carrier(scan)
             has = chooser.is_on(scan)
             is_text = bool(dimension.classification and dimension.among is None)

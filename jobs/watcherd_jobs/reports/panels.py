@@ -42,6 +42,8 @@ def panel(reporter: Reporter, report: Report, interval: Interval) -> PanelReply:
         total=_figures(reporter.total(report).values()) if report.by else rows[0].figures,
         trend=_trend(reporter, report, interval, rows, blank),
         calculated=calculated,
+        currency=reporter.currency,
+        has_converted=reporter.has_converted,
         names=NamesReply(dimensions=dimensions, metrics=metrics, faults={}),
         notices=tuple(reporter.notices),
     )

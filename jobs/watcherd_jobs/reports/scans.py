@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -81,6 +82,12 @@ class Query:
             "".join(f"{identifier(part)}." for part in schema.split(".")) if schema else ""
         )
         self._steps: dict[str, str] = {}
+
+    def of_app(self, source: ReportSource) -> "Query":
+        """Gives the same query, whose further steps read another app's tables."""
+        query = copy(self)
+        query.source = source
+        return query
 
     def table(self, name: str | None) -> str:
         assert name

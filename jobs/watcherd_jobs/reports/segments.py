@@ -34,6 +34,7 @@ _NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)$"
 class Segments:
     def __init__(self, names: Names) -> None:
         self._names = names
+        self.compared: set[Metric] = set()  # the metrics that rules so far compare with more than 0
 
     def holds(self, rule: Rule, scan: Scan, scope: Scope = "hits") -> str:
         """Writes whether a rule holds for the scope that a hit is in. It is never null."""
@@ -78,7 +79,7 @@ class Segments:
 
     def _is_instance(self, name: str, scan: Scan) -> str:
         dimension = self._names.dimension(name)
-        self._names.refuse_unknown_instances(dimension, scan.dates)
+        self._names.probes.refuse_unknown_instances(dimension, scan.dates)
         return dimension.is_instance(scan)
 
     def _dimension(self, rule: Comparison, dimension: Dimension, scan: Scan) -> str:
@@ -107,10 +108,12 @@ class Segments:
     def _metric(self, rule: Comparison, metric: Metric, scan: Scan, scope: Scope) -> str:
         if rule.counts != "values":
             raise JobError(f"{rule.left} is a metric, so a segment can only compare its sum.")
+        if any(right.strip("0.") for right in rule.right):
+            self.compared.add(metric)
 
         def value(hits: Scan) -> str:
             def own(rows: Scan) -> str:
-                return metric.value(Counting(rows, self._names.first_stored))
+                return metric.value(Counting(rows, self._names.probes.first_stored))
 
             return _within_visit(hits, metric.name, own) if metric.needs_visit else own(hits)
 

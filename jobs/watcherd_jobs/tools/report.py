@@ -15,7 +15,7 @@ from watcherd_jobs.tools.serving import serve
 def answer(request: ReportRequest, credentials: Credentials) -> ReportReply:
     report = request.report
     lake = Lake(request.store, credentials)
-    with Reporter.open(lake, request.source, request.memory_mb) as reporter:
+    with Reporter.open(lake, request.source, request.memory_mb, request.others) as reporter:
         pieces: Iterable[str]
         if request.format == "json" or request.format == "csv":
             rows = reporter.stream(report)
@@ -26,7 +26,12 @@ def answer(request: ReportRequest, credentials: Credentials) -> ReportReply:
             pieces = [reporter.sql(report, request.format, request.schema_name), "\n"]
         sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
         total = reporter.total(report) if request.with_total else {}
-        return ReportReply(notices=tuple(reporter.notices), total=total)
+        return ReportReply(
+            notices=tuple(reporter.notices),
+            total=total,
+            currency=reporter.currency,
+            has_converted=reporter.has_converted,
+        )
 
 
 if __name__ == "__main__":

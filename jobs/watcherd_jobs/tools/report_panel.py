@@ -10,7 +10,7 @@ from watcherd_jobs.tools.serving import serve
 
 def answer(request: PanelRequest, credentials: Credentials) -> PanelReply:
     lake = Lake(request.store, credentials)
-    with Reporter.open(lake, request.source, request.memory_mb) as reporter:
+    with Reporter.open(lake, request.source, request.memory_mb, request.others) as reporter:
         return panel(reporter, request.report, request.interval)
 
 

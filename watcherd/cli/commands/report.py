@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate
+from watcherd.cli.choosing import AppNames, Every, Tags, choice_of
 from watcherd.cli.commands.report_comparison import print_comparison
 from watcherd.cli.context import (
     AsCsv,
@@ -41,7 +42,9 @@ def _names(option: str, metavar: str, text: str) -> Any:
 @commands.command()
 def report(
     context: typer.Context,
-    app: str,
+    apps: AppNames = None,
+    tags: Tags = None,
+    every: Every = False,
     metrics: Annotated[
         list[str] | None, _names("--metrics", "A,B", "Metrics. The first ranks the rows.")
     ] = None,
@@ -59,6 +62,9 @@ def report(
     ] = None,
     lookback: Annotated[
         str | None, _names("--lookback", "SPAN", "visit, visitor, or days. By default, 30d.")
+    ] = None,
+    currency: Annotated[
+        str | None, _names("--currency", "CODE", "Convert amounts by the config's rates.")
     ] = None,
     repeats: Annotated[bool, typer.Option(help="Count repeat instances.")] = True,
     limit: Annotated[
@@ -92,9 +98,12 @@ def report(
         raise UsageError("--schema goes with --sql.")
     if compare and sql:
         raise UsageError("--sql runs nothing, so it has nothing to --compare.")
+    choice = choice_of(apps, tags, every)
+    if (names or compare) and not choice.is_one:
+        raise UsageError(f"{'--names' if names else '--compare'} takes one app, by its name.")
     workspace = Workspace.find(config_of(context))
     if names:
-        _print_names(workspace, app, as_json)
+        _print_names(workspace, choice.names[0], as_json)
         return
     if not metrics:
         raise UsageError("Name some metrics, as in --metrics visits,revenue. --names lists them.")
@@ -112,6 +121,7 @@ def report(
         attribution=attribution,
         lookback=lookback,
         counts_repeats=repeats,
+        currency=currency,
         # One more row tells whether the table is all there is.
         limit=most + (not form and not compare) if most else None,
     )
@@ -120,10 +130,10 @@ def report(
         if compare:
             from watcherd.operations.reports import comparing
 
-            comparison = await comparing.compare(workspace, app, question)
+            comparison = await comparing.compare(workspace, choice.names[0], question)
             print_comparison(comparison, form)
             return comparison.notices
-        asked = await ask(workspace, app, question)
+        asked = await ask(workspace, choice, question)
         if form:
             return await asked.stream(print_bytes, form, schema)
         ranking = await asked.ranking()
@@ -154,7 +164,9 @@ def _print_ranking(ranking: "Ranking", most: int | None) -> None:
         if by and len(ranking.rows) > len(rows)
         else ""
     )
-    console.print(f"From {ranking.report.first} to {ranking.report.last}.{more}")
+    apps = f", over {', '.join(ranking.apps)}" if ranking.apps[1:] else ""
+    currency = f" Amounts are in {ranking.currency}." if ranking.currency else ""
+    console.print(f"From {ranking.report.first} to {ranking.report.last}{apps}.{currency}{more}")
 
 
 def _print_names(workspace: Workspace, app: str, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """Turns what a user asks for into a report, and has the data plane run or print it."""
 
+import asyncio
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ from decimal import Decimal
 from typing import Any, Literal, get_args
 
 from watcherd.config.model import Config
+from watcherd.config.values import currency_code
 from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.access import Credentials
 from watcherd.contract.reports import (
@@ -16,6 +18,8 @@ from watcherd.contract.reports import (
     Attribution,
     NamesReply,
     NamesRequest,
+    OtherApp,
+    PanelReply,
     Report,
     ReportReply,
     ReportRequest,
@@ -26,7 +30,10 @@ from watcherd.contract.reports import Model as AttributionModel
 from watcherd.definitions.resolving import BUILT_IN, Resolved, resolve, resolve_all
 from watcherd.definitions.sources import report_source
 from watcherd.errors import UsageError
+from watcherd.feeds.calendar import days_between
 from watcherd.operations.access.callers import caller
+from watcherd.operations.apps.choosing import Choice
+from watcherd.operations.reports.across import reported_apps, with_rates
 from watcherd.operations.reports.dates import caveats, chosen_dates
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import production
@@ -53,6 +60,7 @@ class Question:
     lookback: str | None = None
     counts_repeats: bool = True
     limit: int | None = None
+    currency: str | None = None  # to convert amounts to
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,8 @@ class Ranking:
     rows: list[dict[str, Any]]
     total: dict[str, Decimal | None]
     notices: tuple[str, ...]
+    apps: tuple[str, ...]
+    currency: str | None  # of its amounts, if it has any and they have a known one
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,15 @@ class Asked:
 
     request: ReportRequest
     credentials: Credentials
-    notices: tuple[str, ...]  # about its days
+    notices: tuple[str, ...]  # about its apps and days
+    about_rates: tuple[str, ...]
+
+    @property
+    def apps(self) -> tuple[str, ...]:
+        return (self.request.source.app, *(one.source.app for one in self.request.others))
+
+    def notices_with(self, reply: ReportReply | PanelReply) -> tuple[str, ...]:
+        return (*self.notices, *(self.about_rates if reply.has_converted else ()), *reply.notices)
 
     async def stream(
         self,
@@ -81,7 +99,7 @@ class Asked:
     ) -> tuple[str, ...]:
         """Prints the rows, or the SQL for an engine. Returns the notices."""
         reply = await self._call(on_output, format=form, schema_name=schema)
-        return (*self.notices, *reply.notices)
+        return self.notices_with(reply)
 
     async def ranking(self) -> Ranking:
         """Returns all the rows, which must fit in memory, and their total."""
@@ -89,7 +107,7 @@ class Asked:
         reply = await self._call(content.extend, with_total=bool(report.by))
         rows = json.loads(content, parse_float=Decimal)
         total = reply.total if report.by else rows[0]
-        return Ranking(report, rows, total, (*self.notices, *reply.notices))
+        return Ranking(report, rows, total, self.notices_with(reply), self.apps, reply.currency)
 
     async def _call(self, on_output: Output, **changes: object) -> ReportReply:
         request = self.request.model_copy(update=changes)
@@ -117,31 +135,58 @@ def item_text(dimension: str, item: str | None) -> str:
     return re.sub(r"([=\\])", r"\\\1", dimension) + f"={item or ''}"
 
 
-async def ask(workspace: Workspace, app: str, question: Question) -> Asked:
+async def ask(workspace: Workspace, apps: str | Choice, question: Question) -> Asked:
+    """Prepares one report over an app, or over several."""
     config = await workspace.state.read(production, workspace.config)
-    source = _source(config, app)
+    choice = Choice([apps]) if isinstance(apps, str) else apps
+    counted, twins, notices = reported_apps(config, choice, question.by)
+    sources = {app: _source(config, app) for app in (*counted, *twins)}
     _refuse_size(question)
     attribution = _attribution(question.attribution, question.lookback)
-    first, last = await workspace.state.read(chosen_dates, app, question.first, question.last)
-    segments, formulas = await resolve(config, app, question.segments, question.metrics)
+    currency = _currency(question.currency)
+    first, last = await workspace.state.read(chosen_dates, counted, question.first, question.last)
+    sources, about_rates = await asyncio.to_thread(
+        with_rates, config, sources, currency, days_between(first, last)
+    )
+    parts = []
+    for app, source in sources.items():
+        segments, formulas = await resolve(config, app, question.segments, question.metrics)
+        store, is_in_total = store_place(config, config.apps[app].store), app in counted
+        parts.append(
+            OtherApp(
+                store=store,
+                source=source,
+                segments=segments,
+                formulas=formulas,
+                is_in_total=is_in_total,
+            )
+        )
+    own, *others = parts
     report = Report(
         metrics=tuple(question.metrics),
         by=tuple(question.by),
         first=first,
         last=last,
-        segments=segments,
-        formulas=formulas,
+        segments=own.segments,
+        formulas=own.formulas,
         items=dict(question.items),
         attribution=attribution,
         counts_repeats=question.counts_repeats,
         limit=question.limit,
+        currency=currency,
     )
-    store = store_place(config, config.apps[app].store)
     memory_mb = limits.memory_mb if (limits := LIMITS.get()) else None
     return Asked(
-        ReportRequest(store=store, source=source, report=report, memory_mb=memory_mb),
-        await credentials_for(config, [store.connection]),
-        await workspace.state.read(caveats, config, app, report),
+        ReportRequest(
+            store=own.store,
+            source=own.source,
+            report=report,
+            others=tuple(others),
+            memory_mb=memory_mb,
+        ),
+        await credentials_for(config, [part.store.connection for part in parts]),
+        (*notices, *await workspace.state.read(caveats, config, list(sources), report)),
+        about_rates,
     )
 
 
@@ -197,6 +242,13 @@ def _refuse_size(question: Question) -> None:
     ):
         if len(asked) > most:
             raise UsageError(f"A report has at most {most} {noun}, and this one has {len(asked)}.")
+
+
+def _currency(text: str | None) -> str | None:
+    try:
+        return None if text is None else currency_code(text)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _attribution(model: str | None, lookback: str | None) -> Attribution | None:

@@ -85,6 +85,8 @@ async def compare(workspace: Workspace, app: str, question: Question) -> Compari
 
 async def _worded(questions: Questions, question: Question) -> tuple[dict[str, Dimension], Ranked]:
     """Finds Adobe's dimensions, those whose item is broken down first, and words the metrics."""
+    if question.currency:
+        raise DefinitionError("it gives amounts in the suite's currency only.")
     if question.attribution:
         raise DefinitionError("it documents no way to ask for an attribution model.")
     names = [*(name for name in question.items if name not in question.by), *question.by]

@@ -14,18 +14,22 @@ from watcherd.feeds.calendar import days_between
 from watcherd.runs.steps.built_days import day_gaps
 from watcherd.runs.store.readiness import judge_days
 from watcherd.state.tables import StoredDayRow
-from watcherd.text.wording import counted, listed, stretches
+from watcherd.text.wording import counted, listed, said_of, stretches
 
 MAX_DAYS = 3700
 
 
 def chosen_dates(
-    session: Session, app: str, first: date | None, last: date | None
+    session: Session, apps: str | Sequence[str], first: date | None, last: date | None
 ) -> tuple[date, date]:
     """Fills in the dates that were left out: by default, the newest week that is stored."""
-    oldest, newest = _stored(session, app)
+    apps = [apps] if isinstance(apps, str) else apps
+    oldest, newest = _stored(session, apps)
     if not (last := last or (newest and max(newest, first or newest))):
-        raise UsageError(f"No day of '{app}' is known to be stored. Give a first and a last date.")
+        raise UsageError(
+            f"No day of {listed([repr(app) for app in apps])} is known to be stored. Give a first"
+            " and a last date."
+        )
     first = first or max(last - timedelta(days=6), min(oldest or date.min, last))
     if first > last:
         raise UsageError(f"The first date, {first}, is after the last, {last}.")
@@ -34,15 +38,17 @@ def chosen_dates(
     return first, last
 
 
-def caveats(session: Session, config: DeployedConfig, app: str, report: Report) -> tuple[str, ...]:
-    return tuple(_caveats(session, config, app, report))
+def caveats(
+    session: Session, config: DeployedConfig, apps: Sequence[str], report: Report
+) -> tuple[str, ...]:
+    return tuple(said_of({app: list(_caveats(session, config, app, report)) for app in apps}))
 
 
 def _caveats(session: Session, config: DeployedConfig, app: str, report: Report) -> Iterator[str]:
     """Yields a sentence for days that are not ready, and for each column that some days lack."""
     days, earlier = days_between(report.first, report.last), []
     if report.attribution and isinstance(lookback := report.attribution.lookback, int):
-        start, oldest = report.first - timedelta(lookback), _stored(session, app)[0]
+        start, oldest = report.first - timedelta(lookback), _stored(session, [app])[0]
         if oldest and oldest > start:
             yield f"The tables begin on {oldest}, so the lookback finds no touch before that."
         earlier = days_between(max(start, oldest or start), report.first)[:-1]
@@ -64,10 +70,10 @@ def _caveats(session: Session, config: DeployedConfig, app: str, report: Report)
         yield f"The tables were built without {columns} on {_spans(own)}: {cost}."
 
 
-def _stored(session: Session, app: str) -> tuple[date | None, date | None]:
-    """Gives the first and the last day that the app's tables hold."""
+def _stored(session: Session, apps: Sequence[str]) -> tuple[date | None, date | None]:
+    """Gives the first and the last day that the apps' tables hold."""
     ends = select(func.min(StoredDayRow.day), func.max(StoredDayRow.day))
-    oldest, newest = session.execute(ends.where(StoredDayRow.app == app)).one()
+    oldest, newest = session.execute(ends.where(StoredDayRow.app.in_(apps))).one()
     return oldest, newest
 
 

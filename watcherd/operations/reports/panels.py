@@ -14,6 +14,7 @@ from watcherd.contract.reports import (
     Trend,
 )
 from watcherd.errors import UsageError
+from watcherd.operations.apps.choosing import Choice
 from watcherd.operations.reports.asking import Question, ask
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.tools import call_tool
@@ -28,11 +29,13 @@ _USUAL_PERIODS = 70  # so two days are shown by hour, and ten weeks by day
 class Panel:
     """Holds a report. Each list of items follows `by`, and each list of figures `metrics`."""
 
+    apps: tuple[str, ...]
     first: date
     last: date
     by: tuple[str, ...]
     metrics: tuple[str, ...]
     calculated: tuple[str, ...]  # the metrics that are formulas
+    currency: str | None  # of its amounts, if it has any and they have a known one
     rows: tuple[PanelRow, ...]
     has_more: bool  # rows past the limit
     total: tuple[Figure | None, ...]
@@ -41,10 +44,14 @@ class Panel:
 
 
 async def panel(
-    workspace: Workspace, app: str, question: Question, rows: int, interval: Interval | None
+    workspace: Workspace,
+    apps: str | Choice,
+    question: Question,
+    rows: int,
+    interval: Interval | None,
 ) -> tuple[Panel, NamesReply]:
-    """Runs a report for its first `rows`. The app's names come too, which saves a process."""
-    asked = await ask(workspace, app, replace(question, limit=rows + 1))
+    """Runs a report for its first `rows`. The first app's names come too, which saves a process."""
+    asked = await ask(workspace, apps, replace(question, limit=rows + 1))
     own, report = asked.request, asked.request.report
     if both := [name for name in report.by if name in report.items]:
         raise UsageError(f"An item of {both[0]} is broken down by another dimension, not by that.")
@@ -52,21 +59,24 @@ async def panel(
         store=own.store,
         source=own.source,
         report=report,
+        others=own.others,
         interval=_interval(report, interval),
         memory_mb=own.memory_mb,
     )
     reply = await call_tool("report_panel", request, PanelReply, asked.credentials)
     found = Panel(
+        apps=asked.apps,
         first=report.first,
         last=report.last,
         by=report.by,
         metrics=report.metrics,
         calculated=reply.calculated,
+        currency=reply.currency,
         rows=reply.rows[:rows],
         has_more=len(reply.rows) > rows,
         total=reply.total,
         trend=reply.trend,
-        notices=(*asked.notices, *reply.notices),
+        notices=asked.notices_with(reply),
     )
     return found, reply.names
 

@@ -8,6 +8,7 @@ from watcherd.config.model import Config
 from watcherd.contract.reports import Interval, NamesReply, SqlEngine
 from watcherd.definitions.resolving import BUILT_IN
 from watcherd.operations.access.callers import caller
+from watcherd.operations.apps.choosing import Choice
 from watcherd.operations.reports.asking import (
     Question,
     ask,
@@ -17,15 +18,17 @@ from watcherd.operations.reports.asking import (
 )
 from watcherd.operations.reports.panels import Panel, panel
 from watcherd.operations.workspace import Workspace
-from watcherd.web.api.apps import AppSpan, OfApp, version_of
+from watcherd.web.api.apps import OfApp, version_of
 from watcherd.web.api.endpoints import Api
+from watcherd.web.api.watchers import Span
+from watcherd.web.context import Arguments
 
 MAX_ROWS = 1000
 
 api = Api()
 
 
-class OfReport(AppSpan):
+class Asking(Span):
     metric: tuple[str, ...] = Field((), description="The first ranks the rows.")
     by: tuple[str, ...] = Field((), description="Up to three dimensions.")
     segment: tuple[str, ...] = Field((), description="Only hits that are in each of these.")
@@ -33,6 +36,7 @@ class OfReport(AppSpan):
     attribution: str | None = Field(None, description="A model, such as first_touch or linear.")
     lookback: str | None = Field(None, description="visit, visitor, or days. By default, 30d.")
     repeats: bool = Field(True, description="Count repeat instances.")
+    currency: str | None = Field(None, description="Convert amounts to this, by `rates`.")
 
     @property
     def question(self) -> Question:
@@ -46,17 +50,48 @@ class OfReport(AppSpan):
             attribution=self.attribution,
             lookback=self.lookback,
             counts_repeats=self.repeats,
+            currency=self.currency,
         )
 
 
-class OfPanel(OfReport):
+class Paging(Asking):
     limit: int = Field(50, ge=1, le=MAX_ROWS, description="The most rows.")
     interval: Interval | None = Field(None, description="The trend's. By default, one that suits.")
 
 
-class OfSql(OfReport):
+class Printing(Asking):
     engine: SqlEngine
     schema_name: str | None = Field(None, alias="schema", description="Where the tables are.")
+
+
+class OfApps(Arguments):
+    app: tuple[str, ...] = Field((), description="Apps, by name.")
+    tag: tuple[str, ...] = Field((), description="Each app with any of these tags.")
+    every: bool = Field(False, alias="all", description="Every app.")
+
+    @property
+    def choice(self) -> Choice:
+        return Choice(tuple(dict.fromkeys(self.app)), self.tag, self.every)
+
+
+class OfReport(OfApp, Asking):
+    pass
+
+
+class OfPanel(OfApp, Paging):
+    pass
+
+
+class OfSql(OfApp, Printing):
+    pass
+
+
+class PanelAcross(OfApps, Paging):
+    pass
+
+
+class SqlAcross(OfApps, Printing):
+    pass
 
 
 @dataclass(frozen=True)
@@ -83,7 +118,23 @@ async def report(workspace: Workspace, given: OfPanel) -> Panel:
 @api.get("/apps/{app}/report/sql")
 async def report_sql(workspace: Workspace, given: OfSql) -> Sql:
     """The query that gives all of a report's rows on an engine."""
-    asked, text = await ask(workspace, given.app, given.question), bytearray()
+    return await _sql(workspace, given.app, given)
+
+
+@api.get("/report")
+async def report_across_apps(workspace: Workspace, given: PanelAcross) -> Panel:
+    """One report over several apps: its first rows, its total and its trend."""
+    return (await panel(workspace, given.choice, given.question, given.limit, given.interval))[0]
+
+
+@api.get("/report/sql")
+async def report_sql_across_apps(workspace: Workspace, given: SqlAcross) -> Sql:
+    """The query that gives all the rows of a report over several apps."""
+    return await _sql(workspace, given.choice, given)
+
+
+async def _sql(workspace: Workspace, apps: str | Choice, given: Printing) -> Sql:
+    asked, text = await ask(workspace, apps, given.question), bytearray()
     notices = await asked.stream(text.extend, given.engine, given.schema_name)
     return Sql(text.decode(), notices)
 
