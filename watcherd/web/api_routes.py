@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from watcherd.errors import UsageError
 from watcherd.web.api import (
+    actions,
     apps,
     audits,
     backfills,
@@ -25,7 +26,7 @@ from watcherd.web.context import WORKSPACE, json_response, parse
 
 ENDPOINTS = [
     *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
-    *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api),
+    *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api, *actions.api),
 ]
 
 

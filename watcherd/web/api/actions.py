@@ -4,8 +4,8 @@ from pydantic import Field
 
 from watcherd.operations.access import actions
 from watcherd.operations.workspace import Workspace
+from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.endpoints import Api
-from watcherd.web.context import Arguments
 
 api = Api()
 
