@@ -1,10 +1,14 @@
+import subprocess
+from io import StringIO
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
+from watcherd.config.file.diffs import diff_of
 from watcherd.config.file.editing import Draft
 from watcherd.errors import WatcherdError
 
@@ -55,7 +59,7 @@ def edited(text, mapping):
 
 def test_only_the_changed_values_are_rewritten():
     text = edited(BLOCK, [{**A, "label": "Campaign"}, B, NEW])
-    added = "        - name: new\n          function: \"x = 'y'\"\n"
+    added = "        - {name: new, function: \"x = 'y'\"}\n"
     assert text == BLOCK.replace("'A'", "Campaign").replace("f(x)\n", "f(x)\n" + added)
 
 
@@ -112,3 +116,50 @@ def test_an_edit_made_meanwhile_is_not_overwritten(tmp_path):
     with pytest.raises(WatcherdError, match="edited meanwhile"):
         draft.save()
     assert path.read_text() == "a: 3\n"
+
+
+def test_moved_items_take_their_comments_along():
+    def moved(text, *order):
+        draft = Draft(Path("c.yaml"), text, b"")
+        return draft.with_value(["l"], [draft.value(["l"])[index] for index in order]).text
+
+    a, b, c = "  # about a\n  - {name: a}  # A\n", "  - name: b\n    x: 1  # B\n", "  - c\n"
+    assert moved(f"l:\n{a}{b}{c}# end\n", 2, 1, 0) == f"l:\n{c}{b}{a}# end\n"
+    assert moved("l: [a,  b, c]  # x\n", 2, 0) == "l: [c, a]  # x\n"
+    tall = "l: [\r\n  a,  # A\r\n  b  # B\r\n]\r\n"
+    assert moved(tall, 1, 0) == "l: [\r\n  b,  # B\r\n  a  # A\r\n]\r\n"
+
+
+KEY = st.sampled_from(["name", "a", "b: c", "#", "<<", 4])
+DATA = st.recursive(
+    TEXTS | st.sampled_from([None, True, 1, 0.5]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEY, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=60)
+@given(old=DATA, new=DATA, is_flow=st.sampled_from([True, False, None]), width=st.integers(10, 80))
+def test_any_data_becomes_any_other_and_its_diff_applies(
+    old, new, is_flow, width, tmp_path_factory
+):
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.default_flow_style, yaml.width = is_flow, width
+    yaml.dump({"web": {"it": [old]}}, text)
+    path = tmp_path_factory.getbasetemp() / "any.yaml"
+    before, after = "secret: hunter2\napps:\n", "# the end\nother: hunter2"
+    path.write_text(
+        before + indent(text.getvalue(), "  ", lambda line: line[0] != "\u2028") + after
+    )
+    draft = Draft.of(path)
+    changed = draft.with_value(["apps", "web", "it"], [new])
+    assert yaml.load(changed.text)["apps"]["web"]["it"] == [new]
+    assert changed.text.startswith(before) and changed.text.endswith(after)
+    diff = diff_of(draft, changed)
+    subprocess.run(["patch", "-sF0", path], input=diff.encode(), check=True)
+    assert ("hunter2" in diff, path.read_text()) == (False, changed.text)
+
+
+def test_a_change_on_the_same_line_as_a_secret_has_no_diff():
+    draft = Draft(Path("c.yaml"), "{apps: {web: {a: 1}}, email: {password: hunter2}}", b"")
+    assert diff_of(draft, draft.with_value(["apps", "web", "a"], 2)) is None

@@ -48,6 +48,9 @@ class Config(Section):
     stores: dict[Name, StoreConfig] = Field({}, description="Where tables live.")
     runtimes: dict[Name, RuntimeConfig] = Field({}, description="`default` is implied.")
     watchers: dict[Name, WatcherConfig] = Field({}, description="One per report suite's folder.")
+    templates: dict[Name, dict[str, Any]] = Field(
+        {}, description="Any of an app's settings, for the apps that name them in `extends`."
+    )
     apps: dict[Name, AppConfig] = Field({}, description="What is built from each watcher's feed.")
     jobs: dict[Name, JobConfig] = Field(
         {}, description="An app with no job runs whole when its watcher fires."
@@ -63,7 +66,15 @@ class Config(Section):
         return self._path
 
     @field_validator(
-        "alerts", "connections", "stores", "runtimes", "watchers", "apps", "jobs", mode="before"
+        "alerts",
+        "connections",
+        "stores",
+        "runtimes",
+        "watchers",
+        "templates",
+        "apps",
+        "jobs",
+        mode="before",
     )
     @classmethod
     def _empty_section(cls, entries: object) -> object:

@@ -8,6 +8,14 @@ Where = tuple[str | int, ...]
 Fault = tuple[Where, str]
 
 
+class FaultsError(Exception):
+    """Carries faults to the code that knows how to show where they are."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        super().__init__(faults)
+        self.faults = faults
+
+
 def no_such(kind: str, name: str, known: Mapping[str, object]) -> str:
     choices = f" The config has: {listed(list(known))}." if known else " The config has none."
     return f"There is no {kind} '{name}'.{did_you_mean(name, known) or choices}"

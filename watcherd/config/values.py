@@ -144,8 +144,12 @@ def from_home(path: str | Path) -> Path:
 
 
 def _from_config_folder(path: Path, info: ValidationInfo) -> Path:
+    """Makes a path absolute. The context's `check_path` may refuse it before anything reads it."""
     refuse_references(str(path))
-    return Path(os.path.normpath(_config_folder(info) / from_home(path)))
+    path = Path(os.path.normpath(_config_folder(info) / from_home(path)))
+    if check := (info.context or {}).get("check_path"):
+        check(path)
+    return path
 
 
 def _known_zone(name: str) -> str:

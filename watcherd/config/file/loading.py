@@ -1,22 +1,23 @@
 """Reads the config file, and reports each fault with its line."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from watcherd.config.file.templates import Templates, Written
 from watcherd.config.model import Config, EditedConfig
-from watcherd.config.problems import Fault, Where
+from watcherd.config.problems import Fault, FaultsError, Where
 from watcherd.config.rules.references import broken_references
 from watcherd.config.values import UnknownKeyError
 from watcherd.config.yaml_text import ODD_SPACES, parse_yaml, yaml_reader
 from watcherd.contract.publish import Engine
 from watcherd.errors import ConfigError
-from watcherd.text.wording import did_you_mean
+from watcherd.text.wording import did_you_mean, listed
 
 MAX_BYTES = 2_000_000
 MAX_FAULTS_SHOWN = 20
@@ -49,24 +50,31 @@ _ONE_EACH = {
 
 
 def load_config(path: Path) -> EditedConfig:
+    text = read_config_file(path).decode("utf-8-sig")
+    return parse_config(re.sub(r"\r\n?", "\n", text), path)
+
+
+def read_config_file(path: Path) -> bytes:
+    """Reads the file's bytes, which are known to be UTF-8."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes. Is it the config file?")
-        text = path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+        content.decode()
     except OSError as error:
         raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    return parse_config(text, path)
+    return content
 
 
-def parse_config(text: str, path: Path) -> EditedConfig:
-    """Parses and checks a config's text.
+def parse_config(text: str, path: Path, data: dict[str, Any] | None = None) -> EditedConfig:
+    """Parses and checks a config's text. `data` is its YAML, if that is parsed already.
 
     `path` is where the text is, or will be, saved: relative paths start at its folder.
     """
     try:
-        return _validated(text, path)
+        return checked_config(data or parse_yaml(text, path), path, text)
     except ConfigError as error:
         if not (space := _PASTED_SPACE.search(text)):
             raise
@@ -79,15 +87,48 @@ def parse_config(text: str, path: Path) -> EditedConfig:
         ) from None
 
 
-def _validated(text: str, path: Path) -> EditedConfig:
+def checked_config(data: dict[str, Any], path: Path, text: str | None = None) -> EditedConfig:
+    """Resolves templates, and checks the settings.
+
+    Given the file's text, it raises `ConfigError` with each fault's line. Otherwise it raises
+    `FaultsError`, with the faults' keys in the resolved settings.
+    """
     context = {"folder": path.absolute().parent, "path": path.absolute()}
+    resolved: dict[tuple[str, str], Written] = {}
     try:
-        config = Config.model_validate(parse_yaml(text, path), context=context)
+        resolved = Templates(data).resolve_all()
+        whole = dict(data)
+        for (section, name), entry in resolved.items():
+            whole[section] = whole[section] | {name: entry.plain()}
+        config = Config.model_validate(whole, context=context)
+        if not (faults := broken_references(config)):
+            return EditedConfig(config)
     except ValidationError as error:
-        raise _located(map(_fault, error.errors()), text, path) from None
-    if faults := broken_references(config):
-        raise _located(faults, text, path)
-    return EditedConfig(config)
+        faults = faults_in(error)
+    except FaultsError as error:
+        faults = error.faults
+    if text is None:
+        raise FaultsError(faults)
+    raise _located(_as_written(faults, resolved), text, path)
+
+
+def faults_in(error: ValidationError, where: Where = ()) -> list[Fault]:
+    """Puts a model's errors in our own words. `where` leads to the model."""
+    return [_fault({**one, "loc": (*where, *one["loc"])}) for one in error.errors()]
+
+
+def _as_written(
+    faults: Iterable[Fault], resolved: Mapping[tuple[str, str], Written]
+) -> Iterator[Fault]:
+    """Moves each fault to where its setting is written. One in a template is told once."""
+    apps = {str(name): one for (section, name), one in resolved.items() if section == "apps"}
+    heirs: dict[Fault, list[str]] = {}
+    for where, message in faults:
+        app = str(where[1]) if where[:1] == ("apps",) and where[1:] else ""
+        origin = apps[app].origin(where[2:]) if app in apps else where
+        heirs.setdefault((origin, message), []).extend([app] if origin[:2] != where[:2] else [])
+    for (where, message), names in heirs.items():
+        yield where, message + (f" Inherited by {listed(names)}." if names else "")
 
 
 def _fault(details: ErrorDetails) -> Fault:

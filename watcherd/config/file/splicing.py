@@ -5,7 +5,7 @@ would rewrap and respace lines that nobody asked to change.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from typing import Any
@@ -14,11 +14,16 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from watcherd.config.yaml_text import yaml_reader
-
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _COMMA = re.compile(r"[ \t]*,?")
-_COMMENT = re.compile(r"[ \t]*(,?)[ \t]+#[^\r\n]*")
+# What follows an item of a flow list and belongs to it: a comma, and a comment on its line.
+_TRAIL = re.compile(r"(\s*,|[ \t]*?(?=[ \t]+#)|)([ \t]+#[^\r\n]*|)")
+_NAMING_KEYS = ("name", "alias", "target")
+_LONGEST_FLOW_ITEM = 80
+
+
+class SharedError(Exception):
+    """The edit reaches into a value that is written elsewhere, under an anchor."""
 
 
 @dataclass(frozen=True)
@@ -28,93 +33,140 @@ class _Splice:
     text: str = ""
 
 
-def splice(text: str, old: Any, new: Any) -> str:
-    """Edits YAML text whose data is `old`, so that its data becomes `new`.
+@dataclass(frozen=True)
+class _Item:
+    """Holds a list item's text, with the comments that move with it."""
 
-    Items of a list are matched by `name`, and new ones go last. A list of plain values is replaced.
+    above: str
+    body: str
+    beside: str = ""
+
+
+def splice(text: str, root: Node, old: Any, new: Any) -> str:
+    """Edits YAML text whose nodes are `root` and whose data is `old`, so that it says `new`."""
+    source = _Source(text, "\r\n" if "\r\n" in text else "\n")
+    return source.edited(0, len(text), source.edits(root, old, new))
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Compares data as YAML means it. To Python, true equals 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(is_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(is_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def counterparts(old: Sequence[Any], new: Sequence[Any]) -> list[int | None]:
+    """Gives, for each item of a new list, the index of the old item that it is or was made from.
+
+    Items are matched by content, then by name, and then by following the same item as before.
     """
-    newline = "\r\n" if "\r\n" in text else "\n"
-    root = yaml_reader().compose(text)
-    pieces, done = [], 0
-    for edit in sorted(_Source(text).edits(root, old, new), key=lambda e: (e.start, e.end)):
-        pieces += [text[done : edit.start], edit.text.replace("\n", newline)]
-        done = max(done, edit.end)
-    return "".join(pieces) + text[done:]
+    found: list[int | None] = [None] * len(new)
+    free = dict(enumerate(old))
+    for identify in (_content, _name):
+        waiting: dict[str | None, list[int]] = {}
+        for index, item in free.items():
+            waiting.setdefault(identify(item), []).append(index)
+        waiting.pop(None, None)
+        for place, item in enumerate(new):
+            if found[place] is None and (indexes := waiting.get(identify(item))):
+                found[place] = index = indexes.pop(0)
+                del free[index]
+    for place, item in enumerate(new):
+        before = found[place - 1] if place else -1
+        if found[place] is None and before is not None and _is_like(free.get(before + 1), item):
+            found[place] = before + 1
+            del free[before + 1]
+    return found
+
+
+def _content(item: Any) -> str:
+    if isinstance(item, dict):
+        return str(sorted((str(key), _content(inner)) for key, inner in item.items()))
+    return str(list(map(_content, item))) if isinstance(item, list) else repr(item)
+
+
+def _name(item: Any) -> str | None:
+    names = (item.get(key) for key in _NAMING_KEYS) if isinstance(item, dict) else ()
+    return next((str(name).lower() for name in names if name is not None), None)
+
+
+def _is_like(old: Any, new: Any) -> bool:
+    """Says whether a new item may be an edit of an old one. A renamed one keeps some value."""
+    if old is None or not (_name(old) and _name(new)):
+        return old is not None
+    return any(new.get(key) == value for key, value in old.items())
 
 
 @dataclass(frozen=True)
 class _Source:
     text: str
+    newline: str
+
+    def edited(self, start: int, end: int, edits: Iterable[_Splice]) -> str:
+        pieces, done = [], start
+        for edit in sorted(edits, key=lambda one: (one.start, one.end)):
+            pieces += [self.text[done : edit.start], edit.text]
+            done = max(done, edit.end)
+        return "".join(pieces) + self.text[done:end]
 
     def edits(self, node: Node, old: Any, new: Any) -> Iterator[_Splice]:
         if isinstance(node, MappingNode):
             yield from self._mapping_edits(node, old, new)
         else:
-            yield from self._list_edits(node, old, new)
+            yield (self._flow_list if _is_flow(node) else self._block_list)(node, old, new)
 
     def _mapping_edits(self, node: Node, old: Any, new: Any) -> Iterator[_Splice]:
         written = {key.value: (key, value) for key, value in node.value}
         added = []
         for name, value in new.items():
-            if name in old and old[name] == value:
+            if name in old and is_same(old[name], value):
                 continue
-            if name not in written:
+            if str(name) not in written:
                 added.append({name: value})
-            elif _can_edit_inside(written[name][1], old[name], value):
-                yield from self.edits(written[name][1], old[name], value)
-                if not value:
-                    colon = self._after_colon(written[name][0])
-                    yield _Splice(colon, colon, " []")
+                continue
+            key, inner = written[str(name)]
+            if _can_edit_inside(inner, old.get(name), value):
+                if inner.start_mark.index < key.end_mark.index:
+                    raise SharedError
+                yield from self.edits(inner, old[name], value)
+                if not value and not _is_flow(inner):
+                    colon = self._after_colon(key)
+                    yield _Splice(colon, colon, " []" if _is_list(inner) else " {}")
             else:
-                yield from self._replace(node, *written[name], value)
+                yield from self._replace(node, key, inner, value)
         spans = [(key.start_mark.index, self._pair_end(key, value)) for key, value in node.value]
-        kept = [name in new or name not in old for name in written]
-        write = (lambda pair: _flow(pair)[1:-1]) if _is_flow(node) else _block
-        yield from self._resize(node, spans, kept, list(map(write, added)))
-
-    def _list_edits(self, node: Node, old: Any, new: Any) -> Iterator[_Splice]:
-        wanted = {item["name"]: item for item in new}
-        kept = [item["name"] in wanted for item in old]
-        for child, item in zip(node.value, old, strict=True):
-            if (update := wanted.pop(item["name"], item)) != item:
-                yield from self.edits(child, item, update)
-        spans = [(child.start_mark.index, self._end(child)) for child in node.value]
-        write = _flow if _is_flow(node.value[-1]) else _block
-        added = [write(item) for item in wanted.values()]
-        if not _is_flow(node):
-            spans = [(self.text.rindex("-", 0, start), end) for start, end in spans]
-            added = ["- " + item.replace("\n", "\n  ") for item in added]
-        yield from self._resize(node, spans, kept, added)
+        removed = {str(name) for name in old if name not in new}
+        kept = [name not in removed for name in written]
+        if _is_flow(node):
+            yield from self._resize_flow(spans, kept, [_flow(pair)[1:-1] for pair in added])
+        else:
+            yield from self._resize_block(spans, kept, list(map(_block, added)))
 
     def _replace(self, parent: Node, key: Node, node: Node, value: Any) -> Iterator[_Splice]:
         after_key, end = self._after_colon(key), self._pair_end(key, node)
-        if _is_flow(parent) or not value or not isinstance(value, dict | list):
+        if _is_flow(parent) or _is_inline(value):
             yield _Splice(after_key, end, " " + _flow(value))
         else:
-            indent = "\n" + " " * (key.start_mark.column + 2)
             yield _Splice(after_key, end)
             at = self._line_end(end)
-            yield _Splice(at, at, indent + _block(value).replace("\n", indent))
+            yield _Splice(at, at, self._indented("\n" + _block(value), key.start_mark.column + 2))
 
-    def _resize(
-        self, node: Node, spans: Sequence[tuple[int, int]], kept: list[bool], added: list[str]
+    def _resize_block(
+        self, spans: Sequence[tuple[int, int]], kept: list[bool], added: list[str]
     ) -> Iterator[_Splice]:
-        """Removes the members that are not kept, and writes the added ones after the last."""
-        indent = "\n" + " " * (spans[0][0] - self._line_start(spans[0][0]))
-        if _is_flow(node):
-            yield from self._resize_flow(spans, kept, added, indent if _is_list(node) else " ")
-            return
+        """Removes the keys that are not kept, and writes the added ones after the last."""
         for index, (start, end) in enumerate(spans):
-            line = self._line_start(start)
-            if not kept[index] and self.text[line:start].strip():  # it follows a list's dash
+            if not kept[index] and not self._starts_line(start):  # it follows a list's dash
                 yield _Splice(start, spans[kept.index(True)][0])
             elif not kept[index]:
-                yield _Splice(line - 1 - self.text.endswith("\r\n", 0, line), self._line_end(end))
-        at = self._line_end(spans[-1][1])
-        yield _Splice(at, at, "".join(indent + item.replace("\n", indent) for item in added))
+                yield _Splice(self._end_of_line_above(start), self._line_end(end))
+        at, lines = self._line_end(spans[-1][1]), "".join(f"\n{pair}" for pair in added)
+        yield _Splice(at, at, self._indented(lines, self._column(spans[0][0])))
 
     def _resize_flow(
-        self, spans: Sequence[tuple[int, int]], kept: list[bool], added: list[str], gap: str
+        self, spans: Sequence[tuple[int, int]], kept: list[bool], added: list[str]
     ) -> Iterator[_Splice]:
         last = max(index for index, stays in enumerate(kept) if stays)
         for index, (start, end) in enumerate(spans):
@@ -122,12 +174,84 @@ class _Source:
                 wide = (start, spans[index + 1][0]) if index < last else (spans[last][1], end)
                 holds_comment = "#" in self.text[wide[0] : start] + self.text[end : wide[1]]
                 yield _Splice(*((start, self._past(_COMMA, end)) if holds_comment else wide))
-        at = spans[last][1]
-        if added and gap != " " and (comment := _COMMENT.match(self.text, at)):
-            yield _Splice(at, at, "" if comment[1] else ",")
-            yield _Splice(comment.end(), comment.end(), "".join(f"{gap}{item}," for item in added))
-        else:
-            yield _Splice(at, at, "".join(f",{gap}{item}" for item in added))
+        yield _Splice(spans[last][1], spans[last][1], "".join(f", {pair}" for pair in added))
+
+    def _block_list(self, node: Node, old: Any, new: Any) -> _Splice:
+        """Rewrites a list of dashes. An item takes the comments above and beside it along."""
+        spans = self._item_spans(node)
+        first = self.text.rindex("-", 0, spans[0][0])
+        column, start = self._column(first), self._end_of_line_above(first)
+        while self.text[self._line_start(start) : start].lstrip().startswith("#"):
+            start = self._end_of_line_above(start)
+        items, done = [], start
+        for begin, end in spans:
+            line = self._end_of_line_above(self.text.rindex("-", done, begin))
+            dash, beside = self.text[line:begin], self.text[end : self._line_end(end)]
+            items.append((self.text[done:line], dash, beside))
+            done = self._line_end(end)
+        matches, pieces, left_over = counterparts(old, new), {}, ""
+        kept = dict(zip(matches, new, strict=True))
+        for index, (above, dash, beside) in enumerate(items):
+            left_over += above  # a comment above a removed item may head the next ones too
+            if index in kept:
+                body = self._item_text(
+                    node.value[index], spans[index], old[index], kept[index], beside
+                )
+                pieces[index], left_over = left_over + dash + body, ""
+        in_flow = not isinstance(node.value[-1], MappingNode) or _is_flow(node.value[-1])
+        lines = (
+            self._indented("\n" + _dashed(value, in_flow), column)
+            if index is None
+            else pieces[index]
+            for index, value in zip(matches, new, strict=True)
+        )
+        return _Splice(start, done, "".join(lines) + left_over)
+
+    def _flow_list(self, node: Node, old: Any, new: Any) -> _Splice:
+        """Rewrites a list in brackets, on one line or on many."""
+        spans, matches = self._item_spans(node), counterparts(old, new)
+        kept = dict(zip(matches, new, strict=True))
+        start = done = self.text.index("[", node.start_mark.index) + 1
+        is_tall = self._starts_line(spans[-1][0])
+        gap = self._indented("\n", self._column(spans[-1][0])) if is_tall else " "
+        items, comma = {}, ""
+        for index, span in enumerate(spans):
+            trail = _TRAIL.match(self.text, span[1])
+            assert trail
+            if index in kept:
+                body = self._item_text(node.value[index], span, old[index], kept[index])
+                items[index] = _Item(self.text[done : span[0]], body, trail[2])
+            done, comma = trail.end(), trail[1].strip()
+        text, is_in_comment = "", False
+        for place, (match, value) in enumerate(zip(matches, new, strict=True)):
+            item = _Item(gap, _flow(value)) if match is None else items[match]
+            above = item.above
+            if not above.strip() and (place == 0) != (match == 0):
+                above = gap if place else self.text[start : spans[0][0]].rpartition("#")[2]
+                above = above[len(above.rstrip()) :]
+            if is_in_comment and "\n" not in above:
+                above = self._indented("\n", self._column(spans[0][0]))
+            text += above + item.body + (comma if place == len(new) - 1 else ",") + item.beside
+            is_in_comment = bool(item.beside)
+        if is_in_comment and self._line_end(done) > done:
+            text += self._indented("\n", self._column(spans[0][0]))
+        return _Splice(start, done, text)
+
+    def _item_spans(self, node: Node) -> list[tuple[int, int]]:
+        spans = [(child.start_mark.index, self._end(child)) for child in node.value]
+        ends = [node.start_mark.index, *(end for _, end in spans)]
+        if any(start < end for (start, _), end in zip(spans, ends, strict=False)):
+            raise SharedError  # an alias reports its anchor's position
+        return spans
+
+    def _item_text(
+        self, node: Node, span: tuple[int, int], old: Any, new: Any, beside: str = ""
+    ) -> str:
+        if is_same(old, new):
+            return self.text[span[0] : span[1]] + beside
+        if isinstance(node, MappingNode) and _can_edit_inside(node, old, new):
+            return self.edited(span[0], span[1] + len(beside), self.edits(node, old, new))
+        return _flow(new) + beside
 
     def _end(self, node: Node) -> int:
         """Returns the index at which a node's own text ends.
@@ -158,6 +282,19 @@ class _Source:
     def _line_end(self, index: int) -> int:
         return self._past(_REST_OF_LINE, index)
 
+    def _end_of_line_above(self, index: int) -> int:
+        line = self._line_start(index)
+        return line - 1 - self.text.endswith("\r\n", 0, line)
+
+    def _column(self, index: int) -> int:
+        return index - self._line_start(index)
+
+    def _starts_line(self, index: int) -> bool:
+        return not self.text[self._line_start(index) : index].strip()
+
+    def _indented(self, lines: str, column: int) -> str:
+        return lines.replace("\n", self.newline + " " * column)
+
 
 def _is_flow(node: Node) -> bool:
     return isinstance(node, MappingNode | SequenceNode) and bool(node.flow_style)
@@ -169,34 +306,48 @@ def _is_list(node: Node) -> bool:
 
 def _can_edit_inside(node: Node, old: Any, new: Any) -> bool:
     if isinstance(old, dict) and isinstance(new, dict):
-        return bool(old and new)
-    if isinstance(old, list) and isinstance(new, list):
-        if not all(isinstance(item, dict) for item in (*old, *new)):
-            return False
-        stays = {item["name"] for item in old} & {item["name"] for item in new}
-        return bool(stays or (old and not _is_flow(node)))
-    return False
+        removed = {str(name) for name in old if name not in new}
+        return any(key.value not in removed for key, _ in node.value)
+    return isinstance(old, list) and isinstance(new, list) and bool(old)
+
+
+def _is_inline(value: Any) -> bool:
+    """Says whether a value is written on its key's line."""
+    if isinstance(value, list):
+        return not any(isinstance(item, dict) for item in value)
+    return not (value and isinstance(value, dict))
+
+
+def _dashed(item: Any, in_flow: bool = True) -> str:
+    """Writes a list's item. A short one takes one line, even among items that take several."""
+    line = _flow(item)
+    if in_flow or len(line) <= _LONGEST_FLOW_ITEM or not isinstance(item, dict):
+        return f"- {line}"
+    return "- " + _block(item).replace("\n", "\n  ")
 
 
 def _block(value: Any) -> str:
     """Writes a value in block style, with a line for each key or list item."""
     if isinstance(value, list):
-        return "\n".join(f"- {_flow(item)}" for item in value)
+        return "\n".join(map(_dashed, value))
     return "\n".join(
-        f"{key}:\n  " + _block(inner).replace("\n", "\n  ")
-        if inner and isinstance(inner, dict | list)
-        else f"{key}: {_flow(inner)}"
+        f"{_flow(key)}: {_flow(inner)}"
+        if _is_inline(inner)
+        else f"{_flow(key)}:\n  " + _block(inner).replace("\n", "\n  ")
         for key, inner in value.items()
     )
 
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(inner)}" for key, inner in value.items()) + "}"
+        pairs = (f"{_flow(key)}: {_flow(inner)}" for key, inner in value.items())
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
+    if value is None:
+        return "null"
     # SQL is full of single quotes, so it reads best between double ones.
-    if isinstance(value, str) and not re.fullmatch(r"[^\W\d]\w*( \w+)*", value):
+    if isinstance(value, str) and not re.fullmatch(r"\d+[dhms]|[^\W\d]\w*([ ./-]\w+)*", value):
         value = DoubleQuotedScalarString(value)
     yaml, text = YAML(), StringIO()
     yaml.default_flow_style, yaml.width = True, 1 << 30

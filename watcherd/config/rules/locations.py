@@ -59,6 +59,16 @@ def resolved_location(config: Config, store_name: str, below: str = "") -> Locat
     return Location(str(kind), _server(endpoint), bucket, folder)
 
 
+def source_folder(config: Config, connection: str, path: str) -> tuple[object, PurePosixPath]:
+    """Gives the server and the folder of a path on a connection, to compare it with another."""
+    source = config.source(connection)
+    if isinstance(source, LocalConfig):
+        return None, _on_this_machine(source.root, path).path
+    address = [getattr(source, key, None) for key in ("host", "bucket", "container")]
+    server = source.type, *(_looked_up(part) for part in address if part)
+    return server, PurePosixPath(f"{_looked_up(source.root)}/{path}".lstrip("/"))
+
+
 def _looked_up(text: Text) -> str:
     try:
         return text.reveal()

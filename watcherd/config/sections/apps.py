@@ -25,6 +25,8 @@ class AppConfig(Section):
     # the config file as it is now, and an edit never shows as undeployed.
     UNVERSIONED: ClassVar = frozenset(
         {
+            "extends",
+            "without",
             "description",
             "tags",
             "deploy",
@@ -40,6 +42,13 @@ class AppConfig(Section):
         }
     )
 
+    # The models see an app only after its templates are merged into it, in `file/templates.py`.
+    extends: OneOrMore[str] = Field(
+        (), description="The templates that it inherits from. A later one wins."
+    )
+    without: OneOrMore[str] = Field(
+        (), description="Inherited settings to leave out, such as `event.mapping.cust_field2`."
+    )
     description: str = Field("", description="Free text.")
     tags: OneOrMore[str] = Field((), description="Words to search by.")
     watcher: str = Field("", description="Whose deliveries it loads. None, if it only audits.")

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from watcherd.config.values import Duration, OneOrMore, Section
+from watcherd.config.values import Duration, LocalPath, OneOrMore, Section
 
 _ORIGIN = re.compile(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?")
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
@@ -21,6 +21,9 @@ class HttpConfig(Section):
     listen: str = Field("127.0.0.1:8480", description="The address and port to serve on.")
     url: str = Field(
         "", description="The console's address in links, if not `listen`: a proxy's, say."
+    )
+    join_folder: LocalPath | None = Field(
+        None, description="The folder of the files that an edit in the console may name."
     )
     preview_timeout: Duration = Field(
         timedelta(minutes=2), description="How long a preview or report in the console may take."

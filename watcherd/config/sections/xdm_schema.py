@@ -121,7 +121,7 @@ class SchemaConfig(Section):
             data = {"field_groups": [data]}
         elif isinstance(data, str):
             path = TypeAdapter(LocalPath).validate_python(data, context=context)
-            data, context = _load(path), {"folder": path.parent}
+            data, context = _load(path), {**(context or {}), "folder": path.parent}
         if not isinstance(data, dict) or not isinstance(own := data.get("fields") or {}, dict):
             return data
         fields: dict[str, Any] = {}

@@ -1,0 +1,288 @@
+"""Merges templates into the apps that extend them, and remembers where each setting is written.
+
+It works on the file's plain data, before any model sees it. A value of the wrong shape is passed
+on as it is, so that the models report it.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from watcherd.config.problems import Fault, FaultsError, Where, no_such
+from watcherd.config.sections.apps import AppConfig
+from watcherd.config.sections.privacy import PrivacyConfig
+from watcherd.config.values import UnknownKeyError
+from watcherd.text.wording import did_you_mean, listed
+
+MAX_LEVELS = 10
+
+# Lists that add up, with the key that names an item. Any other list replaces the inherited one.
+_ADDED_UP = {
+    **dict.fromkeys(("mapping", "filters", "include_rows"), "name"),
+    **dict.fromkeys(("tags", "drop", "hash", "exclude_columns"), ""),
+    "joins": "alias",
+}
+# Settings whose members are replaced whole, as a mix of two would mean what nobody wrote.
+_OF_WHOLE_MEMBERS = {
+    *(("segments",), ("metrics",), ("classifications",), ("connector", "mapping")),
+    *(("connector", "schema", "fields"), ("connector", "profile", "include_rows")),
+}
+_WHOLE = {("audit", "source"), ("audit", "breakdowns")}
+_NOT_INHERITED = ("extends", "without")
+
+
+@dataclass(frozen=True)
+class Written:
+    """Holds a value with the keys that lead to it in the file. Its members are `Written` too."""
+
+    value: Any
+    where: Where
+
+    @classmethod
+    def at(cls, where: Where, value: Any) -> "Written":
+        if isinstance(value, dict):
+            value = {key: cls.at((*where, key), inner) for key, inner in value.items()}
+        elif isinstance(value, list):
+            value = [cls.at((*where, index), item) for index, item in enumerate(value)]
+        return cls(value, where)
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: inner.plain() for key, inner in self.value.items()}
+        return [one.plain() for one in self.value] if isinstance(self.value, list) else self.value
+
+    def origin(self, keys: Where) -> Where:
+        """Says where in the file the setting at those keys is written."""
+        if not keys:
+            return self.where
+        members = dict(enumerate(self.value)) if isinstance(self.value, list) else self.value
+        for key, inner in members.items() if isinstance(members, dict) else ():
+            if _folded(key) == _folded(keys[0]):
+                return tuple(inner.origin(keys[1:]))
+        return self.origin(keys[1:])  # pydantic adds parts that are not in the file
+
+
+class Templates:
+    """Resolves the apps and templates of one config file. It raises `FaultsError`."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self._data = data
+        self._templates = {str(name): one for name, one in entries(data, "templates").items()}
+
+    def resolve_all(self) -> dict[tuple[str, str], Written]:
+        """Resolves each template, and each app that extends one, by section and name."""
+        resolved, faults = {}, list(self._template_faults())
+        for section in () if faults else ("templates", "apps"):
+            for name, own in entries(self._data, section).items():
+                if section == "templates" or any(key in _settings(own) for key in _NOT_INHERITED):
+                    try:
+                        resolved[section, name] = self.resolve((section, name), own)
+                    except FaultsError as error:
+                        faults += error.faults
+        if faults:
+            raise FaultsError(faults)
+        return resolved
+
+    def resolve(self, where: Where, own: Any) -> Written:
+        """Merges an app's or a template's own settings over those that it inherits."""
+        inherited = self.inherited(where, own)
+        for index, path in enumerate(_names((*where, "without"), _settings(own))):
+            try:
+                inherited = _without(inherited, path, ())
+            except ValueError as error:
+                raise FaultsError([((*where, "without", index), f"{path}: {error}")]) from None
+        return _layered(inherited, Written.at(where, _settings(own)))
+
+    def inherited(self, where: Where, own: Any) -> Written:
+        """Merges the templates that an entry extends, each after those that it extends itself."""
+        merged = Written({}, where)
+        for name in self.ancestors(where, own):
+            settings = _settings(self._templates[name])
+            for path in _names(("templates", name, "without"), settings):
+                with suppress(ValueError):  # another template has removed it already
+                    merged = _without(merged, path, ())
+            shared = {key: one for key, one in settings.items() if key not in _NOT_INHERITED}
+            merged = _layered(merged, Written.at(("templates", name), shared))
+        return merged
+
+    def ancestors(self, where: Where, own: Any) -> list[str]:
+        """Lists the templates that an entry extends, directly or not, the weakest first."""
+        found: list[str] = []
+
+        def visit(at: Where, settings: Any, trail: tuple[str, ...]) -> None:
+            for name in _names(key := (*at, "extends"), _settings(settings)):
+                if name not in self._templates:
+                    raise FaultsError([(key, no_such("template", name, self._templates))])
+                if name in trail:
+                    raise _cycle(trail[trail.index(name) :])
+                if len(trail) >= MAX_LEVELS:
+                    raise FaultsError([(key, f"templates go at most {MAX_LEVELS} levels deep.")])
+                if name not in found:
+                    visit(("templates", name), self._templates[name], (*trail, name))
+                    found.append(name)
+
+        visit(where, own, ())
+        return found
+
+    def _template_faults(self) -> Iterator[Fault]:
+        """Checks the templates' own keys, which no app may be there to check."""
+        known = list(AppConfig.model_fields)
+        for name, settings in self._templates.items():
+            if not isinstance(settings, dict | None):
+                yield ("templates", name), "expected `key: value` settings here."
+            for key in _settings(settings):
+                if key not in known:
+                    yield ("templates", name, str(key)), str(UnknownKeyError(key, known))
+
+
+def entries(data: Mapping[str, Any], section: str) -> dict[Any, Any]:
+    """Gives a top-level section's entries by name, or none if it is absent or malformed."""
+    return _settings(data.get(section))
+
+
+def _settings(value: Any) -> dict[Any, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _names(where: Where, settings: Mapping[Any, Any]) -> list[str]:
+    value = settings.get(where[-1])
+    names = value if isinstance(value, list) else [] if value is None else [value]
+    if not all(isinstance(name, str | int | float) for name in names):
+        raise FaultsError([(where, "expected a name, or a list such as [a, b].")])
+    return [str(name).strip() for name in names]
+
+
+def _cycle(names: tuple[str, ...]) -> FaultsError:
+    start = names.index(min(names))  # so that it is told once, whichever template led to it
+    chain = " -> ".join([*names[start:], *names[: start + 1]])
+    return FaultsError([(("templates", min(names), "extends"), f"a cycle: {chain}.")])
+
+
+def _layered(inherited: Written, own: Written) -> Written:
+    merged = _merged(inherited, own, ())
+    if "privacy" not in inherited.value or "privacy" not in own.value:
+        return merged
+    privacy = _strictest(inherited.value["privacy"], merged.value["privacy"], own.value["privacy"])
+    return replace(merged, value=merged.value | {"privacy": privacy})
+
+
+def _merged(inherited: Written, own: Written, path: Where) -> Written:
+    if own.value is None:  # a key with nothing under it
+        return inherited
+    if _is_process(path):
+        inherited, own = _spelled_out(inherited), _spelled_out(own)
+    elif own.value is True and path in (("connector",), ("connector", "profile")):
+        return inherited if isinstance(inherited.value, dict) else own
+    if path in _WHOLE or path[:-1] in _OF_WHOLE_MEMBERS or path[-2:-1] == ("filters",):
+        return own
+    ours, theirs = _members(own, path), _members(inherited, path)
+    if ours is None or theirs is None or isinstance(own.value, dict) != _is_section(inherited):
+        return own
+    members = list(theirs)
+    places = {name: index for index, (name, _, _) in enumerate(theirs)}
+    for name, key, value in ours:
+        # A name is matched once, so that one which the app repeats is still reported.
+        if name is None or (index := places.pop(name, None)) is None:
+            members.append((name, key, value))
+        else:
+            members[index] = name, key, _merged(theirs[index][2], value, (*path, name))
+    return _holding(own, members)
+
+
+_Member = tuple[str | None, Any, Written]  # its name for matching, its key as written, its value
+
+
+def _members(holder: Written, path: Where) -> list[_Member] | None:
+    """Lists the members of a section, or of a list that adds up. Any other value has none."""
+    if isinstance(holder.value, dict):
+        prefix = "tb_" if path == ("retention",) else ""
+        return [(_folded(k).removeprefix(prefix), k, one) for k, one in holder.value.items()]
+    if not path or path[-1] not in _ADDED_UP or not isinstance(holder.value, list | str):
+        return None
+    naming = "target" if path == ("connector", "mapping") else _ADDED_UP[str(path[-1])]
+    items = holder.value if isinstance(holder.value, list) else [holder]
+    return [(_name_of(item, naming), None, item) for item in items]
+
+
+def _holding(holder: Written, members: list[_Member]) -> Written:
+    if _is_section(holder):
+        return replace(holder, value={key: value for _, key, value in members})
+    return replace(holder, value=[value for _, _, value in members])
+
+
+def _name_of(item: Written, naming: str) -> str | None:
+    """Names a list's item. A filter with no name goes by its SQL, in which letter case counts."""
+    if not _is_section(item):
+        return str(item.value).strip() if naming else _folded(item.value)
+    if (name := item.value.get(naming)) and name.value is not None:
+        return _folded(name.value)
+    return str(item.value["sql"].value).strip() if "sql" in item.value else str(item.plain())
+
+
+def _without(inherited: Written, dotted: str, path: Where) -> Written:
+    """Removes the setting or item at a path such as `event.mapping.cust_field2`."""
+    if not path and _folded(dotted).partition(".")[0] == "privacy":
+        raise ValueError("privacy cannot be left out. Extend a template that does not have it.")
+    members = _members(inherited, path) or []
+    names = [str(name if key is None else key) for name, key, _ in members]
+    for index, name in enumerate(names):
+        if _folded(dotted) == _folded(name):
+            return _holding(inherited, members[:index] + members[index + 1 :])
+    for index, name in enumerate(names):
+        if dotted.lower().startswith(f"{name.lower()}."):
+            folded, key, value = members[index]
+            members[index] = folded, key, _without(value, dotted[len(name) + 1 :], (*path, name))
+            return _holding(inherited, members)
+    hint = did_you_mean(dotted.partition(".")[0], names) or " Remove it from `without`."
+    raise ValueError(f"no template that it extends has '{dotted}' there.{hint}")
+
+
+def _strictest(inherited: Written, merged: Written, own: Written) -> Written:
+    """Lets a drop replace an inherited hash, and refuses a hash that would undo a drop."""
+    if not (_is_section(inherited) and _is_section(merged) and _is_section(own)):
+        return merged
+    dropped = {name for name, _, _ in _columns(merged, "drop")}
+    hashes = [
+        one
+        for one in _columns(merged, "hash")
+        if one[0] not in dropped or one in _columns(own, "hash")
+    ]
+    if hashes != _columns(merged, "hash"):
+        kept = _holding(merged.value["hash"], hashes)
+        merged = replace(merged, value=merged.value | {"hash": kept})
+    with suppress(ValidationError):  # the app's own check reports that
+        if exposed := sorted(_dropped(inherited) - _dropped(merged)):
+            text = f"a template drops {listed(exposed)}, and a hash would keep more. Remove it."
+            raise FaultsError([((*own.where, "hash"), text)])
+    return merged
+
+
+def _columns(privacy: Written, key: str) -> list[_Member]:
+    return _members(privacy.value.get(key, Written([], ())), ("privacy", key)) or []
+
+
+def _dropped(privacy: Written) -> set[str]:
+    # A template may leave the key to its apps.
+    settings = PrivacyConfig.model_validate(privacy.plain() | {"key": "${KEY}"})
+    return set(settings.dropped_columns)
+
+
+def _spelled_out(process: Written) -> Written:
+    if isinstance(process.value, bool):
+        return replace(process, value={"enabled": process})
+    return process
+
+
+def _is_process(path: Where) -> bool:
+    return path in (("event",), ("product",), ("session",), ("visitor",))
+
+
+def _is_section(one: Written) -> bool:
+    return isinstance(one.value, dict)
+
+
+def _folded(key: object) -> str:
+    return str(key).strip().lower()
