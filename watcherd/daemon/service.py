@@ -91,8 +91,14 @@ class Service:
             await state.write(queue_cron_jobs, config, utc_now())
 
     async def _run_queue(self) -> None:
-        if await self._edits.read():
+        is_edited = await self._edits.read()
+        # Saving a new app, a watcher or a job in the console puts it into the workspace's config.
+        is_saved = self._workspace.config is not self._runner.config
+        if is_edited or is_saved:
             self._use(self._edits.added_to(self._workspace.config))
+        if is_saved:
+            self._pollers.follow_config()
+            await self._workspace.state.write(queue_cron_jobs, self._workspace.config, utc_now())
         await self._runner.tick()
 
     def _use(self, config: EditedConfig) -> None:

@@ -4,6 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from watcherd.errors import ForbiddenError, UsageError, WatcherdError
+from watcherd.operations.editing.refusals import RefusedEditError
 from watcherd.runs.spark.tools import BusyError
 from watcherd.state.database import StateError
 from watcherd.web import access
@@ -29,6 +30,9 @@ _TEXTS = {
 async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except RefusedEditError as error:
+        details = {"error": str(error), "faults": error.faults, "diff": error.diff}
+        return json_response(details, code_of(error))
     except WatcherdError as error:
         code, text = code_of(error), str(error)
     except web.HTTPClientError as error:

@@ -1,0 +1,243 @@
+"""Turns a proposed definition into a valid config, or refuses what the console may not change.
+
+An app is judged as it is resolved, so a change of `extends` counts as all that it brings.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from watcherd.config.file.loading import checked_config, faults_in
+from watcherd.config.model import Config, EditedConfig
+from watcherd.config.problems import Fault, FaultsError, Where
+from watcherd.config.rules.locations import resolved_location, source_folder
+from watcherd.config.sections.apps import AppConfig
+from watcherd.config.sections.privacy import days_by_table
+from watcherd.config.values import Name
+from watcherd.operations.editing.entries import Entry, Settings
+from watcherd.operations.editing.files import AllowedFiles, ForeignFileError, texts_in
+from watcherd.operations.editing.refusals import (
+    ForbiddenEditError,
+    SettingFault,
+    WrongDefinitionError,
+)
+from watcherd.runs.store.ownership import protection_of
+from watcherd.text.wording import listed
+
+# A new app takes these from its templates. `keep_versions` is the retention of replaced files, and
+# `partition_scheme` is the targets' layout.
+INHERITED_ONLY = ("privacy", "retention", "keep_versions", "publish", "partition_scheme", "deploy")
+FIXED = ("store", "prefix", *INHERITED_ONLY)
+
+
+@dataclass(frozen=True)
+class Edit:
+    old: Entry
+    new: Entry
+    before: EditedConfig
+    after: EditedConfig
+
+    @property
+    def is_new(self) -> bool:
+        return self.old.own is None
+
+
+def config_with_app(path: Path, app: str, definition: Settings) -> EditedConfig:
+    """Returns the config with an app's unsaved definition, under the same rules as a save."""
+    return guarded(Entry.read(path, "app", app), definition).after
+
+
+def guarded(old: Entry, definition: Settings) -> Edit:
+    """Checks a definition. A file that it names is read only once it is known to be allowed."""
+    before, new = old.file.config(), old.redefined(definition)
+    _check_name(new)
+    try:
+        new.resolved  # noqa: B018
+    except FaultsError as error:
+        faults = (SettingFault(where[2:], message) for where, message in error.faults)
+        raise WrongDefinitionError(faults) from None
+    _forbid(new, _new_references(old, new))
+    if new.kind == "app":
+        _guard_app(before, old, new)
+    elif new.kind == "job" and any("script" in (one.own or {}) for one in (old, new)):
+        _forbid(new, [(("script",), "a job with a script is changed only in the config file.")])
+    try:
+        after = checked_config(old.file.data_with(new.keys, new.own), before.path)
+    except FaultsError as error:
+        raise WrongDefinitionError(new.pointed(error.faults)) from None
+    _forbid(new, _new_exposures(before, after, new))
+    return Edit(old, new, before, after)
+
+
+def _check_name(entry: Entry) -> None:
+    try:
+        TypeAdapter(Name).validate_python(entry.name)
+    except ValidationError as error:
+        raise WrongDefinitionError([SettingFault((), faults_in(error)[0][1])]) from None
+
+
+def _forbid(entry: Entry, faults: Iterable[Fault]) -> None:
+    if found := entry.pointed(((*entry.keys, *where), message) for where, message in faults):
+        raise ForbiddenEditError(found)
+
+
+def _new_references(old: Entry, new: Entry) -> Iterator[Fault]:
+    """Yields a fault for each `${...}` that is not already in that very setting."""
+
+    def place(where: Where) -> Where:
+        return tuple(part for part in where if isinstance(part, str))
+
+    saved = (*texts_in(old.resolved.plain()), *texts_in(new.inherited))
+    known = {(place(where), text) for where, text in saved}
+    for where, text in texts_in(new.own):
+        if "${" in text and (place(where), text) not in known:
+            yield where, "${...} can be written only in the config file."
+
+
+def _guard_app(config: EditedConfig, old: Entry, new: Entry) -> None:
+    files, settings = AllowedFiles(config, old.file.data), new.resolved.plain()
+    context = {"folder": config.path.parent, "check_path": files.check}
+    is_new = old.own is None
+    fixed, saved = (INHERITED_ONLY, new.inherited) if is_new else (FIXED, old.resolved.plain())
+    _forbid(new, _changed_settings(fixed, saved, settings, is_new=is_new))
+    if is_new and config.templates and not new.inherited:
+        text = (
+            f"a new app starts from a template. Choose from: {listed(list(config.templates), 20)}."
+        )
+        raise ForbiddenEditError([SettingFault(("extends",), text)])
+    try:
+        app = AppConfig.model_validate(settings, context=context)
+    except ValidationError as error:
+        causes = ((one["loc"], one.get("ctx", {}).get("error")) for one in error.errors())
+        _forbid(new, [(at, str(why)) for at, why in causes if isinstance(why, ForeignFileError)])
+        raise WrongDefinitionError(new.pointed(faults_in(error, new.keys))) from None
+    _forbid(new, [*files.remote_faults(app), *_table_faults(config, new.name, app)])
+
+
+def _changed_settings(
+    keys: Iterable[str], saved: Settings, proposed: Settings, *, is_new: bool
+) -> Iterator[Fault]:
+    for key in keys:
+        if saved.get(key) != proposed.get(key) and _meaning(key, saved) != _meaning(key, proposed):
+            rule = "a new app takes `{}` from its template." if is_new else "`{}` is fixed here."
+            where = (key,) if key in proposed else ("extends",)
+            yield where, f"{rule.format(key)} It is changed only in the config file."
+
+
+def _meaning(key: str, settings: Settings) -> object:
+    """Gives a setting's value, whatever its spelling. One that is not valid equals no other."""
+    field = AppConfig.model_fields[key]
+    adapter: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+    given = settings.get(key)
+    try:
+        value = adapter.validate_python(
+            field.get_default(call_default_factory=True) if given is None else given
+        )
+    except ValidationError:
+        return object()
+    if key == "privacy":
+        return value.dropped_columns, value.hashed_columns, value.key
+    return adapter.dump_python(value)
+
+
+def _table_faults(config: Config, name: str, app: AppConfig) -> Iterator[Fault]:
+    """Refuses a table's name that would do what a change of prefix, retention or targets does."""
+    old, foreign = config.apps.get(name), _neighbours(config, app)
+    saved, policies = _tables(old) if old else {}, _policies(old) if old else {}
+    for role, table in _tables(app).items():
+        process, own_part = role[0], table.removeprefix(f"{app.prefix}_")
+        where = ("audit", "table") if process == "audit" else (process, "output", "table")
+        if table == saved.get(role):
+            continue
+        owners = [
+            other
+            for other, one in foreign.items()
+            if table in one.table_names
+            or (table.startswith(f"{one.prefix}_") and len(one.prefix) > len(app.prefix))
+        ]
+        if owners or "_tb_" in own_part or "_vw_" in own_part:
+            whose = f"app '{owners[0]}'" if owners else "another prefix"
+            yield where, f"the name {table} is among those of {whose}. Choose another."
+        elif role in policies and policies[role] != _policies(app)[role]:
+            yield (
+                where,
+                f"under the name {table}, the table has another retention or other targets.",
+            )
+
+
+def _neighbours(config: Config, app: AppConfig) -> dict[str, AppConfig]:
+    """Finds the apps whose tables are in the same place, under another prefix."""
+    here = resolved_location(config, app.store) if app.store in config.stores else None
+    others = {name: one for name, one in config.apps.items() if one.prefix != app.prefix}
+    return {n: one for n, one in others.items() if resolved_location(config, one.store) == here}
+
+
+_Role = tuple[str, int]  # a process, and which of its tables
+
+
+def _tables(app: AppConfig) -> dict[_Role, str]:
+    tables: dict[_Role, str] = {}
+    for process, table in app.tables():
+        tables[process, sum(role[0] == process for role in tables)] = table
+    return tables
+
+
+def _policies(app: AppConfig) -> dict[_Role, tuple[int | None, list[str]]]:
+    """Gives the days that each table is kept for, and the targets that it goes to."""
+    days = days_by_table(app.retention, app.table_names, app.prefix)
+    targets = {n: one.chosen(app.table_names, app.prefix) for n, one in app.publish.items()}
+    return {
+        role: (days.get(table), [name for name, tables in targets.items() if table in tables])
+        for role, table in _tables(app).items()
+    }
+
+
+def _new_exposures(before: Config, after: Config, entry: Entry) -> Iterator[Fault]:
+    """Refuses an edit by which an app would keep more of a feed than another app on it does.
+
+    A second app, or a watcher that is pointed at another's folder, would be a way round privacy.
+    """
+    known = _exposures(before)
+    for (app, other, setting), what in _exposures(after).items():
+        if (app, other, setting) not in known and (entry.kind != "app" or entry.name == app):
+            text = (
+                f"app '{app}' would read the same feed as '{other}', and {what}."
+                f" It needs a template with as strict a `{setting}`."
+            )
+            yield ("watcher" if entry.kind == "app" else "path",), text
+
+
+def _exposures(config: Config) -> dict[tuple[str, str, str], str]:
+    found = {}
+    loading = {name: app for name, app in config.apps.items() if app.watcher}
+    policies = {name: _policies(app) for name, app in loading.items()}
+    for name, other in permutations(loading, 2):
+        if not (loading[other].retention or loading[other].privacy.model_fields_set):
+            continue
+        if not _may_share_files(config, loading[name].watcher, loading[other].watcher):
+            continue
+        if columns := protection_of(config, other).given_up_by(protection_of(config, name)):
+            found[name, other, "privacy"] = f"not drop or hash {listed(columns)}"
+        for role, (limit, _) in policies[other].items():
+            if limit and role in policies[name] and (policies[name][role][0] or limit + 1) > limit:
+                found[name, other, "retention"] = "keep its hits for longer"
+    return found
+
+
+def _may_share_files(config: Config, *names: str) -> bool:
+    """Says whether two watchers have one suite, or may match the same files in one folder."""
+    one, other = watchers = [config.watchers[name] for name in names]
+    if one is other or (one.report_suite and one.report_suite == other.report_suite):
+        return True
+    if all(w.report_suite and not (w.naming.source_pattern or w.naming.regex) for w in watchers):
+        return False
+    ours, theirs = ([source_folder(config, w.connection, w.path)] for w in watchers)
+    return any(a[0] == b[0] and _overlap(a[1], b[1]) for a in ours for b in theirs)
+
+
+def _overlap(one: PurePosixPath, other: PurePosixPath) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
