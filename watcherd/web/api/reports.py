@@ -19,9 +19,9 @@ from watcherd.operations.reports.asking import (
 from watcherd.operations.reports.panels import Panel, panel
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.apps import OfApp, version_of
+from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.endpoints import Api
 from watcherd.web.api.watchers import Span
-from watcherd.web.context import Arguments
 
 MAX_ROWS = 1000
 
