@@ -13,6 +13,7 @@ from watcherd.web.api import (
     audits,
     backfills,
     dataflows,
+    definitions,
     deploys,
     overview,
     readiness,
@@ -27,6 +28,7 @@ from watcherd.web.context import WORKSPACE, json_response, parse
 ENDPOINTS = [
     *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
     *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api, *actions.api),
+    *definitions.api,
 ]
 
 
