@@ -48,6 +48,11 @@ class Lake:
     run_id: int = 0
     production: "Lake | None" = None  # in development, where it is only read
     guard: Guard | None = field(default=None, compare=False)  # of the step that it serves
+    # By table. A run opens each table many times, and reading a wide table's log is slow.
+    handles: dict[str, Handle] = field(default_factory=dict, compare=False, repr=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"handles": {}}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Unpickles the lake in a task. Secrets arrive with it, so errors hide them from now on."""
@@ -73,10 +78,13 @@ class Lake:
         from deltalake.exceptions import DeltaError, TableNotFoundError
 
         self.delta_location(name)  # refuses a place that cannot hold tables
+        if (known := self.handles.get(name)) and known.is_newest():
+            return Table(self, name, known)
         if not self.exists(log_folder(name)):
             return None
         try:
-            return Table(self, name, Handle(self, name))
+            self.handles[name] = handle = Handle(self, name)
+            return Table(self, name, handle)
         except TableNotFoundError:
             return None
         except (DeltaError, OSError):
@@ -278,7 +286,9 @@ class Lake:
 
     def each(self, call: Callable[[str], Answer], paths: Iterable[str]) -> list[Answer]:
         """Calls a function on each path. In a bucket, where calls are slow, it runs in parallel."""
-        with ThreadPoolExecutor(1 if self._is_local else _PARALLEL_CALLS) as pool:
+        if self._is_local:
+            return list(map(call, paths))
+        with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
             return list(pool.map(call, paths))
 
     def path_of(self, file: DataFile) -> str:

@@ -64,18 +64,40 @@ def with_info(
 
 
 class Handle:
-    """Holds deltalake's handle on one version of a table, and keeps it signed in.
+    """Holds what the log says of one version of a table, and deltalake's handle on it.
 
-    deltalake keeps the keys or token that it opened a table with, and a step can outlast them.
+    deltalake keeps the keys or token that it opened a table with, and a step can outlast them, so
+    the handle is opened again when they change.
     """
 
     def __init__(self, lake: "Lake", name: str, version: int | None = None) -> None:
         self._lake, self._name = lake, name
         self._open(version)
+        self.version: int = self._delta.version()
+        self.partition_by = tuple(self._delta.metadata().partition_columns)
+        self.annotated_schema = pa.schema(self._delta.schema().to_arrow())
+        self._commit = self._stamp()
+
+    @cached_property
+    def actions(self) -> pa.Table:
+        return pa.table(self.current().get_add_actions(flatten=True))
+
+    def is_newest(self) -> bool:
+        """Says whether this is still the table's newest version, without reading the log.
+
+        The commit itself is looked at too, since the table may have been restored or made anew.
+        """
+        has_next = self._lake.exists(commit_path(self._name, self.version + 1))
+        return not has_next and None not in self._commit and self._stamp() == self._commit
+
+    def _stamp(self) -> tuple[int | None, int | None]:
+        path = self._lake.full_path(commit_path(self._name, self.version))
+        info = self._lake.filesystem.get_file_info(path)
+        return info.size, info.mtime_ns
 
     def current(self) -> "DeltaTable":
         if self._lake.delta_location(self._name)[1] != self._options:
-            self._open(self._delta.version())
+            self._open(self.version)
         return self._delta
 
     def _open(self, version: int | None) -> None:
@@ -93,10 +115,9 @@ class Table:
         self.lake = lake
         self.name = name
         self.handle = handle
-        delta = self.delta
-        self.version: int = delta.version()
-        self.partition_by: tuple[str, ...] = tuple(delta.metadata().partition_columns)
-        self.annotated_schema = pa.schema(delta.schema().to_arrow())
+        self.version = handle.version
+        self.partition_by: tuple[str, ...] = handle.partition_by
+        self.annotated_schema = handle.annotated_schema
         self.format_version = FORMAT_VERSION
         self.info = self._read_info()
 
@@ -217,7 +238,7 @@ class Table:
 
     @cached_property
     def _actions(self) -> pa.Table:
-        return pa.table(self.delta.get_add_actions(flatten=True))
+        return self.handle.actions
 
     @staticmethod
     def _values(actions: pa.Table, column: str) -> pa.ChunkedArray:
@@ -242,7 +263,7 @@ class Table:
 
     def _read_info(self) -> TableInfo | None:
         """Reads watcherd's metadata. Returns None for a table that another program made."""
-        metadata = {c.name: c.metadata for c in self.annotated_schema if c.metadata}
+        metadata = {c.name: own for c in self.annotated_schema if (own := c.metadata)}
         text = next((m[_INFO_KEY] for m in metadata.values() if _INFO_KEY in m), None)
         if text is None:
             return None

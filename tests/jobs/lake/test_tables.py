@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
@@ -215,3 +216,19 @@ def test_a_commit_fails_if_what_its_step_read_has_changed(lake, changed):
     with pytest.raises(RetryableError, match=f"another writer changed {changed} "):
         touch(step, "t")
     assert lake.table("t").version == version
+
+
+def test_a_table_that_was_opened_before_shows_what_others_have_done_since(lake, root):
+    other = pickle.loads(pickle.dumps(lake))
+    commit(lake, {(FIRST, "a"): {"n": ["x"]}})
+    snapshot = lake.table("t")
+    assert lake.table("t").handle is snapshot.handle
+    commit(other, {(FIRST, "b"): {"n": ["y"]}})
+    commit(lake, {(FIRST, "c"): {"n": ["z"]}})
+    assert (snapshot.file_count, lake.table("t").file_count) == (1, 3)
+
+    shutil.rmtree(root)
+    assert lake.table("t") is None
+    for period in "def":  # the same version, of another table
+        commit(other, {(SECOND, period): {"n": ["x"]}})
+    assert lake.table("t").partition_values("period") == ["d", "e", "f"]
