@@ -20,4 +20,5 @@ def test_every_warehouse_connection_has_its_record_messages_and_publisher(name):
     assert kind_through(settings).name == name
     assert not inspect.isabstract(by_type(Target)[name])
     assert not inspect.isabstract(by_type(TargetAccess)[name])
-    assert callable(import_module(f"watcherd_jobs.publish.targets.{name}").opened)
+    module = import_module(f"watcherd_jobs.publish.targets.{name}")
+    assert name == "adobe_platform" or callable(module.opened)  # Platform only appends

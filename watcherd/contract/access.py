@@ -129,8 +129,28 @@ class BigQueryAccess(_TargetAccess):
         return f"BigQuery {self.project}"
 
 
+class PlatformAccess(_TargetAccess):
+    address_fields: ClassVar[tuple[str, ...]] = ("org_id", "sandbox")
+    type: Literal["adobe_platform"] = "adobe_platform"
+    client_id: str
+    client_secret: Hidden = None
+    org_id: str
+    sandbox: str
+    scope: str
+    token_url: str
+    api_url: str
+    timeout: float  # in seconds
+    profile_batches_per_day: int
+
+    @property
+    def address(self) -> str:
+        return f"Experience Platform {self.org_id}/{self.sandbox}"
+
+
 Access = S3Access | GcsAccess | AzureAccess
-TargetAccess = HdfsAccess | PostgresAccess | GlueAccess | RedshiftAccess | BigQueryAccess
+TargetAccess = (
+    HdfsAccess | PostgresAccess | GlueAccess | RedshiftAccess | BigQueryAccess | PlatformAccess
+)
 
 
 class Credentials(Message):

@@ -16,8 +16,8 @@ class Destination(Message):
     address: str | None = None  # of that connection, where it is known
 
     @classmethod
-    def of(cls, target: Target, access: dict[str, TargetAccess]) -> Self:
-        place, connection = target.location
+    def of(cls, target: Target, access: dict[str, TargetAccess], table: str = "") -> Self:
+        place, connection = target.location_of(table)
         server = access.get(connection or "")
         return cls(place=place, connection=connection, address=server.address if server else None)
 

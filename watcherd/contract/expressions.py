@@ -43,6 +43,7 @@ class ExpressionCheck(Message):
     problems: tuple[str, ...] = ()
     unchecked: tuple[str, ...] = ()  # each says what, and why
     types: dict[str, dict[str, str]] = Field(default_factory=dict)  # by process and mapped column
+    standard_leaves: tuple[str, ...] = ()  # those that the connector fills from this feed
     trial: TrialResult | None = None
     analyses: tuple[Analysis, ...] = ()
 

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from watcherd.contract.base import Message
 from watcherd.contract.places import Place
+from watcherd.contract.platform import PlatformOrder
 
 LOADS = "tb_loads"
 DEFAULT_VOLUME = "watcherd_volume"
@@ -42,6 +43,10 @@ class _Target(Message):
 
         Stores keep both in their notes of copies. A bucket's URI needs no connection to be known.
         """
+
+    def location_of(self, table: str) -> tuple[str, str | None]:
+        """Returns the location of one table, for a kind that has one for each."""
+        return self.location
 
 
 class FilesTarget(_Target):
@@ -91,7 +96,39 @@ class GlueTarget(_Warehouse):
         return self.files.location  # the catalog holds no rows
 
 
-Target = FilesTarget | PostgresTarget | RedshiftTarget | BigQueryTarget | GlueTarget
+class PlatformDataset(Message):
+    """A dataset of Experience Platform, with the table whose events it takes."""
+
+    id: str
+    table: str
+    is_profile: bool = False
+    since: date | None = None  # by default the day of its deploy, or `not_before` if that is later
+    not_before: date | None = None
+
+    def __str__(self) -> str:
+        return f"dataset {self.id}"
+
+
+class PlatformTarget(_Target):
+    package: ClassVar[str] = "watcherd"
+    type: Literal["adobe_platform"] = "adobe_platform"
+    connection: str
+    datasets: tuple[PlatformDataset, ...]
+    waits_for_whole_days: bool = True
+    sender: str | None = None  # in place of the store's own id
+
+    @property
+    def location(self) -> tuple[str, str | None]:
+        return str(self.datasets[0]), self.connection
+
+    def location_of(self, table: str) -> tuple[str, str | None]:
+        own = (str(one) for one in self.datasets if one.table == table)
+        return next(own, self.location[0]), self.connection
+
+
+Target = (
+    FilesTarget | PostgresTarget | RedshiftTarget | BigQueryTarget | GlueTarget | PlatformTarget
+)
 
 
 class PublishSpec(Message):
@@ -99,6 +136,7 @@ class PublishSpec(Message):
     target: Annotated[Target, Field(discriminator="type")]
     tables: tuple[str, ...]
     again: tuple[date, ...] = ()  # sent even if the target should have them already
+    order: PlatformOrder | None = None  # for Platform, in a run
 
     @property
     def connections(self) -> list[str]:

@@ -10,6 +10,7 @@ from watcherd.contract.audit import AuditFigures
 from watcherd.contract.base import Message
 from watcherd.contract.classifications import ClassifyFigures
 from watcherd.contract.inventory import Inventory
+from watcherd.contract.platform import PlatformFigures
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.publish import PublishFigures
 from watcherd.feeds.needs import Gap
@@ -144,6 +145,7 @@ Figures = Annotated[
     | EnrichFigures
     | AuditFigures
     | PublishFigures
+    | PlatformFigures
     | MaintenanceFigures
     | PrivacyFigures
     | ClassifyFigures,

@@ -90,6 +90,12 @@ class InventoryRequest(Message):
     known_months: dict[str, str] = Field(default_factory=dict)  # the digests that the asker has
 
 
+class PlatformRequest(Message):
+    app: AppSpec
+    run_id: int
+    publish: PublishSpec
+
+
 class Spec(Message):
     run_id: int
     app: AppSpec

@@ -6,7 +6,7 @@ from typing import Literal
 
 from watcherd.clock import back_off
 from watcherd.config.sections.runtimes import RuntimeConfig
-from watcherd.contract.processes import PROCESSES, process_of, upstream_of
+from watcherd.contract.processes import PROCESSES, PUBLISH, process_of, upstream_of
 from watcherd.contract.result import StepStatus
 from watcherd.feeds.period import Period
 from watcherd.state.statuses import RunStatus
@@ -59,10 +59,14 @@ def is_done(run: RunRow) -> bool:
 
 
 def ready_steps(run: RunRow, now: datetime, *, early: bool = False) -> list[StepRow]:
-    """Lists the steps that can share the next submit. With `early`, back-offs are ignored."""
+    """Lists the steps that can share the next submit.
+
+    With `early`, back-offs are ignored, and so is a target's wait for its batches.
+    """
     ready: list[StepRow] = []
     for step in run.steps:
-        is_due = step.due_at is not None and (step.due_at <= now or (early and step.failures > 0))
+        may_hurry = step.failures > 0 or process_of(step.name) == PUBLISH
+        is_due = step.due_at is not None and (step.due_at <= now or (early and may_hurry))
         if is_due and all(other in ready for other in _waits_for(run, step)):
             ready.append(step)
     return ready

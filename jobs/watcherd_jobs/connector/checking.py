@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from watcherd.contract.connector import XDM, ConnectorSpec, XdmMappingSpec
 from watcherd.contract.expressions import Trial, TrialResult
+from watcherd.contract.xdm import standard_leaves
 from watcherd_jobs.building.checking import AppCheck
 from watcherd_jobs.building.sources import Reader
 from watcherd_jobs.connector.calculations import Calculations
@@ -12,6 +13,7 @@ from watcherd_jobs.connector.fields.layout import Layout
 from watcherd_jobs.connector.fields.shapes import leaves_of
 from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
 from watcherd_jobs.connector.process import sources_of
+from watcherd_jobs.connector.tables import leaves_in
 from watcherd_jobs.enrich.samples import first_rows
 from watcherd_jobs.enrich.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
 from watcherd_jobs.lake.files import EVENT_DATE
@@ -39,6 +41,12 @@ class ConnectorCheck:
         custom = as_stored(pa.schema(layout.declared | passed | calculated))
         leaves = leaves_of((column.name, column.type) for column in custom)
         return {leaf: spark_name(kind) for leaf, kind in leaves.items()}
+
+    def standard_leaves(self) -> tuple[str, ...]:
+        """Lists the standard leaves that the feed's columns fill, or that a hit has filled."""
+        used = leaves_in(self.lake.table(self.app.table(XDM)))
+        leaves = Layout(self.spec, self.scope.feed).types({}, used)
+        return tuple(leaf for leaf in leaves if leaf in standard_leaves())
 
     def _plan(self, layout: Layout) -> Calculations:
         return Calculations(layout, self.scope, self.lake, self.app.table(XDM), {_TRIED: WHERE})

@@ -37,11 +37,7 @@ class Guard:
         That writer may have changed table `name` or one of its sources, or taken over the store.
         `table` must have just been opened.
         """
-        if self.submit and self._owners_submit() != self.submit:
-            raise RetryableError(
-                f"Nothing was committed to {name}: the store has been replaced, or another writer"
-                " has taken its tables, since this run began."
-            )
+        self.require_owner(f"committed to {name}")
         changed = [source for source in self.sources - {name} if self._has_changed(source)]
         if self._versions[lake.place.uri, name] != (table.version if table else _ABSENT):
             changed = [name]
@@ -49,6 +45,14 @@ class Guard:
             raise RetryableError(
                 f"Nothing was committed to {name}: another writer changed {min(changed)} after"
                 " this step had read it."
+            )
+
+    def require_owner(self, done: str) -> None:
+        """Raises RetryableError if the store is no longer this run's. Nothing is then `done`."""
+        if self.submit and self._owners_submit() != self.submit:
+            raise RetryableError(
+                f"Nothing was {done}: the store has been replaced, or another writer has taken its"
+                " tables, since this run began."
             )
 
     def _owners_submit(self) -> str | None:

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING
 from watcherd.contract.base import Message
 from watcherd.contract.copies import Destination
 from watcherd.contract.places import own_folder
-from watcherd.contract.publish import LOADS, PublishedTable, PublishFigures, PublishSpec
+from watcherd.contract.platform import PlatformFigures
+from watcherd.contract.publish import (
+    LOADS,
+    PlatformTarget,
+    PublishedTable,
+    PublishFigures,
+    PublishSpec,
+)
 from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError, QuotingJobError, describe
 from watcherd_jobs.lake import Lake, Table
@@ -38,13 +45,17 @@ class Sent(Message):
 
 def run(
     spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
-) -> PublishFigures:
+) -> PublishFigures | PlatformFigures:
     """Sends each table's changed dates to the target, and returns the dates and rows sent.
 
     If the target refuses a table, the others are still sent and the step fails at the end. Only
     tb_loads is held back, since it would describe rows that the target lacks.
     """
     publish = spec.publish[step]
+    if isinstance(publish.target, PlatformTarget):  # it cannot replace a date, as the others do
+        from watcherd_jobs.publish.targets.adobe_platform.sending import send
+
+        return send(spark, lake, spec.app, publish)
     published, refusals = {}, list[JobError]()
     prefix, loads = spec.app.prefix, spec.app.table(LOADS)
     is_scrub = "scrub" in spec.steps

@@ -42,17 +42,20 @@ def answer(request: ExpressionRequest, credentials: Credentials) -> ExpressionCh
         return ExpressionCheck(trial=ConnectorCheck(check).try_on_rows(request.trial))
     if request.trial:
         return ExpressionCheck(trial=try_on_rows(check, request.trial))
+    leaves: tuple[str, ...] = ()
     with noting_analyses() as analyses:
         check.check_all()
         if app.connector:
             try:
-                check.types["connector"] = ConnectorCheck(check).types()
+                connector = ConnectorCheck(check)
+                check.types["connector"], leaves = connector.types(), connector.standard_leaves()
             except JobError as error:
                 check.problems.append(str(error))
     return ExpressionCheck(
         problems=tuple(check.problems),
         unchecked=tuple(check.unchecked),
         types=check.types,
+        standard_leaves=leaves,
         analyses=tuple(dict.fromkeys(analyses)),
     )
 

@@ -22,6 +22,7 @@ from watcherd.errors import UsageError
 
 if TYPE_CHECKING:
     from watcherd.operations.runs.dataflows import Dataflow
+    from watcherd.operations.runs.platform import DatasetFlow, TargetFlow
 
 commands = typer.Typer()
 
@@ -93,7 +94,53 @@ def _print_flow(flow: "Dataflow", events: list[dict[str, Any]]) -> None:
     if flow.errors:
         console.print()
         print_table(("count", "error"), ((f"{n:,}", text) for text, n in flow.errors.items()))
+    for target in flow.platform:
+        _print_target(target)
     if events:
         console.print("\nFrom the last batch:")
     for event in events:
         console.print(plain(json.dumps(event, indent=2, ensure_ascii=False)))
+
+
+def _print_target(target: "TargetFlow") -> None:
+    for one in target.datasets:
+        kind = "profile dataset" if one.is_profile else "dataset"
+        console.print(f"\nExperience Platform: {kind} {one.dataset} (target {target.target})")
+        _print_dataset(one)
+    if target.lacks:
+        console.print(f"\nNot on Platform as of {target.looked_at:%Y-%m-%d %H:%M} UTC:")
+        for day, why in list(target.lacks.items())[:_MOST_BATCHES]:
+            console.print(plain(f"{day}: {why}"))
+    if len(target.lacks) > _MOST_BATCHES:
+        console.print(f"--json has all {len(target.lacks):,} dates.")
+
+
+def _print_dataset(flow: "DatasetFlow") -> None:
+    too_large = f", {flow.events_too_large:,} too large to send" if flow.is_profile else ""
+    console.print(
+        f"Batches: {flow.batches_ingested:,} ingested, {flow.batches_pending:,} pending,"
+        f" {flow.batches_failed:,} failed, {flow.batches_withdrawn:,} withdrawn\n"
+        f"Events of those ingested: {flow.events_sent:,} sent{too_large}. By Platform's count,"
+        f" {flow.events_ingested:,} ingested, {flow.events_rejected:,} rejected"
+    )
+    if flow.batches:
+        console.print()
+        print_table(
+            ("date", "batch", "status", "sent", "ingested", "rejected"),
+            (
+                (one.day, one.id, one.status, *map(_count, (one.sent, one.ingested, one.rejected)))
+                for one in flow.batches[:_MOST_BATCHES]
+            ),
+        )
+    if len(flow.batches) > _MOST_BATCHES:
+        console.print(f"--json has all {len(flow.batches):,} batches.")
+    if flow.errors:
+        console.print()
+        rows = ((_count(one.records), one.code, one.description) for one in flow.errors)
+        print_table(("events", "code", "Platform's reason"), list(rows)[:_MOST_BATCHES])
+    if flow.left_in_profile:
+        console.print(f"\n{flow.left_in_profile}")
+
+
+def _count(number: int | None) -> str:
+    return "" if number is None else f"{number:,}"

@@ -30,6 +30,11 @@ def connector_faults(config: Config) -> Iterator[Fault]:
             continue
         where, store = ("apps", name, "connector"), config.stores[app.store]
         yield from (((*where, *inner), text) for inner, text in _own_faults(app.connector))
+        source = app.connector.custom.dataset
+        if source and all(
+            source not in (t.dataset, t.profile_dataset) for t in app.publish.values()
+        ):
+            yield (*where, "schema"), f"no target of this app has the dataset '{source}'."
         suite = config.watchers[app.watcher].feed_spec(app.watcher).report_suite
         if (first := suites.setdefault((store, suite), name)) != name:
             text = (

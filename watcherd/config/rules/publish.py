@@ -9,6 +9,7 @@ from watcherd.config.model import Config
 from watcherd.config.problems import Fault, missing_name
 from watcherd.config.rules.locations import resolved_location
 from watcherd.config.sections.connections import S3Config
+from watcherd.config.sections.connector import ConnectorConfig
 from watcherd.config.sections.publish import TargetConfig, spellings
 from watcherd.contract.processes import UNDATED_TABLES
 from watcherd.errors import ConfigError
@@ -42,10 +43,13 @@ def _misfits(config: Config, app: str, target: TargetConfig) -> Iterator[str]:
     except ConfigError as error:
         yield str(error)
         return
-    for key in sorted(target.model_fields_set - kind.settings - {"connection", "tables"}):
-        yield f"a {kind.name} target has no '{key.removesuffix('_name')}'."
+    for key in sorted(target.model_fields_set - kind.settings - {"connection"}):
+        article = "an" if kind.name.startswith("a") else "a"
+        yield f"{article} {kind.name} target has no '{key.removesuffix('_name')}'."
     if kind.required_schema and not target.schema_name:
         yield f"'schema' is missing. Name the {kind.required_schema}."
+    if "dataset" in kind.settings:
+        yield from _platform_misfits(settings.connector, target)
     if kind.needs_s3 and not _may_be_on_s3(config, target.store or settings.store):
         yield f"{kind.name} reads files from S3. Give the target a `store` there."
     # These come and go without a deploy, which must not break a deployed version that names them.
@@ -53,6 +57,15 @@ def _misfits(config: Config, app: str, target: TargetConfig) -> Iterator[str]:
     for table in target.tables:
         if spellings(table, settings.prefix).isdisjoint([*settings.table_names, *undated]):
             yield f"the app has no table '{table}'. It has {listed(settings.table_names, 20)}."
+
+
+def _platform_misfits(connector: ConnectorConfig | None, target: TargetConfig) -> Iterator[str]:
+    if not target.dataset:
+        yield "'dataset' is missing. Give the id of the dataset that takes the events."
+    if connector is None:
+        yield "Platform takes XDM events. Give the app `connector: {}`."
+    elif target.profile_dataset and not connector.has_profile:
+        yield "profile_dataset takes tb_profile. Give the connector a `profile` that is enabled."
 
 
 def _may_be_on_s3(config: Config, store: str) -> bool:
@@ -67,6 +80,11 @@ def _written_tables(config: Config, app: str, name: str) -> Iterator[tuple[objec
     settings, target = config.apps[app], config.apps[app].publish[name]
     kind = target.kind(config.connections)
     connection = config.connections.get(target.connection or "")
+    if target.dataset and settings.watcher in config.watchers:  # several suites may share one
+        suite = config.watchers[settings.watcher].report_suite or settings.watcher
+        for dataset in filter(None, (target.dataset, target.profile_dataset)):
+            yield connection, dataset, f"the events of report suite '{suite}'"
+        return
     for table in target.chosen(settings.table_names, settings.prefix):
         if "schema_name" in kind.settings or kind.files_in is None:
             yield connection, target.schema_name or "public", table

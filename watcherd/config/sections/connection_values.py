@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -53,6 +54,13 @@ def _web_address(address: Text) -> Text:
     return address
 
 
+def dataset_id(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,64}", text := text.strip(), re.ASCII):
+        raise ValueError("give the dataset's id, as its page in Platform shows it, not its name.")
+    return text
+
+
+DatasetId = Annotated[str, AfterValidator(dataset_id)]
 PathText = Annotated[Text, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)]
 BareName = Annotated[Text, AfterValidator(_bare_name)]
 WebAddress = Annotated[Text, AfterValidator(_web_address)]

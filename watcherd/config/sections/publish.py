@@ -1,14 +1,22 @@
 """An app's `publish` section: the targets that its tables also go to."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from watcherd.config.sections.connection_values import DatasetId, needs
 from watcherd.config.sections.target_kinds import TARGET_KINDS, TargetKind, kind_through
-from watcherd.config.values import AnyCase, OneOrMore, Section
+from watcherd.config.values import AnyCase, Day, OneOrMore, Section
+from watcherd.contract.connector import PROFILE, XDM
 from watcherd.contract.places import is_uri
-from watcherd.contract.publish import FileFormat, Layout, PartitionScheme
+from watcherd.contract.publish import (
+    FileFormat,
+    Layout,
+    PartitionScheme,
+    PlatformDataset,
+    PlatformTarget,
+)
 from watcherd.errors import ConfigError
 
 # The first of each is the default.
@@ -38,7 +46,7 @@ def _folder_inside(path: str) -> str:
 
 
 class TargetConfig(Section):
-    """Files in a store or on HDFS, or the tables of a warehouse."""
+    """Files in a store or on HDFS, the tables of a warehouse, or Platform's datasets."""
 
     connection: str | None = Field(
         None, description=f"An {', '.join(_TYPES)} or {_LAST_TYPE} connection."
@@ -66,6 +74,31 @@ class TargetConfig(Section):
     partition_scheme: AnyCase[PartitionScheme] | None = Field(
         None, description="The files' folders. By default the app's."
     )
+    dataset: DatasetId | None = Field(None, description="Platform's dataset for `tb_xdm`.")
+    profile_dataset: DatasetId | None = Field(
+        None, description="Platform's dataset for `tb_profile`, which is enabled for profile."
+    )
+    since: Day | None = Field(
+        None, description="The first date that `dataset` gets. By default the day of its deploy."
+    )
+    profile_since: Day | None = Field(
+        None, description="The same for `profile_dataset`, which `since` gives no history."
+    )
+    send: AnyCase[Literal["days", "deliveries"]] = Field(
+        "days", description="Platform gets each day once it is whole, or each delivery as it comes."
+    )
+    sender: str | None = Field(
+        None,
+        pattern=r"^[0-9a-z]{1,32}$",
+        description="Takes over the batches that a lost or moved store has sent to Platform.",
+    )
+
+    @model_validator(mode="after")
+    def _has_two_datasets(self) -> Self:
+        needs(self, "profile_since", "profile_dataset")
+        if self.dataset and self.dataset == self.profile_dataset:
+            raise ValueError("profile_dataset must be another dataset, or events arrive twice.")
+        return self
 
     @model_validator(mode="after")
     def _fits_its_format(self) -> Self:
@@ -93,11 +126,34 @@ class TargetConfig(Section):
             partition_scheme=self.partition_scheme or default_scheme,
         )
 
+    def platform(self, prefix: str) -> PlatformTarget:
+        assert self.connection and self.dataset
+        datasets = [PlatformDataset(id=self.dataset, table=f"{prefix}_{XDM}", since=self.since)]
+        if self.profile_dataset:
+            datasets.append(
+                PlatformDataset(
+                    id=self.profile_dataset,
+                    table=f"{prefix}_{PROFILE}",
+                    is_profile=True,
+                    since=self.profile_since,
+                    not_before=self.since,
+                )
+            )
+        return PlatformTarget(
+            connection=self.connection,
+            datasets=tuple(datasets),
+            waits_for_whole_days=self.send == "days",
+            sender=self.sender,
+        )
+
     def folder(self, name: str) -> str:
         return f"published/{name}" if self.path is None else self.path
 
     def chosen(self, tables: Sequence[str], prefix: str) -> tuple[str, ...]:
         """Returns those of the app's `tables` that this target takes, in the order given."""
+        if self.dataset:
+            taken = (XDM, PROFILE) if self.profile_dataset else (XDM,)
+            return tuple(table for table in tables if table.removeprefix(f"{prefix}_") in taken)
         if not self.tables:
             loaded = (f"{prefix}_tb_raw", f"{prefix}_tb_rejects")
             return tuple(table for table in tables if table not in loaded)

@@ -13,6 +13,7 @@ from watcherd.config.sections.connections import HdfsConfig
 from watcherd.config.sections.warehouses import (
     BigQueryConfig,
     GlueConfig,
+    PlatformConfig,
     PostgresConfig,
     RedshiftConfig,
     WarehouseConfig,
@@ -33,6 +34,7 @@ class TargetParts:
     schema_name: str
     files: publish.FilesTarget
     staging: Callable[[], Place]  # a scratch folder in the store, looked up only if it is wanted
+    platform: Callable[[], publish.PlatformTarget]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class TargetKind(Generic[C]):
 
     name: str  # the connection's `type`
     connection: type[C]
-    settings: set[str]  # the fields of `TargetConfig` that apply, besides connection and tables
+    settings: set[str]  # the fields of `TargetConfig` that apply, besides connection
     required_schema: str | None  # the service's word for a schema, if the user must name one
     files_in: Literal["store", "hdfs"] | None  # where it keeps files, if it does
     needs_s3: bool  # the service reads its files from S3 only
@@ -63,7 +65,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[None](
         name="files",
         connection=type(None),
-        settings={"store", "path", *_LAYOUT},
+        settings={"tables", "store", "path", *_LAYOUT},
         required_schema=None,
         files_in="store",
         needs_s3=False,
@@ -74,7 +76,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[HdfsConfig](
         name="hdfs",
         connection=HdfsConfig,
-        settings={"path", *_LAYOUT},
+        settings={"tables", "path", *_LAYOUT},
         required_schema=None,
         files_in="hdfs",
         needs_s3=False,
@@ -90,7 +92,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[PostgresConfig](
         name="postgres",
         connection=PostgresConfig,
-        settings={"schema_name"},
+        settings={"tables", "schema_name"},
         required_schema=None,
         files_in=None,
         needs_s3=False,
@@ -105,7 +107,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[RedshiftConfig](
         name="redshift",
         connection=RedshiftConfig,
-        settings={"schema_name", "store"},
+        settings={"tables", "schema_name", "store"},
         required_schema=None,
         files_in=None,
         needs_s3=True,
@@ -120,7 +122,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[BigQueryConfig](
         name="bigquery",
         connection=BigQueryConfig,
-        settings={"schema_name"},
+        settings={"tables", "schema_name"},
         required_schema="dataset",
         files_in=None,
         needs_s3=False,
@@ -133,7 +135,7 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
     TargetKind[GlueConfig](
         name="glue",
         connection=GlueConfig,
-        settings={"schema_name", "store", "path", "compression", "partition_scheme"},
+        settings={"tables", "schema_name", "store", "path", "compression", "partition_scheme"},
         required_schema="database",
         files_in="store",
         needs_s3=True,
@@ -142,6 +144,22 @@ TARGET_KINDS: tuple[TargetKind[Any], ...] = (
             connection=parts.connection, schema_name=parts.schema_name, files=parts.files
         ),
         access=lambda settings: access.GlueAccess(aws=access_from(settings, access.S3Access)),
+    ),
+    TargetKind[PlatformConfig](
+        name="adobe_platform",
+        connection=PlatformConfig,
+        settings={"dataset", "profile_dataset", "since", "profile_since", "send", "sender"},
+        required_schema=None,
+        files_in=None,
+        needs_s3=False,
+        fixed_types=False,
+        target=lambda parts: parts.platform(),
+        access=lambda settings: access_from(
+            settings,
+            access.PlatformAccess,
+            sandbox=settings.sandbox.reveal().strip().lower(),
+            timeout=settings.timeout.total_seconds(),
+        ),
     ),
 )
 

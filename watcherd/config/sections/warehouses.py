@@ -13,7 +13,7 @@ from watcherd.config.sections.connection_values import (
     Text,
     WebAddress,
 )
-from watcherd.config.values import Secret, Section
+from watcherd.config.values import Interval, Secret, Section
 
 
 class PostgresConfig(Section):
@@ -82,4 +82,35 @@ class BigQueryConfig(Section):
     anonymous: bool = Field(default=False, description="Send no credentials, as to an emulator.")
 
 
-WarehouseConfig = PostgresConfig | RedshiftConfig | GlueConfig | BigQueryConfig
+class PlatformConfig(Section):
+    """A sandbox of Adobe Experience Platform, which takes a connector's events."""
+
+    type: Literal["adobe_platform"] = Field(description="The kind of connection.")
+    client_id: Text = Field(description="Of an OAuth server-to-server credential.")
+    client_secret: Secret = Field(description="Write it as `${NAME}` or `${file:PATH}`.")
+    org_id: Text = Field(description="The organisation's id, which ends in `@AdobeOrg`.")
+    sandbox: Text = Field(description="The sandbox's name, such as `prod`.")
+    scope: str = Field(
+        default="openid,AdobeID,read_organizations,additional_info.projectedProductContext,session",
+        description="As the Developer Console lists it for the credential.",
+    )
+    token_url: WebAddress = Field(
+        default="https://ims-na1.adobelogin.com/ims/token/v3",  # type: ignore[assignment]
+        description="Where it signs in.",
+    )
+    api_url: WebAddress = Field(
+        default="https://platform.adobe.io",  # type: ignore[assignment]
+        description="The API's root.",
+    )
+    timeout: Interval = Field(
+        default="2m",  # type: ignore[assignment]
+        description="The longest silence in one request.",
+    )
+    profile_batches_per_day: int = Field(
+        default=90,
+        ge=1,
+        description="The most that watcherd sends to the sandbox's profile datasets in 24 hours.",
+    )
+
+
+WarehouseConfig = PostgresConfig | RedshiftConfig | GlueConfig | BigQueryConfig | PlatformConfig

@@ -13,8 +13,10 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 from ruamel.yaml.error import YAMLError
 
+from watcherd.config.sections.connection_values import DatasetId, dataset_id
 from watcherd.config.sections.field_groups import MAX_DEPTH, MAX_FIELDS, fields_in
 from watcherd.config.values import LocalPath, OneOrMore, Section
 from watcherd.config.yaml_text import yaml_reader
@@ -106,6 +108,11 @@ class SchemaConfig(Section):
     field_groups: OneOrMore[str] = Field(
         (), description="JSON Schema files that Platform exported."
     )
+    # It is left out of a deployed version, which has the fields themselves.
+    dataset: DatasetId | None = Field(
+        None, exclude=True, description="A target's dataset, whose fields `check` fetches."
+    )
+    unfetched: SkipJsonSchema[bool] = False  # `check` has not saved those fields yet
     fields: dict[XdmPath, FieldConfig] = Field(
         default_factory=dict, max_length=MAX_FIELDS, description="Custom fields by their paths."
     )
@@ -128,9 +135,29 @@ class SchemaConfig(Section):
         groups = TypeAdapter[tuple[Path, ...]](OneOrMore[LocalPath])
         for path in groups.validate_python(data.get("field_groups") or (), context=context):
             _add_group(fields, path)
+        if dataset := data.get("dataset"):
+            folder = (info.context or {}).get("folder", Path())
+            data = data | _fetched(fields, data, fetched_file(folder, dataset))
         if twice := fields.keys() & own.keys():
             raise ValueError(f"{min(twice)} is in a field group and in `fields`. Keep one.")
         return data | {"fields": fields | own, "field_groups": ()}
+
+
+def fetched_file(folder: Path, dataset: object) -> Path:
+    """Returns where `check` saves a dataset's fields. `folder` is the config's."""
+    return folder / "schemas" / f"{dataset_id(str(dataset))}.json"
+
+
+def _fetched(fields: dict[str, Any], data: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Adds a dataset's saved fields to `fields`, and returns the other settings that follow."""
+    if not path.exists():
+        return {"unfetched": True}
+    saved, own = _load(path), data.get("identities") or {}
+    parts = [saved.get(key) for key in ("fields", "identities")] if isinstance(saved, dict) else []
+    if not (parts and isinstance(parts[0], dict) and isinstance(parts[1], dict)):
+        raise ValueError(f"{path} is not as `check` saved it. Delete it, and run check again.")
+    fields |= parts[0]
+    return {"identities": parts[1] | own} if isinstance(own, dict) else {}
 
 
 def _add_group(fields: dict[str, Any], path: Path) -> None:

@@ -12,6 +12,7 @@ from watcherd.operations.check import parts
 from watcherd.operations.check.adobe_feed import check_feed
 from watcherd.operations.check.definitions import check_definitions
 from watcherd.operations.check.parts import Check, check_target
+from watcherd.operations.check.platform import check_platform
 from watcherd.operations.check.runtimes import probe_runtime
 from watcherd.text.wording import counted
 
@@ -98,9 +99,11 @@ def _checks(config: EditedConfig) -> dict[str, Check]:
     checks |= {f"breakdowns {name}": partial(check_breakdowns, config, name) for name in by_item}
     checks |= _definition_checks(config, offline=False)
     checks |= {
-        f"target {app}.{name}": partial(check_target, config, app, name)
+        f"target {app}.{name}": partial(
+            check_platform if one.dataset else check_target, config, app, name
+        )
         for app, settings in config.apps.items()
-        for name in settings.publish
+        for name, one in settings.publish.items()
     }
     runtimes = config.runtimes.items()
     clusters = [name for name, one in runtimes if one.manager != "local" or one.spark_submit]

@@ -6,7 +6,7 @@ earlier release wrote, there are the deployed versions and the specs in the runs
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,8 @@ from watcherd.config.model import Config
 from watcherd.config.sections.target_kinds import kind_through
 from watcherd.connections.base import NotFoundError
 from watcherd.connections.stores import open_store, store_place
+from watcherd.contract.access import TargetAccess
+from watcherd.contract.connector import XDM
 from watcherd.contract.copies import Copy, Destination
 from watcherd.contract.places import own_folder, path_or_uri, split_uri
 from watcherd.contract.processes import CHANNEL
@@ -71,7 +73,8 @@ async def unreached_copies(
         where = str(copy.destination or f"the former target '{copy.target}'")
         if await _may_have_files(config, f"{where}/{copy.table}"):
             tables[where].add(copy.table)
-    notes = [
+    notes = list(_left_on_platform(config, searched))
+    notes += [
         f"Not erased: the copy of {', '.join(sorted(own))} in {where}. This config does not publish"
         " it there. Unless that is a present target under another address, delete the copy."
         for where, own in sorted(tables.items())
@@ -89,6 +92,22 @@ async def unreached_copies(
         " Erase with an app that does, or delete them and their folders under _watcherd and _dev."
         for store, prefix in sorted(stores)
     ]
+
+
+def _left_on_platform(config: Config, searched: Collection[str]) -> Iterator[str]:
+    """Yields, for each target on Platform, what withdrawing its batches leaves there."""
+    for app in config.apps.values():
+        for target in (one for one in app.publish.values() if one.dataset):
+            if store_place(config, app.store).uri not in searched:
+                continue
+            profile = f"their profile and identity links from dataset {target.profile_dataset}, "
+            yield (
+                "Platform's batches that hold them are withdrawn, and sent again without them."
+                f" Not erased there: {profile if target.profile_dataset else ''}their events in"
+                f" dataset {target.dataset} on dates that {app.prefix}_{XDM} no longer has, and the"
+                " files of withdrawn or failed batches until Platform removes them. Make a delete"
+                " request for their ECID in Adobe's Privacy Service."
+            )
 
 
 def _dates_only_in_targets(session: Session, config: Config, has_moved: bool) -> list[str]:
@@ -144,11 +163,13 @@ def _add_version(history: _History, config: Config, name: str) -> None:
         connection = config.connections.get(target.connection or "")
         if target.connection and not (connection and kind_through(connection)):
             place = f"schema {target.schema_name}" if target.schema_name else target.path
+            place = f"dataset {target.dataset}" if target.dataset else place
             where = Destination(place=place or f"target '{key}'", connection=target.connection)
         elif (store := target.store or app.store) not in config.stores:
             where = Destination(place=f"{target.folder(key)} of the former store '{store}'")
         else:
-            where = Destination.of(publish_spec(config, name, key).target, {})
+            history.copies.update(_copies(app.prefix, publish_spec(config, name, key), {}))
+            continue
         history.copies.update(
             Copy(prefix=app.prefix, target=key, table=table, destination=where)
             for table in target.chosen(app.table_names, app.prefix)
@@ -165,7 +186,7 @@ def _add_spec(history: _History, spec: dict[str, Any]) -> None:
         store = app["development"]["production"] if app["development"] else app["store"]
         history.stores.add((store["uri"], app["prefix"]))
     for publish in map(PublishSpec.model_validate, spec["publish"].values()):
-        history.copies.update(_copies(app["prefix"], publish, Destination.of(publish.target, {})))
+        history.copies.update(_copies(app["prefix"], publish, {}))
 
 
 async def _published_by(config: Config, app: str) -> list[Copy]:
@@ -175,15 +196,15 @@ async def _published_by(config: Config, app: str) -> list[Copy]:
             publish, access = publish_spec(config, app, name), {}
             with suppress(WatcherdError):  # this shell may lack the daemon's secrets
                 access = (await target_credentials(config, [publish])).targets
-            where = Destination.of(publish.target, access)
-            copies += _copies(config.apps[app].prefix, publish, where)
+            copies += _copies(config.apps[app].prefix, publish, access)
     return copies
 
 
-def _copies(prefix: str, publish: PublishSpec, where: Destination) -> list[Copy]:
+def _copies(prefix: str, publish: PublishSpec, access: dict[str, TargetAccess]) -> list[Copy]:
+    places = {table: Destination.of(publish.target, access, table) for table in publish.tables}
     return [
         Copy(prefix=prefix, target=publish.name, table=table, destination=where)
-        for table in publish.tables
+        for table, where in places.items()
     ]
 
 

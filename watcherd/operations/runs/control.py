@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Text, cast, or_, select
@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from watcherd.clock import utc_now
 from watcherd.config.model import Config
+from watcherd.contract.processes import traits_of
 from watcherd.contract.result import FIGURES, EnrichFigures, LoaderFigures, StepStatus
 from watcherd.errors import WatcherdError
 from watcherd.operations.workspace import Workspace
@@ -19,6 +20,8 @@ from watcherd.runs import lifecycle
 from watcherd.runs.spark.log_file import log_path, note
 from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
+
+_LONGEST_WAIT = timedelta(minutes=10)  # Platform's batches are looked at more often
 
 
 @dataclass(frozen=True)
@@ -62,11 +65,14 @@ def is_under_way(run: RunInfo) -> bool:
 def _awaits_adobe(run: RunInfo) -> bool:
     """Says whether a run is waiting only for Adobe.
 
-    That is so when its audit came too early, or is all that a failed run has left.
+    That is so when its audit came too early, or is all that a failed run has left, and when
+    one of Platform's limits keeps it from sending.
     """
     queued = [step for step in run.steps if step.status == StepStatus.QUEUED]
     if run.status != RunStatus.QUEUED or any(step.error for step in queued):
         return False
+    if run.due_at and run.due_at > utc_now() + _LONGEST_WAIT:
+        return all(traits_of(step.name).is_external for step in queued)
     is_later = run.due_at is not None and run.due_at > utc_now()
     return any(step.name == "audit" for step in queued) and (
         is_later or (bool(run.error) and len(queued) == 1)

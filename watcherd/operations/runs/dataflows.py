@@ -14,6 +14,7 @@ from watcherd.connections.stores import credentials_for, store_place
 from watcherd.contract.connector import XDM, Preview, PreviewRequest
 from watcherd.contract.result import EnrichFigures, StepStatus
 from watcherd.errors import UsageError
+from watcherd.operations.runs.platform import TargetFlow, target_flow
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.spark.tools import call_tool
 from watcherd.state.tables import RunRow, StepRow
@@ -54,6 +55,7 @@ class Dataflow(Records):
     batches_failed: int
     errors: dict[str, int]
     batches: list[Batch]  # newest first
+    platform: list[TargetFlow]  # Experience Platform's own account, for each target there
 
 
 def dataflows(
@@ -68,7 +70,12 @@ def dataflows(
         with workspace.state.reading() as session:
             rows = session.execute(steps.where(until > _ENDED_AT) if until else steps)
             batches = [_batch(step, ended_at) for step, ended_at in rows]
-        found.append(_summed(name, config.audited_suite(name), batches))
+            targets = [
+                target_flow(session, name, key, target, since, until)
+                for key, target in config.apps[name].publish.items()
+                if target.dataset
+            ]
+        found.append(_summed(name, config.audited_suite(name), batches, targets))
     return found
 
 
@@ -127,7 +134,9 @@ def _batch(step: StepRow, ended_at: datetime) -> Batch:
     )
 
 
-def _summed(app: str, report_suite: str, batches: Sequence[Batch]) -> Dataflow:
+def _summed(
+    app: str, report_suite: str, batches: Sequence[Batch], targets: list[TargetFlow]
+) -> Dataflow:
     errors: Counter[str] = Counter()
     for batch in batches:
         errors.update(batch.errors)
@@ -139,5 +148,6 @@ def _summed(app: str, report_suite: str, batches: Sequence[Batch]) -> Dataflow:
         batches_failed=failed,
         errors=dict(errors.most_common()),
         batches=list(batches),
+        platform=targets,
         **{one.name: sum(getattr(b, one.name) for b in batches) for one in fields(Records)},
     )

@@ -39,6 +39,7 @@ def _target(config: Config, app: str, name: str) -> publish.Target:
         staging=lambda: (
             store_place(config, store) / f"{own_folder(settings.prefix)}/staging/{name}"
         ),
+        platform=lambda: target.platform(settings.prefix),
     )
     return kind.target(parts)
 

@@ -14,16 +14,17 @@ from pathlib import Path
 import structlog
 from pydantic import TypeAdapter
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, event, select
+from sqlalchemy import ColumnElement, event, func, select
 from sqlalchemy.orm import Session
 
 from watcherd.contract.audit import AuditStatus, DayAudit
+from watcherd.contract.platform import PlatformBatch
 from watcherd.contract.result import StepStatus
 from watcherd.notify.notice import Notice, Paragraph, Verbatim
 from watcherd.runs.spark.log_file import log_path
 from watcherd.state.database import BUSY_SECONDS
 from watcherd.state.statuses import RunStatus
-from watcherd.state.tables import AuditRow, OutboxRow, RunRow, StepRow
+from watcherd.state.tables import AuditRow, OutboxRow, PlatformBatchRow, RunRow, StepRow
 
 log = structlog.get_logger(__name__)
 
@@ -44,6 +45,7 @@ def forget_quotes(session: Session, erasing: RunRow) -> None:
     _forget_errors(session)
     _forget_audits_failures(session)
     _forget_audited_items(session)
+    _forget_platforms_reasons(session)
     _forget_waiting_notices(session)
     _clear_run_folders(session, database.parent / "runs", erasing)
     event.listen(session, "after_commit", partial(_drop_free_space, database), once=True)
@@ -73,6 +75,12 @@ def _forget_audited_items(session: Session) -> None:
     for row in session.scalars(select(AuditRow)):
         if row.report and any(one["largest"] for one in row.report.get("breakdowns", ())):
             row.report = DayAudit.model_validate(row.report).without_items().model_dump(mode="json")
+
+
+def _forget_platforms_reasons(session: Session) -> None:
+    has_errors = func.json_array_length(PlatformBatchRow.batch, "$.errors") > 0
+    for row in session.scalars(select(PlatformBatchRow).where(has_errors)):
+        row.batch = PlatformBatch.model_validate(row.batch).without_hits().model_dump(mode="json")
 
 
 def _forget_waiting_notices(session: Session) -> None:

@@ -6,12 +6,15 @@ from datetime import date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.contract.platform import PlatformFigures
 from watcherd.contract.processes import PUBLISH, process_of
-from watcherd.contract.result import StepStatus
+from watcherd.contract.publish import PlatformTarget
+from watcherd.contract.result import StepResult, StepStatus
 from watcherd.errors import ConfigError
 from watcherd.runs import lifecycle
 from watcherd.runs.queue.triggers import after_success
 from watcherd.runs.spark.targets import publish_spec, target_credentials
+from watcherd.runs.steps import platform
 from watcherd.runs.steps.hooks import Hooks, Prepared, Preparing, Settling, decided
 from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import RunRow, StepRow
@@ -20,17 +23,25 @@ from watcherd.state.tables import RunRow, StepRow
 class Publish(Hooks):
     async def prepare(self, preparing: Preparing, steps: Sequence[str]) -> Prepared:
         """Describes each step's target. One whose secret cannot be had fails alone."""
-        config, run, specs, failed = preparing.claim.config, preparing.claim.run, {}, []
+        config, run, specs, ended = preparing.claim.config, preparing.claim.run, {}, []
         again = tuple(map(date.fromisoformat, run.dates)) if run.trigger == "user" else ()
         for step in steps:
             try:
                 spec = publish_spec(config, preparing.app.name, step.partition(":")[2], again)
                 await target_credentials(config, [spec])
             except ConfigError as error:
-                failed.append(decided(step, str(error)))
-            else:
-                specs[step] = spec
-        return Prepared({"publish": specs}, decided=failed)
+                ended.append(decided(step, str(error)))
+                continue
+            if isinstance(spec.target, PlatformTarget):
+                spec = await preparing.state.read(platform.with_order, config, run, spec)
+                if outcome := await platform.look(preparing, step, spec):
+                    ended.append(outcome)
+                    continue
+            specs[step] = spec
+        return Prepared({"publish": specs}, decided=ended)
+
+    def review(self, outcome: StepResult) -> StepResult:
+        return platform.with_faults(outcome)
 
     def adjust_steps(self, settling: Settling) -> None:
         """Settles other runs' failed publish steps by this run's step for the same target.
@@ -41,6 +52,9 @@ class Publish(Hooks):
         session, run, now = settling.session, settling.run, settling.now
         _follow_audit(run, settling.submitted, now)
         for step in (step for step in settling.submitted if process_of(step.name) == PUBLISH):
+            outcome = settling.reported.get(step.name)
+            if outcome and isinstance(outcome.figures, PlatformFigures):
+                platform.settle(settling, step, outcome.figures)
             for other, same in _failed_elsewhere(session, run, step):
                 if step.status == StepStatus.SUCCEEDED:
                     lifecycle.succeed(same)
