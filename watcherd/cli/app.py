@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from watcherd.cli.commands import (
+    access,
     audit,
     backfill,
     backup,
@@ -44,13 +45,13 @@ from watcherd.logs import configure_logging
 REMOTE_COMMANDS = (
     *("status", "list", "pause", "resume", "poll", "reset", "days", "skip", "resend", "accept"),
     *("jobs", "run", "runs", "logs", "retry", "cancel", "rebuild", "wait"),
-    *("deploy", "rollback", "versions", "adopt", "audit", "dataflows"),
+    *("deploy", "rollback", "versions", "adopt", "audit", "dataflows", "actions"),
 )
 _SHARED_OPTIONS = ("--config", "-c", "--url", "--ca-file")
 
 app = program()
 for module in (
-    *(demo, init, load, check, environment, notify, status, console, backup),
+    *(demo, init, load, check, environment, notify, status, console, access, backup),
     *(watchers, days, backfill, runs, wait, deploy, erase),
     *(report, query, tables, ddl, mapping, classifications, audit, dataflows, profile),
 ):

@@ -1,4 +1,7 @@
-"""Decides which requests are allowed. A route needs the role `full` unless it is listed here."""
+"""Decides which requests are allowed. A route needs the role `full` unless it is listed.
+
+Those that need no token are listed here, and those for the role `read` in `readers.py`.
+"""
 
 import asyncio
 from ipaddress import ip_address
@@ -8,15 +11,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from watcherd.config.sections.http import HttpConfig
+from watcherd.errors import ForbiddenError
 from watcherd.operations.access import tokens
 from watcherd.operations.access.callers import CALLER, Caller
+from watcherd.web import readers
 from watcherd.web.context import WORKSPACE
 
 # These need no token and accept any host name, for monitors and schedulers.
 OPEN_ROUTES = frozenset({"/health", "/status", "/metrics", "/ready/{app}/{date}"})
 ENTRANCE_ROUTES = frozenset({"/sign-in", "/static"})
-# What the role `read` may ask for.
-READ_ROUTES = frozenset({"POST /sign-out"})
 
 _NOBODY = Caller("", "read", "api")
 _HEADERS = {
@@ -50,13 +53,13 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         )
     CALLER.set(who)
     # Without a route, the answer is 404 or 405.
-    if route and not who.is_full and not is_for_readers(request.method, route):
-        raise web.HTTPForbidden(text=f"This needs the role full, and '{who.name}' has read.")
+    if route and not who.is_full and not _is_for_readers(request.method, route):
+        raise ForbiddenError(f"This needs the role full, and the token '{who.name}' has read.")
     return await handler(request)
 
 
-def is_for_readers(method: str, route: str) -> bool:
-    return f"{'GET' if method == 'HEAD' else method} {route}" in READ_ROUTES
+def _is_for_readers(method: str, route: str) -> bool:
+    return route in readers.ROUTES if method in ("GET", "HEAD") else route == "/sign-out"
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -4,6 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from watcherd.errors import ForbiddenError, UsageError, WatcherdError
+from watcherd.operations.access.callers import caller
 from watcherd.operations.editing.refusals import RefusedEditError
 from watcherd.runs.spark.tools import BusyError
 from watcherd.state.database import StateError
@@ -51,7 +52,8 @@ async def _answer(request: web.Request, code: int, text: str) -> web.Response:
     is_for_program = (
         request.path.startswith("/api/") or access.route_of(request) in access.OPEN_ROUTES
     )
-    if is_for_program or code == 403 or "text/html" not in request.headers.get("Accept", ""):
+    is_foreign = code == 403 and not caller().name  # another host or site gets none of our pages
+    if is_for_program or is_foreign or "text/html" not in request.headers.get("Accept", ""):
         return json_response({"error": text}, code)
     if code == 401:
         return await page(request, "sign_in", code, next=request.raw_path, has_failed=False)

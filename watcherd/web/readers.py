@@ -31,7 +31,10 @@ ROUTES = frozenset(
         *("/", "/watchers/{watcher}", "/watchers/{watcher}/days/{date}", "/apps", "/apps/{app}"),
         *("/runs", "/runs/{id}", "/audit", "/apps/{app}/audit"),
         *("/reports", "/apps/{app}/report.csv"),
-        *("/api/openapi.json", "/api/watchers", "/api/runs", "/api/runs/{id}"),
+        *("/api/openapi.json", "/api/version", "/api/status", "/api/apps", "/api/jobs"),
+        *("/api/runs", "/api/runs/{id}", "/api/watchers", "/api/watchers/{watcher}"),
+        *("/api/apps/{app}/ready/{date}", "/api/apps/{app}/rebuild"),
+        *("/api/report", "/api/report/sql"),
         *("/api/watchers/{watcher}/days", "/api/watchers/{watcher}/days/{date}"),
         *("/api/apps/{app}/versions", "/api/apps/{app}/audits"),
         *("/api/apps/{app}/report", "/api/apps/{app}/report/sql", "/api/apps/{app}/report/names"),
@@ -41,6 +44,8 @@ ROUTES = frozenset(
 # By class, the fields whose text is shown. A record inside one is judged by its own class.
 FIELDS = {
     # Status
+    "Release": "version",
+    "Rebuild": "app",
     "Concern": "title detail path watcher",
     "WatcherInfo": "name description tags report_suite frequency timezone apps error",
     "DayInfo": "status periods waiting_for skipped skipped_resends adobe",
@@ -67,7 +72,7 @@ FIELDS = {
     "Metric": "name rows",
     "Chart": "ticks labels",
     # Reports, whose items are those of the allowed dimensions
-    "Panel": "by metrics calculated notices",
+    "Panel": "apps by metrics calculated currency notices",
     "PanelRow": "items",
     "Trend": "periods",
     "Series": "items",

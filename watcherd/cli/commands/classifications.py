@@ -23,6 +23,7 @@ from watcherd.cli.context import (
 from watcherd.cli.terminal import inert, run_until_stopped
 from watcherd.clock import show_time
 from watcherd.errors import UsageError, WatcherdError
+from watcherd.operations.access.actions import recording
 from watcherd.text.wording import listed
 
 if TYPE_CHECKING:
@@ -53,8 +54,13 @@ def classifications(
     if loads and as_json:
         raise UsageError("--json only shows. Run it after --refresh or --accept.")
     workspace = workspace_of(context) if loads else found_workspace_of(context)
-    if loads and (run := run_until_stopped(operations.refresh(workspace, app, accept=accept))):
-        follow(local_transport(workspace), [run])
+    if loads:
+        name = f"{'accept' if accept else 'refresh'} classifications"
+        with recording(workspace, name, app) as outcome:
+            run = run_until_stopped(operations.refresh(workspace, app, accept=accept))
+            outcome.runs = [run] if run else []
+        if run:
+            follow(local_transport(workspace), [run])
     found = operations.list_classifications(workspace, app)
     measured = None
     try:

@@ -17,6 +17,7 @@ from watcherd.cli.context import (
     workspace_of,
 )
 from watcherd.cli.terminal import run_until_stopped
+from watcherd.operations.access.actions import recording
 from watcherd.text.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -58,9 +59,10 @@ def erase(
     _describe(plan)
     if not dry_run:
         confirm("Erase these, and delete the tables' old versions? It cannot be undone.", yes)
-        follow(
-            local_transport(workspace), run_until_stopped(queue_erasure(workspace, plan)), wait=wait
-        )
+        apps = [name for store in plan.stores for name in store.apps]
+        with recording(workspace, "erase", ", ".join(apps)) as outcome:
+            outcome.runs = run_until_stopped(queue_erasure(workspace, plan))
+        follow(local_transport(workspace), outcome.runs, wait=wait)
 
 
 @commands.command()
@@ -74,7 +76,9 @@ def scrub(context: typer.Context, app: str, wait: Wait = True, yes: Yes = False)
             console.print(plain(f"{verb} {', '.join(columns)}."))
     console.print("Rejects lose their text, development's tables their rows, and old versions go.")
     confirm(f"Rewrite the tables of {app}? It cannot be undone.", yes)
-    follow(local_transport(workspace), [queue_scrub(workspace, app)], wait=wait)
+    with recording(workspace, "scrub", app) as outcome:
+        outcome.runs = [queue_scrub(workspace, app)]
+    follow(local_transport(workspace), outcome.runs, wait=wait)
 
 
 _CLASSIFICATIONS = (

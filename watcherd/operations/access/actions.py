@@ -38,6 +38,11 @@ class Action:
     message: str
     runs: list[int]
 
+    @property
+    def outcome(self) -> str:
+        others = {"begun": "not finished", "failed": "refused or failed"}
+        return others.get(self.status) or self.message or "Done."
+
 
 @contextmanager
 def recording(workspace: Workspace, name: str, subject: str = "") -> Iterator[Outcome]:

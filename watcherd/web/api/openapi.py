@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from watcherd.web.api.endpoints import Endpoint
+from watcherd.web.readers import ROUTES
 
 Schema = dict[str, Any]
 
@@ -50,6 +51,7 @@ def _operation(endpoint: Endpoint, reply: Schema) -> Schema:
     operation: Schema = {
         "operationId": endpoint.function.__name__,
         "summary": inspect.getdoc(endpoint.function),
+        "x-role": "read" if endpoint.method == "GET" and endpoint.path in ROUTES else "full",
         "parameters": [
             {
                 "name": name,

@@ -7,6 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from watcherd.errors import UsageError
+from watcherd.operations.access.callers import caller
 from watcherd.operations.apps import deploying, mapping
 from watcherd.operations.apps.classifications import list_classifications
 from watcherd.operations.apps.processes import stages
@@ -39,7 +40,7 @@ async def app(request: web.Request) -> web.Response:
     if name not in development.config.apps:
         development, fault = workspace, f"The file no longer has '{name}'."
     values = await asyncio.to_thread(_app, workspace, development, name)
-    if values["classifications"]:
+    if values["classifications"] and caller().is_full:
         values["measured"] = await request.app[KEY_MATCHES].of(workspace, name)
     return await page(request, "app", config_fault=fault, **values)
 
