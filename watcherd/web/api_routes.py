@@ -12,6 +12,7 @@ from watcherd.web.api import (
     apps,
     audits,
     backfills,
+    comparisons,
     dataflows,
     definitions,
     deploys,
@@ -28,7 +29,7 @@ from watcherd.web.context import WORKSPACE, json_response, parse
 ENDPOINTS = [
     *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
     *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api, *actions.api),
-    *definitions.api,
+    *(*definitions.api, *comparisons.api),
 ]
 
 

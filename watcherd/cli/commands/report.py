@@ -1,10 +1,9 @@
 """Defines the `report` command."""
 
-import asyncio
 import csv
 import sys
-from collections.abc import Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Iterable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -15,11 +14,11 @@ from watcherd.cli.commands.report_comparison import print_comparison
 from watcherd.cli.context import (
     AsCsv,
     AsJson,
-    config_of,
     console,
     print_bytes,
     print_json,
     print_table,
+    transport_of,
 )
 from watcherd.cli.terminal import inert
 from watcherd.contract.reports import SqlEngine
@@ -28,7 +27,7 @@ from watcherd.operations.workspace import Workspace
 from watcherd.text.figures import NO_ITEM, column_of_figures
 
 if TYPE_CHECKING:
-    from watcherd.operations.reports.asking import Ranking
+    from watcherd.web.api.reports import ReportNames, ReportTable
 
 commands = typer.Typer()
 
@@ -90,7 +89,7 @@ def report(
     ] = False,
 ) -> None:
     """Report metrics by dimensions, as Workspace does. By default, on the newest week."""
-    from watcherd.operations.reports.asking import Question, ask, parse_items
+    from watcherd.web.api import reports as api
 
     if as_json + as_csv + bool(sql) > 1:
         raise UsageError("Choose one of --json, --csv and --sql.")
@@ -101,9 +100,9 @@ def report(
     choice = choice_of(apps, tags, every)
     if (names or compare) and not choice.is_one:
         raise UsageError(f"{'--names' if names else '--compare'} takes one app, by its name.")
-    workspace = Workspace.find(config_of(context))
+    transport = transport_of(context, Workspace.find)
     if names:
-        _print_names(workspace, choice.names[0], as_json)
+        _print_names(transport.ask(api.list_report_names, app=choice.names[0]), as_json)
         return
     if not metrics:
         raise UsageError("Name some metrics, as in --metrics visits,revenue. --names lists them.")
@@ -111,36 +110,37 @@ def report(
         "json" if as_json else "csv" if as_csv else sql
     )
     most = _SHOWN_ROWS if limit is None and not form else limit
-    question = Question(
-        metrics=_split(metrics),
-        by=_split(by),
-        first=first,
-        last=last,
-        segments=_split(segments),
-        items=parse_items(items or ()),
-        attribution=attribution,
-        lookback=lookback,
-        counts_repeats=repeats,
-        currency=currency,
+    question = {
+        "metric": _split(metrics),
+        "by": _split(by),
+        "first": first,
+        "last": last,
+        "segment": _split(segments),
+        "item": items,
+        "attribution": attribution,
+        "lookback": lookback,
+        "repeats": repeats,
+        "currency": currency,
         # One more row tells whether the table is all there is.
-        limit=most + (not form and not compare) if most else None,
-    )
+        "limit": most + (not form and not compare) if most else None,
+    }
+    chosen = {"app": choice.names, "tag": choice.tags, "every": choice.every}
+    if compare:
+        from watcherd.web.api.comparisons import compare_report
 
-    async def run() -> Sequence[str]:
-        if compare:
-            from watcherd.operations.reports import comparing
-
-            comparison = await comparing.compare(workspace, choice.names[0], question)
-            print_comparison(comparison, form)
-            return comparison.notices
-        asked = await ask(workspace, choice, question)
-        if form:
-            return await asked.stream(print_bytes, form, schema)
-        ranking = await asked.ranking()
-        _print_ranking(ranking, most or None)
-        return ranking.notices
-
-    for notice in asyncio.run(run()):
+        comparison = transport.ask(compare_report, app=choice.names[0], **question)
+        print_comparison(comparison, form)
+        notices = comparison.notices
+    elif form:
+        # A local report has printed itself as it came, and leaves no text.
+        reply = transport.ask(api.report_text, form=form, schema_name=schema, **chosen, **question)
+        print_bytes(reply.text.encode())
+        notices = reply.notices
+    else:
+        table = transport.ask(api.report_table, **chosen, **question)
+        _print_table(table, most or None)
+        notices = table.notices
+    for notice in notices:
         print(inert(notice), file=sys.stderr)
 
 
@@ -150,32 +150,22 @@ def _split(options: Iterable[str] | None) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
-def _print_ranking(ranking: "Ranking", most: int | None) -> None:
-    by, metrics = ranking.report.by, ranking.report.metrics
-    rows = ranking.rows[:most] if by else []
-    labels = [[NO_ITEM if row[name] is None else row[name] for name in by] for row in rows]
-    labels.append(["Total", *[""] * (len(by) - 1)] if by else [])
-    figures: list[dict[str, Decimal | None]] = [*rows, ranking.total]
-    columns = [column_of_figures([row[name] for row in figures]) for name in metrics]
-    lines = ([*own, *cells] for own, *cells in zip(labels, *columns, strict=True))
-    print_table([*by, *metrics], lines, figures=len(metrics))
-    more = (
-        f" These are the first {most} rows: --limit 0 has all."
-        if by and len(ranking.rows) > len(rows)
-        else ""
+def _print_table(table: "ReportTable", most: int | None) -> None:
+    labels = [[NO_ITEM if item is None else item for item in row] for row in table.items[:most]]
+    more = f" These are the first {most} rows: --limit 0 has all." * (
+        len(table.items) > len(labels)
     )
-    apps = f", over {', '.join(ranking.apps)}" if ranking.apps[1:] else ""
-    currency = f" Amounts are in {ranking.currency}." if ranking.currency else ""
-    console.print(f"From {ranking.report.first} to {ranking.report.last}{apps}.{currency}{more}")
+    labels.append(["Total", *[""] * (len(table.by) - 1)] if table.by else [])
+    columns = map(column_of_figures, zip(*table.figures[:most], table.total, strict=True))
+    lines = ([*own, *cells] for own, *cells in zip(labels, *columns, strict=True))
+    print_table([*table.by, *table.metrics], lines, figures=len(table.metrics))
+    apps = f", over {', '.join(table.apps)}" if table.apps[1:] else ""
+    currency = f" Amounts are in {table.currency}." if table.currency else ""
+    console.print(f"From {table.first} to {table.last}{apps}.{currency}{more}")
 
 
-def _print_names(workspace: Workspace, app: str, as_json: bool) -> None:
-    from watcherd.operations.reports.asking import report_names
-
-    config = workspace.production()
-    offered = asyncio.run(report_names(config, app))
-    segments = dict.fromkeys(config.apps[app].segments, "")
-    kinds = {"dimensions": offered.dimensions, "metrics": offered.metrics, "segments": segments}
+def _print_names(names: "ReportNames", as_json: bool) -> None:
+    kinds = asdict(names)
     if as_json:
         print_json(kinds)
         return

@@ -89,7 +89,7 @@ async def _within_limits(name: str) -> AsyncIterator[dict[str, str]]:
     except TimeoutError:
         raise WatcherdError(
             f"The {name} process was stopped at its limit of {format_duration(limits.time)}."
-            " Raise http.preview_timeout, or use watcherctl, which has no such limit."
+            " Raise http.preview_timeout, or use watcherctl on the daemon's machine."
         ) from None
     finally:
         limits.slots.release()
@@ -172,7 +172,7 @@ async def _watch_memory(
         if await asyncio.to_thread(_memory_mb, process.pid) > most_mb:
             raise WatcherdError(
                 f"The {name} process was stopped at its limit of {most_mb:,} MB."
-                " Raise http.preview_memory_mb, or use watcherctl, which has no such limit."
+                " Raise http.preview_memory_mb, or use watcherctl on the daemon's machine."
             )
         await asyncio.wait([ending], timeout=_WEIGH_SECONDS)
 

@@ -14,10 +14,8 @@ from watcherd.errors import WatcherdError
 from watcherd.operations.apps import expressions, syntax
 from watcherd.operations.data import query
 from watcherd.operations.workspace import Workspace
-from watcherd.web.api.arguments import AppSpan, NotFoundError, OfApp
+from watcherd.web.api.arguments import NotFoundError, OfApp
 from watcherd.web.api.endpoints import Api, Done, edited
-
-__all__ = ["AppSpan", "OfApp"]
 
 api = Api()
 
