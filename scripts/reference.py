@@ -3,6 +3,7 @@
 Run it after changing a setting or an endpoint: `.venv/bin/python scripts/reference.py`.
 """
 
+import copy
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,10 +39,19 @@ The config is one YAML file, named by `--config` or `WATCHERD_CONFIG`.
 def generated_files() -> dict[Path, str]:
     schema = Config.model_json_schema()
     return {
-        ROOT / "etc" / "watcherd.schema.json": json.dumps(schema, indent=2) + "\n",
+        ROOT / "etc" / "watcherd.schema.json": json.dumps(_for_editors(schema), indent=2) + "\n",
         ROOT / "docs" / "openapi.json": json.dumps(document(ENDPOINTS), indent=1) + "\n",
         ROOT / "docs" / "configuration.md": "\n".join([INTRODUCTION, *_sections(schema)]),
     }
+
+
+def _for_editors(schema: Schema) -> Schema:
+    """Gives templates an app's keys, and requires no key that an app may inherit."""
+    schema = copy.deepcopy(schema)
+    schema["properties"]["templates"]["additionalProperties"] = {"$ref": "#/$defs/AppConfig"}
+    for name in ("AppConfig", "AuditConfig", "JoinConfig"):
+        del schema["$defs"][name]["required"]
+    return schema
 
 
 def _sections(root: Schema) -> Iterator[str]:

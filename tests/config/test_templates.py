@@ -85,6 +85,11 @@ def test_a_version_holds_the_resolved_app_and_outlives_its_template():
         ("store: lake\n", "store: pond\n", "6: templates.base.store: There is no store 'pond'."),
         ("Kampagne", "''", "30: apps.de.event.mapping.1.label: a label cannot be empty"),
         ("{name: own,", "{name: cust_field1,", "30: apps.de.event.mapping: entries 1 and 3 both"),
+        (
+            "apps:",
+            "  spare: {privacy: {key: abc}}\napps:",
+            "20: templates.spare.privacy.key: write",
+        ),
         ("week_start", "weekstart", "18: templates.europe.weekstart: unknown key"),
         ("us: {extends: base", "us: {extends: bsae", "21: apps.us.extends: There is no template"),
         ("tags: retail", "extends: europe", "8: templates.base.extends: a cycle: base -> europe"),

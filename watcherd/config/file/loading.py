@@ -13,6 +13,7 @@ from watcherd.config.file.templates import Templates, Written
 from watcherd.config.model import Config, EditedConfig
 from watcherd.config.problems import Fault, FaultsError, Where
 from watcherd.config.rules.references import broken_references
+from watcherd.config.sections.apps import AppConfig
 from watcherd.config.values import UnknownKeyError
 from watcherd.config.yaml_text import ODD_SPACES, parse_yaml, yaml_reader
 from watcherd.contract.publish import Engine
@@ -101,7 +102,7 @@ def checked_config(data: dict[str, Any], path: Path, text: str | None = None) ->
         for (section, name), entry in resolved.items():
             whole[section] = whole[section] | {name: entry.plain()}
         config = Config.model_validate(whole, context=context)
-        if not (faults := broken_references(config)):
+        if not (faults := broken_references(config) or list(_template_faults(config, context))):
             return EditedConfig(config)
     except ValidationError as error:
         faults = faults_in(error)
@@ -117,16 +118,38 @@ def faults_in(error: ValidationError, where: Where = ()) -> list[Fault]:
     return [_fault({**one, "loc": (*where, *one["loc"])}) for one in error.errors()]
 
 
+def _template_faults(config: Config, context: dict[str, Path]) -> Iterator[Fault]:
+    """Checks templates' keys and single values, which no app may inherit yet.
+
+    A rule that spans settings is left to the apps, since a template is only part of one.
+    """
+    for name, settings in config.templates.items():
+        try:
+            AppConfig.model_validate(settings, context=context)
+        except ValidationError as error:
+            for details, fault in zip(
+                error.errors(), faults_in(error, ("templates", name)), strict=True
+            ):
+                is_unknown = isinstance(details.get("ctx", {}).get("error"), UnknownKeyError)
+                spans = isinstance(details["input"], dict) or "thresholds" in details["loc"]
+                if is_unknown or not spans:
+                    yield fault
+
+
 def _as_written(
     faults: Iterable[Fault], resolved: Mapping[tuple[str, str], Written]
 ) -> Iterator[Fault]:
     """Moves each fault to where its setting is written. One in a template is told once."""
-    apps = {str(name): one for (section, name), one in resolved.items() if section == "apps"}
+    by_keys: dict[Where, Written] = {
+        (section, str(name)): one for (section, name), one in resolved.items()
+    }
     heirs: dict[Fault, list[str]] = {}
     for where, message in faults:
-        app = str(where[1]) if where[:1] == ("apps",) and where[1:] else ""
-        origin = apps[app].origin(where[2:]) if app in apps else where
-        heirs.setdefault((origin, message), []).extend([app] if origin[:2] != where[:2] else [])
+        keys = tuple(map(str, where[:2]))
+        origin = by_keys[keys].origin(where[2:]) if keys in by_keys else where
+        names = heirs.setdefault((origin, message), [])
+        if keys[:1] == ("apps",) and origin[:1] == ("templates",):
+            names.append(keys[1])
     for (where, message), names in heirs.items():
         yield where, message + (f" Inherited by {listed(names)}." if names else "")
 

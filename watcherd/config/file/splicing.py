@@ -1,25 +1,23 @@
 """Changes YAML text where its data differs, and leaves every other character as it is.
 
-ruamel.yaml says where each value stands and writes the new ones. Dumping the whole document
+ruamel.yaml says where each value stands. Dumping the whole document
 would rewrap and respace lines that nobody asked to change.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from io import StringIO
 from typing import Any
 
-from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
+from watcherd.config.file.writing import dashed, in_block, in_flow, is_inline
 
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _COMMA = re.compile(r"[ \t]*,?")
 # What follows an item of a flow list and belongs to it: a comma, and a comment on its line.
 _TRAIL = re.compile(r"(\s*,|[ \t]*?(?=[ \t]+#)|)([ \t]+#[^\r\n]*|)")
 _NAMING_KEYS = ("name", "alias", "target")
-_LONGEST_FLOW_ITEM = 80
 
 
 class SharedError(Exception):
@@ -140,18 +138,18 @@ class _Source:
         removed = {str(name) for name in old if name not in new}
         kept = [name not in removed for name in written]
         if _is_flow(node):
-            yield from self._resize_flow(spans, kept, [_flow(pair)[1:-1] for pair in added])
+            yield from self._resize_flow(spans, kept, [in_flow(pair)[1:-1] for pair in added])
         else:
-            yield from self._resize_block(spans, kept, list(map(_block, added)))
+            yield from self._resize_block(spans, kept, list(map(in_block, added)))
 
     def _replace(self, parent: Node, key: Node, node: Node, value: Any) -> Iterator[_Splice]:
         after_key, end = self._after_colon(key), self._pair_end(key, node)
-        if _is_flow(parent) or _is_inline(value):
-            yield _Splice(after_key, end, " " + _flow(value))
+        if _is_flow(parent) or is_inline(value):
+            yield _Splice(after_key, end, " " + in_flow(value))
         else:
             yield _Splice(after_key, end)
             at = self._line_end(end)
-            yield _Splice(at, at, self._indented("\n" + _block(value), key.start_mark.column + 2))
+            yield _Splice(at, at, self._indented("\n" + in_block(value), key.start_mark.column + 2))
 
     def _resize_block(
         self, spans: Sequence[tuple[int, int]], kept: list[bool], added: list[str]
@@ -198,9 +196,9 @@ class _Source:
                     node.value[index], spans[index], old[index], kept[index], beside
                 )
                 pieces[index], left_over = left_over + dash + body, ""
-        in_flow = not isinstance(node.value[-1], MappingNode) or _is_flow(node.value[-1])
+        is_one_line = not isinstance(node.value[-1], MappingNode) or _is_flow(node.value[-1])
         lines = (
-            self._indented("\n" + _dashed(value, in_flow), column)
+            self._indented("\n" + dashed(value, is_one_line), column)
             if index is None
             else pieces[index]
             for index, value in zip(matches, new, strict=True)
@@ -224,7 +222,7 @@ class _Source:
             done, comma = trail.end(), trail[1].strip()
         text, is_in_comment = "", False
         for place, (match, value) in enumerate(zip(matches, new, strict=True)):
-            item = _Item(gap, _flow(value)) if match is None else items[match]
+            item = _Item(gap, in_flow(value)) if match is None else items[match]
             above = item.above
             if not above.strip() and (place == 0) != (match == 0):
                 above = gap if place else self.text[start : spans[0][0]].rpartition("#")[2]
@@ -251,7 +249,7 @@ class _Source:
             return self.text[span[0] : span[1]] + beside
         if isinstance(node, MappingNode) and _can_edit_inside(node, old, new):
             return self.edited(span[0], span[1] + len(beside), self.edits(node, old, new))
-        return _flow(new) + beside
+        return in_flow(new) + beside
 
     def _end(self, node: Node) -> int:
         """Returns the index at which a node's own text ends.
@@ -309,47 +307,3 @@ def _can_edit_inside(node: Node, old: Any, new: Any) -> bool:
         removed = {str(name) for name in old if name not in new}
         return any(key.value not in removed for key, _ in node.value)
     return isinstance(old, list) and isinstance(new, list) and bool(old)
-
-
-def _is_inline(value: Any) -> bool:
-    """Says whether a value is written on its key's line."""
-    if isinstance(value, list):
-        return not any(isinstance(item, dict) for item in value)
-    return not (value and isinstance(value, dict))
-
-
-def _dashed(item: Any, in_flow: bool = True) -> str:
-    """Writes a list's item. A short one takes one line, even among items that take several."""
-    line = _flow(item)
-    if in_flow or len(line) <= _LONGEST_FLOW_ITEM or not isinstance(item, dict):
-        return f"- {line}"
-    return "- " + _block(item).replace("\n", "\n  ")
-
-
-def _block(value: Any) -> str:
-    """Writes a value in block style, with a line for each key or list item."""
-    if isinstance(value, list):
-        return "\n".join(map(_dashed, value))
-    return "\n".join(
-        f"{_flow(key)}: {_flow(inner)}"
-        if _is_inline(inner)
-        else f"{_flow(key)}:\n  " + _block(inner).replace("\n", "\n  ")
-        for key, inner in value.items()
-    )
-
-
-def _flow(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{_flow(key)}: {_flow(inner)}" for key, inner in value.items())
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if value is None:
-        return "null"
-    # SQL is full of single quotes, so it reads best between double ones.
-    if isinstance(value, str) and not re.fullmatch(r"\d+[dhms]|[^\W\d]\w*([ ./-]\w+)*", value):
-        value = DoubleQuotedScalarString(value)
-    yaml, text = YAML(), StringIO()
-    yaml.default_flow_style, yaml.width = True, 1 << 30
-    yaml.dump([value], text)
-    return text.getvalue().strip()[1:-1]

@@ -12,9 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from watcherd.config.problems import Fault, FaultsError, Where, no_such
-from watcherd.config.sections.apps import AppConfig
 from watcherd.config.sections.privacy import PrivacyConfig
-from watcherd.config.values import UnknownKeyError
 from watcherd.text.wording import did_you_mean, listed
 
 MAX_LEVELS = 10
@@ -54,6 +52,19 @@ class Written:
             return {key: inner.plain() for key, inner in self.value.items()}
         return [one.plain() for one in self.value] if isinstance(self.value, list) else self.value
 
+    def sources(self) -> list[str]:
+        """Names the templates and the app that wrote this value, or none if only the app did."""
+        places = dict.fromkeys(self._leaves())
+        is_inherited = any(section == "templates" for section, _ in places)
+        return [str(name) for _, name in places] if is_inherited else []
+
+    def _leaves(self) -> Iterator[Where]:
+        members = self.value.values() if isinstance(self.value, dict) else self.value
+        if self.value and isinstance(self.value, dict | list):
+            yield from (place for member in members for place in member._leaves())
+        else:
+            yield self.where[:2]
+
     def origin(self, keys: Where) -> Where:
         """Says where in the file the setting at those keys is written."""
         if not keys:
@@ -74,10 +85,12 @@ class Templates:
 
     def resolve_all(self) -> dict[tuple[str, str], Written]:
         """Resolves each template, and each app that extends one, by section and name."""
-        resolved, faults = {}, list(self._template_faults())
-        for section in () if faults else ("templates", "apps"):
+        resolved, faults = {}, list[Fault]()
+        for section in ("templates", "apps"):
             for name, own in entries(self._data, section).items():
-                if section == "templates" or any(key in _settings(own) for key in _NOT_INHERITED):
+                if section == "templates" and not isinstance(own, dict | None):
+                    faults.append(((section, name), "expected `key: value` settings here."))
+                elif section == "templates" or any(key in _settings(own) for key in _NOT_INHERITED):
                     try:
                         resolved[section, name] = self.resolve((section, name), own)
                     except FaultsError as error:
@@ -126,16 +139,6 @@ class Templates:
 
         visit(where, own, ())
         return found
-
-    def _template_faults(self) -> Iterator[Fault]:
-        """Checks the templates' own keys, which no app may be there to check."""
-        known = list(AppConfig.model_fields)
-        for name, settings in self._templates.items():
-            if not isinstance(settings, dict | None):
-                yield ("templates", name), "expected `key: value` settings here."
-            for key in _settings(settings):
-                if key not in known:
-                    yield ("templates", name, str(key)), str(UnknownKeyError(key, known))
 
 
 def entries(data: Mapping[str, Any], section: str) -> dict[Any, Any]:
