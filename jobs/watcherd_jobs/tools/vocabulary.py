@@ -45,13 +45,15 @@ def answer(request: VocabularyRequest, credentials: Credentials) -> Vocabulary:
         columns=dict.fromkeys(scope.feed, "feed")
         | dict.fromkeys(scope.hit_columns.names, "event table")
         | dict.fromkeys(scope.columns.names, f"{process} table")
-        | (_own_names(app.enrich[process]) if process in app.enrich else _xdm_names(app)),
+        | (_xdm_names(app) if process == "connector" else _own_names(app.enrich.get(process))),
         functions=dict.fromkeys(spark_functions(), "Spark SQL")
         | {name: function.signature for name, function in FUNCTIONS.items()},
     )
 
 
-def _own_names(own: EnrichSpec) -> dict[str, str]:
+def _own_names(own: EnrichSpec | None) -> dict[str, str]:
+    if own is None:  # an unsaved edit may have turned the process on
+        return {}
     mapped = {entry.name: entry.label or "mapped" for entry in own.mapping}
     return mapped | {join.alias: "join" for join in own.joins}
 

@@ -165,9 +165,7 @@ def autofill(
     if changes:
         rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
         print_table(["NAME", "BECOMES", "FUNCTION"], rows)
-    for column, name in filling.kept.items():
-        console.print(plain(f"{column} keeps your entry. Adobe calls its variable: {name}"))
-    for note in filling.notes:
+    for note in filling.remarks:
         console.print(plain(note))
     if not changes or dry_run:
         console.print("Nothing was written." if changes else "Nothing changes.")

@@ -31,6 +31,14 @@ class Filling:
     kept: dict[str, str]  # by column that has the user's own entry: Adobe's name for its variable
     notes: list[str]  # what could not be fetched
 
+    @property
+    def remarks(self) -> list[str]:
+        kept = self.kept.items()
+        own = (
+            f"{column} keeps your entry. Adobe calls its variable: {name}" for column, name in kept
+        )
+        return [*own, *self.notes]
+
 
 async def fetch_filling(
     config: Config, app: str, process: str, connection: str | None, week_start: Weekday | None

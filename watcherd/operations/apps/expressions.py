@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from watcherd.config.model import Config
@@ -40,12 +41,19 @@ async def check_expressions(config: Config, app_name: str) -> ExpressionCheck:
 
 
 async def try_expression(
-    config: Config, app_name: str, process: str, expression: str, limit: int
+    config: Config,
+    app_name: str,
+    process: str,
+    expression: str,
+    limit: int,
+    column: str | None = None,
 ) -> TrialResult:
-    """Evaluates an expression on real rows, as a new last entry of the process's mapping."""
+    """Evaluates an expression on real rows, as the mapping's entry `column` or a new last one."""
     app = app_spec(config, app_name)
     if process not in app.builders:
         raise UsageError(f"The {process} process of app '{app_name}' is turned off.")
+    if column:
+        app = _with_entries_before(app, process, column.lower())
     if len(expression) > MAX_EXPRESSION_LENGTH or not _is_text(expression):
         raise UsageError(
             f"An expression is UTF-8 text of up to {MAX_EXPRESSION_LENGTH:,} characters."
@@ -56,6 +64,17 @@ async def try_expression(
         problem = await syntax_problem(expression)
         raise WatcherdError(problem or " ".join(["Its syntax is right.", *check.unchecked]))
     return check.trial
+
+
+def _with_entries_before(app: AppSpec, process: str, column: str) -> AppSpec:
+    """Cuts a mapping short, since an entry sees neither itself nor those after it."""
+    if process == "connector" and app.connector:
+        targets = takewhile(lambda one: one.target.lower() != column, app.connector.mapping)
+        connector = app.connector.model_copy(update={"mapping": tuple(targets)})
+        return app.model_copy(update={"connector": connector})
+    entries = takewhile(lambda one: one.name != column, app.enrich[process].mapping)
+    own = app.enrich[process].model_copy(update={"mapping": tuple(entries)})
+    return app.model_copy(update={"enrich": {**app.enrich, process: own}})
 
 
 def _sections(app: AppSpec) -> list[EnrichSpec | ConnectorSpec]:

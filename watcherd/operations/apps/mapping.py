@@ -21,6 +21,7 @@ from watcherd.operations.apps.mapping_files import FIELDS, Row, read_rows, write
 from watcherd.runs.spark.tools import call_tool
 from watcherd.text.wording import did_you_mean
 
+_UNFILLED = "declared in the schema, and not filled"
 _known_defaults: dict[str, dict[str, DefaultColumn]] = {}  # by process; asking takes a second
 
 
@@ -59,6 +60,14 @@ async def show_mapping(config: Config, app: str, process: str) -> list[Column]:
     return [
         _column(name, entries.get(name), defaults.get(name)) for name in {**entries, **defaults}
     ]
+
+
+async def unmapped_columns(config: Config, app: str, process: str) -> list[Column]:
+    """Lists the columns that a mapping may fill without adding them."""
+    if process == "connector":
+        fields = sorted((config.app(app).connector or ConnectorConfig()).declared_fields)
+        return [Column(path, None, None, _UNFILLED, False) for path in fields]
+    return [_column(name, None, one) for name, one in (await default_columns(process)).items()]
 
 
 async def export_mapping(config: Config, app: str, process: str) -> bytes:
@@ -136,7 +145,7 @@ def _connector_columns(connector: ConnectorConfig) -> list[Column]:
         entry.target: Column(entry.target, None, entry.function or entry.source, None, True)
         for entry in connector.mapping
     }
-    unfilled = dict.fromkeys(sorted(declared - mapped.keys()), "declared, and not filled")
+    unfilled = dict.fromkeys(sorted(declared - mapped.keys()), _UNFILLED)
     standard = dict.fromkeys(map(field_of, standard_leaves()), "a standard field")
     others = (Column(path, None, None, text, False) for path, text in (unfilled | standard).items())
     return [*mapped.values(), *others]
