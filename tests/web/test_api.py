@@ -91,7 +91,7 @@ async def test_a_deploy_takes_the_file_as_it_was_shown_and_can_be_rolled_back(co
     [
         ("POST", "/api/watchers/shpo/pause", "", 404, "Did you mean 'shop'"),
         ("GET", "/api/runs/7", "", 404, "no run 7"),
-        ("GET", f"/api/runs/{10**30}", "", 400, "id:"),
+        ("GET", f"/api/runs/{10**30}", "", 400, "'id' must be less than"),
         ("GET", "/api/runs?status=done", "", 400, "'succeeded'"),
         ("GET", "/api/runs?stauts=failed", "", 400, "stauts"),
         ("GET", "/watchers/shop/days/0001-01-01", "", 400, "year"),

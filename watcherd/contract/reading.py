@@ -58,7 +58,7 @@ class TableRequest(Message):
 
 
 class TableColumn(Message):
-    name: str
+    name: str  # or the path of a nested column's field, such as `web.webPageDetails.name`
     type: str
     label: str | None  # its name in the view, where that differs
     function: str | None

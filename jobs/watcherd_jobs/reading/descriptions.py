@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 
+from watcherd.contract.places import path_or_uri
 from watcherd.contract.reading import DateState, TableColumn, TableReply, TableSummary
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Table
@@ -24,6 +26,10 @@ def type_name(data_type: pa.DataType) -> str:
         return "timestamp" if data_type.tz else "timestamp_ntz"
     if pa.types.is_list(data_type):
         return f"array<{type_name(data_type.value_type)}>"
+    if pa.types.is_map(data_type):
+        return f"map<{type_name(data_type.key_type)}, {type_name(data_type.item_type)}>"
+    if pa.types.is_struct(data_type):
+        return f"struct<{', '.join(f'{one.name}: {type_name(one.type)}' for one in data_type)}>"
     return _TYPE_NAMES.get(str(data_type), str(data_type))
 
 
@@ -42,16 +48,52 @@ def description(catalog: Catalog, name: str) -> TableReply:
         details=_summary(catalog, table, snapshot),
         columns=tuple(
             TableColumn(
-                name=column.name,
-                type=type_name(column.type),
+                name=path,
+                type=type_name(data_type),
                 label=None if labels[column.name] == column.name else labels[column.name],
-                function=functions.get(column.name),
+                function=functions.get(path) or functions.get(column.name),
             )
             for column in snapshot.schema
+            for path, data_type in _fields(column.name, column.type)
         ),
         state=_state(snapshot.files()),
         preview=tuple(islice(_newest_rows(table, snapshot), PREVIEW_ROWS)),
     )
+
+
+def _fields(path: str, data_type: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    """Yields a plain column itself, and a nested one's fields, as in `productListItems[].SKU`."""
+    if _holds_records(data_type):
+        yield from _fields(f"{path}[]", data_type.value_type)
+    elif pa.types.is_struct(data_type):
+        for field in data_type:
+            yield from _fields(f"{path}.{field.name}", field.type)
+    else:
+        yield path, data_type
+
+
+def _holds_records(data_type: pa.DataType) -> bool:
+    return bool(pa.types.is_list(data_type) and pa.types.is_struct(data_type.value_type))
+
+
+def _values(path: str, values: pa.Array) -> Iterator[tuple[str, list[Any]]]:
+    """Yields each row's value of every field that has one, under the names that `_fields` gives.
+
+    A field inside an array has a list of values, one for each item.
+    """
+    if values.null_count == len(values):
+        return
+    if _holds_records(values.type):
+        sizes = [size or 0 for size in values.value_lengths().to_pylist()]
+        for inner, items in _values(f"{path}[]", values.flatten()):
+            rest = iter(items)
+            lists = (list(islice(rest, size)) for size in sizes)
+            yield inner, [one if any(item is not None for item in one) else None for one in lists]
+    elif pa.types.is_struct(values.type):
+        for field, inner_values in zip(values.type, values.flatten(), strict=True):
+            yield from _values(f"{path}.{field.name}", inner_values)
+    else:
+        yield path, values.to_pylist()
 
 
 def _find(catalog: Catalog, name: str) -> tuple[StoredTable, Table]:
@@ -77,7 +119,8 @@ def _summary(catalog: Catalog, table: StoredTable, snapshot: Table) -> TableSumm
     return TableSummary(
         name=names[table.store, table.name],
         store=table.store,
-        location=table.location,
+        # In development, the raw rows are production's.
+        location=path_or_uri((snapshot.lake.place / table.name).uri),
         views=tuple(
             names[store, view.name]
             for store, view in catalog.views
@@ -121,6 +164,10 @@ def _newest_rows(table: StoredTable, snapshot: Table) -> Iterator[dict[str, str]
     for file in reversed(snapshot.files()):
         with reading(f"{table.location}/{file.path}"):
             rows = table.lake.read(file, snapshot.schema).slice(0, PREVIEW_ROWS)
-        filled = [name for name in rows.column_names if rows[name].null_count < rows.num_rows]
-        for row in rows.select(filled).to_pylist():
-            yield {name: text_value(value) for name, value in row.items() if value is not None}
+        filled = [
+            pair
+            for name in rows.column_names
+            for pair in _values(name, rows[name].combine_chunks())
+        ]
+        for row in range(rows.num_rows):
+            yield {path: text_value(own[row]) for path, own in filled if own[row] is not None}

@@ -148,9 +148,9 @@ def print_runs(found: Sequence[RunInfo]) -> None:
     rows: list[Sequence[object]] = []
     for one in found:
         status = "no data" if one.found_nothing else one.status
-        started = show_time(one.started_at)
+        started, took = show_time(one.started_at), _seconds(one.seconds if one.ended_at else None)
         version = "dev" if one.dev else f"v{one.version}" if one.version else ""
-        rows.append((one.id, f"{one.job} {version}", status, _span(one), started, None, None))
+        rows.append((one.id, f"{one.job} {version}", status, _span(one), started, took, None))
         rows += [
             (
                 None,
@@ -158,7 +158,7 @@ def print_runs(found: Sequence[RunInfo]) -> None:
                 _shown_status(step),
                 None,
                 None,
-                None if step.seconds is None else f"{step.seconds:.1f}s",
+                _seconds(step.seconds),
                 None if step.rows is None else f"{step.rows:,}",
             )
             for step in one.steps
@@ -168,6 +168,10 @@ def print_runs(found: Sequence[RunInfo]) -> None:
         if one.error:
             again = f" (next try {show_time(one.due_at)})" if one.due_at else ""
             console.print(plain(f"\nRun {one.id}{again}: {one.error}"))
+
+
+def _seconds(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{seconds:.1f}s"
 
 
 def _span(run: RunInfo) -> str:

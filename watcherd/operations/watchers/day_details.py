@@ -7,8 +7,11 @@ from datetime import date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.contract.result import DayTotals, DeliveryOutcome, DeliveryStatus, RowCounts
 from watcherd.feeds.delivery import DeliveredFile
+from watcherd.feeds.lateness import due_at
+from watcherd.feeds.period import Period
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.steps.built_days import day_totals
 from watcherd.state.sightings import decode
@@ -67,6 +70,25 @@ class Account:
 class DayDetails:
     deliveries: list[DeliveryInfo]
     accounts: dict[str, Account]  # by app
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Says what a period's delivery should be called, and when it should come."""
+
+    pattern: str  # a glob for its files' names
+    is_dated: bool  # the pattern has the period in it, which that of renamed files does not
+    due_at: datetime
+    late_at: datetime | None
+
+
+def expectation(watcher: WatcherConfig, period: Period) -> Expectation:
+    naming, due = watcher.naming, due_at(period, watcher.policy)
+    late = None if watcher.late_after is None else due + watcher.late_after
+    if watcher.new_catalogue().naming.renames_sources:
+        return Expectation(naming.source_pattern or f"*{watcher.report_suite}*", False, due, late)
+    stamp = period.day if period.hour is None else f"{period.start:%Y%m%d-%H%M%S}"
+    return Expectation(f"*{watcher.report_suite}_{stamp}*", True, due, late)
 
 
 def day_details(workspace: Workspace, name: str, day: date) -> DayDetails:

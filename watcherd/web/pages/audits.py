@@ -19,6 +19,7 @@ from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page
 
 DAYS_SHOWN = 14
+Rows = list[tuple[str, Comparison]]  # each with its hour or day
 
 routes = web.RouteTableDef()
 
@@ -31,7 +32,8 @@ class Choice(OfApp):
 class Metric:
     name: str
     chart: Chart
-    rows: list[tuple[str, Comparison]]  # each with its hour or day
+    rows: Rows
+    own: Rows  # those of the chosen day
 
 
 @routes.get("/audit")
@@ -73,22 +75,22 @@ def _audit(workspace: Workspace, given: Choice) -> dict[str, Any]:
 
 def _metrics(chosen: AuditInfo, days: list[AuditInfo]) -> list[Metric]:
     """Charts each metric: an hourly audit over its day's hours, and a daily one over the days."""
-    series: dict[str, list[tuple[str, Comparison]]] = defaultdict(list)
-    for one in chosen.report.comparisons if chosen.report else ():
-        if one.hour is not None:
-            series[one.metric].append((f"{one.hour:02}:00", one))
-    for day in days if chosen.report and not series else ():
+    hours = _series([chosen], hourly=True)
+    own, charted = hours or _series([chosen], hourly=False), hours or _series(days, hourly=False)
+    return [Metric(name, _chart(charted[name]), charted[name], rows) for name, rows in own.items()]
+
+
+def _series(days: list[AuditInfo], *, hourly: bool) -> dict[str, Rows]:
+    """Gives, by metric, the days' comparisons of hours or those of whole days."""
+    series: dict[str, Rows] = defaultdict(list)
+    for day in days:
         for one in day.report.comparisons if day.report else ():
-            if one.hour is None:
-                series[one.metric].append((f"{day.date:%b %-d}", one))
-    return [
-        Metric(
-            name,
-            chart(
-                [label for label, _ in rows],
-                [[one.adobe for _, one in rows], [one.feed for _, one in rows]],
-            ),
-            rows,
-        )
-        for name, rows in series.items()
-    ]
+            if (one.hour is not None) == hourly:
+                label = f"{one.hour:02}:00" if hourly else f"{day.date:%b %-d}"
+                series[one.metric].append((label, one))
+    return series
+
+
+def _chart(rows: Rows) -> Chart:
+    figures = [[one.adobe for _, one in rows], [one.feed for _, one in rows]]
+    return chart([label for label, _ in rows], figures)

@@ -10,7 +10,7 @@ from watcherd.contract.reading import TableColumn, TableReply
 from watcherd.errors import WatcherdError
 from watcherd.operations.runs.control import list_runs
 from watcherd.operations.workspace import Workspace
-from watcherd.web.api.apps import OfTable, describe_table
+from watcherd.web.api.apps import OfTable, describe_table, version_of
 from watcherd.web.context import WORKSPACE, parse
 from watcherd.web.rendering import page
 
@@ -33,6 +33,12 @@ class View(OfTable):
 async def table(request: web.Request) -> web.Response:
     workspace, given = request.app[WORKSPACE], parse(View, request)
     values = {"given": given, "name": given.app, "app": workspace.config.apps[given.app]}
+    app = (await version_of(workspace, dev=given.dev)).app(given.app)
+    process = {table: writer for writer, table in app.tables()}.get(given.table)
+    is_only_in_production = process not in (None, "loader", *app.builders)
+    values |= {"process": process, "is_absent": given.dev and is_only_in_production}
+    if values["is_absent"]:
+        return await page(request, "table", reply=None, **values)
     try:
         reply = await _describe(workspace, given)
     except WatcherdError as error:

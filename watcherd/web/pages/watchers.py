@@ -17,7 +17,7 @@ from watcherd.operations.overview.status import status
 from watcherd.operations.runs.control import list_runs
 from watcherd.operations.runs.readiness import refresh_stores
 from watcherd.operations.watchers.control import WatcherInfo, list_watchers
-from watcherd.operations.watchers.day_details import day_details
+from watcherd.operations.watchers.day_details import day_details, expectation
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.watchers import OfDay, OfWatcher
@@ -59,7 +59,7 @@ async def day(request: web.Request) -> web.Response:
     workspace, given = request.app[WORKSPACE], parse(OfDay, request)
     await refresh_stores(workspace, given.watcher)
     values = await asyncio.to_thread(_day, workspace, given)
-    return await page(request, "day", **values)
+    return await page(request, "day", expectation=expectation, **values)
 
 
 def _overview(workspace: Workspace, given: Search) -> dict[str, Any]:

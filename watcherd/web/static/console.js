@@ -3,6 +3,7 @@
 import { call, sleep } from "./api.js";
 
 const FOCUSABLE = "a, button, summary, [tabindex]";
+const NO_ANSWER = document.getElementById("offline").textContent;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const served = new Map(all("[data-live]").map((part) => [part.id, part.innerHTML]));
 let toastTimer, searchTimer;
@@ -20,8 +21,10 @@ async function refresh() {
   const own = ++newestRefresh;
   const response = await fetch(location.href).catch(() => null);
   const text = response?.ok ? await response.text() : "";
+  const refusal = text || response?.status === 401 ? null : await response?.json().catch(() => null);
   if (own !== newestRefresh) return;
-  document.getElementById("offline").hidden = Boolean(text);
+  const alarm = refusal?.error ? `This page is out of date. ${refusal.error}` : NO_ANSWER;
+  Object.assign(document.getElementById("offline"), { textContent: alarm, hidden: Boolean(text) });
   for (const fresh of all("[data-live]", new DOMParser().parseFromString(text, "text/html"))) {
     const part = document.getElementById(fresh.id);
     if (part && served.get(fresh.id) !== fresh.innerHTML) {
@@ -60,7 +63,10 @@ async function post(form) {
     const reply = await call(form.dataset.post, Object.fromEntries(fields));
     form.closest("dialog")?.close();
     const next = reply.runs.length ? `/runs/${reply.runs[0]}` : form.dataset.then;
-    if (next) return location.assign(next);
+    if (next) {
+      sessionStorage.toast = reply.message;
+      return location.assign(next);
+    }
     toast(reply.message);
   } catch (error) {
     if (fault) Object.assign(fault, { textContent: error.message, hidden: false });
@@ -72,8 +78,10 @@ async function post(form) {
 }
 
 function search(form) {
-  const given = [...new FormData(form)].filter(([, value]) => value);
-  history.replaceState(null, "", `?${new URLSearchParams(given)}`);
+  // A date that is half typed, such as the year 0002, counts as none.
+  const isValid = (name) => form.elements[name].validity?.valid ?? true;
+  const given = [...new FormData(form)].filter(([name, value]) => value && isValid(name));
+  history.replaceState(history.state, "", `?${new URLSearchParams(given)}`);
   refresh();
 }
 
@@ -83,7 +91,8 @@ function filterRows(input) {
   const rows = all("tbody tr", within);
   for (const row of rows) {
     const text = [...row.cells].map((cell) => cell.textContent.toLowerCase()).join(" ");
-    row.hidden = !words.every((word) => text.includes(word));
+    const isUnsought = "onlyIfSought" in row.dataset && !input.value.trim();
+    row.hidden = isUnsought || !words.every((word) => text.includes(word));
   }
   within.querySelector("[data-no-match]").hidden = rows.some((row) => !row.hidden);
 }
@@ -103,7 +112,10 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target.matches("[data-filters]")) filterRows(target);
+  if (target.matches("[data-filters]")) {
+    history.replaceState({ ...history.state, [target.dataset.filters]: target.value }, "");
+    filterRows(target);
+  }
   if (target.form?.matches("[data-search]")) {
     clearTimeout(searchTimer);
     searchTimer = setTimeout(search, 200, target.form);
@@ -116,6 +128,12 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-close]")) target.closest("dialog").close();
 });
 
+// A day's row is one link, which leads to the period under the pointer.
+document.addEventListener("pointerdown", ({ target }) => {
+  const day = target.closest("a.day");
+  if (day) day.href = day.pathname + (target.dataset.period ? `#${target.dataset.period}` : "");
+});
+
 document.addEventListener("keydown", (event) => {
   const box = document.querySelector("input[type=search]");
   if (box && event.key === "/" && !event.target.matches("input, textarea, select")) {
@@ -123,6 +141,15 @@ document.addEventListener("keydown", (event) => {
     box.focus();
   }
 });
+
+// After Back or a reload, each search box and its rows are as they were left.
+for (const input of all("[data-filters]")) {
+  input.value = history.state?.[input.dataset.filters] ?? input.value;
+  if (input.value) filterRows(input);
+}
+
+if (sessionStorage.toast) toast(sessionStorage.toast);
+delete sessionStorage.toast;
 
 const refreshSeconds = Number(document.querySelector("main").dataset.refresh);
 while (refreshSeconds) {
