@@ -3,6 +3,7 @@
     events    Writes rows as JSON lines, digests them, and uploads them. It runs in tasks.
     ledger    The store's record of a dataset's batches.
     batches   Every request that changes a batch, and what Platform's answers mean.
+    limits    Platform's limits, and how much of them is left.
     sending   Compares each date with its batches, and decides what to withdraw and to send.
 
 A *piece* is the events that one delivery has on one date. It is known by a digest of the events

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 from uuid import uuid4
 
@@ -16,6 +16,7 @@ from watcherd_jobs.publish.targets.adobe_platform.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
+OVERDUE = timedelta(hours=6)  # for a batch whose status has not changed
 LOADING, STALLED = "loading", "stalled"
 # The statuses that end a batch's way. Under any other it may yet be ingested, even if stalled.
 _OUTCOMES = {
@@ -39,6 +40,7 @@ class Batches:
     run_id: int
     privacy: str
     require_owner: Callable[[], None]  # raises once another run has taken the store
+    refusals: dict[str, str] = field(default_factory=dict)  # by batch
 
     def standing(self, day: date) -> list[PlatformBatch]:
         """Lists the date's batches whose events are in the dataset, or may come to be."""
@@ -99,19 +101,15 @@ class Batches:
         return batch
 
     def give_up(self, batch: PlatformBatch) -> PlatformBatch:
-        """Tries to abort a stalled batch, which then counts as failed. Platform may refuse."""
-        try:
-            batch = self._signal(batch, "ABORT")
-        except PlatformError as error:
-            if error.retryable:
-                raise
+        """Tries to abort a stalled batch, which then counts as failed."""
+        batch = self._signal(batch, "ABORT")
         return self._set(batch, BatchStatus.FAILED) if batch.status in GONE else batch
 
-    def follow(self, batch: PlatformBatch, *, may_be_lost: bool = False) -> PlatformBatch:
+    def follow(self, batch: PlatformBatch) -> PlatformBatch:
         """Asks Platform how a batch stands, and records its answer.
 
-        The catalog may be slow to show a batch. So one that may have been completed, and was never
-        seen to end, is taken for gone only with `may_be_lost`.
+        The catalog may be slow to show a batch. So one that it lacks, and that may have been
+        completed, is taken for gone only once it is overdue.
         """
         if batch.status == BatchStatus.LEFT_OUT:
             return batch
@@ -119,10 +117,11 @@ class Batches:
             return self.ledger.put(_as_recorded(batch, record))
         if _OUTCOMES.get(batch.platform_status) == BatchStatus.INGESTED:
             return self._set(batch, BatchStatus.WITHDRAWN)
-        is_gone = may_be_lost or batch.status == BatchStatus.UPLOADING
+        is_overdue = datetime.now(UTC) - batch.updated_at > OVERDUE
+        is_gone = is_overdue or batch.status == BatchStatus.UPLOADING
         return self._set(batch, BatchStatus.ABORTED) if is_gone else batch
 
-    def catch_up(self, day: date, *, may_be_lost: bool) -> dict[str, str]:
+    def catch_up(self, day: date) -> dict[str, str]:
         """Brings the date's ledger in line with the catalog.
 
         It returns the batches in which other senders have the same suite and date, each with its
@@ -145,7 +144,7 @@ class Batches:
                 self.follow(known)
         for batch in self.standing(day):
             if batch.id not in listed or _status_of(listed[batch.id]) != batch.platform_status:
-                self.follow(batch, may_be_lost=may_be_lost)
+                self.follow(batch)
         return others
 
     def sent_to_profile(self, after: datetime) -> list[datetime]:
@@ -158,17 +157,14 @@ class Batches:
     def _signal(
         self, batch: PlatformBatch, action: Literal["COMPLETE", "ABORT", "REVERT"]
     ) -> PlatformBatch:
-        """Asks for a change. A refusal is no fault if the batch has moved on meanwhile."""
+        """Asks for a change. Platform may refuse it because the batch has moved on meanwhile."""
         self.require_owner()
         try:
             self.platform.signal(batch.id, action)
         except PlatformError as error:
-            if error.retryable or (now := self.follow(batch)).platform_status in (
-                batch.platform_status or LOADING,
-                "",
-            ):
+            if error.status not in (400, 404, 409):
                 raise
-            return now
+            self.refusals[batch.id] = f"It refused {action}: {error}"
         return self.follow(batch)
 
     def _set(self, batch: PlatformBatch, status: BatchStatus) -> PlatformBatch:

@@ -13,6 +13,7 @@ from watcherd.contract.base import Message
 from watcherd.contract.inventory import short_digest
 from watcherd.contract.places import own_folder
 from watcherd.contract.platform import PlatformBatch
+from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.publish.targets.adobe_platform.events import Measure
 
@@ -21,7 +22,7 @@ _SENDER = "sender.json"
 
 class Sender(Message):
     id: str  # on each of its batches, to tell them from those of any other store
-    store: str  # a copy of the store in another place is another sender
+    store: str  # so that a copy of the store does not take them for its own
     deployed: date
 
 
@@ -49,11 +50,13 @@ class Ledger:
     def sender(self, given: str | None, deployed: date, *, maybe_earlier: bool) -> Sender:
         """Returns who sends and since when, and saves that. `given` is an id from the config."""
         known, store = self._sender, self._lake.place.uri
-        if known and known.store != store:  # its batches are now another sender's
-            for month in {_month(day) for day in self.days}:
-                self._lake.delete(f"{self._folder}/{month}.json")
-            self.days = {}
-        own = known.id if known and known.store == store else secrets.token_hex(8)
+        if known and known.store != store and given != known.id:
+            raise JobError(
+                f"Nothing was sent: this store's batches were sent from {known.store}. If it has"
+                f" moved from there, give the target `sender: {known.id}`. If it is a copy, give it"
+                " datasets of its own."
+            )
+        own = known.id if known else secrets.token_hex(8)
         since = min(deployed, known.deployed) if known and maybe_earlier else deployed
         self._sender = Sender(id=given or own, store=store, deployed=since)
         if self._sender != known:

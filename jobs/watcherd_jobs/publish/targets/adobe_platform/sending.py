@@ -20,7 +20,8 @@ from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import privacy_digest
 from watcherd_jobs.publish.tables import files_by_day, size_of
-from watcherd_jobs.publish.targets.adobe_platform.batches import LOADING, STALLED, Batches
+from watcherd_jobs.publish.targets.adobe_platform import limits
+from watcherd_jobs.publish.targets.adobe_platform.batches import LOADING, OVERDUE, STALLED, Batches
 from watcherd_jobs.publish.targets.adobe_platform.events import Events, Measure, session, total
 from watcherd_jobs.publish.targets.adobe_platform.ledger import Ledger
 from watcherd_jobs.spark.tasks import run_tasks
@@ -30,16 +31,8 @@ if TYPE_CHECKING:
 
 Pieces = dict[str, Measure]  # by period
 
-# Platform's limits.
-BYTES_PER_HOUR = 20_000_000_000
-BATCH_BYTES = 100_000_000_000
-# Each share of a batch ends with one short file, so the largest batch stays under 1,500 files.
-_MOST_SHARES = 500
-
 TRIES_PER_DAY = 3  # of the same events
-OVERDUE = timedelta(hours=6)
 _SOONEST_LOOK, _LATEST_LOOK = timedelta(seconds=5), timedelta(minutes=5)
-_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 
 
 def send(
@@ -138,6 +131,7 @@ class _Flow:
             privacy=privacy_digest(lake, app.prefix),
             require_owner=lambda: lake.guard.require_owner("sent") if lake.guard else None,
         )
+        self._allowance = limits.Allowance(self._batches, events.access.profile_batches_per_day)
         table = lineage.table(dataset.table)
         self._files = files_by_day(table) if table else {}
 
@@ -191,30 +185,30 @@ class _Flow:
 
     def _restate(self, day: date) -> None:
         """Withdraws the date's outdated batches and, once they have gone, sends what it lacks."""
-        batches, pieces, is_asked = self._batches, self._pieces(day), day in self._publish.again
+        batches, pieces = self._batches, self._pieces(day)
         outdated, missing = self._compare(day, pieces)
         # Under a limit the old events stay until the new ones can go, unless some were erased.
-        is_urgent = any(
-            one.status in UNSETTLED or one.privacy != batches.privacy for one in outdated
-        )
-        if missing and not is_urgent and self._waits_for_limit(day, missing):
-            return
-        if outdated or missing or is_asked:
-            others = batches.catch_up(day, may_be_lost=is_asked)
+        is_urgent = any(b.status in UNSETTLED or b.privacy != batches.privacy for b in outdated)
+        must_wait = bool(missing) and not is_urgent and self._waits_for_limit(day, missing)
+        if (outdated or missing or day in self._publish.again) and not must_wait:
+            others = batches.catch_up(day)
             for batch in self._compare(day, pieces)[0]:
                 batches.withdraw(batch)
             if others:
                 self._findings.fault(day, self._sent_by_another(others))
                 return
-        outdated = self._compare(day, pieces)[0]
+            outdated = self._compare(day, pieces)[0]
         for batch in batches.standing(day):
             if batch.platform_status == STALLED:
                 batches.give_up(batch)
             elif _may_be_uncompleted(batch) and batch not in outdated:
                 batches.complete(batch)
         outdated, missing = self._compare(day, pieces)
-        if missing and not outdated:
-            self._send(day, missing)
+        if missing and not must_wait:
+            if outdated:
+                self._allowance.book(total(missing.values()).size)
+            else:
+                self._send(day, missing)
         self._judge(day, pieces)
 
     def _pieces(self, day: date) -> Pieces:
@@ -277,19 +271,18 @@ class _Flow:
         for pieces in _in_batches(missing):
             if self._has_failed_too_often(day, pieces) or self._waits_for_limit(day, pieces):
                 return
-            if total(pieces.values()).size > BATCH_BYTES:
+            if total(pieces.values()).size > limits.BATCH_BYTES:
                 self._findings.fault(
                     day,
-                    f"The events of {min(pieces)} are over the {BATCH_BYTES // 10**9} GB that one"
-                    " batch may hold. Have the feed delivered by the hour.",
+                    f"The events of {min(pieces)} are over the {limits.BATCH_BYTES // 10**9} GB that"
+                    " one batch may hold. Have the feed delivered by the hour.",
                 )
                 return
+            self._allowance.book(total(pieces.values()).size)
             if self._spark is None:
                 self._findings.leave_to_spark(day)
                 return
             batch = self._batches.send(day, pieces, partial(self._upload, day, set(pieces)))
-            if "_profile_times" in vars(self) and batch.sent:
-                self._profile_times.append(batch.created_at)
             if batch.status in GONE:
                 reason = f"Batch {batch.id} has failed, and is sent again."
                 self._findings.wait(day, reason, pieces, datetime.now(UTC) + _SOONEST_LOOK)
@@ -298,13 +291,13 @@ class _Flow:
         assert self._spark is not None
         measures = self.ledger.of(day).measures
         files = [file for file in self._files[day] if not periods.isdisjoint(measures[file.path])]
-        count = min(len(files), _MOST_SHARES)
+        count = min(len(files), limits.SHARES)
         shares: list[tuple[int, list[DataFile]]] = [(n, files[n::count]) for n in range(count)]
         upload = partial(self._events.upload, batch, periods)
         return sum(run_tasks(self._spark, upload, shares, size=lambda share: size_of(share[1])))
 
     def _has_failed_too_often(self, day: date, pieces: Pieces) -> bool:
-        after = self._findings.now - _DAY
+        after = self._findings.now - timedelta(days=1)
         if day in self._publish.again:
             after = max(after, self._order.queued_at)
         keys = {period: one.key for period, one in pieces.items()}
@@ -323,23 +316,12 @@ class _Flow:
 
     def _waits_for_limit(self, day: date, pieces: Pieces) -> bool:
         """Says whether a limit keeps these pieces from being sent now, and notes until when."""
-        now, most = datetime.now(UTC), self._events.access.profile_batches_per_day
-        if self._dataset.is_profile and len(times := self._profile_times) >= most:
-            until, limit = times[-most] + _DAY, f"{counted(most, 'batch', 'batches')} a day"
-        else:
-            recent = [one for one in self.ledger.batches() if one.created_at > now - _HOUR]
-            size = total(next(_in_batches(pieces)).values()).size
-            if not recent or size + sum(one.size for one in recent) <= BYTES_PER_HOUR:
-                return False
-            until = min(one.created_at for one in recent) + _HOUR
-            limit = f"{BYTES_PER_HOUR // 10**9} GB an hour"
-        reason = f"The limit of {limit} keeps it from {self._dataset} until {until:%F %R} UTC."
-        self._findings.wait(day, reason, pieces, until)
-        return True
-
-    @cached_property
-    def _profile_times(self) -> list[datetime]:
-        return self._batches.sent_to_profile(self._findings.now - _DAY)
+        wait = self._allowance.wait_for(total(next(_in_batches(pieces)).values()).size)
+        if wait:
+            until, limit = wait
+            reason = f"The limit of {limit} keeps it from {self._dataset} until {until:%F %R} UTC."
+            self._findings.wait(day, reason, pieces, until)
+        return bool(wait)
 
     def _judge(self, day: date, pieces: Pieces) -> None:
         """Notes what keeps the date's standing batches from counting."""
@@ -349,6 +331,7 @@ class _Flow:
             if batch.status in UNSETTLED:
                 waited = now - batch.updated_at
                 reason = f"{name} is {batch.status} ({batch.platform_status or 'unlisted'})."
+                reason = f"{reason} {self._batches.refusals.get(batch.id, '')}".strip()
                 wait = min(max(waited / 4, _SOONEST_LOOK), _LATEST_LOOK)
                 if batch.platform_status == STALLED or waited > OVERDUE:
                     advice = "It may yet be ingested, so it is not sent again. Ask Adobe about it."
@@ -397,7 +380,7 @@ def _in_batches(pieces: Pieces) -> Iterator[Pieces]:
     """Splits pieces into as few batches as keep within an hour's bytes. A piece is never split."""
     batch: Pieces = {}
     for period, piece in sorted(pieces.items()):
-        if batch and total([*batch.values(), piece]).size > BYTES_PER_HOUR:
+        if batch and total([*batch.values(), piece]).size > limits.BYTES_PER_HOUR:
             yield batch
             batch = {}
         batch[period] = piece
