@@ -55,7 +55,7 @@ def unknown_words(mention):
             if word not in command.commands:
                 yield word
             command = command.commands.get(word, command)
-        is_value = word in ("--config", "-c")
+        is_value = word in ("--config", "-c", "--url")
 
 
 def is_mention(code):
