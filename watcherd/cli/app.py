@@ -45,7 +45,7 @@ from watcherd.logs import configure_logging
 REMOTE_COMMANDS = (
     *("status", "list", "pause", "resume", "poll", "reset", "days", "skip", "resend", "accept"),
     *("jobs", "run", "runs", "logs", "retry", "cancel", "rebuild", "wait"),
-    *("deploy", "rollback", "versions", "adopt", "audit", "dataflows", "actions"),
+    *("deploy", "rollback", "versions", "adopt", "audit", "report", "dataflows", "actions"),
 )
 _SHARED_OPTIONS = ("--config", "-c", "--url", "--ca-file")
 

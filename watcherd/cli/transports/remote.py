@@ -74,11 +74,12 @@ class Remote(Transport):
         try:
             with self.patiently():
                 while awaited:
-                    time.sleep(CHECK_SECONDS if known else 0)
+                    if known:
+                        time.sleep(CHECK_SECONDS)
                     known |= {run.id: run for run in self._runs(awaited)}
                     on_progress([known[run_id] for run_id in run_ids])
                     awaited = [run_id for run_id in awaited if is_under_way(known[run_id])]
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, StoppedError):
             raise StoppedError("Stopped waiting. The daemon goes on with its runs.") from None
         return [known[run_id] for run_id in run_ids]
 
@@ -99,6 +100,12 @@ class Remote(Transport):
             self._give_up_at = None
 
     def _call(self, endpoint: Endpoint, given: Arguments) -> Any:
+        try:
+            return self._call_until_answered(endpoint, given)
+        except KeyboardInterrupt:
+            raise StoppedError(f"Stopped.{_doubt(endpoint)}") from None
+
+    def _call_until_answered(self, endpoint: Endpoint, given: Arguments) -> Any:
         has_told = False
         while True:
             try:
@@ -121,8 +128,7 @@ class Remote(Transport):
             response = self._exchange(endpoint.method, *_path_and_body(endpoint, given), seconds)
             self._raise_failure(response)
         except AbsentError as error:
-            doubt = " It may have taken the action all the same." * (endpoint.method != "GET")
-            raise AbsentError(f"{error}{doubt}") from None
+            raise AbsentError(f"{error}{_doubt(endpoint)}") from None
         try:
             return _reader(endpoint).validate_json(response.body)
         except ValidationError:
@@ -202,6 +208,10 @@ class Remote(Transport):
         raise {400: UsageError, 403: TransportError, 404: NotFoundError}.get(code, WatcherdError)(
             text
         )
+
+
+def _doubt(endpoint: Endpoint) -> str:
+    return " The daemon may have taken the action all the same." if endpoint.is_action else ""
 
 
 def _usable(token: str | None) -> str:

@@ -102,10 +102,11 @@ async def run(workspace: Workspace, given: Agreement) -> Done:
 
 
 async def _plans(workspace: Workspace, order: Order, *, dry: bool) -> list[BackfillPlan]:
-    plans = []
+    plans: list[BackfillPlan] = []
     for request in order.requests:
         with naming(request.name, order.name):
-            plans.append(await backfill.plan_runs(workspace, request, dry=dry))
+            # The first plan deploys what needs no approval, for every app.
+            plans.append(await backfill.plan_runs(workspace, request, dry=dry or bool(plans)))
     return plans
 
 
