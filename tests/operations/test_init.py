@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.shared import REAL_DELIVERY, needs_real_feeds
+from tests.support.site import page_views
 from watcherd.cli.commands.init import commands
 from watcherd.config.file.loading import load_config
 from watcherd.connections.opening import open_connection
@@ -93,11 +94,26 @@ def test_a_large_backlog_starts_at_the_last_week(tmp_path):
     assert len(arrived(load_config(tmp_path / "watcherd.yaml"), "shop")) == 7
 
 
-def test_a_suite_with_both_frequencies_gets_the_one_that_is_live(tmp_path):
-    deliver(tmp_path, Period(DAY - timedelta(days=1)))
-    deliver(tmp_path, Period(DAY, 0))
-    assert "shop also has daily deliveries" in init("drop")
-    assert load_config(tmp_path / "watcherd.yaml").watchers["shop"].frequency == "hourly"
+@pytest.mark.parametrize(("live", "old"), [("", ""), ("", "old"), ("live", "old"), ("live", "")])
+def test_daily_files_beside_an_hourly_feed_become_its_history(tmp_path, live, old):
+    daily = [Period(DAY - timedelta(days=1)), Period(DAY)]
+    for period, folder in ((daily[0], old), (daily[1], old), (Period(DAY, 0), live)):
+        write_delivery(tmp_path / "drop" / folder, "shop", period, page_views(period))
+    assert "History: daily files in" in init("drop")
+
+    config = load_config(tmp_path / "watcherd.yaml")
+    watcher = config.watchers["shop"]
+    assert (watcher.frequency, watcher.path, watcher.history.path) == ("hourly", live, old)
+    for settings, periods in ((watcher, [Period(DAY, 0)]), (watcher.history_watcher, daily)):
+        only = config.model_copy(update={"watchers": {"shop": settings}})
+        assert arrived(only, "shop") == [period.key for period in periods]
+
+
+def test_hours_beside_a_later_daily_feed_are_left_out(tmp_path):
+    deliver(tmp_path, Period(DAY))
+    deliver(tmp_path, Period(DAY - timedelta(days=1), 0))
+    assert "shop also has hourly deliveries" in init("drop")
+    assert load_config(tmp_path / "watcherd.yaml").watchers["shop"].frequency == "daily"
 
 
 def test_an_existing_file_needs_force(tmp_path):

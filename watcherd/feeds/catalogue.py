@@ -45,7 +45,9 @@ class Catalogue:
         folder: str = "",
         lookup_folder: str | None = None,
         start_date: date | None = None,
+        neighbour_folder: str | None = None,
     ) -> None:
+        """`neighbour_folder` is `folder` or below it, and has the suite's feed or its history."""
         self.naming = naming
         # Also those with unknown names, which a manifest may list.
         self.files: dict[str, ListedFile] = {}
@@ -54,14 +56,16 @@ class Catalogue:
         self._folder = folder
         self._lookup_folder = lookup_folder
         self._start_date = start_date or date.min
+        self._neighbour_folder = neighbour_folder
         self._dated_lookups: dict[date, list[NamedFile]] = defaultdict(list)
         self._undated_lookups: dict[str, list[ListedFile]] = defaultdict(list)
         self._split_hours: set[Period] = set()
+        self._doubted_hours: set[Period] = set()  # split ones that cast doubt on the next
         self._bad_names: dict[str, Problem] = {}
-        self._refused: dict[tuple[date, str], Problem] = {}
+        self.refused: dict[Period, list[NamedFile]] = defaultdict(list)  # of another frequency
 
     def add(self, file: ListedFile) -> None:
-        if file.path in self.files:
+        if file.path in self.files or self.is_neighbours(file.path):
             return
         try:
             name = self.parse(file.path)
@@ -76,6 +80,27 @@ class Catalogue:
                 self._undated_lookups[folder_of(file.path)].append(file)
         elif name.period.day >= self._start_date:
             self._file_under_period(NamedFile(file, name))
+
+    def is_neighbours(self, path: str) -> bool:
+        """Says whether a file is left to the other of a watcher's two folders: feed and history.
+
+        Where they are one folder, the daily files are the history's.
+        """
+        if (folder := self._neighbour_folder) is None:
+            return False
+        if folder != self._folder:
+            return path_below(folder, path) is not None
+        with suppress(BadNameError):
+            if (name := self.parse(path)) and not (
+                name.role == "lookup" and name.period.hour is None
+            ):
+                return (name.frequency == "daily") != (self._frequency == "daily")
+        return False
+
+    def excuse(self, period: Period) -> None:
+        """Takes back the refusal of a period's files, which came under an earlier `frequency`."""
+        del self.refused[period]
+        self._doubted_hours.discard(Period(period.day, period.hour))
 
     def parse(self, path: str) -> FileName | None:
         if (inside := path_below(self._folder, path)) is not None:
@@ -106,7 +131,7 @@ class Catalogue:
         return (
             f"It is named for {span[name.frequency]}, but the watcher is {self._frequency}, so this"
             f" day's {name.frequency} files are not loaded. They need"
-            f" `frequency: {name.frequency}`."
+            f" `frequency: {name.frequency}`{', or `history`' * (name.frequency == 'daily')}."
         )
 
     def is_split(self, period: Period) -> bool:
@@ -122,7 +147,7 @@ class Catalogue:
             if period.hour
             else Period(period.day - timedelta(days=1), 23)
         )
-        return period in self._split_hours or before in self._split_hours
+        return period in self._split_hours or before in self._doubted_hours
 
     def mistaken_hour(self, delivery: Delivery | None) -> list[Problem]:
         """Reports a delivery that arrived as a whole hour but has turned out to be a quarter.
@@ -162,17 +187,21 @@ class Catalogue:
     @property
     def problems(self) -> list[Problem]:
         bad_names = sorted(self._bad_names.values(), key=lambda problem: problem.path)
-        return [*bad_names[:MAX_BAD_NAMES], *self._refused.values()]
+        # Only one file a day is reported, or each hour would bring an email.
+        refused: dict[tuple[date, str], Problem] = {}
+        every = (named for own in self.refused.values() for named in own)
+        for named in sorted(every, key=lambda named: base_name(named.file.path)):
+            cause = self.refusal(named.name) or ""
+            refused.setdefault((named.name.period.day, cause), Problem(named.file.path, cause))
+        return [*bad_names[:MAX_BAD_NAMES], *(refused[key] for key in sorted(refused))]
 
     def _file_under_period(self, named: NamedFile) -> None:
-        name, path = named.name, named.file.path
+        name = named.name
         if cause := self.refusal(name):
             if cause == _QUARTER_IN_HOURLY_FEED:
                 self._split_hours.add(Period(name.period.day, name.period.hour))
-            # Only one file a day is reported, or each hour would bring an email.
-            key = (name.period.day, cause)
-            if key not in self._refused or base_name(path) < base_name(self._refused[key].path):
-                self._refused[key] = Problem(path, cause)
+                self._doubted_hours.add(Period(name.period.day, name.period.hour))
+            self.refused[name.period].append(named)
             return
         if name.role == "lookup" and not name.is_uploading:
             self._dated_lookups[name.period.day].append(named)

@@ -75,19 +75,22 @@ def judge_day(
     now: datetime,
     begun: Set[Period] = frozenset(),
     empty: Set[Period] = frozenset(),
+    cover: tuple[Period, ...] = (),
 ) -> Verdict:
     """Decides a day's status, the periods that it misses, and whether it fires.
 
     `begun` holds the periods of which some file has come, or is known to be owed. Those are never
-    taken for empty. `empty` holds those that Adobe has shown to have no hits.
+    taken for empty. `empty` holds those that Adobe has shown to have no hits. `cover` has
+    the periods to expect, if they are not those of the policy's frequency.
     """
-    expected = expected_periods(day, policy.frequency, policy.zone)
+    expected = cover or expected_periods(day, policy.frequency, policy.zone)
     settled = {*arrived, *skipped, *(empty - begun)}
     missing = tuple(period for period in expected if period not in settled)
     has_deliveries = any(period.day == day for period in arrived)
     is_overdue = now >= deadline(day, policy)
 
-    is_silent = policy.empty_periods == "silent" and can_be_silent(policy.frequency, has_deliveries)
+    frequency = expected[0].frequency if expected else policy.frequency
+    is_silent = policy.empty_periods == "silent" and can_be_silent(frequency, has_deliveries)
     if is_overdue and is_silent:
         missing = tuple(period for period in missing if period in begun)
 

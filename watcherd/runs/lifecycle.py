@@ -14,6 +14,7 @@ from watcherd.state.tables import RunRow, StepRow
 
 Trigger = Literal[
     "watcher",
+    "history",
     "cron",
     "success",
     "user",

@@ -3,18 +3,22 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from sqlalchemy import and_, delete, or_, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config, DeployedConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.stores import store_place
 from watcherd.contract.privacy import PrivacyFigures
 from watcherd.contract.processes import traits_of
 from watcherd.contract.result import DeliveryOutcome, EnrichFigures, LoaderFigures
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.errors import WatcherdError
+from watcherd.feeds.calendar import expected_periods
+from watcherd.feeds.completeness import latest_day
+from watcherd.feeds.period import Period
 from watcherd.state import loads
 from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
 from watcherd.state.statuses import LoadStatus
@@ -32,6 +36,7 @@ from watcherd.state.tables import (
 SET_ASIDE = (LoadStatus.DAMAGED, LoadStatus.HELD_BACK, LoadStatus.SHRUNK)
 # These wait for another delivery, or for a new listing, rather than for a person.
 TRIED_AT_EACH_POLL = (LoadStatus.HELD_BACK, LoadStatus.REPLACED, LoadStatus.ACCEPTED)
+RECENT_HISTORY = timedelta(days=7)
 
 
 def binding_of(config: Config, app: str) -> str:
@@ -83,6 +88,7 @@ def untaken(
     is_untaken = or_(
         LoadRow.fingerprint.is_distinct_from(DeliveryRow.fingerprint),
         LoadRow.status.in_(TRIED_AT_EACH_POLL),
+        and_(LoadRow.status == LoadStatus.LOADED, LoadRow.is_spare, ~DeliveryRow.is_spare),
         # The cure for a wrong MD5 is a new copy of the file, under the same manifest.
         and_(
             LoadRow.status.in_((LoadStatus.DAMAGED, LoadStatus.QUEUED)),
@@ -102,6 +108,26 @@ def untaken(
     for delivery in session.scalars(query):
         by_day[delivery.day].append(delivery)
     return by_day
+
+
+def cover_of(row: DayRow, watcher: WatcherConfig) -> tuple[Period, ...]:
+    """Lists the periods that a judged day comes from."""
+    usual = expected_periods(row.day, watcher.frequency, watcher.zone)
+    return tuple(map(Period.from_key, row.cover)) or usual
+
+
+def is_old(day: date, watcher: WatcherConfig, now: datetime) -> bool:
+    """Says whether a day's history is a backlog. A later day's mends a day that people wait for."""
+    return day < latest_day(watcher.policy, now) - RECENT_HISTORY
+
+
+def old_history_days(
+    session: Session, name: str, watcher: WatcherConfig, days: Collection[date], now: datetime
+) -> set[date]:
+    """Picks the days that come from the watcher's history, and are over a week old."""
+    old = [day for day in days if is_old(day, watcher, now)]
+    query = select(DeliveryRow.day).filter_by(watcher=name, in_history=True, is_spare=False)
+    return set(session.scalars(query.where(DeliveryRow.day.in_(old)))) if old else set()
 
 
 def take(session: Session, app: str, deliveries: Collection[DeliveryRow]) -> None:

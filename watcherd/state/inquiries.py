@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import date
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from watcherd.feeds.period import Period
@@ -24,13 +24,15 @@ def inquiries(session: Session, name: str, first: date, last: date) -> list[Inqu
     return list(session.scalars(query.order_by(InquiryRow.period)))
 
 
-def damaged_periods(session: Session, name: str, apps: Collection[str]) -> set[str]:
+def damaged_periods(
+    session: Session, name: str, apps: Collection[str], *conditions: ColumnElement[bool]
+) -> set[str]:
     """Returns the periods, skipped ones aside, whose present files an app has found damaged."""
     query = (
         select(LoadRow.period)
         .join(DeliveryRow, DeliveryRow.period == LoadRow.period)
         .where(LoadRow.status == LoadStatus.DAMAGED, LoadRow.app.in_(apps))
-        .where(DeliveryRow.watcher == name, IS_LOADABLE)
+        .where(DeliveryRow.watcher == name, IS_LOADABLE, *conditions)
         .where(LoadRow.fingerprint == DeliveryRow.fingerprint)
         .where(LoadRow.files_version.is_not_distinct_from(DeliveryRow.files_version))
     )

@@ -3,6 +3,7 @@
     transition      from                         to                 also sets
     queue           any but this version loaded  queued             fingerprint, files_version
     release         queued                       replaced
+    record_role     loaded, if only as a spare   replaced           is_spare
     hold_back       any but damaged              held_back
     accept_resend   shrunk                       accepted           accepted, keeps_late_hits
     record_outcome  any but a newer one queued   the loader's word  stored, reported, lost, outcome
@@ -25,7 +26,12 @@ _AS_IT_WAS = ("fingerprint", "status", "stored", "outcome", "run_id", "reported"
 
 def queue(load: LoadRow, delivery: DeliveryRow) -> None:
     """Notes that a run is queued for the delivery, unless that version is loaded already."""
-    if load.status == LoadStatus.LOADED and load.fingerprint == delivery.fingerprint:
+    is_short = load.is_spare and not delivery.is_spare
+    if (
+        load.status == LoadStatus.LOADED
+        and load.fingerprint == delivery.fingerprint
+        and not is_short
+    ):
         return
     assert delivery.fingerprint
     load.fingerprint, load.files_version = delivery.fingerprint, delivery.files_version
@@ -35,6 +41,16 @@ def queue(load: LoadRow, delivery: DeliveryRow) -> None:
 def release(load: LoadRow) -> None:
     """Leaves a queued load to the next poll, because its run will not load it."""
     if load.status == LoadStatus.QUEUED:
+        load.status = LoadStatus.REPLACED
+
+
+def record_role(load: LoadRow, *, is_spare: bool, is_wanted: bool) -> None:
+    """Notes whether the store has a delivery only as a spare one.
+
+    If so, and its day `is_wanted` from it, the next poll queues it again.
+    """
+    load.is_spare = is_spare
+    if is_spare and is_wanted and load.status == LoadStatus.LOADED:
         load.status = LoadStatus.REPLACED
 
 
@@ -75,6 +91,7 @@ def record_outcome(
         if not is_unchanged or not (load.stored or "").startswith(outcome.fingerprint):
             load.event_counts = None  # until the event process has read these rows
         load.stored, load.reported, load.lost = stored_as, False, None
+        load.is_spare = outcome.is_spare
     elif status == LoadStatus.DAMAGED and not is_landed:
         # The store has lost these rows, so their files are needed after all.
         status, load.stored = LoadStatus.REPLACED, None

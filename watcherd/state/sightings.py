@@ -30,15 +30,22 @@ class KnownSightings(Mapping[str, Sighting]):
 
     Years of hours are large, so iterating gives only the recent periods. An older one can still be
     looked up, since a poll of a server lists its whole folder. Those are read a month at a time,
-    and each is parsed only when it is asked for.
+    and each is parsed only when it is asked for. It has those of the watcher's own folder or, with
+    `in_history`, those of its history.
     """
 
     def __init__(
-        self, session: Session, watcher: str, days: tuple[date, date] | None = None
+        self,
+        session: Session,
+        watcher: str,
+        days: tuple[date, date] | None = None,
+        *,
+        in_history: bool = False,
     ) -> None:
-        self._engine, self._watcher = session.get_bind(), watcher
-        self._since = _recent_since(session, watcher, days)
-        self._recent = _texts(session, watcher, DeliveryRow.period >= self._since)
+        self._engine = session.get_bind()
+        self._own = (DeliveryRow.watcher == watcher) & (DeliveryRow.in_history == in_history)
+        self._since = _recent_since(session, self._own, days)
+        self._recent = _texts(session, self._own & (DeliveryRow.period >= self._since))
         self._month: tuple[str, dict[str, str]] = ("", {})
 
     def __getitem__(self, period: str) -> Sighting:
@@ -55,11 +62,13 @@ class KnownSightings(Mapping[str, Sighting]):
         if self._month[0] != month:
             with Session(self._engine) as session:
                 within = DeliveryRow.period.between(month, f"{month}-32")
-                self._month = month, _texts(session, self._watcher, within)
+                self._month = month, _texts(session, self._own & within)
         return self._month[1]
 
 
-def _recent_since(session: Session, watcher: str, days: tuple[date, date] | None) -> str:
+def _recent_since(
+    session: Session, own: ColumnElement[bool], days: tuple[date, date] | None
+) -> str:
     """Returns the first date whose sightings count as recent.
 
     They cover `days`, the two newest periods up to the end of those days, and the week before those
@@ -67,7 +76,7 @@ def _recent_since(session: Session, watcher: str, days: tuple[date, date] | None
     """
     until = days[1] + timedelta(days=1) if days else date.max
     newest = select(DeliveryRow.day).where(
-        DeliveryRow.watcher == watcher,
+        own,
         DeliveryRow.period < until.isoformat(),
         DeliveryRow.sighting.is_not(None),
     )
@@ -77,6 +86,6 @@ def _recent_since(session: Session, watcher: str, days: tuple[date, date] | None
     return min(found[1] - timedelta(days=7), *(days or found)).isoformat()
 
 
-def _texts(session: Session, watcher: str, which: ColumnElement[bool]) -> dict[str, str]:
-    query = select(DeliveryRow.period, DeliveryRow.sighting).filter_by(watcher=watcher).where(which)
+def _texts(session: Session, which: ColumnElement[bool]) -> dict[str, str]:
+    query = select(DeliveryRow.period, DeliveryRow.sighting).where(which)
     return {period: text for period, text in session.execute(query) if text}

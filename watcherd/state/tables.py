@@ -70,10 +70,11 @@ class WatcherRow(Row):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     paused: Mapped[bool] = mapped_column(default=False)
-    identity: Mapped[str | None]  # the suite, frequency and zone that its ledger was kept under
+    identity: Mapped[str | None]  # the suite and zone that its ledger was kept under
     swept_settings: Mapped[str | None]  # a digest; other settings call for a new sweep
     swept_at: Mapped[datetime | None]
     listed_at: Mapped[datetime | None]  # when the last successful listing began
+    history_listed_at: Mapped[datetime | None]  # when a listing of its history was last tried
     polled_at: Mapped[datetime | None]  # when the last poll began, however it ended
     poll_requested_at: Mapped[datetime | None] = mapped_column(index=True)
     error: Mapped[str | None]
@@ -102,6 +103,9 @@ class DeliveryRow(Row):
     arrived_at: Mapped[datetime | None]
     resent_at: Mapped[datetime | None]
     skip_reason: Mapped[str | None]
+    in_history: Mapped[bool] = mapped_column(default=False, server_default=false())  # its folder
+    # Its day comes from deliveries that overlap it, so only its hits of other dates are loaded.
+    is_spare: Mapped[bool] = mapped_column(default=False, server_default=false())
     waiting_for: Mapped[list[str]] = mapped_column(default=list)
     sighting: Mapped[str | None] = mapped_column(deferred=True)  # JSON
 
@@ -139,6 +143,8 @@ class DayRow(Row):
     expected: Mapped[int]
     received: Mapped[int]
     missing: Mapped[list[str]]  # periods
+    # The periods that it comes from. It is empty if those are the watcher's usual ones.
+    cover: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     fired: Mapped[bool]  # its arrived periods are released to apps
     fired_with: Mapped[str | None]  # a digest of the deliveries that it last fired with
     deadline: Mapped[datetime]
@@ -205,6 +211,7 @@ class LoadRow(Row):
     accepted: Mapped[str | None]  # a fingerprint that loads though it would be held
     keeps_late_hits: Mapped[bool] = mapped_column(default=False, server_default=false())
     stored: Mapped[str | None]  # the fingerprint and reading settings of the rows in the store
+    is_spare: Mapped[bool] = mapped_column(default=False, server_default=false())  # those rows are
     lost: Mapped[dict[str, Any] | None]  # this row as it was when the store lost those rows
     reported: Mapped[bool] = mapped_column(default=True)
     run_id: Mapped[int | None]

@@ -1,26 +1,27 @@
 """Records sightings in the state's ledger of deliveries, and judges the days that they affect."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from hashlib import sha256
 from itertools import groupby
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import Config
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.errors import ConfigError
-from watcherd.feeds.calendar import days_between
+from watcherd.feeds.calendar import days_between, period_spans
 from watcherd.feeds.completeness import DayStatus, deadline, judge_day, latest_day
+from watcherd.feeds.covering import choose_cover, is_spare
 from watcherd.feeds.period import Period
 from watcherd.feeds.sighting import Sighting
+from watcherd.runs.loads import old_history_days
 from watcherd.state import sightings
-from watcherd.state.inquiries import inquiries
-from watcherd.state.queries import watcher_row
-from watcherd.state.tables import DayRow, DeliveryRow, WatcherRow
+from watcherd.state.inquiries import damaged_periods, inquiries
+from watcherd.state.queries import spare_periods, watcher_row
+from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, WatcherRow
 
 # A misnamed file must not make thousands of years time out.
 EARLIEST_DAY = date(2000, 1, 1)
@@ -33,16 +34,17 @@ class Judgement:
     changed: list[tuple[DayRow, DayStatus | None]] = field(
         default_factory=list
     )  # with the old status
-    # For the first time, or with changed deliveries.
+    # For the first time, or with changed deliveries. Old days of history are left out, as they
+    # would set off a job for each.
     fired: list[date] = field(default_factory=list)
 
 
 def identity_of(name: str, watcher: WatcherConfig) -> str:
-    return f"suite {watcher.report_suite or name}, {watcher.frequency}, in {watcher.timezone}"
+    return f"suite {watcher.report_suite or name} in {watcher.timezone}"
 
 
 def refuse_changed_identities(session: Session, config: Config) -> None:
-    """Refuses a config that changes the suite, frequency or zone of a watcher with a ledger."""
+    """Refuses a config that changes the suite or zone of a watcher with a ledger."""
     for name, watcher in config.watchers.items():
         _refuse_changed_identity(session, name, watcher)
 
@@ -57,9 +59,18 @@ def _refuse_changed_identity(session: Session, name: str, watcher: WatcherConfig
 
 
 def record_sightings(
-    session: Session, name: str, watcher: WatcherConfig, seen: Iterable[Sighting], now: datetime
+    session: Session,
+    name: str,
+    watcher: WatcherConfig,
+    seen: Iterable[Sighting],
+    now: datetime,
+    *,
+    in_history: bool = False,
 ) -> set[date]:
-    """Saves sightings in the ledger, and returns the days that they are for."""
+    """Saves sightings in the ledger, and returns the days that they are for.
+
+    Where a daily feed and its history both have a day, the feed's delivery is used.
+    """
     _refuse_changed_identity(session, name, watcher)
     days: set[date] = set()
     # A month at a time, or a backlog of years would be in memory twice.
@@ -71,6 +82,10 @@ def record_sightings(
         for key, sighting in by_period.items():
             day = sighting.period.day
             row = rows.get(key) or DeliveryRow(watcher=name, period=key, day=day)
+            may_take_over = sighting.delivery and not (in_history and watcher.frequency == "daily")
+            if row.fingerprint and row.in_history != in_history and not may_take_over:
+                continue
+            row.in_history = in_history
             _record(row, sighting, now)
             session.add(row)
             days.add(day)
@@ -107,23 +122,53 @@ def open_days(session: Session, name: str, watcher: WatcherConfig, now: datetime
     last = session.scalar(
         select(func.max(DayRow.day)).where(DayRow.watcher == name, DayRow.day <= today)
     )
-    return waiting | set(days_between(last + timedelta(days=1), today) if last else ())
+    first = _first_day(session, name, watcher)
+    if last is None or first is None:
+        return waiting
+    return waiting | set(days_between(max(last + timedelta(days=1), first), today))
+
+
+def days_to_mend(session: Session, name: str, apps: Collection[str]) -> set[date]:
+    """Finds the days that come from a damaged delivery, and have a spare one to turn to."""
+    damaged = damaged_periods(session, name, apps)
+    days = {Period.from_key(key).day for key in damaged}
+    spare = spare_periods(session, name, days) if days else set()
+    short = {Period.from_key(key).day for key in damaged - spare}
+    return short & {Period.from_key(key).day for key in spare}
 
 
 def tracked_days(session: Session, name: str, watcher: WatcherConfig, now: datetime) -> set[date]:
-    """Returns every day from `start_date`, or else the first delivery, to today.
+    """Returns every day from `start_date`, or else the feed's first delivery, to today.
 
-    It also deletes the verdicts of earlier days.
+    Of earlier days it returns those that history has, and deletes the verdicts of the others.
     """
-    first = watcher.start_date or session.scalar(
-        select(func.min(DeliveryRow.day)).where(
-            DeliveryRow.watcher == name, DeliveryRow.day >= EARLIEST_DAY
-        )
-    )
+    first, history = _first_day(session, name, watcher), _history_days(name)
+    days = set(session.scalars(history))
     if first is None:
-        return set()
-    session.execute(delete(DayRow).where(DayRow.watcher == name, DayRow.day < first))
-    return set(days_between(max(first, EARLIEST_DAY), latest_day(watcher.policy, now)))
+        return days
+    earlier = delete(DayRow).where(DayRow.watcher == name, DayRow.day < first)
+    session.execute(earlier.where(DayRow.day.not_in(history)))
+    return days.union(days_between(max(first, EARLIEST_DAY), latest_day(watcher.policy, now)))
+
+
+def only_tracked(
+    session: Session, name: str, watcher: WatcherConfig, days: Collection[date]
+) -> set[date]:
+    """Leaves out the days before the feed's first for which no history has arrived."""
+    first = _first_day(session, name, watcher) or date.max
+    earlier = {day for day in days if day < first}
+    history = session.scalars(_history_days(name)) if earlier else ()
+    return set(days) - earlier.difference(history)
+
+
+def _first_day(session: Session, name: str, watcher: WatcherConfig) -> date | None:
+    delivered = select(func.min(DeliveryRow.day)).filter_by(watcher=name, in_history=False)
+    return watcher.start_date or session.scalar(delivered.where(DeliveryRow.day >= EARLIEST_DAY))
+
+
+def _history_days(name: str) -> Select[date]:
+    query = select(DeliveryRow.day).filter_by(watcher=name, in_history=True)
+    return query.where(DeliveryRow.fingerprint.is_not(None), DeliveryRow.day >= EARLIEST_DAY)
 
 
 def judged_days(session: Session, name: str) -> set[date]:
@@ -138,7 +183,7 @@ def forget_days_to_come(session: Session, name: str, watcher: WatcherConfig, now
 
 
 def judge_days(
-    session: Session, name: str, watcher: WatcherConfig, days: Collection[date], listed_at: datetime
+    session: Session, config: Config, name: str, days: Collection[date], listed_at: datetime
 ) -> Judgement:
     """Judges the days, saves their verdicts, and returns which changed and which fired.
 
@@ -148,15 +193,16 @@ def judge_days(
     judgement = Judgement()
     if not days:
         return judgement
-    first, last, policy = min(days), max(days), watcher.policy
-    in_span = select(DayRow).where(DayRow.watcher == name, DayRow.day.between(first, last))
-    rows = {row.day: row for row in session.scalars(in_span)}
-    periods = _periods_by_kind(session, name, first, last)
-    for day in sorted(days):
-        arrived, skipped, begun = (periods[day, kind] for kind in ("arrived", "skipped", "begun"))
-        empty = periods[day, "empty"].keys()
+    watcher, span = config.watchers[name], DayRow.day.between(min(days), max(days))
+    rows = {
+        row.day: row for row in session.scalars(select(DayRow).filter_by(watcher=name).where(span))
+    }
+    policy, found = watcher.policy, choose_covers(session, config, name, days, listed_at)
+    old = old_history_days(session, name, watcher, days, listed_at)
+    for day, own in found.items():
+        arrived = {p: one for p, one in own.arrived.items() if not is_spare(p, own.cover)}
         verdict = judge_day(
-            day, arrived.keys(), skipped.keys(), policy, listed_at, begun.keys(), empty
+            day, arrived.keys(), own.skipped, policy, listed_at, own.begun, own.empty, own.cover
         )
         row = rows.get(day) or DayRow(watcher=name, day=day)
         if row.status != verdict.status:
@@ -164,31 +210,95 @@ def judge_days(
         digest = sha256(" ".join(arrived.values()).encode()).hexdigest()[:16]
         if verdict.fires and row.fired_with != digest:
             row.fired_with = digest
-            judgement.fired.append(day)
+            judgement.fired += [] if day in old else [day]
         row.status, row.fired, row.deadline = verdict.status, verdict.fires, deadline(day, policy)
         row.expected, row.received = len(verdict.expected), len(arrived.keys() & verdict.expected)
         row.missing = [period.key for period in verdict.missing]
+        is_usual = all(period.frequency == watcher.frequency for period in own.cover)
+        row.cover = [] if is_usual else [period.key for period in own.cover]
         session.add(row)
     return judgement
 
 
-def _periods_by_kind(
-    session: Session, name: str, first: date, last: date
-) -> dict[tuple[date, str], dict[Period, str]]:
-    """Groups periods, with their fingerprints, by day and by kind.
+@dataclass
+class DayPeriods:
+    """Holds what the ledger knows of one day's periods, whatever their frequency."""
 
-    The kinds are "arrived", "skipped", "begun" and, on Adobe's word, "empty". A period that Adobe
-    owes counts as begun.
-    """
-    query = select(DeliveryRow.period, DeliveryRow.fingerprint, DeliveryRow.skip_reason).where(
-        DeliveryRow.watcher == name, DeliveryRow.day.between(first, last)
+    arrived: dict[Period, str] = field(default_factory=dict)  # with their fingerprints
+    skipped: set[Period] = field(default_factory=set)
+    begun: set[Period] = field(default_factory=set)  # some file has come, or Adobe owes one
+    empty: set[Period] = field(default_factory=set)  # on Adobe's word
+    halved: set[Period] = field(default_factory=set)  # the clocks repeat it, and it came twice
+    spare: set[Period] = field(default_factory=set)  # as the ledger has had them so far
+    cover: tuple[Period, ...] = ()
+
+    @property
+    def known(self) -> set[Period]:
+        return {*self.arrived, *self.skipped, *(self.empty - self.begun)}
+
+
+def choose_covers(
+    session: Session, config: Config, name: str, days: Collection[date], now: datetime
+) -> dict[date, DayPeriods]:
+    """Chooses the deliveries that each day comes from, and marks its others as spare."""
+    watcher, found = (
+        config.watchers[name],
+        _periods_by_day(session, name, config.watchers[name], days),
     )
-    periods: dict[tuple[date, str], dict[Period, str]] = defaultdict(dict)
-    for key, fingerprint, skip_reason in session.execute(query.order_by(DeliveryRow.period)):
+    for day, own in found.items():
+        known = own.known
+        is_mixed = any(period.frequency != watcher.frequency for period in known)
+        sound = _sound(session, name, config.apps_of(name), day, own) if is_mixed else known
+        is_overdue = now >= deadline(day, watcher.policy)
+        own.cover = choose_cover(
+            day, watcher.frequency, watcher.zone, known, sound, is_overdue=is_overdue
+        )
+        cover = set(own.cover)
+        spare = {period for period in known | own.begun if is_spare(period, cover)}
+        if spare != own.spare:
+            keys = [period.key for period in spare]
+            of_day = update(DeliveryRow).filter_by(watcher=name, day=day)
+            session.execute(of_day.values(is_spare=DeliveryRow.period.in_(keys)))
+    return found
+
+
+def _sound(
+    session: Session, name: str, apps: Collection[str], day: date, own: DayPeriods
+) -> set[Period]:
+    """Picks a day's periods whose hits can be had.
+
+    A delivery that is damaged or skipped still counts while an app has an earlier version's rows.
+    """
+    in_full = select(LoadRow.period).where(LoadRow.stored.is_not(None), ~LoadRow.is_spare)
+    stored = session.scalars(in_full.where(LoadRow.app.in_(apps), LoadRow.day == day))
+    damaged = set(map(Period.from_key, damaged_periods(session, name, apps)))
+    usable = own.known - own.skipped - damaged
+    return (usable | own.known.intersection(map(Period.from_key, stored))) - own.halved
+
+
+def _periods_by_day(
+    session: Session, name: str, watcher: WatcherConfig, days: Collection[date]
+) -> dict[date, DayPeriods]:
+    found = {day: DayPeriods() for day in sorted(days)}
+    row = DeliveryRow
+    is_waiting = func.json_array_length(row.waiting_for) > 0
+    query = select(row.period, row.fingerprint, row.skip_reason, row.is_spare, is_waiting)
+    query = query.where(row.watcher == name, row.day.in_(found)).order_by(row.period)
+    for key, fingerprint, skip_reason, was_spare, waits in session.execute(query):
         period = Period.from_key(key)
-        kind = "skipped" if skip_reason else "arrived" if fingerprint else "begun"
-        periods[period.day, kind][period] = fingerprint or ""
-    for row in inquiries(session, name, first, last):
-        if row.is_empty or row.is_owed:
-            periods[row.day, "empty" if row.is_empty else "begun"][Period.from_key(row.period)] = ""
-    return periods
+        own = found[period.day]
+        if skip_reason:
+            own.skipped.add(period)
+        elif fingerprint:
+            own.arrived[period] = fingerprint
+        else:
+            own.begun.add(period)
+        if was_spare:
+            own.spare.add(period)
+        if waits and len(period_spans(period, watcher.zone)) > 1:
+            own.halved.add(period)
+    for said in inquiries(session, name, min(found), max(found)) if found else ():
+        if said.day in found and (said.is_empty or said.is_owed):
+            own = found[said.day]
+            (own.empty if said.is_empty else own.begun).add(Period.from_key(said.period))
+    return found

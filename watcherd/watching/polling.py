@@ -27,6 +27,7 @@ from watcherd.state.queries import watcher_row
 from watcherd.state.sightings import KnownSightings
 from watcherd.state.tables import InquiryRow, ListCallsRow, WatcherRow
 from watcherd.watching import ledger
+from watcherd.watching.history import LISTING_INTERVAL, HistorySurvey, survey_history
 from watcherd.watching.survey import Survey, survey
 
 log = structlog.get_logger(__name__)
@@ -37,6 +38,7 @@ class PollPlan:
     began: datetime
     days: tuple[date, date] | None  # None sweeps the whole folder
     known: KnownSightings
+    known_history: KnownSightings | None = None  # None leaves the history unlisted
 
 
 async def poll(
@@ -53,7 +55,11 @@ async def poll(
         plan = await state.read(plan_poll, config, name, began, sweep=thorough)
         async with open_connection(config.source(watcher.connection)) as connection:
             seen = await survey(connection, watcher, plan.known, plan.days, began, thorough)
-        await state.write(record_poll, config, name, plan, seen, connection.list_calls, utc_now())
+        history, calls = None, connection.list_calls
+        if plan.known_history is not None:
+            history = await survey_history(config, name, plan.known_history, began, once=thorough)
+            calls += history.list_calls
+        await state.write(record_poll, config, name, plan, seen, calls, utc_now(), history)
     except Exception as error:
         cause = str(error)
         if not isinstance(error, WatcherdError):
@@ -64,7 +70,7 @@ async def poll(
         await state.write(_record_failure, config, name, began, cause, calls)
         return cause
     (log.info if seen.sightings else log.debug)("polled", watcher=name, changed=len(seen.sightings))
-    return None
+    return f"Its history cannot be listed. {history.error}" if history and history.error else None
 
 
 async def ask_adobe(state: State, config: EditedConfig, name: str, *, thorough: bool) -> None:
@@ -87,9 +93,14 @@ async def refresh_ledger(state: State, config: Config, name: str) -> None:
             raise
         log.warning("using the deliveries already known", watcher=name, cause=str(error))
         return
+    history = None
+    if watcher.history:
+        known = await state.read(KnownSightings, name, in_history=True)
+        history = await survey_history(config, name, known, now, once=True)
 
     def record(session: Session) -> None:
-        if ledger.record_sightings(session, name, watcher, seen.sightings, now):
+        if days := _record_surveys(session, config, name, seen, history, now):
+            ledger.choose_covers(session, config, name, days, now)
             watcher_row(session, name).swept_at = None
 
     await state.write(record)
@@ -102,6 +113,10 @@ def plan_poll(
     config = usable_production(session, edited)
     watcher, row = config.watchers[name], session.get(WatcherRow, name)
     undecided = ledger.open_days(session, name, watcher, now)
+
+    def known_history() -> KnownSightings | None:
+        return KnownSightings(session, name, in_history=True) if watcher.history else None
+
     if (
         sweep
         or row is None
@@ -112,12 +127,14 @@ def plan_poll(
         # Before a day times out, its files are looked for in the whole folder.
         or any(deadline(day, watcher.policy) <= now for day in undecided)
     ):
-        return PollPlan(now, None, KnownSightings(session, name))
+        return PollPlan(now, None, KnownSightings(session, name), known_history())
     is_awaited = InquiryRow.requested_at > now - ledger.RESEND_AWAITED
     resent = session.scalars(select(InquiryRow.day).filter_by(watcher=name).where(is_awaited))
     first = min([latest_day(watcher.policy, now) - ledger.ROUTINE_DAYS, *undecided, *resent])
     days = first, now.astimezone(watcher.zone).date()
-    return PollPlan(now, days, KnownSightings(session, name, days))
+    is_listed = row.history_listed_at and abs(now - row.history_listed_at) < LISTING_INTERVAL
+    history = None if is_listed else known_history()
+    return PollPlan(now, days, KnownSightings(session, name, days), history)
 
 
 def record_poll(
@@ -128,6 +145,7 @@ def record_poll(
     seen: Survey,
     calls: int,
     now: datetime,
+    history: HistorySurvey | None = None,
 ) -> None:
     """Saves a survey, judges its days, and queues the runs and notices that follow."""
     config = usable_production(session, edited)
@@ -136,18 +154,30 @@ def record_poll(
     if row.listed_at and plan.began < row.listed_at <= now:
         return  # a poll that began later has already been recorded
     row.listed_at, row.error = plan.began, None
-    days = ledger.record_sightings(session, name, watcher, seen.sightings, now)
+    if history:
+        row.history_listed_at = plan.began
+    days = _record_surveys(session, config, name, seen, history, now)
+    days |= ledger.days_to_mend(session, name, config.apps_of(name))
     if is_sweep:
         ledger.forget_days_to_come(session, name, watcher, plan.began)
     days |= ledger.open_days(session, name, watcher, plan.began)
     if is_sweep:
         row.swept_at, row.swept_settings = plan.began, _settings_digest(config, name)
         days |= ledger.tracked_days(session, name, watcher, plan.began)
-    days = {day for day in days if day >= (watcher.start_date or ledger.EARLIEST_DAY)}
-    judgement = ledger.judge_days(session, name, watcher, days, plan.began)
+    days = ledger.only_tracked(session, name, watcher, days)
+    judgement = ledger.judge_days(session, config, name, days, plan.began)
     with bulletin(session, config, now) as news:
         watcher_notices.connection_back(news, name)
-        watcher_notices.problems(news, name, seen.problems, None if is_sweep else seen.sightings)
+        if history or not watcher.history:
+            watcher_notices.history_listed(news, name, history.error if history else None)
+        surveys = [seen, history.seen] if history else [seen]
+        is_whole = is_sweep and not (history and history.error)
+        watcher_notices.problems(
+            news,
+            name,
+            [problem for one in surveys for problem in one.problems],
+            None if is_whole else [sighting for one in surveys for sighting in one.sightings],
+        )
         day_notices.days_judged(session, news, name, watcher, days, judgement.changed, plan.began)
         if is_sweep:
             tracked = ledger.judged_days(session, name)
@@ -161,6 +191,19 @@ def record_poll(
             queue_upkeep(session, config, app, now)
             report_built_days(session, config, news, app)
         after_firing(session, config, name, judgement.fired, now)
+
+
+def _record_surveys(
+    session: Session,
+    config: Config,
+    name: str,
+    seen: Survey,
+    history: HistorySurvey | None,
+    now: datetime,
+) -> set[date]:
+    watcher, old = config.watchers[name], history.seen.sightings if history else ()
+    days = ledger.record_sightings(session, name, watcher, seen.sightings, now)
+    return days | ledger.record_sightings(session, name, watcher, old, now, in_history=True)
 
 
 def _record_failure(

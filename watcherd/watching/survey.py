@@ -17,7 +17,7 @@ from watcherd.feeds.catalogue import NamedFile
 from watcherd.feeds.delivery import Delivery, ListedFile
 from watcherd.feeds.file_names import beside
 from watcherd.feeds.markers import MarkerHabit
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import QUARTERS, Period
 from watcherd.feeds.sighting import Problem, Reading, Sighting
 from watcherd.watching.listing import Listing, next_part
 from watcherd.watching.manifests import Manifests
@@ -31,6 +31,10 @@ _SPLIT_HOUR = "it is named like a quarter of a 15-minute feed, but the watcher i
 _SECOND_PASS = (
     "the clocks repeated this quarter, and it came twice under one name, so each version may hold"
     " only half of its hits. The day's daily file, in the watcher's `history`, mends that"
+)
+_RESENT_OR_QUARTER = (
+    "This hour came whole while the watcher was hourly, and the file has changed since. It could be"
+    " that hour again or only its first quarter, so it is not loaded."
 )
 _PASSES_APART = timedelta(hours=3)  # one hour, and room for Adobe's delays
 
@@ -86,7 +90,7 @@ class _Pass:
     ) -> None:
         self._watcher = watcher
         self._known = known
-        self._keys = set(known)
+        self._keys = {key for key in known if Period.from_key(key).frequency == watcher.frequency}
         self._settling = settling
         self._recent = [known[key] for key in _recent_keys(self._keys, days)]
         self._listing = Listing(connection, watcher, days)
@@ -116,17 +120,45 @@ class _Pass:
         """Returns the periods that have changed or are waiting, and the problems of the others."""
         unsettled: list[Sighting] = []
         problems: list[Problem] = []
-        periods = set(self._listing.catalogue.by_period) | {old.period for old in self._recent}
+        catalogue = self._listing.catalogue
+        for period in sorted(catalogue.refused):
+            if self._came_earlier(period, catalogue.refused[period]):
+                catalogue.excuse(period)
+            await asyncio.sleep(0)
+        periods = set(catalogue.by_period) | {old.period for old in self._recent}
         for number, period in enumerate(sorted(periods, key=lambda p: p.key), start=1):
             old = self._known.get(period.key) or Sighting(period)
-            problems += self._listing.catalogue.mistaken_hour(old.delivery)
-            if old.waiting_for or self._has_changed(old):
+            problems += catalogue.mistaken_hour(old.delivery)
+            if not old.files and (left := self._left_to_namesake(period)) is not None:
+                problems += left
+            elif old.waiting_for or self._has_changed(old):
                 unsettled.append(old)
             else:
                 problems += old.problems
             if not number % _PERIODS_PER_TURN:
                 await asyncio.sleep(0)
         return unsettled, problems
+
+    def _came_earlier(self, period: Period, files: list[NamedFile]) -> bool:
+        """Says whether the ledger has these very files, from before `frequency` was changed."""
+        known = (self._known.get(one.key) for one in filter(None, (period, _namesake(period))))
+        return {named.file for named in files} <= {f for old in known if old for f in old.files}
+
+    def _left_to_namesake(self, period: Period) -> list[Problem] | None:
+        """Finds out whether a new period's files are the ledger's, under the other meaning.
+
+        An hour is named like its first quarter, so a change between `hourly` and `15m` would have
+        every old file taken for a new one. It returns None for a period that is really new, and
+        otherwise its problems.
+        """
+        namesake, by_period = _namesake(period), self._listing.catalogue.by_period
+        if not (namesake and (old := self._known.get(namesake.key)) and old.delivery):
+            return None
+        if any(replace(period, minute=minute) in by_period for minute in QUARTERS[1:]):
+            return None  # the hour's file was a first quarter all along
+        if self._came_earlier(period, files := by_period.get(period, [])):
+            return []
+        return None if period.minute is None else [Problem(files[0].file.path, _RESENT_OR_QUARTER)]
 
     def _has_changed(self, old: Sighting) -> bool:
         own = self._own_files(old)
@@ -271,6 +303,13 @@ def _recent_keys(keys: set[str], days: Days | None) -> list[str]:
     last_day = Period.from_key(last).day
     since = (min(days[0], last_day) if days else last_day - timedelta(days=7)).isoformat()
     return sorted((key for key in keys if since <= key <= last), reverse=True)
+
+
+def _namesake(period: Period) -> Period | None:
+    """Gives an hour's first quarter, or a first quarter's hour. Their files are named alike."""
+    if period.hour is None or period.minute:
+        return None
+    return replace(period, minute=0 if period.minute is None else None)
 
 
 def _has_no_lookups(own: list[NamedFile]) -> bool:

@@ -21,7 +21,7 @@ from watcherd.cli.context import (
     transport_of,
 )
 from watcherd.feeds.completeness import DayStatus
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import QUARTERS, Period
 from watcherd.notify.notices.periods import remark_lines
 from watcherd.operations.watchers.days import DayInfo, PeriodState
 from watcherd.web.api import watchers as api
@@ -127,8 +127,8 @@ def _parts(period: Period) -> dict[str, object]:
 
 
 def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
-    lines = _lines(days)
-    is_hourly = any(Period.from_key(key).hour is not None for key in days[0].periods)
+    is_hourly = any(Period.from_key(key).hour is not None for day in days for key in day.periods)
+    lines = _lines(days, range(24 if is_hourly else 1))
     if len(lines) > most:
         console.print(f"Earlier days: add --from {days[0].date}", style="dim")
     if is_hourly:
@@ -139,7 +139,7 @@ def print_calendar(days: Sequence[DayInfo], most: int = DAYS_SHOWN) -> None:
     console.print(Text("  ").join(legend))
 
 
-def _lines(days: Sequence[DayInfo]) -> list[Text]:
+def _lines(days: Sequence[DayInfo], hours: range) -> list[Text]:
     """Returns the calendar's lines, one for each day.
 
     More than three days in a row that timed out with no delivery share one line.
@@ -153,12 +153,12 @@ def _lines(days: Sequence[DayInfo]) -> list[Text]:
             span = f"{stretch[0].date} to {stretch[-1].date}: nothing came on {len(stretch):,} days"
             lines.append(Text.assemble(span, ("  timed_out", "red")))
         else:
-            lines += map(_line, stretch)
+            lines += (_line(day, hours) for day in stretch)
     return lines
 
 
-def _line(day: DayInfo) -> Text:
-    first, *later = _rows_of_marks(day)
+def _line(day: DayInfo, hours: range) -> Text:
+    first, *later = _rows_of_marks(day, hours)
     line = Text.assemble(
         f"{day.date} {day.date:%a}  ", first[1], f"  {day.received:>2}/{day.expected} "
     )
@@ -166,6 +166,8 @@ def _line(day: DayInfo) -> Text:
     if day.skipped:  # a day with skipped periods is never called complete
         given_up = Text(f"{len(day.skipped)} given up", "magenta")
         verdict = [given_up] if day.status == DayStatus.COMPLETE else [*verdict, given_up]
+    if len(hours) > 1 and str(day.date) in day.periods:
+        verdict.append(Text("daily", "dim"))
     line += Text(", ").join(verdict)
     for minute, marks in later:
         line += Text.assemble(f"\n{f':{minute}':>14}  ", marks)
@@ -177,19 +179,22 @@ def _line(day: DayInfo) -> Text:
     return line
 
 
-def _rows_of_marks(day: DayInfo) -> list[tuple[int | None, Text]]:
+def _rows_of_marks(day: DayInfo, hours: range) -> list[tuple[int | None, Text]]:
     """Returns a day's marks by hour, in one row for each minute at which its periods start.
 
     The four rows of a 15-minute feed become one where they are all the same.
     """
     rows: dict[int | None, dict[int | None, tuple[str, str]]] = defaultdict(dict)
+    in_quarters = any(Period.from_key(key).frequency == "15m" for key in day.periods)
     for key, state in sorted(day.periods.items()):
         period = Period.from_key(key)
-        rows[period.minute][period.hour] = _MARKS[state]
-    drawn = [(minute, _marks_by_hour(marks)) for minute, marks in rows.items()]
+        is_whole_hour = in_quarters and period.minute is None  # on the day of a switch
+        for minute in QUARTERS if is_whole_hour else [period.minute]:
+            rows[minute][period.hour] = _MARKS[state]
+    drawn = [(minute, _marks_by_hour(marks, hours)) for minute, marks in rows.items()]
     return drawn[:1] if all(marks == drawn[0][1] for _, marks in drawn) else drawn
 
 
-def _marks_by_hour(marks: dict[int | None, tuple[str, str]]) -> Text:
-    hours = [None] if None in marks else range(24)
-    return Text(" ").join(Text(*marks.get(hour, (" ", ""))) for hour in hours)
+def _marks_by_hour(marks: dict[int | None, tuple[str, str]], hours: range) -> Text:
+    """Draws a row of marks. In a calendar of hours, a whole day's mark fills its row."""
+    return Text(" ").join(Text(*marks.get(hour, marks.get(None, (" ", "")))) for hour in hours)

@@ -49,6 +49,7 @@ def init(
     from watcherd.operations.watchers.init.config_text import (
         describe_backlog,
         describe_gaps,
+        describe_history,
         describe_shape,
         describe_zone,
     )
@@ -85,6 +86,9 @@ def init(
                 f"  That is large, so start_date is {finding.start_date}: only the last week "
                 "of deliveries is loaded. Remove it to load them all."
             )
+        if history := finding.history:
+            place = f"'{history.path}'" if history.path else "the top folder"
+            lines.append(f"  History: daily files in {place}, {describe_history(history)}.")
         if finding.gaps and not finding.feed:
             lines.append(f"  {describe_gaps(finding)}")
         if names := ", ".join(finding.absent_columns):

@@ -56,6 +56,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         if calls := now.list_calls.get(watcher.name):
             per_day = ", ".join(f"{day:%m-%d}: {count:,}" for day, count in calls.items())
             lines.append(f"List calls per day: {per_day}")
+        lines += [f"History in {one.app}: {one.summary}" for one in watcher.history]
         zone = ZoneInfo(watcher.timezone)
         lines += [_explain(day, zone) for day in now.open_days if day.watcher == watcher.name]
         lines += [

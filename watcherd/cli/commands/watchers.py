@@ -95,7 +95,7 @@ def poll(
 
 @commands.command()
 def reset(context: typer.Context, name: WatcherName, yes: Yes = False) -> None:
-    """Forget a watcher's ledger. Then its suite, frequency or zone can change."""
+    """Forget a watcher's ledger. Then its suite or zone can change."""
     transport_of(context, Workspace.find).ask(api.get_watcher, watcher=name)
     confirm(f"Forget the deliveries and verdicts of '{name}'? Its tables stay as they are.", yes)
     console.print(transport_of(context, used_workspace).ask(api.reset, watcher=name).message)

@@ -33,18 +33,21 @@ def _place_faults(config: Config) -> Iterator[Fault]:
         if watcher.adobe:
             key = ("watchers", name, "adobe", "connection")
             yield from missing_name(key, watcher.adobe.connection, adobe, "adobe_api connection")
-        where = ("watchers", name, "connection")
-        yield from missing_name(where, watcher.connection, config.connections)
-        if (one := config.connections.get(watcher.connection)) and not isinstance(
-            one, SourceConfig
-        ):
-            yield where, f"'{watcher.connection}' is of type {one.type}, which holds no files."
+        yield from _source_faults(config, ("watchers", name, "connection"), watcher.connection)
+        if watcher.history and (other := watcher.history.connection):
+            yield from _source_faults(config, ("watchers", name, "history", "connection"), other)
     for name, store in config.stores.items():
         where = ("stores", name, "connection")
         if missing := list(missing_name(where, store.connection, config.connections)):
             yield from missing
         elif fault := store.fault(config.connections):
             yield where, fault
+
+
+def _source_faults(config: Config, where: tuple[str, ...], name: str) -> Iterator[Fault]:
+    yield from missing_name(where, name, config.connections)
+    if (one := config.connections.get(name)) and not isinstance(one, SourceConfig):
+        yield where, f"'{name}' is of type {one.type}, which holds no files."
 
 
 def _service_faults(config: Config) -> Iterator[Fault]:

@@ -18,7 +18,7 @@ from watcherd.config.values import (
     ZoneName,
 )
 from watcherd.contract.spec import FeedSpec, RejectLimit
-from watcherd.feeds.catalogue import Catalogue
+from watcherd.feeds.catalogue import Catalogue, path_below
 from watcherd.feeds.completeness import EmptyPeriods, OnTimeout, Policy
 from watcherd.feeds.period import Frequency
 
@@ -68,6 +68,16 @@ class WatcherAdobeConfig(Section):
     )
 
 
+class HistoryConfig(Section):
+    """Names a folder of the same suite's daily deliveries, which load behind the fresh ones."""
+
+    path: Folder = Field("", description="The folder, from its connection's root.")
+    connection: str | None = Field(None, description="By default, the watcher's.")
+    naming: NamingConfig | None = Field(
+        None, description="How its files' names are read. By default, as the watcher's are."
+    )
+
+
 class WatcherConfig(Section):
     """Polls one folder for one report suite's deliveries."""
 
@@ -91,7 +101,12 @@ class WatcherConfig(Section):
     sweep_interval: Interval = Field(
         timedelta(hours=24), description="How often the whole folder is listed, for old resends."
     )
-    start_date: Day | None = Field(None, description="Deliveries for earlier days are left alone.")
+    start_date: Day | None = Field(
+        None, description="Deliveries for earlier days are left alone, except in `history`."
+    )
+    history: HistoryConfig | None = Field(
+        None, description="Daily deliveries of earlier days, or of days that lack some hours."
+    )
     date_offset: int = Field(
         0, ge=0, le=366, description="Days that the feed runs behind. It moves the deadlines."
     )
@@ -146,7 +161,41 @@ class WatcherConfig(Section):
             raise ValueError("Set report_suite, or naming.source_pattern for renamed files.")
         if self.adobe and not self.report_suite:
             raise ValueError("Set report_suite, by which `adobe` finds the feed.")
+        if self.frequency == "daily" and self.neighbour_folder == self.path:
+            raise ValueError(
+                "`history` names this daily feed's own folder. Remove it, and move `start_date`"
+                " back to load earlier days."
+            )
         return self
+
+    @property
+    def history_connection(self) -> str:
+        return (self.history and self.history.connection) or self.connection
+
+    @property
+    def history_watcher(self) -> Self | None:
+        """Gives the settings by which the folder of `history` is surveyed, if there is one.
+
+        Their own `history` points back at the feed's folder, so that each leaves the other's files.
+        """
+        if self.history is None:
+            return None
+        feed = HistoryConfig(path=self.path, connection=self.connection)
+        changes = {
+            "connection": self.history_connection,
+            "path": self.history.path,
+            "naming": self.history.naming or self.naming,
+        }
+        daily = {"frequency": "daily", "start_date": None, "history": feed}
+        return self.model_copy(update=changes | daily)
+
+    @property
+    def neighbour_folder(self) -> str | None:
+        """Gives the folder of `history`, if a listing of `path` shows its files too."""
+        if self.history is None or self.history_connection != self.connection:
+            return None
+        is_inside = path_below(self.path, f"{self.history.path}/") is not None
+        return self.history.path if is_inside else None
 
     @property
     def zone(self) -> ZoneInfo:
@@ -177,7 +226,14 @@ class WatcherConfig(Section):
 
     def new_catalogue(self) -> Catalogue:
         rules = self.naming.rules(self.report_suite, self.frequency)
-        return Catalogue(rules, self.frequency, self.path, self.naming.lookup_path, self.start_date)
+        return Catalogue(
+            rules,
+            self.frequency,
+            self.path,
+            self.naming.lookup_path,
+            self.start_date,
+            self.neighbour_folder,
+        )
 
     def feed_spec(self, watcher_name: str) -> FeedSpec:
         limit = RejectLimit() if self.max_rejects is None else _reject_limit(self.max_rejects)

@@ -112,12 +112,14 @@ def _accounting(days: Sequence[BuiltDay]) -> Table:
     counts = [one for day in days for one in day.counts]
     rejects = sum(one.rejects for one in deliveries)
     erased = sum(one.erased for one in deliveries)
+    unused = sum(one.unused for one in deliveries)
     filtered = sum((Counter(one.filtered) for one in counts), Counter[str]())
     multiplied = sum(one.multiplied for one in counts)
     lines = [
-        ("Rows delivered", sum(one.raw_rows for one in deliveries) + rejects + erased),
+        ("Rows delivered", sum(one.delivered_rows for one in deliveries) + rejects),
         ("Rejected", -rejects),
         *([("Erased", -erased)] if erased else []),
+        *([("Unused, in spare deliveries", -unused)] if unused else []),
         *([("Kept late hits", kept)] if (kept := sum(one.kept for one in deliveries)) else []),
         *((f"Filtered: {reason}", -rows) for reason, rows in filtered.most_common()),
         *([("Added by joins", multiplied)] if multiplied else []),
@@ -165,7 +167,7 @@ def _losses(deliveries: Sequence[DeliveryOutcome], encoding: str) -> Iterator[st
     lost = [
         f"{Period.from_key(one.period)} went from {one.previous_rows:,} rows to {rows:,}"
         for one in deliveries
-        if one.previous_rows and (rows := one.raw_rows + one.erased) < one.previous_rows
+        if one.previous_rows and (rows := one.delivered_rows) < one.previous_rows
     ]
     if lost:
         yield f"A resend lost rows: {listed(lost)}."
@@ -176,6 +178,10 @@ def _changes(deliveries: Sequence[DeliveryOutcome]) -> Iterator[str]:
     resent = [Period.from_key(one.period) for one in deliveries if one.previous_rows is not None]
     if resent:
         yield f"Resent, and replaced in every table: {listed(resent)}."
+    swapped = {Period.from_key(one.period) for one in deliveries if one.displaces}
+    for source, is_daily in (("the daily file", True), ("hours", False)):
+        if days := sorted({period.day for period in swapped if (period.hour is None) == is_daily}):
+            yield f"Now taken from {source}, in place of what was loaded before: {listed(days)}."
     own_days = {Period.from_key(one.period).day for one in deliveries}
     if others := sorted({day for one in deliveries for day in one.dates} - own_days):
         yield f"Late hits also changed {listed(others)}."

@@ -152,7 +152,7 @@ def _recover(
 
 
 def _count_skipped(session: Session, name: str, days: Collection[date]) -> int:
-    query = select(func.count(DeliveryRow.skip_reason)).filter_by(watcher=name)
+    query = select(func.count(DeliveryRow.skip_reason)).filter_by(watcher=name, is_spare=False)
     return session.scalar(query.where(DeliveryRow.day.in_(days))) or 0
 
 

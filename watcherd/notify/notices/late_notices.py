@@ -112,6 +112,7 @@ def unfinished_resends(session: Session, name: str, since: date) -> dict[Period,
         DeliveryRow.day >= since,
         DeliveryRow.fingerprint.is_not(None),
         DeliveryRow.skip_reason.is_(None),
+        ~DeliveryRow.is_spare,
         func.json_array_length(DeliveryRow.waiting_for) > 0,
     )
     found = (decode(text) for text in session.scalars(query.order_by(DeliveryRow.day)) if text)

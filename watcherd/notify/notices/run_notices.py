@@ -104,7 +104,10 @@ def deliveries_settled(
     if damaged := unreported(DeliveryStatus.DAMAGED):
         held = list(having(DeliveryStatus.HELD_BACK).values())
         news.alarm(_damaged(run, watcher, settings, list(damaged.values()), held), *damaged)
-    if shrunk := unreported(DeliveryStatus.SHRUNK):
+    held_up = unreported(DeliveryStatus.SHRUNK)
+    if swaps := {fault: one for fault, one in held_up.items() if one.displaces}:
+        news.alarm(_swap_held(run, watcher, list(swaps.values())), *swaps)
+    if shrunk := {fault: one for fault, one in held_up.items() if not one.displaces}:
         news.alarm(_shrunk(run, watcher, list(shrunk.values())), *shrunk)
 
 
@@ -189,6 +192,25 @@ def _shrunk(run: RunRow, watcher: str, shrunk: Sequence[DeliveryOutcome]) -> Not
             *_how_to_keep_late_hits(run, [one for one in shown if one.late_hits]),
             Paragraph(text="If it is wrong, give it up and keep the old rows:"),
             Verbatim(text=f"watcherctl skip {watcher} {shown[0].period} --reason '...'"),
+        ),
+    )
+
+
+def _swap_held(run: RunRow, watcher: str, held: Sequence[DeliveryOutcome]) -> Notice:
+    """Reports the deliveries that may not yet take the place of a day's hours or daily file."""
+    causes = {Period.from_key(one.period).day: one.cause or "" for one in held}
+    days = sorted(causes)[:MOST_ROWS_SHOWN]
+    return Notice(
+        event="delivery",
+        path=f"/runs/{run.id}",
+        tone="warning",
+        title=f"{run.app}: other deliveries of {listed(sorted(causes), 3)} are held",
+        blocks=(
+            *(Paragraph(text=causes[day]) for day in days),
+            Paragraph(text="The old rows stay. If the new ones are right, let them take over:"),
+            Verbatim(text="\n".join(f"watcherctl accept {run.app} {day}" for day in days)),
+            Paragraph(text="If they are wrong, give them up:"),
+            Verbatim(text=f"watcherctl skip {watcher} {days[0]} --reason '...'"),
         ),
     )
 

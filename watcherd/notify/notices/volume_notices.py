@@ -58,6 +58,7 @@ def _take_unjudged(
         select(DeliveryRow)
         .where(DeliveryRow.watcher == name, DeliveryRow.day.between(first, last))
         .where(DeliveryRow.volume_judged.is_distinct_from(DeliveryRow.fingerprint))
+        .where(~DeliveryRow.in_history)
     ).all()
     if not unjudged:
         return []
@@ -85,8 +86,15 @@ def _hits(
         )
         for key, outcome in session.execute(loads):
             if outcome and outcome["fingerprint"] == uncounted.get(key):
-                hits[key] = outcome["raw_rows"] + outcome["rejects"] + outcome.get("erased", 0)
-    return {Period.from_key(key): count for key, count in hits.items()}
+                hits[key] = (
+                    outcome["raw_rows"]
+                    + outcome["rejects"]
+                    + outcome.get("erased", 0)
+                    + outcome.get("unused", 0)
+                )
+    counts = {Period.from_key(key): count for key, count in hits.items()}
+    frequency = config.watchers[name].frequency
+    return {period: count for period, count in counts.items() if period.frequency == frequency}
 
 
 def _recover(news: Bulletin, name: str, volumes: Sequence[Volume]) -> None:

@@ -30,6 +30,23 @@ def connection_back(news: Bulletin, name: str) -> None:
     news.all_clear(notice, f"connection/{name}")
 
 
+def history_listed(news: Bulletin, name: str, error: str | None) -> None:
+    """Reports that the folder of a watcher's history cannot be listed, or can be again."""
+    key, path = f"connection/{name}/history", f"/watchers/{name}"
+    if error is None:
+        title = f"{name}: its history can be listed again"
+        news.all_clear(Notice(event="connection", tone="good", title=title, path=path), key)
+        return
+    title = f"{name}: its history cannot be listed"
+    blocks = (
+        Paragraph(text=error),
+        Paragraph(text="The feed itself goes on. The history is tried again each hour, or now by:"),
+        Verbatim(text=f"watcherctl poll {name}"),
+    )
+    notice = Notice(event="connection", tone="bad", title=title, blocks=blocks, path=path)
+    news.alarm(notice, Fault(key, error, title))
+
+
 def problems(
     news: Bulletin, name: str, found: Sequence[Problem], changed: Sequence[Sighting] | None
 ) -> None:

@@ -81,6 +81,8 @@ def _definition_checks(config: EditedConfig, *, offline: bool) -> dict[str, Chec
 def _checks(config: EditedConfig) -> dict[str, Check]:
     checks: dict[str, Check] = {"state": partial(parts.state, config)}
     checks |= {f"watcher {name}": partial(parts.watcher, config, name) for name in config.watchers}
+    with_history = [name for name, watcher in config.watchers.items() if watcher.history]
+    checks |= {f"history {name}": partial(parts.history, config, name) for name in with_history}
     partnered = [name for name, watcher in config.watchers.items() if watcher.adobe]
     checks |= {f"feed {name}": partial(check_feed, config, name) for name in partnered}
     checks |= {f"store {name}": partial(parts.store, config, name) for name in config.stores}

@@ -15,6 +15,7 @@ from uuid import uuid4
 from watcherd.config.model import Config, EditedConfig
 from watcherd.config.rules.connector import connector_warnings
 from watcherd.config.sections.connector import ConnectorConfig
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.opening import open_connection
 from watcherd.connections.stores import open_store, store_place
 from watcherd.contract.publish import TargetReply, TargetRequest
@@ -67,7 +68,16 @@ async def state(config: EditedConfig) -> Verdict:
 
 
 async def watcher(config: Config, name: str) -> Verdict:
-    settings = config.watchers[name]
+    return await _folder(config, config.watchers[name], "feed")
+
+
+async def history(config: Config, name: str) -> Verdict:
+    settings = config.watchers[name].history_watcher
+    assert settings
+    return await _folder(config, settings, "history")
+
+
+async def _folder(config: Config, settings: WatcherConfig, what: str) -> Verdict:
     async with open_connection(config.source(settings.connection)) as connection:
         names = await read_names(connection, settings)
         if names.parsed:
@@ -78,7 +88,7 @@ async def watcher(config: Config, name: str) -> Verdict:
     details += [f"{one.path}: refused. {one.meaning}" for one in names.refused]
     details += [f"{one.path}: ignored. {one.meaning}" for one in names.ignored]
     message = (
-        f"{counted(names.parsed_count, 'file')} of its feed,"
+        f"{counted(names.parsed_count, 'file')} of its {what},"
         f" {names.refused_count:,} refused, {names.ignored_count:,} ignored"
     )
     is_sound = names.parsed_count and not names.refused_count

@@ -32,6 +32,7 @@ from watcherd.runs.reconcile.reconciling import (
 )
 from watcherd.runs.store.inventories import Drift, is_touched, stored_day, without_files
 from watcherd.runs.store.readiness import UNASKED, Key, judge_days, owed_rewrites
+from watcherd.state.queries import IS_GIVEN_UP
 from watcherd.state.tables import AuditRow, DeliveryRow, LoadRow, RunRow
 from watcherd.text.wording import listed
 
@@ -229,7 +230,7 @@ def _judged(
     if verdict and judged and not judged.is_built:  # it was of other rows
         verdict = AuditStatus.WAITING
     of_day = select(DeliveryRow.period).filter_by(watcher=config.audited_watcher(app), day=day)
-    skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
+    skipped = sorted(session.scalars(of_day.where(IS_GIVEN_UP)))
     return Readiness(app, day, until, not reasons, tuple(reasons), verdict, tuple(skipped))
 
 

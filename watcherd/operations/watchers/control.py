@@ -9,6 +9,7 @@ from sqlalchemy import select
 from watcherd.clock import utc_now
 from watcherd.errors import WatcherdError
 from watcherd.feeds.period import Frequency
+from watcherd.operations.watchers.history import HistoryProgress, history_progress
 from watcherd.operations.workspace import Workspace
 from watcherd.state.queries import watcher_row
 from watcherd.state.tables import ListCallsRow, WatcherRow
@@ -28,6 +29,7 @@ class WatcherInfo:
     next_poll: datetime | None
     error: str | None
     list_calls_today: int
+    history: list[HistoryProgress]  # for each of its apps, if it has `history`
 
 
 def list_watchers(workspace: Workspace) -> list[WatcherInfo]:
@@ -35,6 +37,7 @@ def list_watchers(workspace: Workspace) -> list[WatcherInfo]:
     with workspace.state.reading() as session:
         rows = {row.name: row for row in session.scalars(select(WatcherRow))}
         today = session.scalars(select(ListCallsRow).filter_by(day=utc_now().date()))
+        history = {name: history_progress(session, config, name) for name in config.watchers}
         calls = {row.watcher: row.calls for row in today}
     watchers = []
     for name, watcher in config.watchers.items():
@@ -56,6 +59,7 @@ def list_watchers(workspace: Workspace) -> list[WatcherInfo]:
                 else None,
                 error=row.error,
                 list_calls_today=calls.get(name, 0),
+                history=history[name],
             )
         )
     return watchers

@@ -41,6 +41,7 @@ class DeliveryInfo:
     arrived_at: datetime | None
     resent_at: datetime | None
     skip_reason: str | None
+    is_spare: bool  # the day comes from deliveries that overlap it
     is_arriving: bool  # it, or a resend of it, still lacks files
     remarks: list[str]  # what it waits for, and what is wrong with it
     files: list[FileInfo]
@@ -49,7 +50,7 @@ class DeliveryInfo:
 
 @dataclass(frozen=True)
 class Account:
-    """delivered + kept = not_loaded + rejects + erased + raw, and
+    """delivered + kept = not_loaded + rejects + erased + unused + raw, and
     raw + multiplied = not_built + filtered + events.
     """
 
@@ -57,6 +58,7 @@ class Account:
     not_loaded: int
     rejects: int
     erased: int
+    unused: int  # the hits of this day in spare deliveries, as the day comes from others
     kept: int  # raw rows of earlier deliveries, whose resends are not loaded; and kept late hits
     raw: int
     not_built: int
@@ -136,6 +138,7 @@ def _delivery(row: DeliveryRow, loads: dict[str, dict[str, LoadRow]]) -> Deliver
         arrived_at=row.arrived_at,
         resent_at=row.resent_at,
         skip_reason=row.skip_reason,
+        is_spare=row.is_spare,
         is_arriving=bool(row.waiting_for),
         remarks=remarks,
         files=files,
@@ -181,12 +184,14 @@ def _account(
     raw, rejects = sum(one.raw_rows for one in outcomes), sum(one.rejects for one in outcomes)
     filtered = sum((Counter(one.filtered) for one in counts), Counter[str]())
     erased = sum(one.erased for one in outcomes)
+    unused = sum(one.unused for one in outcomes)
     kept += sum(one.kept for one in outcomes)
     return Account(
-        delivered=not_loaded + rejects + erased + raw,
+        delivered=not_loaded + rejects + erased + unused + raw,
         not_loaded=not_loaded,
         rejects=rejects,
         erased=erased,
+        unused=unused,
         kept=kept,
         raw=raw + kept,
         not_built=raw + kept - sum(one.rows_in for one in counts),

@@ -10,11 +10,11 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from watcherd.config.sections.watchers import WatcherConfig
-from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.period import Period
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.loads import cover_of
 from watcherd.state.inquiries import damaged_periods, remarks
-from watcherd.state.queries import ON_ITS_DAY
+from watcherd.state.queries import IS_GIVEN_UP, ON_ITS_DAY
 from watcherd.state.tables import DayRow, DeliveryRow
 
 PeriodState = Literal["arrived", "empty", "late", "resent", "arriving", "skipped", "missing"]
@@ -30,6 +30,7 @@ class DayInfo:
     fired: bool
     deadline: datetime
     periods: dict[str, PeriodState]
+    spare: dict[str, PeriodState]  # its deliveries that overlap `periods`, for their late hits
     waiting_for: list[str]
     skipped: dict[str, str]  # period: reason
     skipped_resends: dict[str, str]  # the same, where a delivery stands and its resend stalled
@@ -74,7 +75,7 @@ def skipped_days(session: Session, watchers: Collection[str], since: date) -> li
         select(DayRow.watcher, DayRow.day, DeliveryRow.period)
         .join(DeliveryRow, ON_ITS_DAY)
         .where(DayRow.watcher.in_(watchers), DayRow.day >= since, DayRow.received < DayRow.expected)
-        .where(DeliveryRow.skip_reason.is_not(None))
+        .where(IS_GIVEN_UP)
     )
     found = defaultdict(list)
     for name, day, period in session.execute(query):
@@ -91,8 +92,10 @@ def _day_info(
 ) -> DayInfo:
     periods: dict[str, PeriodState] = {
         period.key: "missing" if period.key in day.missing else "empty"
-        for period in expected_periods(day.day, watcher.frequency, watcher.zone)
+        for period in cover_of(day, watcher)
     }
+    spare = {row.period: _state(row, day.deadline) for row in deliveries if row.is_spare}
+    deliveries = [row for row in deliveries if not row.is_spare]
     return DayInfo(
         date=day.day,
         status=day.status,
@@ -102,10 +105,11 @@ def _day_info(
         fired=day.fired,
         deadline=day.deadline,
         periods=periods | {row.period: _state(row, day.deadline) for row in deliveries},
+        spare=spare,
         waiting_for=[one for row in deliveries if not row.skip_reason for one in row.waiting_for],
         skipped={row.period: row.skip_reason for row in deliveries if row.skip_reason},
         skipped_resends=resends,
-        adobe=said,
+        adobe={key: text for key, text in said.items() if key in periods or key in spare},
     )
 
 
@@ -118,4 +122,4 @@ def _state(delivery: DeliveryRow, deadline: datetime) -> PeriodState:
         return "resent"
     if delivery.records == 0:
         return "empty"
-    return "late" if delivery.arrived_at > deadline else "arrived"
+    return "late" if delivery.arrived_at > deadline and not delivery.in_history else "arrived"

@@ -38,8 +38,9 @@ async def read_names(connection: Connection, watcher: WatcherConfig, most: int =
     catalogue = watcher.new_catalogue()
     kinds: dict[str, list[tuple[ListedFile, str]]] = {"parsed": [], "refused": [], "ignored": []}
     async for file in connection.list(watcher.path):
-        kind, meaning = _read(catalogue, file.path)
-        kinds[kind].append((file, meaning))
+        if not catalogue.is_neighbours(file.path):
+            kind, meaning = _read(catalogue, file.path)
+            kinds[kind].append((file, meaning))
 
     def newest(kind: str) -> tuple[NameReading, ...]:
         readings = nlargest(most, kinds[kind], key=lambda pair: (pair[0].modified, pair[0].path))

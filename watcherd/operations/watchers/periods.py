@@ -19,6 +19,7 @@ from watcherd.notify.bulletin import bulletin
 from watcherd.notify.notices.day_notices import days_judged, periods_skipped
 from watcherd.notify.notices.run_notices import deliveries_skipped, deliveries_unskipped
 from watcherd.operations.workspace import Workspace
+from watcherd.runs.loads import cover_of
 from watcherd.runs.queue.batches import order_for_app, queue_dates
 from watcherd.runs.queue.deliveries import queue_fired
 from watcherd.runs.queue.triggers import after_firing
@@ -45,7 +46,7 @@ def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[P
         raise UsageError("Say why with --reason. It is kept beside the day's verdict.")
     with workspace.state.writing() as session, bulletin(session, config, now) as news:
         listed_at, rows = _last_listing(session, name, period.day), _rows(session, name, period.day)
-        meant, skipped = periods_meant(watcher, period), []
+        meant, skipped = _tracked_periods(session, name, watcher, period), []
         ends = {one: _skippable_from(watcher, one, rows.get(one)) for one in meant}
         empty = {r.period for r in inquiries(session, name, period.day, period.day) if r.is_empty}
         for one in (one for one in meant if one in rows or one.key not in empty):
@@ -56,7 +57,7 @@ def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[P
             if any(_is_skipped(rows[one]) for one in meant if one in rows):
                 return []
             raise WatcherdError(_why_not(period, watcher, ends.values(), now))
-        judgement = judge_days(session, name, watcher, [period.day], listed_at)
+        judgement = judge_days(session, config, name, [period.day], listed_at)
         for app in apps:
             queue_fired(session, config, app, [period.day], now)
             deliveries_skipped(news, app, skipped)
@@ -74,13 +75,14 @@ def undo_skip(workspace: Workspace, name: str, period: Period) -> list[Period]:
     watcher = config.watcher(name)
     with workspace.state.writing() as session, bulletin(session, config, now) as news:
         listed_at, rows = _last_listing(session, name, period.day), _rows(session, name, period.day)
-        undone = [p for p in periods_meant(watcher, period) if p in rows and _is_skipped(rows[p])]
+        meant = _tracked_periods(session, name, watcher, period)
+        undone = [one for one in meant if one in rows and _is_skipped(rows[one])]
         if not undone:
             raise WatcherdError(f"Nothing of {period} is skipped. See: watcherctl days {name}")
         withheld = [one.key for one in undone if rows[one].skip_reason]
         for one in undone:
             _take_back(session, rows[one])
-        judgement = judge_days(session, name, watcher, [period.day], listed_at)
+        judgement = judge_days(session, config, name, [period.day], listed_at)
         days_judged(session, news, name, watcher, [period.day], judgement.changed, listed_at)
         for app in config.apps_of(name):
             deliveries_unskipped(news, app, name, _resume_loads(session, app, withheld))
@@ -104,7 +106,8 @@ def accept(
         for app in apps:
             if not (watcher := config.app(app).watcher):
                 raise UsageError(f"'{app}' only audits, so it has no resend to accept.")
-            keys = [one.key for one in periods_meant(config.watchers[watcher], period)]
+            meant = _tracked_periods(session, watcher, config.watchers[watcher], period)
+            keys = [one.key for one in meant]
             held = select(LoadRow).filter_by(app=app, status=LoadStatus.SHRUNK)
             is_accepted = False
             for load in session.scalars(held.where(LoadRow.period.in_(keys))).all():
@@ -141,6 +144,17 @@ def periods_meant(watcher: WatcherConfig, period: Period) -> tuple[Period, ...]:
     if period.hour is not None and (not meant or watcher.frequency == "daily"):
         raise UsageError(f"A {watcher.frequency} feed in {watcher.timezone} has no {period}.")
     return meant
+
+
+def _tracked_periods(
+    session: Session, name: str, watcher: WatcherConfig, period: Period
+) -> tuple[Period, ...]:
+    """Lists what a date or time stands for, on a day that may have deliveries of any frequency."""
+    verdict, rows = session.get(DayRow, (name, period.day)), _rows(session, name, period.day)
+    own = sorted({*rows, *(cover_of(verdict, watcher) if verdict else ())})
+    within = (one for one in own if one.overlaps(period) and one.start >= period.start)
+    meant = tuple(one for one in within if one.hour is not None or period.hour is None)
+    return meant or periods_meant(watcher, period)
 
 
 def _last_listing(session: Session, name: str, day: date) -> datetime:

@@ -17,7 +17,7 @@ from watcherd.runs.spark.submit import Submit
 from watcherd.runs.steps.erasures import note_store
 from watcherd.runs.steps.hooks import Prepared, Preparing, decided
 from watcherd.runs.steps.table import hooks_of
-from watcherd.state.queries import IS_LOADABLE, ON_ITS_DAY
+from watcherd.state.queries import IS_CHOSEN, ON_ITS_DAY
 from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow
 
@@ -67,7 +67,7 @@ def _short_days(session: Session, watcher: str) -> dict[date, int]:
     counts = (
         select(DayRow.day, func.count())
         .join(DeliveryRow, ON_ITS_DAY)
-        .where(DayRow.status == DayStatus.COMPLETE, DayRow.watcher == watcher, IS_LOADABLE)
+        .where(DayRow.status == DayStatus.COMPLETE, DayRow.watcher == watcher, IS_CHOSEN)
         .group_by(DayRow.day, DayRow.expected)
         .having(func.count() < DayRow.expected)
     )
@@ -83,7 +83,7 @@ def _unloaded_resends(session: Session, app: str, watcher: str) -> dict[str, str
     resends = (
         select(DeliveryRow.period, DeliveryRow.fingerprint, is_arriving)
         .join(LoadRow, (LoadRow.app == app) & (LoadRow.period == DeliveryRow.period))
-        .where(DeliveryRow.watcher == watcher, IS_LOADABLE, LoadRow.stored.is_not(None))
+        .where(DeliveryRow.watcher == watcher, IS_CHOSEN, LoadRow.stored.is_not(None))
         .where(is_arriving | is_unloaded)
     )
     return {key: "" if waits else one or "" for key, one, waits in session.execute(resends)}

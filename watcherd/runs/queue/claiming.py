@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import groupby, product
 from uuid import uuid4
 
 from sqlalchemy import ColumnElement, and_, bindparam, case, select
@@ -13,6 +14,7 @@ from sqlalchemy.orm import Session, aliased
 from watcherd.config.model import Config, DeployedConfig, EditedConfig
 from watcherd.errors import ConfigError, WatcherdError
 from watcherd.feeds.delivery import Delivery
+from watcherd.feeds.period import Period
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import (
     development,
@@ -22,14 +24,18 @@ from watcherd.runs.deployments import (
     with_definition,
 )
 from watcherd.runs.loads import binding_of, days_in_doubt
+from watcherd.runs.queue.batches import add_deliveries
+from watcherd.runs.store.inventories import stored_day
 from watcherd.state import sightings
+from watcherd.state.inquiries import damaged_periods, inquiries
+from watcherd.state.queries import IS_LOADABLE
 from watcherd.state.statuses import RunStatus
 from watcherd.state.tables import AppRow, DeliveryRow, LoadRow, RunRow
 
 # A table takes its new structure before more is added. Classifications take seconds, and are then
-# published with what follows. Fresh deliveries go before a backfill.
+# published with what follows. Fresh deliveries go before a backfill and before history.
 _PRIORITY = case(
-    {"deploy": 0, "privacy": 0, "classify": 0, "user": 2, "upkeep": 3, "upgrade": 4},
+    {"deploy": 0, "privacy": 0, "classify": 0, "user": 2, "upkeep": 3, "history": 4, "upgrade": 5},
     value=RunRow.trigger,
     else_=1,
 )
@@ -43,6 +49,9 @@ class Claim:
     refusal: str | None  # why that version cannot be read
     steps: tuple[str, ...]
     deliveries: tuple[Delivery, ...]
+    in_history: frozenset[str]  # the periods whose files are in the folder of `history`
+    spare: frozenset[str]
+    empty: frozenset[str]  # the periods of those days that Adobe has shown to have no hits
     stored: dict[str, str]  # by period: what the store holds, as far as the state knows
     accepted: frozenset[str]
     keeps_late_hits: frozenset[str]
@@ -112,7 +121,10 @@ def claim(
     if run.app and not run.dev and (version := live_version(session, run.app)):
         run.version = version.version
     names = tuple(step.name for step in steps)
+    expired = _complete_swaps(session, config, run) if "loader" in names else set()
     arrived = _arrived(session, config, run) if "loader" in names else []
+    rows = _deliveries_of(session, config, run) if arrived else []
+    spare = frozenset(row.period for row in rows if row.is_spare)
     if run.dev:  # it reads production's raw rows where there are any
         is_shared = bool(arrived) and _has_productions_binding(session, config, run)
         arrived = [(one, None) for one, load in arrived if not (is_shared and load and load.stored)]
@@ -125,10 +137,18 @@ def claim(
         steps=names,
         in_doubt=frozenset(in_doubt),
         deliveries=tuple(delivery for delivery, _ in arrived),
-        stored={load.period: load.stored for _, load in loads if load.stored},
+        in_history=frozenset(row.period for row in rows if row.in_history),
+        spare=spare,
+        empty=_empty_periods(session, rows),
+        stored={
+            load.period: load.stored
+            for _, load in loads
+            if load.stored and load.period not in expired
+            if load.period in spare or not load.is_spare
+        },
         accepted=frozenset(load.period for load in accepted),
         keeps_late_hits=frozenset(load.period for load in accepted if load.keeps_late_hits),
-        earlier_records=_earlier_records(session, config, run) if arrived else {},
+        earlier_records={row.period: row.earlier_records for row in rows if row.earlier_records},
     )
 
 
@@ -160,13 +180,45 @@ def _has_productions_binding(session: Session, config: DeployedConfig, run: RunR
     return False
 
 
-def _earlier_records(session: Session, config: DeployedConfig, run: RunRow) -> dict[str, int]:
-    rows = session.execute(
-        select(DeliveryRow.period, DeliveryRow.earlier_records)
-        .filter_by(watcher=config.apps[run.app or ""].watcher)
-        .where(DeliveryRow.period.between(run.periods[0], run.periods[-1]))
-    )
-    return {period: records for period, records in rows if records and period in run.periods}
+def _deliveries_of(session: Session, config: DeployedConfig, run: RunRow) -> list[DeliveryRow]:
+    query = select(DeliveryRow).filter_by(watcher=config.apps[run.app or ""].watcher)
+    rows = session.scalars(query.where(DeliveryRow.period.between(run.periods[0], run.periods[-1])))
+    wanted = set(run.periods)
+    return [row for row in rows if row.period in wanted]
+
+
+def _empty_periods(session: Session, rows: list[DeliveryRow]) -> frozenset[str]:
+    days = [row.day for row in rows]
+    said = inquiries(session, rows[0].watcher, min(days), max(days)) if rows else []
+    return frozenset(row.period for row in said if row.is_empty)
+
+
+def _complete_swaps(session: Session, config: DeployedConfig, run: RunRow) -> set[str]:
+    """Adds to a run all that it needs to swap a day's stored periods for ones that overlap them.
+
+    The new ones must load in one commit, though they may have been queued apart. The old ones are
+    read again if retention has dropped them from tb_raw, and it returns those.
+    """
+    app, expired = config.apps.get(run.app or ""), set[str]()
+    if app is None or run.dev:
+        return expired
+    periods = list(map(Period.from_key, run.periods))
+    for day, own in groupby(periods, lambda period: period.day):
+        stored = stored_day(session, run.lane, day)
+        pairs = product(own, stored.cover)
+        if not any(new.frequency != old.frequency and new.overlaps(old) for new, old in pairs):
+            continue
+        of_day = select(DeliveryRow).filter_by(watcher=app.watcher, day=day).where(IS_LOADABLE)
+        damaged = damaged_periods(session, app.watcher, [run.lane])
+        rows = [row for row in session.scalars(of_day) if row.period not in damaged]
+        chosen = [row for row in rows if not row.is_spare]
+        if not any(row.period in run.periods for row in chosen):
+            continue
+        lacking = [row for row in chosen if Period.from_key(row.period) not in stored.cover]
+        gone = [row for row in rows if row.period in stored.expired] if lacking else []
+        add_deliveries(session, run, [*lacking, *gone])
+        expired.update(row.period for row in gone)
+    return expired
 
 
 def _arrived(

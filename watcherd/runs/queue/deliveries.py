@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session
 
 from watcherd.config.model import DeployedConfig
 from watcherd.feeds.period import Period
-from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, take, untaken
-from watcherd.runs.queue.batches import batch_size, order_for, order_for_app
+from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, is_old, take, untaken
+from watcherd.runs.queue.batches import Order, batch_size, order_for, order_for_app
 from watcherd.runs.queue.triggers import job_days
 from watcherd.state.loads import hold_back
+from watcherd.state.queries import IS_CHOSEN
 from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import DeliveryRow, LoadRow, RunRow
 
@@ -29,7 +30,7 @@ def queue_fired(
     """Queues runs for the fired deliveries that the app has not yet taken.
 
     `days` limits the search, and None means all. Days with a load that is tried at each poll are
-    always searched.
+    always searched. Old history goes in runs of its own, the newest days first.
     """
     follow_binding(session, config, app, now)
     job = config.loading_job(app)
@@ -42,15 +43,24 @@ def queue_fired(
         days = {*days, *session.scalars(retried)}
         if not days:
             return []
-    runs = []
-    for day, deliveries in sorted(untaken(session, config, app, days).items()):
+    runs, found = [], untaken(session, config, app, days)
+    watcher = config.watchers[config.apps[app].watcher]
+    old = {day for day, own in found.items() if is_old(day, watcher, now) and _is_history(own)}
+    for day in (*sorted(found.keys() - old), *sorted(old, reverse=True)):
+        deliveries = found[day]
         take(session, app, deliveries)
         periods = [delivery.period for delivery in deliveries]
         if holds_whole_days(config, app):
             periods = _keep_day_whole(session, config, app, day, periods)
         if periods:
-            runs.append(_add_to_batch(session, config, job, day, periods, now))
+            order = order_for(config, job, "history" if day in old else "watcher")
+            runs.append(_add_to_batch(session, config, order, day, periods, now))
     return list(dict.fromkeys(runs))
+
+
+def _is_history(deliveries: list[DeliveryRow]) -> bool:
+    """Says whether a day's deliveries are history, leaving spare ones aside if it has others."""
+    return all(one.in_history for one in [d for d in deliveries if not d.is_spare] or deliveries)
 
 
 def queue_upkeep(session: Session, config: DeployedConfig, app: str, now: datetime) -> None:
@@ -77,12 +87,12 @@ def _keep_day_whole(
     """Returns the periods of `day` to load, so that those never yet stored load all together.
 
     If one of those is damaged, the rest of them are held back, and only the resends among `periods`
-    are returned.
+    are returned. A spare delivery leaves no gap, so it neither waits nor holds others back.
     """
     absent = session.scalars(
         select(LoadRow)
         .join(DeliveryRow, DeliveryRow.period == LoadRow.period)
-        .where(DeliveryRow.watcher == config.apps[app].watcher, DeliveryRow.skip_reason.is_(None))
+        .where(DeliveryRow.watcher == config.apps[app].watcher, IS_CHOSEN)
         .where(LoadRow.app == app, LoadRow.day == day, LoadRow.stored.is_(None))
     ).all()
     first_loads = {load.period for load in absent}
@@ -94,11 +104,19 @@ def _keep_day_whole(
 
 
 def _add_to_batch(
-    session: Session, config: DeployedConfig, job: str, day: date, periods: list[str], now: datetime
+    session: Session,
+    config: DeployedConfig,
+    order: Order,
+    day: date,
+    periods: list[str],
+    now: datetime,
 ) -> RunRow:
-    order = order_for(config, job, "watcher")
     unstarted = select(RunRow).filter_by(
-        status=RunStatus.QUEUED, app=order.app, job=job, trigger="watcher", started_at=None
+        status=RunStatus.QUEUED,
+        app=order.app,
+        job=order.job,
+        trigger=order.trigger,
+        started_at=None,
     )
     run = session.scalar(unstarted.order_by(RunRow.id.desc()).limit(1))
     days = {day, *(Period.from_key(key).day for key in (run.periods if run else ()))}
@@ -106,5 +124,5 @@ def _add_to_batch(
         run = order.new_run(now)
         session.add(run)
     run.periods = sorted({*run.periods, *periods})
-    run.dates = [str(one) for one in job_days(config, job, now)]
+    run.dates = [str(one) for one in job_days(config, order.job, now)]
     return run

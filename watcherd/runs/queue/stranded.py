@@ -24,7 +24,7 @@ def retry_stranded(session: Session, app: str, step: str, now: datetime) -> None
         select(RunRow, StepRow)
         .join(StepRow)
         .where(RunRow.status == RunStatus.FAILED, RunRow.app == app)
-        .where(RunRow.trigger.in_(("watcher", "cron", "success", "repair")))
+        .where(RunRow.trigger.in_(("watcher", "history", "cron", "success", "repair")))
         .where(StepRow.name == step, StepRow.status == StepStatus.FAILED)
         .where(StepRow.due_at.is_(None), StepRow.failures == 1)
     )

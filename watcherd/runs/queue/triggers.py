@@ -15,6 +15,7 @@ from watcherd.feeds.period import Period
 from watcherd.runs import lifecycle
 from watcherd.runs.queue.batches import add_deliveries, deliveries_for, order_for, queue_dates
 from watcherd.runs.store.readiness import judge_days
+from watcherd.state.queries import spare_periods
 from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import AppRow, LoadRow, RunRow
 
@@ -92,8 +93,12 @@ def _successes(session: Session, config: DeployedConfig, run: RunRow) -> dict[st
         select(LoadRow).where(LoadRow.app == run.app, LoadRow.day.in_(days))
     ).all()
     set_aside = {load.period for load in loads if load.status != LoadStatus.LOADED}
+    if set_aside and run.app in config.apps:
+        set_aside -= spare_periods(session, config.apps[run.app].watcher, days)
     days -= {Period.from_key(period).day for period in set_aside.intersection(run.periods)}
-    if run.trigger == "watcher" and not run.dates:  # another run may have got there first
+    if (
+        run.trigger in ("watcher", "history") and not run.dates
+    ):  # another run may have got there first
         days &= {load.day for load in loads if load.run_id == run.id}
     done = [step.name for step in run.steps if step.status in lifecycle.DONE]
     for process in done:

@@ -5,6 +5,7 @@ joined files in one encrypted file, the parcel.
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -181,26 +182,35 @@ async def stage_deliveries(
     deliveries: Sequence[Delivery],
     in_store: Collection[str],
     runtime: RuntimeConfig,
+    in_history: Collection[str] = (),
 ) -> Staged:
     """Gives each delivery URIs that Spark can read, and lands those that need it.
 
-    The periods `in_store` are not landed, since the store should already hold their rows.
+    The periods `in_store` are not landed, since the store should already hold their rows. Those
+    `in_history` are read through the connection of the watcher's history.
     """
     require_visible_stores(runtime, app)  # before anything is copied
     if not deliveries:
         return Staged(None, (), set())
-    name = config.watchers[config.apps[app.name].watcher].connection
+    watcher, by_source = config.watchers[config.apps[app.name].watcher], defaultdict(list)
+    for delivery in deliveries:
+        is_history = delivery.period.key in in_history
+        by_source[watcher.history_connection if is_history else watcher.connection].append(delivery)
+    name, *others = by_source
     settings = config.source(name)
     is_hidden = isinstance(settings, LocalConfig) and not runtime.shares_disk
-    is_read_in_place = isinstance(settings, StorageConfig) and not is_hidden
+    # A spec names one connection, so the deliveries of two are all landed.
+    is_read_in_place = isinstance(settings, StorageConfig) and not is_hidden and not others
     not_landed = set() if is_read_in_place else set(in_store)
     folder, staged = f"{work_folder(app)}/{LANDING}", []
-    async with open_connection(settings) as source:
-        for delivery in deliveries:
-            if delivery.period.key in not_landed:
-                staged.append(_absent(store, folder, delivery))
-            else:
-                staged.append(await _landed(source, store, folder, delivery, is_read_in_place))
+    for connection, own in by_source.items():
+        async with open_connection(config.source(connection)) as source:
+            for delivery in own:
+                if delivery.period.key in not_landed:
+                    staged.append(_absent(store, folder, delivery))
+                else:
+                    staged.append(await _landed(source, store, folder, delivery, is_read_in_place))
+    staged.sort(key=lambda delivery: delivery.period)
     return Staged(name if is_read_in_place else app.store.connection, tuple(staged), not_landed)
 
 

@@ -23,6 +23,7 @@ from watcherd.runs.lifecycle import ACTIVE, ACTIVE_STEP
 from watcherd.runs.store.readiness import Judged, judge_days
 from watcherd.state.inquiries import inquiries
 from watcherd.state.loads import mark_reported
+from watcherd.state.queries import IS_GIVEN_UP, spare_periods
 from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StepRow, TableDayRow
 
@@ -118,14 +119,18 @@ def _built_day(
     loads = session.scalars(select(LoadRow).filter_by(app=app, day=verdict.day)).all()
     loaded = [load for load in loads if load.status == LoadStatus.LOADED]
     of_day = select(DeliveryRow.period).filter_by(watcher=verdict.watcher, day=verdict.day)
-    skipped = sorted(session.scalars(of_day.where(DeliveryRow.skip_reason.is_not(None))))
-    stored = {load.period for load in loads if load.stored}
+    skipped = sorted(session.scalars(of_day.where(IS_GIVEN_UP)))
+    stored = {load.period for load in loads if load.stored and not load.is_spare}
+    spare = spare_periods(session, verdict.watcher, [verdict.day])
     begun = set(session.scalars(of_day))
     said = inquiries(session, verdict.watcher, verdict.day, verdict.day)
     empty = [row for row in said if row.is_empty and row.period not in begun]
+    empty = [row for row in empty if not verdict.cover or row.period in verdict.cover]
     return BuiltDay(
         day=verdict.day,
-        absent=sorted({*verdict.missing, *skipped, *(load.period for load in loads)} - stored),
+        absent=sorted(
+            {*verdict.missing, *skipped, *(load.period for load in loads)} - stored - spare
+        ),
         skipped=skipped,
         empty=[row.period for row in empty],
         may_lack_late_hits=any(row.may_lack_late_hits for row in empty),

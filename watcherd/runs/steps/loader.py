@@ -28,7 +28,9 @@ class Loader(Hooks):
             if claim.stored.get(delivery.period.key) == loads.stored_as(delivery.fingerprint, app)
         ]
         runtime = config.runtimes[run.runtime]
-        sources = await stage_deliveries(config, app, store, deliveries, in_store, runtime)
+        sources = await stage_deliveries(
+            config, app, store, deliveries, in_store, runtime, claim.in_history
+        )
         every_period = frozenset(delivery.period.key for delivery in deliveries)
         fields = {
             "source_connection": sources.connection,
@@ -36,6 +38,8 @@ class Loader(Hooks):
             "accepted": every_period if run.dev else claim.accepted,
             "keeps_late_hits": claim.keeps_late_hits,
             "earlier_records": claim.earlier_records,
+            "spare": claim.spare,
+            "empty_periods": claim.empty,
             "whole_days": bool(deliveries) and holds_whole_days(config, app.name) and not run.dev,
         }
         return Prepared(fields, notes={"loader": sources.not_landed})

@@ -23,7 +23,7 @@ from watcherd.notify.bulletin import Bulletin
 from watcherd.notify.notices import store_notices
 from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.spark.tools import call_tool
-from watcherd.state.loads import mark_found, mark_lost
+from watcherd.state.loads import mark_found, mark_lost, record_role
 from watcherd.state.queries import watcher_row
 from watcherd.state.statuses import LoadStatus
 from watcherd.state.tables import (
@@ -170,6 +170,8 @@ def record_inventory(
             elif load.stored and not _is_held(stored, load, load_id if is_restored else None):
                 _lose(session, config, load, load_id)
                 lost.append(load.period)
+            if load.stored and load.period in stored.fingerprints:
+                _follow_role(session, config, load, is_spare=load.period in stored.spare)
     if found:
         _unqueue(session, app, [load.period for load in found if load.status != LoadStatus.QUEUED])
         watcher = config.apps[app].watcher
@@ -239,6 +241,14 @@ def _is_held(stored: StoredDay, load: LoadRow, load_id: str | None) -> bool:
     return is_ahead or _holds(stored, load.period, load.stored or "", load_id)
 
 
+def _follow_role(
+    session: Session, config: DeployedConfig, load: LoadRow, *, is_spare: bool
+) -> None:
+    key = config.apps[load.app].watcher, load.period
+    delivery = session.get(DeliveryRow, key) if is_spare else None
+    record_role(load, is_spare=is_spare, is_wanted=bool(delivery and not delivery.is_spare))
+
+
 def _lose(session: Session, config: DeployedConfig, load: LoadRow, load_id: str | None) -> None:
     """Marks a load as lost, and lifts its delivery's skip.
 
@@ -272,7 +282,7 @@ def _unqueue(session: Session, app: str, periods: Collection[str]) -> None:
     """Takes periods out of the waiting runs that were to load them again."""
     spared = set(periods)
     waiting = select(RunRow).filter_by(lane=app).where(RunRow.due_at.is_not(None))
-    for run in session.scalars(waiting.where(RunRow.trigger.in_(("watcher", "repair")))):
+    for run in session.scalars(waiting.where(RunRow.trigger.in_(("watcher", "history", "repair")))):
         run.periods = [period for period in run.periods if period not in spared]
 
 

@@ -19,7 +19,7 @@ from watcherd.feeds.completeness import DayStatus
 from watcherd.runs import lifecycle
 from watcherd.runs.loads import SET_ASIDE, known_binding
 from watcherd.runs.store.inventories import marked_tables
-from watcherd.state.queries import IS_LOADABLE
+from watcherd.state.queries import IS_CHOSEN
 from watcherd.state.statuses import LoadStatus, RunStatus
 from watcherd.state.tables import AppRow, DayRow, DeliveryRow, LoadRow, RunRow, StoredDayRow
 from watcherd.text.wording import listed
@@ -88,7 +88,7 @@ def judge_days(
                 for run_id, steps, own in pending.get(app, ())
                 if day in own
             ]
-            is_loaded = all(held.holds(*one) for one in wanted.items())
+            is_loaded = all(held.holds_in_full(*one) for one in wanted.items())
             judged[app, day] = Judged(
                 short=short.get(
                     (watcher, day), (f"Watcher '{watcher}' has seen nothing of this day.",)
@@ -176,7 +176,7 @@ def _delivered(
     query = select(row.watcher, row.day, row.period, row.fingerprint, row.waiting_for)
     delivered: dict[Key, _Delivered] = defaultdict(_Delivered)
     for watcher, day, period, fingerprint, waiting_for in session.execute(
-        query.where(row.watcher.in_(watchers), row.day.in_(days), IS_LOADABLE)
+        query.where(row.watcher.in_(watchers), row.day.in_(days), IS_CHOSEN)
     ):
         delivered[watcher, day].fingerprints[period] = fingerprint or ""
         if waiting_for:

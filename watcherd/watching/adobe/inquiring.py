@@ -112,10 +112,11 @@ def _plan(
         DayRow.watcher == name, DayRow.status != DayStatus.COMPLETE
     )
     keys = {key for missing in session.scalars(short) for key in missing}
-    keys |= damaged_periods(session, name, config.apps_of(name))
+    keys |= damaged_periods(session, name, config.apps_of(name), ~DeliveryRow.in_history)
     recent = latest_day(watcher.policy, now) - ROUTINE_DAYS
     by_day: dict[date, list[Period]] = defaultdict(list)
-    for period in map(Period.from_key, keys):
+    # Adobe's feed has no job for a period of an earlier frequency.
+    for period in (p for p in map(Period.from_key, keys) if p.frequency == watcher.frequency):
         if period.day < recent or due_at(period, watcher.policy) <= now:
             by_day[period.day].append(period)
     rows = select(InquiryRow.period, InquiryRow.asked_at, InquiryRow.day, InquiryRow.requested_at)
@@ -252,7 +253,7 @@ def _record(
             row.is_owed = not answer.is_empty and (
                 row.is_owed or answer.has_failed or answer.has_hits
             )
-    judgement = ledger.judge_days(session, name, watcher, days, listed_at)
+    judgement = ledger.judge_days(session, config, name, days, listed_at)
     with bulletin(session, config, now) as news:
         day_notices.jobs_failed(session, news, name, watcher, failed)
         day_notices.days_judged(session, news, name, watcher, days, judgement.changed, listed_at)

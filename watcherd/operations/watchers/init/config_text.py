@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from watcherd.feeds.completeness import QUIET_PERIODS
 from watcherd.feeds.period import PERIOD_NOUNS
-from watcherd.operations.watchers.init.findings import Finding
+from watcherd.operations.watchers.init.findings import Finding, FoundHistory
 from watcherd.text.wording import counted, listed
 
 _MARKERS = {"manifest": "manifests", "fin": ".fin files"}
@@ -75,6 +75,10 @@ def _watcher(finding: Finding, zone: str | None) -> Iterator[str]:
     if finding.start_date:
         yield f"# The backlog is {describe_backlog(finding)}. Remove this line to load it all."
         yield f"start_date: {finding.start_date}"
+    if finding.history:
+        yield f"# These load behind fresh deliveries: {describe_history(finding.history)}."
+        yield "history:"
+        yield f"  path: {_value(finding.history.path)}"
     yield "poll_interval: 30m"
     yield "complete_day: true  # false: each hour is loaded as it comes"
     yield "timeout: 12h  # how long after its end a day may stay incomplete"
@@ -98,6 +102,11 @@ def describe_backlog(finding: Finding) -> str:
     deliveries = counted(finding.deliveries, "delivery", "deliveries")
     days = sorted({finding.first_day, finding.last_day})
     return f"{deliveries}, {decimal(finding.size)}, {' to '.join(map(str, days))}"
+
+
+def describe_history(history: FoundHistory) -> str:
+    ends = " to ".join(map(str, sorted({history.days[0], history.days[-1]})))
+    return f"{counted(len(history.days), 'day')}, {decimal(history.size)}, {ends}"
 
 
 def describe_gaps(finding: Finding) -> str:

@@ -1,7 +1,7 @@
 """Examines each feed in a folder, for `watcherctl init`."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from posixpath import commonpath
 from zoneinfo import ZoneInfo
@@ -28,6 +28,15 @@ _SAMPLED_DELIVERIES = 4
 
 
 @dataclass(frozen=True)
+class FoundHistory:
+    """Describes the daily deliveries that lie beside a more frequent feed of the same suite."""
+
+    path: str
+    days: list[date]
+    size: int
+
+
+@dataclass(frozen=True)
 class Finding:
     suite: str
     frequency: Frequency
@@ -42,6 +51,7 @@ class Finding:
     zone: ZoneGuess | None
     gaps: tuple[Period, ...]  # periods with no file, which may be ones with no hits
     absent_columns: tuple[str, ...]  # that the default filters and metrics need
+    history: FoundHistory | None = None
     feed: Feed | None = None  # in Adobe, if that was asked
 
     @property
@@ -62,15 +72,26 @@ async def find_feeds(
         raise WatcherdError(_nothing_found(files))
     findings, notes = [], []
     for feeds in by_suite.values():
-        *others, live = sorted(feeds, key=lambda feed: (_days(feed)[-1], len(feed.files)))
+        *others, live = sorted(feeds, key=_liveness)
         folder = _undated_folder(live, path) if others else path
-        findings.append(await _examine(connection, live, loose_lookups, folder, timezone))
+        finding = await _examine(connection, live, loose_lookups, folder, timezone)
+        if daily := next((feed for feed in others if feed.frequency == "daily"), None):
+            size = sum(named.file.size for named in daily.files)
+            history = FoundHistory(_undated_folder(daily, path), _days(daily), size)
+            finding = replace(finding, history=history)
+        findings.append(finding)
         notes += [
             f"{other.suite} also has {other.frequency} deliveries, up to {_days(other)[-1]}. "
-            "They are left out: to load them, add a watcher and an app."
+            "They are left out. For those days, order daily files for the watcher's `history`."
             for other in others
+            if other is not daily
         ]
     return findings, notes
+
+
+def _liveness(feed: FoundFeed) -> tuple[date, bool, int]:
+    """Gives the sort key by which a suite's live feed comes last."""
+    return _days(feed)[-1], feed.frequency != "daily", len(feed.files)
 
 
 def _days(feed: FoundFeed) -> list[date]:

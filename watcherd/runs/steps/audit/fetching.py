@@ -20,10 +20,9 @@ from watcherd.contract.breakdowns import AdobeItems, items_path
 from watcherd.definitions.sources import report_source
 from watcherd.errors import WatcherdError
 from watcherd.feeds.period import Period
-from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.claiming import Claim
 from watcherd.runs.spark.specs import app_spec
-from watcherd.runs.steps.audit.scope import Scope, scope_of
+from watcherd.runs.steps.audit.scope import Scope, days_to_audit, scope_of
 from watcherd.runs.steps.hooks import Prepared, Preparing, decided
 
 if TYPE_CHECKING:
@@ -102,7 +101,8 @@ async def _with_items(preparing: Preparing, audit: AuditSpec, fetched: "Fetched"
 def _scopes(session: Session, claim: Claim, now: datetime) -> list[Scope]:
     run = claim.run
     assert run.app
-    scopes = (scope_of(session, claim.config, run.app, d, run.periods, now) for d in days_of(run))
+    days = days_to_audit(session, claim.config, run, now)
+    scopes = (scope_of(session, claim.config, run.app, day, run.periods, now) for day in days)
     return [scope for scope in scopes if scope]
 
 

@@ -83,7 +83,10 @@ def mark_changed(
     changed = select(AuditRow).where(AuditRow.app.in_(auditors), AuditRow.day.in_(days))
     for row in session.scalars(changed):
         row.due_at = now
-        if run.trigger == "watcher":  # a rerun also touches dates that it does not change
+        if run.trigger in (
+            "watcher",
+            "history",
+        ):  # a rerun also touches dates that it does not change
             row.status = AuditStatus.WAITING
 
 

@@ -11,8 +11,10 @@ from watcherd.config.model import DeployedConfig
 from watcherd.feeds.calendar import expected_periods, period_end
 from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import Period
+from watcherd.runs.lifecycle import days_of
+from watcherd.runs.loads import cover_of, old_history_days
 from watcherd.state.statuses import LoadStatus
-from watcherd.state.tables import DayRow, LoadRow
+from watcherd.state.tables import AuditRow, DayRow, LoadRow, RunRow
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,23 @@ class Scope:
     hours: tuple[int, ...]  # that have fired and settled
     is_whole: bool
     settles_at: datetime  # for the last of the periods that were asked about
+
+
+def days_to_audit(
+    session: Session, config: DeployedConfig, run: RunRow, now: datetime
+) -> list[date]:
+    """Lists a run's days, less the old days of history that nobody has asked to audit.
+
+    Years of those would use up Adobe's rate limit, which all of a company's tools share.
+    """
+    days, name = days_of(run), config.audited_watcher(run.app or "")
+    if name is None or run.trigger == "user":
+        return days
+    old = old_history_days(session, name, config.watchers[name], days, now)
+    old -= set(
+        session.scalars(select(AuditRow.day).filter_by(app=run.app).where(AuditRow.day.in_(old)))
+    )
+    return [day for day in days if day not in old]
 
 
 def scope_of(
@@ -71,7 +90,9 @@ def _fired(
     )
     if verdict.status != DayStatus.WAITING and not in_other_runs:
         return every
-    held = {one.period for one in loads if one.stored or one.period in periods}
-    delivered = expected_periods(day, config.watchers[watcher].frequency, config.audit_zone(app))
-    lacking = [period for period in delivered if period.key not in held]
+    held = {
+        one.period for one in loads if (one.stored and not one.is_spare) or one.period in periods
+    }
+    cover = cover_of(verdict, config.watchers[watcher])
+    lacking = [period for period in cover if period.key not in held]
     return tuple(hour for hour in every if not any(map(hour.overlaps, lacking)))

@@ -10,10 +10,10 @@ from watcherd.contract.audit import AuditFigures, AuditStatus, DayAudit
 from watcherd.contract.processes import CLASSIFY
 from watcherd.contract.result import EnrichFigures, StepResult, StepStatus
 from watcherd.notify.notices.audit_notices import end_faults, failure_key, tell_not_audited
-from watcherd.runs.lifecycle import days_of
 from watcherd.runs.queue.stranded import is_still_failing
 from watcherd.runs.steps.audit.queue import mark_changed, mark_reclassified, next_look
 from watcherd.runs.steps.audit.reporting import tell_audits
+from watcherd.runs.steps.audit.scope import days_to_audit
 from watcherd.runs.steps.hooks import Settling
 from watcherd.state.tables import AuditRow, RunRow
 
@@ -70,7 +70,7 @@ def _keep_days(
 ) -> None:
     app, by_day = run.app, {report.day: report for report in reports}
     assert app
-    for day in days_of(run):
+    for day in sorted({*by_day, *days_to_audit(session, config, run, now)}):
         row, report = session.get(AuditRow, (app, day)), by_day.get(day)
         look_at = None if report and report.is_whole else next_look(session, config, app, day, now)
         if row is None and (report or look_at):

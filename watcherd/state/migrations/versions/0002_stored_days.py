@@ -87,6 +87,7 @@ def upgrade() -> None:
     op.execute("""UPDATE loads SET event_counts = NULL WHERE unbuilt LIKE '%"event"%'""")
     with op.batch_alter_table("loads") as loads:
         loads.drop_column("unbuilt")
+    _allow_mixed_frequencies()
     _remember_scrubs()
     # 0.1.0's scrub found no tables on GCS, so it is owed again.
     op.execute(
@@ -125,6 +126,21 @@ def _create_access_tables() -> None:
         ),
     )
     op.create_index("ix_action_runs_run_id", "action_runs", ["run_id"])
+
+
+def _allow_mixed_frequencies() -> None:
+    """Adds what a watcher's history needs, and lets its frequency change."""
+    flags = (("deliveries", "in_history"), ("deliveries", "is_spare"), ("loads", "is_spare"))
+    for table, name in flags:
+        op.add_column(
+            table, sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        )
+    op.add_column("days", sa.Column("cover", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("watchers", sa.Column("history_listed_at", sa.DateTime()))
+    for frequency in ("hourly", "daily"):
+        op.execute(
+            f"UPDATE watchers SET identity = replace(identity, ', {frequency}, in ', ' in ')"
+        )
 
 
 def _remember_scrubs() -> None:
