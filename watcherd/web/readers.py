@@ -34,7 +34,7 @@ ROUTES = frozenset(
         *("/api/openapi.json", "/api/version", "/api/status", "/api/apps", "/api/jobs"),
         *("/api/runs", "/api/runs/{id}", "/api/watchers", "/api/watchers/{watcher}"),
         *("/api/apps/{app}/ready/{date}", "/api/apps/{app}/rebuild"),
-        *("/api/report", "/api/report/sql"),
+        *("/api/report", "/api/report/sql", "/api/report/table", "/api/report/text"),
         *("/api/watchers/{watcher}/days", "/api/watchers/{watcher}/days/{date}"),
         *("/api/apps/{app}/versions", "/api/apps/{app}/audits"),
         *("/api/apps/{app}/report", "/api/apps/{app}/report/sql", "/api/apps/{app}/report/names"),
@@ -44,46 +44,48 @@ ROUTES = frozenset(
 # By class, the fields whose text is shown. A record inside one is judged by its own class.
 FIELDS = {
     # Status
-    "Release": "version",
-    "Rebuild": "app",
-    "Concern": "title detail path watcher",
-    "WatcherInfo": "name description tags report_suite frequency timezone apps error",
-    "DayInfo": "status periods waiting_for skipped skipped_resends adobe",
-    "Standing": "cells tables audits reasons",
-    "DayDetails": "accounts",
-    "DeliveryInfo": "period skip_reason remarks loads",
-    "FileInfo": "path role",
-    "LoadInfo": "status cause",
-    "Account": "filtered totals",
-    "ProcessInfo": "name tables",
-    "JobInfo": "name app description tags runs runtime mode triggers",
-    "ClassificationInfo": "dimension source columns",
+    "web.api.overview.Release": "version",
+    "operations.runs.rebuilding.Rebuild": "app",
+    "operations.overview.attention.Concern": "title detail path watcher",
+    "operations.watchers.control.WatcherInfo": "name description tags report_suite frequency timezone apps error",
+    "operations.watchers.days.DayInfo": "status periods waiting_for skipped skipped_resends adobe",
+    "operations.overview.standings.Standing": "cells tables audits reasons",
+    "operations.watchers.day_details.DayDetails": "accounts",
+    "operations.watchers.day_details.DeliveryInfo": "period skip_reason remarks loads",
+    "operations.watchers.day_details.FileInfo": "path role",
+    "operations.watchers.day_details.LoadInfo": "status cause",
+    "operations.watchers.day_details.Account": "filtered totals",
+    "operations.apps.processes.ProcessInfo": "name tables",
+    "operations.runs.jobs.JobInfo": "name app description tags runs runtime mode triggers",
+    "operations.apps.classifications.ClassificationInfo": "dimension source columns",
     # Runs
-    "RunInfo": "app job lane status trigger periods",
-    "StepInfo": "name status",
-    "Action": "who via name status",
+    "operations.runs.control.RunInfo": "app job lane status trigger periods",
+    "operations.runs.control.StepInfo": "name status",
+    "operations.access.actions.Action": "who via name status",
     # Audits
-    "AuditInfo": "status compared",
-    "DayAudit": "failures notes",
-    "Comparison": "metric threshold",
-    "Cause": "text remedy",
-    "BreakdownAudit": "dimension metrics causes failure",
-    "ItemComparison": "metric threshold",
-    "Metric": "name rows",
-    "Chart": "ticks labels",
+    "operations.apps.audit.AuditInfo": "status compared",
+    "contract.audit.DayAudit": "failures notes",
+    "contract.audit.Comparison": "metric threshold",
+    "contract.audit.Cause": "text remedy",
+    "contract.breakdowns.BreakdownAudit": "dimension metrics causes failure",
+    "contract.breakdowns.ItemComparison": "metric threshold",
+    "web.pages.audits.Metric": "name rows",
+    "web.charts.Chart": "ticks labels",
     # Reports, whose items are those of the allowed dimensions
-    "Panel": "apps by metrics calculated currency notices",
-    "PanelRow": "items",
-    "Trend": "periods",
-    "Series": "items",
-    "Sql": "sql notices",
-    "ReportNames": "dimensions metrics segments",
-    "Address": "values",
-    "Row": "labels cells breakdown",
-    "Plot": "names figures",
+    "operations.reports.panels.Panel": "apps by metrics calculated currency notices",
+    "contract.reports.PanelRow": "items",
+    "contract.reports.Trend": "periods",
+    "contract.reports.Series": "items",
+    "web.api.reports.Sql": "sql notices",
+    "web.api.reports.ReportTable": "apps by metrics currency items notices",
+    "web.api.reports.ReportText": "text notices",
+    "web.api.reports.ReportNames": "dimensions metrics segments",
+    "web.pages.reports.Address": "values",
+    "web.pages.reports.Row": "labels cells breakdown",
+    "web.pages.reports.Plot": "names figures",
 }
 # These are served whole even without a token.
-PUBLIC = frozenset({"Status", "Readiness"})
+PUBLIC = frozenset({"operations.overview.status.Status", "operations.runs.readiness.Readiness"})
 
 # By template, the values whose text is shown.
 _PAGES = {
@@ -137,7 +139,7 @@ def _cleaned(value: Any, is_shown: bool, *, for_page: bool = False, is_public: b
     if not (is_dataclass(value) or isinstance(value, BaseModel)):
         return None
     own_class: type = type(value)
-    name = own_class.__name__
+    name = _name_of(own_class)
     record, is_public = (
         copy(_REWORDED.get(name, lambda same: same)(value)),
         is_public or name in PUBLIC,
@@ -146,6 +148,10 @@ def _cleaned(value: Any, is_shown: bool, *, for_page: bool = False, is_public: b
         part = inner(getattr(record, field), is_listed or is_public, is_public)
         object.__setattr__(record, field, part)
     return record
+
+
+def _name_of(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}".removeprefix("watcherd.")
 
 
 def _holds_text(value: object) -> bool:
@@ -165,7 +171,7 @@ def _fields(kind: type[Any]) -> dict[str, bool]:
         types = {name: field.annotation for name, field in kind.model_fields.items()}
     else:
         types = {field.name: field.type for field in fields(kind)}
-    listed = FIELDS.get(kind.__name__, "").split()
+    listed = FIELDS.get(_name_of(kind), "").split()
     return {name: name in listed or _is_choice([hint]) for name, hint in types.items()}
 
 
@@ -194,7 +200,7 @@ def _without_filters(cause: Any) -> Any:
 
 # These records keep their meaning only if their texts are replaced with care.
 _REWORDED: dict[str, Callable[[Any], Any]] = {
-    "Account": _without_conditions,
-    "Cause": _without_filters,
-    "BreakdownAudit": lambda breakdown: breakdown.without_items(),
+    "operations.watchers.day_details.Account": _without_conditions,
+    "contract.audit.Cause": _without_filters,
+    "contract.breakdowns.BreakdownAudit": lambda breakdown: breakdown.without_items(),
 }
