@@ -59,8 +59,6 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 def _is_for_readers(method: str, route: str) -> bool:
-    if route.startswith("/api/"):  # replies are not filtered yet
-        return False
     return route in readers.ROUTES if method in ("GET", "HEAD") else route == "/sign-out"
 
 

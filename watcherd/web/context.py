@@ -8,6 +8,7 @@ from pydantic_core import to_json
 
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import A, refuse_unknown_names, validated
+from watcherd.web.readers import reply_for_caller
 
 HealthCheck = Callable[[], str | None]  # says what is wrong, if anything is
 WORKSPACE = web.AppKey("workspace", Workspace)
@@ -37,4 +38,5 @@ def parse(model: type[A], request: web.Request, body: Mapping[str, Any] | None =
 
 
 def json_response(value: object, code: int = 200) -> web.Response:
-    return web.Response(body=to_json(value), status=code, content_type="application/json")
+    body = to_json(reply_for_caller(value))
+    return web.Response(body=body, status=code, content_type="application/json")

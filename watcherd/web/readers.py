@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import date, timedelta, tzinfo
 from enum import Enum
 from functools import cache
@@ -47,7 +47,9 @@ FIELDS = {
     "web.api.overview.Release": "version",
     "operations.runs.rebuilding.Rebuild": "app",
     "operations.overview.attention.Concern": "title detail path watcher",
-    "operations.watchers.control.WatcherInfo": "name description tags report_suite frequency timezone apps error",
+    "operations.watchers.control.WatcherInfo": (
+        "name description tags report_suite frequency timezone apps error"
+    ),
     "operations.watchers.days.DayInfo": "status periods waiting_for skipped skipped_resends adobe",
     "operations.overview.standings.Standing": "cells tables audits reasons",
     "operations.watchers.day_details.DayDetails": "accounts",
@@ -69,9 +71,11 @@ FIELDS = {
     "contract.audit.Cause": "text remedy",
     "contract.breakdowns.BreakdownAudit": "dimension metrics causes failure",
     "contract.breakdowns.ItemComparison": "metric threshold",
-    "web.pages.audits.Metric": "name rows",
+    "web.pages.audits.Metric": "name rows own",
     "web.charts.Chart": "ticks labels",
-    # Reports, whose items are those of the allowed dimensions
+}
+# Likewise for reports, whose items are those of the allowed dimensions.
+REPORT_FIELDS = {
     "operations.reports.panels.Panel": "apps by metrics calculated currency notices",
     "contract.reports.PanelRow": "items",
     "contract.reports.Trend": "periods",
@@ -105,7 +109,7 @@ _WITHOUT_TEXT = (type(None), Number, date, timedelta, tzinfo, Enum)
 
 
 def reply_for_caller(value: object) -> object:
-    return value if caller().is_full else _cleaned(value, is_shown=True)
+    return value if caller().is_full else _View(without_log).of(value)
 
 
 def page_for_caller(template: str, values: Mapping[str, object]) -> Mapping[str, object]:
@@ -113,41 +117,50 @@ def page_for_caller(template: str, values: Mapping[str, object]) -> Mapping[str,
     if caller().is_full:
         return values
     shown = _PAGES.get(template, "").split()
-    return {
-        name: value if name == "given" else _cleaned(value, name in shown, for_page=True)
-        for name, value in values.items()
-    }
+    views = {name: _View(without_log if name in shown else None, for_page=True) for name in values}
+    return {name: one if name == "given" else views[name].of(one) for name, one in values.items()}
 
 
-def _cleaned(value: Any, is_shown: bool, *, for_page: bool = False, is_public: bool = False) -> Any:
-    def inner(part: Any, is_shown: bool = is_shown, is_public: bool = is_public) -> Any:
-        return _cleaned(part, is_shown, for_page=for_page, is_public=is_public)
+@dataclass(frozen=True)
+class _View:
+    """Copies a value, with only the texts that a reader may see."""
 
-    if isinstance(value, _WITHOUT_TEXT):
-        return value
-    if isinstance(value, str):
-        return without_log(value) if is_shown else value and HIDDEN
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        if not is_shown and _holds_text(value):
+    show: Callable[[str], str] | None  # None hides the texts that are in no record
+    for_page: bool = False
+    is_public: bool = False
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, _WITHOUT_TEXT):
+            return value
+        if isinstance(value, str):
+            return self.show(value) if self.show else value and HIDDEN
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            return self._of_collection(value)
+        if isinstance(value, Section | ModuleType) or callable(value):
+            return value if self.for_page else None
+        is_record = is_dataclass(value) or isinstance(value, BaseModel)
+        return self._of_record(value) if is_record else None
+
+    def _of_collection(self, value: Any) -> Any:
+        if not self.show and _holds_text(value):
             return type(value)()
         if isinstance(value, dict):
             kind = Counter if isinstance(value, Counter) else dict
-            return kind({key: inner(part) for key, part in value.items()})
-        return type(value)(map(inner, value))
-    if isinstance(value, Section | ModuleType) or callable(value):
-        return value if for_page else None
-    if not (is_dataclass(value) or isinstance(value, BaseModel)):
-        return None
-    own_class: type = type(value)
-    name = _name_of(own_class)
-    record, is_public = (
-        copy(_REWORDED.get(name, lambda same: same)(value)),
-        is_public or name in PUBLIC,
-    )
-    for field, is_listed in _fields(own_class).items():
-        part = inner(getattr(record, field), is_listed or is_public, is_public)
-        object.__setattr__(record, field, part)
-    return record
+            return kind({key: self.of(part) for key, part in value.items()})
+        return type(value)(map(self.of, value))
+
+    def _of_record(self, value: Any) -> Any:
+        kind: type = type(value)
+        name = _name_of(kind)
+        record = copy(_REWORDED[name](value) if name in _REWORDED else value)
+        is_public = self.is_public or name in PUBLIC
+        # An item that happens to read like a crash must not cut its report short.
+        shown = _View(str if name in REPORT_FIELDS else without_log, self.for_page, is_public)
+        hidden = _View(None, self.for_page)
+        for field, is_listed in _fields(kind).items():
+            view = shown if is_listed or is_public else hidden
+            object.__setattr__(record, field, view.of(getattr(record, field)))
+        return record
 
 
 def _name_of(kind: type) -> str:
@@ -171,7 +184,7 @@ def _fields(kind: type[Any]) -> dict[str, bool]:
         types = {name: field.annotation for name, field in kind.model_fields.items()}
     else:
         types = {field.name: field.type for field in fields(kind)}
-    listed = FIELDS.get(_name_of(kind), "").split()
+    listed = (FIELDS | REPORT_FIELDS).get(_name_of(kind), "").split()
     return {name: name in listed or _is_choice([hint]) for name, hint in types.items()}
 
 
