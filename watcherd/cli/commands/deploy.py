@@ -103,7 +103,7 @@ def versions(context: typer.Context, app: str, as_json: AsJson = False) -> None:
         )
         for v in found
     ]
-    print_table(["Version", "Deployed", "Rolled back to", ""], rows)
+    print_table(["Version", "Deployed", "Restored by a rollback", ""], rows)
 
 
 @commands.command()

@@ -43,7 +43,7 @@ def skip(workspace: Workspace, name: str, period: Period, reason: str) -> list[P
     config, now = workspace.production(), utc_now()
     watcher, apps = config.watcher(name), config.apps_of(name)
     if not reason.strip():
-        raise UsageError("Say why with --reason. It is kept beside the day's verdict.")
+        raise UsageError("Give a reason for the skip. It is kept beside the day's verdict.")
     with workspace.state.writing() as session, bulletin(session, config, now) as news:
         listed_at, rows = _last_listing(session, name, period.day), _rows(session, name, period.day)
         meant, skipped = _tracked_periods(session, name, watcher, period), []
