@@ -267,3 +267,12 @@ def test_only_dates_that_surely_have_the_deployed_settings_are_to_be_rebuilt(old
     [rebuild] = old.json("status")["rebuilds"]
     expected = (2, []) if is_due else (0, [str(FIRST), str(SECOND)])
     assert (rebuild["left"], rebuild["edited"]) == expected
+
+
+def test_an_old_run_gets_the_working_time_of_its_steps(old):
+    change_state(
+        old,
+        "UPDATE steps SET started_at = '2026-03-05 10:00:00', ended_at = '2026-03-05 10:00:07.5'",
+    )
+    run = old.json("runs")[0]
+    assert float(run["seconds"]) == pytest.approx(7.5 * len(run["steps"]), abs=0.01)

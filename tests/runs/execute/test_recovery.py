@@ -9,8 +9,9 @@ import pytest
 
 from tests.support.site import BIN, eventually, free_port
 from watcherd.feeds.period import Period
-from watcherd.operations.runs.control import read_log
+from watcherd.operations.runs.control import cancel, read_log
 from watcherd.operations.runs.waiting import wait_for_runs
+from watcherd.runs.execute.runner import Runner
 from watcherd.runs.spark.log_file import MAX_BYTES, log_path, shorten_log
 from watcherd.state.tables import AppRow
 
@@ -124,3 +125,16 @@ def test_a_waiting_watcherctl_gives_the_queue_to_a_daemon_that_starts(site):
             (site.folder / "holds-1").unlink()
     assert waiting.returncode == 0
     assert site.daemon_log.count("run started") == 1
+
+
+async def test_the_log_ends_with_why_a_run_stopped(site):
+    (site.folder / "holds-1").touch()
+    await asyncio.to_thread(site.do, *run_of(FIRST), "--no-wait")
+    workspace = site.workspace
+    runner = Runner(workspace.state, workspace.config, patient=True)
+    await runner.tick()
+    await asyncio.to_thread(eventually, (site.folder / "state/runs/1/spec.json").exists)
+    await runner.stop()
+    assert "run 1 was interrupted" in read_log(workspace, 1)[0].splitlines()[-1]
+    cancel(workspace, 1)
+    assert read_log(workspace, 1)[0].endswith("run 1 was cancelled while it waited.\n")
