@@ -1,9 +1,12 @@
+import asyncio
+
 import pytest
 from pydantic import ValidationError
 
 from tests.support.memory_bucket import MemoryBucket, Polled
 from watcherd.config.sections.naming import NamingConfig
 from watcherd.feeds.file_names import BadNameError, parse_name
+from watcherd.operations.check import parts
 from watcherd.operations.watchers.name_preview import read_names
 
 
@@ -178,6 +181,23 @@ def test_compression_overrides_the_ending():
 def test_bad_settings_name_their_cause(settings, cause):
     with pytest.raises(ValidationError, match=cause):
         Polled(MemoryBucket(), **settings)
+
+
+def test_check_counts_the_files_of_other_watchers_and_does_not_list_them(site):
+    site.settings["connections"]["inner"] = {"type": "local", "root": "feeds/in"}
+    renamed = {"connection": "inner", "naming": {"source_pattern": "clicks_*"}}
+    site.settings["watchers"] |= {
+        "blog": site.watcher | {"report_suite": "blog"},
+        "outlet": site.watcher | {"report_suite": "outlet", "path": "elsewhere"},
+        "renamed": site.watcher | {"report_suite": None, "frequency": "daily"} | renamed,
+    }
+    (site.feed / "in").mkdir()
+    for suite in ("shop", "blog", "outlet"):
+        (site.feed / f"01-{suite}_20260301-130000.tsv.gz").touch()
+    (site.feed / "in/clicks_2026-03-01.tsv").touch()
+    verdict = asyncio.run(parts.watcher(site.workspace.config, "shop"))
+    assert verdict.message == "1 file of its feed, 0 refused, 1 ignored, 2 of other watchers"
+    assert [line[:9] for line in verdict.details] == ["01-shop_2", "01-outlet"]
 
 
 async def test_the_names_report_explains_each_file():

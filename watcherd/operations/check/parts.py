@@ -28,7 +28,7 @@ from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.apps.syntax import syntax_problems
 from watcherd.operations.check.channels import check_channel
 from watcherd.operations.check.feed_columns import newest_gaps
-from watcherd.operations.watchers.name_preview import read_names
+from watcherd.operations.watchers.name_preview import Siblings, read_names
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import refuse_broken_versions
 from watcherd.runs.spark.command import find_java, require_pyspark
@@ -79,7 +79,7 @@ async def history(config: Config, name: str) -> Verdict:
 
 async def _folder(config: Config, settings: WatcherConfig, what: str) -> Verdict:
     async with open_connection(config.source(settings.connection)) as connection:
-        names = await read_names(connection, settings)
+        names = await read_names(connection, settings, siblings=Siblings(config, settings))
         if names.parsed:
             # Some servers allow a listing and refuse, or cannot serve, the files.
             async with aclosing(connection.read(names.parsed[0].path)) as chunks:
@@ -91,6 +91,8 @@ async def _folder(config: Config, settings: WatcherConfig, what: str) -> Verdict
         f"{counted(names.parsed_count, 'file')} of its {what},"
         f" {names.refused_count:,} refused, {names.ignored_count:,} ignored"
     )
+    if names.others_count:
+        message += f", {names.others_count:,} of other watchers"
     is_sound = names.parsed_count and not names.refused_count
     return Verdict("ok" if is_sound else "warning", message, details)
 

@@ -1,8 +1,12 @@
 """Shows how a watcher reads the names of the files in its folder."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nlargest
+from pathlib import PurePosixPath
 
+from watcherd.config.model import Config
+from watcherd.config.rules.locations import source_folder
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.base import Connection
 from watcherd.feeds.catalogue import Catalogue
@@ -30,17 +34,49 @@ class NameReport:
     parsed_count: int
     refused: tuple[NameReading, ...]  # the feed's files, which will never be loaded
     refused_count: int
-    ignored: tuple[NameReading, ...]  # other suites' files, and anything else
+    ignored: tuple[NameReading, ...]  # the files of no watcher
     ignored_count: int
+    others_count: int = 0  # the files of the config's other watchers
 
 
-async def read_names(connection: Connection, watcher: WatcherConfig, most: int = 6) -> NameReport:
-    catalogue = watcher.new_catalogue()
+class Siblings:
+    """Recognises the files of the watchers that list the same folder as one does, or part of it."""
+
+    def __init__(self, config: Config, watcher: WatcherConfig) -> None:
+        server, self._root = source_folder(config, watcher.connection, "")
+        # By suite, so that a name is tried on few of them. Those with renamed files are under None.
+        self._feeds: dict[str | None, list[tuple[PurePosixPath, str, Catalogue]]] = {}
+        histories = (one.history_watcher for one in config.watchers.values())
+        for other in (*config.watchers.values(), *filter(None, histories)):
+            its_server, root = source_folder(config, other.connection, "")
+            if its_server == server:
+                suite = None if other.naming.model_fields_set else str(other.report_suite).lower()
+                self._feeds.setdefault(suite, []).append((root, other.path, other.new_catalogue()))
+
+    def own(self, path: str) -> bool:
+        feeds, whole = self._feeds.get(None, []), self._root / path
+        with suppress(BadNameError):
+            if (name := parse_name(base_name(path))) and name.suite:
+                feeds = [*self._feeds.get(name.suite.lower(), []), *feeds]
+        return any(
+            _read(catalogue, str(whole.relative_to(root)))[0] != "ignored"
+            for root, folder, catalogue in feeds
+            if whole.is_relative_to(root / folder)
+        )
+
+
+async def read_names(
+    connection: Connection, watcher: WatcherConfig, most: int = 6, siblings: Siblings | None = None
+) -> NameReport:
+    catalogue, others_count = watcher.new_catalogue(), 0
     kinds: dict[str, list[tuple[ListedFile, str]]] = {"parsed": [], "refused": [], "ignored": []}
     async for file in connection.list(watcher.path):
         if not catalogue.is_neighbours(file.path):
             kind, meaning = _read(catalogue, file.path)
-            kinds[kind].append((file, meaning))
+            if kind == "ignored" and siblings and siblings.own(file.path):
+                others_count += 1
+            else:
+                kinds[kind].append((file, meaning))
 
     def newest(kind: str) -> tuple[NameReading, ...]:
         readings = nlargest(most, kinds[kind], key=lambda pair: (pair[0].modified, pair[0].path))
@@ -56,6 +92,7 @@ async def read_names(connection: Connection, watcher: WatcherConfig, most: int =
         refused_count=len(kinds["refused"]),
         ignored=newest("ignored"),
         ignored_count=len(kinds["ignored"]),
+        others_count=others_count,
     )
 
 
