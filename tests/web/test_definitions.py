@@ -44,6 +44,7 @@ apps:
         - name: cust_field2
           label: 'Coupon'
   git: {extends: bare, watcher: blog, prefix: aa_eu, deploy: auto}
+  open: {extends: bare, watcher: shop, prefix: open}
 connections: {drop: {type: local, root: feeds},
   far: {type: sftp, host: 127.0.0.1, username: u, password: hunter2, private_key: "${KEY}"}}
 stores: {lake: {location: lake}, other: {location: other}}
@@ -120,6 +121,9 @@ def test_what_the_console_may_not_change_is_refused_before_anything_is_read(save
         ({"product": {"output": {"table": "gone_tb_raw"}}}, ("product", "output", "table")),
         (SWAPPED, ("event", "output", "table")),
         ({"watcher": "shop"}, ("watcher",), "app", "git"),
+        ({"watcher": "outlet"}, ("watcher",)),
+        (join("open_tb_raw"), (*JOIN, "dataset")),
+        ({"connector": {"schema": {"dataset": "d1"}}}, ("connector", "schema")),
         (NEW | {"store": "lake"}, ("extends",), "app", "copy"),
         (NEW | {"extends": "bare"}, ("watcher",), "app", "copy"),
         (NEW | {"extends": "retail", "retention": {"raw": "1d"}}, ("retention",), "app", "copy"),

@@ -137,7 +137,10 @@ class SchemaConfig(Section):
             _add_group(fields, path)
         if dataset := data.get("dataset"):
             folder = (info.context or {}).get("folder", Path())
-            data = data | _fetched(fields, data, fetched_file(folder, dataset))
+            path = TypeAdapter(LocalPath).validate_python(
+                fetched_file(folder, dataset), context=info.context
+            )
+            data = data | _fetched(fields, data, path)
         if twice := fields.keys() & own.keys():
             raise ValueError(f"{min(twice)} is in a field group and in `fields`. Keep one.")
         return data | {"fields": fields | own, "field_groups": ()}

@@ -14,6 +14,7 @@ from watcherd.config.file.templates import Templates
 from watcherd.config.model import Config
 from watcherd.config.problems import Fault, Where
 from watcherd.config.sections.apps import AppConfig
+from watcherd.config.sections.xdm_schema import fetched_file
 
 _SECTIONS_OF_DATA = ("apps", "templates")
 
@@ -59,7 +60,9 @@ class AllowedFiles:
         for settings in (*resolved, *self._templates):
             with suppress(ValidationError):  # a template is only part of an app
                 AppConfig.model_validate(settings, context=context)
-        return found
+        targets = (one for app in self._config.apps.values() for one in app.publish.values())
+        datasets = (one for target in targets for one in (target.dataset, target.profile_dataset))
+        return found | {fetched_file(self._config.path.parent, one) for one in datasets if one}
 
     def _is_in_join_folder(self, path: Path) -> bool:
         folder = self._config.http.join_folder

@@ -5,8 +5,8 @@ An app is judged as it is resolved, so a change of `extends` counts as all that 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import permutations
-from pathlib import Path, PurePosixPath
+from itertools import permutations, product
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,6 +17,7 @@ from watcherd.config.problems import Fault, FaultsError, Where
 from watcherd.config.rules.locations import resolved_location, source_folder
 from watcherd.config.sections.apps import AppConfig
 from watcherd.config.sections.privacy import days_by_table
+from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.config.values import Name
 from watcherd.operations.editing.entries import Entry, Settings
 from watcherd.operations.editing.files import AllowedFiles, ForeignFileError, texts_in
@@ -70,6 +71,12 @@ def guarded(old: Entry, definition: Settings) -> Edit:
     except FaultsError as error:
         raise WrongDefinitionError(new.pointed(error.faults)) from None
     _forbid(new, _new_exposures(before, after, new))
+    if new.kind == "app":
+        _forbid(new, _revealing_joins(before, after, new.name))
+        # With such an app moved away, nothing would hold a new app on its feed to the same rules.
+        saved = before.apps.get(new.name)
+        if saved and _protects(saved) and saved.watcher != after.apps[new.name].watcher:
+            _forbid(new, [(("watcher",), "an app with privacy or retention keeps its watcher.")])
     return Edit(old, new, before, after)
 
 
@@ -116,6 +123,10 @@ def _guard_app(config: EditedConfig, old: Entry, new: Entry) -> None:
         _forbid(new, [(at, str(why)) for at, why in causes if isinstance(why, ForeignFileError)])
         raise WrongDefinitionError(new.pointed(faults_in(error, new.keys))) from None
     _forbid(new, [*files.remote_faults(app), *_table_faults(config, new.name, app)])
+
+
+def _protects(app: AppConfig) -> bool:
+    return bool(app.privacy.drop or app.privacy.hash or app.retention)
 
 
 def _changed_settings(
@@ -211,12 +222,38 @@ def _new_exposures(before: Config, after: Config, entry: Entry) -> Iterator[Faul
             yield ("watcher" if entry.kind == "app" else "path",), text
 
 
+def _revealing_joins(before: Config, after: Config, name: str) -> Iterator[Fault]:
+    """Refuses a new join that would fetch, from another app on the feed, what this one protects."""
+    app, known = after.apps[name], set(_joined_tables(before, name).values())
+    for where, (store, table) in _joined_tables(after, name).items():
+        for other, its in after.apps.items():
+            if (
+                (store, table) not in known
+                and table in its.table_names
+                and resolved_location(after, store) == resolved_location(after, its.store)
+                and its.watcher
+                and _may_share_files(after, app.watcher, its.watcher)
+                and (columns := protection_of(after, name).given_up_by(protection_of(after, other)))
+            ):
+                yield where, f"app '{other}' keeps {listed(columns)}, which this one protects."
+
+
+def _joined_tables(config: Config, name: str) -> dict[Where, tuple[str, str]]:
+    app = config.apps.get(name)
+    return {
+        (process, "joins", index, "dataset"): (join.store or app.store, join.dataset.lower())
+        for process, settings in (app.enrich.items() if app else ())
+        for index, join in enumerate(settings.joins)
+        if app
+    }
+
+
 def _exposures(config: Config) -> dict[tuple[str, str, str], str]:
     found = {}
     loading = {name: app for name, app in config.apps.items() if app.watcher}
     policies = {name: _policies(app) for name, app in loading.items()}
     for name, other in permutations(loading, 2):
-        if not (loading[other].retention or loading[other].privacy.model_fields_set):
+        if not _protects(loading[other]):
             continue
         if not _may_share_files(config, loading[name].watcher, loading[other].watcher):
             continue
@@ -231,13 +268,19 @@ def _exposures(config: Config) -> dict[tuple[str, str, str], str]:
 def _may_share_files(config: Config, *names: str) -> bool:
     """Says whether two watchers have one suite, or may match the same files in one folder."""
     one, other = watchers = [config.watchers[name] for name in names]
-    if one is other or (one.report_suite and one.report_suite == other.report_suite):
+    suites = {(w.report_suite or "").lower() for w in watchers}
+    if one is other or (len(suites) == 1 and "" not in suites):
         return True
-    if all(w.report_suite and not (w.naming.source_pattern or w.naming.regex) for w in watchers):
-        return False
-    ours, theirs = ([source_folder(config, w.connection, w.path)] for w in watchers)
-    return any(a[0] == b[0] and _overlap(a[1], b[1]) for a in ours for b in theirs)
+    ours, theirs = (filter(None, (w, w.history_watcher)) for w in watchers)
+    return any(_may_match_alike(config, a, b) for a, b in product(ours, theirs))
 
 
-def _overlap(one: PurePosixPath, other: PurePosixPath) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+def _may_match_alike(config: Config, *watchers: WatcherConfig) -> bool:
+    if not any(
+        w.naming.source_pattern or w.naming.regex or w.naming.manifest_pattern for w in watchers
+    ):
+        return False  # each takes only the files that have its own suite's name
+    (server, one), (its_server, other) = (
+        source_folder(config, w.connection, w.path) for w in watchers
+    )
+    return server == its_server and (one.is_relative_to(other) or other.is_relative_to(one))
