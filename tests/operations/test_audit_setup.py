@@ -92,3 +92,15 @@ def test_autofill_labels_each_variables_own_column_and_keeps_the_users(site, ado
     adobe.suites.channels = None
     again = site.do("mapping", "autofill", "web")
     assert ("Nothing changes" in again, "names were not fetched" in again) == (True, True)
+
+    site.config_file.write_text(f"{before}    extends: retail\ntemplates:\n  retail:\n")
+    said = site.do("mapping", "autofill", "web", "--template", "retail", "--yes")
+    config = load_config(site.config_file)
+    assert {"name": "cust_field7", "label": "Colour"} in config.templates["retail"]["event"][
+        "mapping"
+    ]
+    assert "web keeps its own setting of cust_field1" in said
+    assert (list(config.templates["retail"]), config.apps["web"].merchandising_evars) == (
+        ["event"],
+        (7, 200),
+    )

@@ -74,7 +74,7 @@ def test_an_import_changes_only_what_the_file_says(config):
     assert "Saved 3 changes" in imported(config, text)
     expected = CONFIG.replace('"=1+1"', "Campaign")
     expected = expected.replace("        - {name: cust_field4, label: evar4}\n", "")
-    expected += '        - name: orders\n          label: "+1"\n'
+    expected += '        - {name: orders, label: "+1"}\n'
     assert config.read_text(encoding="utf-8") == expected
 
 
@@ -134,3 +134,30 @@ def test_a_function_is_checked_against_the_feed_before_it_is_written(config):
     with pytest.raises(WatcherdError, match=r"(?s)cust_field9.*pots_evar1.*Nothing was changed"):
         imported(config, "name,function\ncust_field9,lower(pots_evar1)\n")
     assert config.read_text(encoding="utf-8") == CONFIG
+
+
+def test_a_template_takes_an_import_and_an_app_only_what_differs_from_it(config):
+    shared = CONFIG[: CONFIG.index("apps:")] + (
+        "templates:\n  retail:\n    store: lake\n    watcher: shop\n    event:\n      mapping:\n"
+        "        - {name: cust_field1, label: Campaign, function: upper(post_evar1)}\n"
+        "        - {name: cust_field2, label: Coupon}\n"
+        "apps:\n  eu: {extends: retail, prefix: eu}\n  web:\n    extends: retail\n"
+    )
+    config.write_text(shared)
+    exported = mapping(config, "export", "web")
+    imported(config, exported.replace("Campaign", "Source").replace("Coupon", ""))
+    own = (
+        "    event:\n      mapping:\n        - {name: cust_field1, label: Source}\n"
+        "    without: [event.mapping.cust_field2]\n"
+    )
+    assert config.read_text() == shared + own
+
+    (file := config.parent / "in.csv").write_text("name,label\ncust_field1,Ad\ncust_field3,Size\n")
+    said = mapping(config, "import", "retail", file)
+    assert "web keeps its own setting of cust_field1." in said
+    assert "deploy eu web" in " ".join(said.split())
+    added = shared.replace("apps:", "        - {name: cust_field3, label: Size}\napps:")
+    assert config.read_text() == added.replace("Campaign", "Ad") + own
+
+    imported(config, mapping(config, "export", "retail"))
+    assert config.read_text().endswith("    extends: retail\n    event:\n      mapping: []\n")

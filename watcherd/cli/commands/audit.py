@@ -12,7 +12,7 @@ import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate, date_option
 from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
-from watcherd.cli.commands.mapping import App, Process, mapping
+from watcherd.cli.commands.mapping import App, Process, Template, mapping
 from watcherd.cli.context import (
     AsJson,
     Yes,
@@ -152,6 +152,7 @@ def autofill(
     connection: Annotated[
         str | None, typer.Option(help="By default, the audit's or the watcher's.")
     ] = None,
+    template: Template = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show only.")] = False,
     yes: Yes = False,
 ) -> None:
@@ -159,17 +160,17 @@ def autofill(
     from watcherd.operations.apps.autofill import fetch_filling, propose_autofill
 
     config = config_of(context)
-    filling = asyncio.run(fetch_filling(config, app, process, connection, week_start))
-    proposal = asyncio.run(propose_autofill(config, app, process, filling))
+    filling = asyncio.run(fetch_filling(config, app, process, connection, week_start, template))
+    proposal = asyncio.run(propose_autofill(config, app, process, filling, template))
     changes = proposal.changes
     if changes:
         rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
         print_table(["NAME", "BECOMES", "FUNCTION"], rows)
-    for note in filling.remarks:
+    for note in (*filling.remarks, *proposal.notes):
         console.print(plain(note))
     if not changes or dry_run:
         console.print("Nothing was written." if changes else "Nothing changes.")
         return
     confirm(f"Save {counted(len(changes), 'change')}?", yes)
     proposal.draft.save()
-    console.print(f"Saved in {config.path}. To put it in production: watcherctl deploy {app}")
+    console.print(f"Saved in {config.path}. {proposal.next_step}")

@@ -52,6 +52,10 @@ mapping = typer.Typer(help="Show, export, import and try an app's columns.", no_
 commands.add_typer(mapping, name="mapping")
 
 App = Annotated[str, typer.Argument(help="The app's name.")]
+Owner = Annotated[str, typer.Argument(help="The app's name, or a template's.")]
+Template = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Write the mapping to this template instead.")
+]
 Process = Annotated[
     Literal["event", "product", "session", "visitor"],
     typer.Option(case_sensitive=False, help="The process whose mapping it is."),
@@ -61,7 +65,7 @@ Process = Annotated[
 @mapping.command()
 def show(
     context: typer.Context,
-    app: App,
+    app: Owner,
     process: Process = "event",
     as_json: AsJson = False,
     every_column: Annotated[bool, typer.Option("--all", help="List each numbered column.")] = False,
@@ -83,7 +87,7 @@ def show(
 @mapping.command()
 def export(
     context: typer.Context,
-    app: App,
+    app: Owner,
     file: Annotated[Path | None, typer.Argument(help="By default, standard output.")] = None,
     process: Process = "event",
 ) -> None:
@@ -104,13 +108,14 @@ def export(
 @mapping.command("import")
 def import_(
     context: typer.Context,
-    app: App,
+    app: Owner,
     file: Annotated[Path, typer.Argument(help="CSV or JSON with name, label and function.")],
     process: Process = "event",
     encoding: Annotated[str, typer.Option(help="The file's, such as cp1252.")] = "utf-8",
     replace: Annotated[
         bool, typer.Option("--replace", help="Remove the entries that the file does not name.")
     ] = False,
+    template: Template = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and show only.")] = False,
     yes: Yes = False,
 ) -> None:
@@ -118,7 +123,7 @@ def import_(
     from watcherd.operations.apps.mapping import propose_import
 
     config = config_of(context)
-    proposal = asyncio.run(propose_import(config, app, process, file, encoding, replace))
+    proposal = asyncio.run(propose_import(config, app, process, file, encoding, replace, template))
     if not proposal.changes:
         console.print("Nothing changes.")
         return
@@ -126,7 +131,7 @@ def import_(
         ["NAME", "FIELD", "WAS", "BECOMES"],
         ([c.name, c.field, c.old or "(not set)", c.new or "(not set)"] for c in proposal.changes),
     )
-    for reason in proposal.unchecked:
+    for reason in proposal.notes:
         console.print(reason)
     if dry_run:
         console.print("Nothing was written.")
@@ -135,8 +140,7 @@ def import_(
         confirm("Replace the mapping?", yes)
     proposal.draft.save()
     console.print(
-        f"Saved {counted(len(proposal.changes), 'change')} in {config.path}. "
-        f"To put it in production: watcherctl deploy {app}"
+        f"Saved {counted(len(proposal.changes), 'change')} in {config.path}. {proposal.next_step}"
     )
 
 

@@ -121,6 +121,11 @@ class Templates:
             merged = _layered(merged, Written.at(("templates", name), shared))
         return merged
 
+    def heirs(self, template: str) -> list[str]:
+        """Lists the apps that extend a template, directly or not."""
+        apps = entries(self._data, "apps").items()
+        return [str(name) for name, own in apps if template in self.ancestors(("apps", name), own)]
+
     def ancestors(self, where: Where, own: Any) -> list[str]:
         """Lists the templates that an entry extends, directly or not, the weakest first."""
         found: list[str] = []

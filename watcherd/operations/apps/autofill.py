@@ -13,7 +13,7 @@ from watcherd.connections.adobe.replies import Variable
 from watcherd.connections.adobe.suites import fetch_channels, fetch_variables
 from watcherd.contract.spec import Weekday
 from watcherd.errors import UsageError
-from watcherd.operations.apps.mapping import Change, Proposal, default_columns, propose
+from watcherd.operations.apps.mapping import Change, Proposal, default_columns, mapping_of, propose
 
 # What Adobe calls a variable that no one has named.
 _UNNAMED = re.compile(
@@ -41,15 +41,21 @@ class Filling:
 
 
 async def fetch_filling(
-    config: Config, app: str, process: str, connection: str | None, week_start: Weekday | None
+    config: Config,
+    app: str,
+    process: str,
+    connection: str | None,
+    week_start: Weekday | None,
+    template: str | None = None,
 ) -> Filling:
     """Fetches labels for a process's custom columns, and the app's settings that Adobe knows.
 
     Each variable has a fixed column, so only labels change: the built-in function is faster than a
     mapped one.
     """
-    settings = config.app(app)
-    entries = {entry.name: entry for entry in getattr(settings, process).mapping}
+    if app in config.templates and app not in config.apps:
+        raise UsageError(f"Name an app whose suite has the labels, and add --template {app}.")
+    settings, entries = config.app(app), mapping_of(config, app, process, template)
     if not settings.watcher:
         raise UsageError(f"'{app}' only audits, so it has no columns to label.")
     async with open_adobe(_connection(config, app, connection)) as adobe:
@@ -76,15 +82,19 @@ async def fetch_filling(
     return Filling(changes, values, [c for *_, own in found for c in own], functions, kept, notes)
 
 
-async def propose_autofill(config: Config, app: str, process: str, filling: Filling) -> Proposal:
-    proposal = await propose(config, app, process, filling.labels)
-    draft = proposal.draft
+async def propose_autofill(
+    config: Config, app: str, process: str, filling: Filling, template: str | None = None
+) -> Proposal:
+    """Proposes the filling. A template takes only the labels: the rest are facts of one suite."""
+    proposal = await propose(config, app, process, filling.labels, template)
+    draft, apps = proposal.draft, (*proposal.apps, *([app] if filling.settings else []))
     for key, value in filling.settings.items():
         keys = ("apps", app, key)
         if isinstance(value, dict):
             value = (draft.value(keys) or {}) | value
         draft = draft.with_value(keys, value)
-    return replace(proposal, draft=draft, changes=(*proposal.changes, *filling.setting_changes))
+    changes = (*proposal.changes, *filling.setting_changes)
+    return replace(proposal, draft=draft, changes=changes, apps=tuple(dict.fromkeys(apps)))
 
 
 def _settings(

@@ -11,6 +11,7 @@ from watcherd.operations.apps.syntax import expressions_of
 from watcherd.operations.check import parts
 from watcherd.operations.check.adobe_feed import check_feed
 from watcherd.operations.check.definitions import check_definitions
+from watcherd.operations.check.inheritance import summarise
 from watcherd.operations.check.parts import Check, check_target
 from watcherd.operations.check.platform import check_platform
 from watcherd.operations.check.runtimes import probe_runtime
@@ -38,12 +39,17 @@ async def check(config: EditedConfig, *, offline: bool = False) -> AsyncIterator
 
 
 def _offline_checks(config: EditedConfig) -> dict[str, Check]:
-    checks = _script_checks(config) | _connector_checks(config)
+    checks = _template_checks(config) | _script_checks(config) | _connector_checks(config)
     checks |= _classification_checks(config, offline=True)
     checks |= _definition_checks(config, offline=True)
     if any(expressions_of(config.apps)):
         checks["expressions"] = partial(parts.syntax, config)
     return checks
+
+
+def _template_checks(config: EditedConfig) -> dict[str, Check]:
+    heirs = (name for name, app in config.apps.items() if app.extends)
+    return {f"resolved {name}": partial(summarise, config, name) for name in heirs}
 
 
 def _script_checks(config: EditedConfig) -> dict[str, Check]:
@@ -80,6 +86,7 @@ def _definition_checks(config: EditedConfig, *, offline: bool) -> dict[str, Chec
 
 def _checks(config: EditedConfig) -> dict[str, Check]:
     checks: dict[str, Check] = {"state": partial(parts.state, config)}
+    checks |= _template_checks(config)
     checks |= {f"watcher {name}": partial(parts.watcher, config, name) for name in config.watchers}
     with_history = [name for name, watcher in config.watchers.items() if watcher.history]
     checks |= {f"history {name}": partial(parts.history, config, name) for name in with_history}
