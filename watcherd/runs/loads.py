@@ -102,6 +102,8 @@ def untaken(
         .where(DeliveryRow.watcher == config.apps[app].watcher, DayRow.fired)
         .where(IS_LOADABLE, is_untaken)
     )
+    if config.watchers[config.apps[app].watcher].history is None:  # its folder is not known
+        query = query.where(~DeliveryRow.in_history)
     if days is not None:
         query = query.where(DeliveryRow.day.in_(days))
     by_day = defaultdict(list)

@@ -142,13 +142,11 @@ def tracked_days(session: Session, name: str, watcher: WatcherConfig, now: datet
 
     Of earlier days it returns those that history has, and deletes the verdicts of the others.
     """
-    first, history = _first_day(session, name, watcher), _history_days(name)
-    days = set(session.scalars(history))
-    if first is None:
-        return days
+    first, history = _first_day(session, name, watcher) or date.max, _history_days(name)
     earlier = delete(DayRow).where(DayRow.watcher == name, DayRow.day < first)
     session.execute(earlier.where(DayRow.day.not_in(history)))
-    return days.union(days_between(max(first, EARLIEST_DAY), latest_day(watcher.policy, now)))
+    live = days_between(max(first, EARLIEST_DAY), latest_day(watcher.policy, now))
+    return {*session.scalars(history), *live}
 
 
 def only_tracked(

@@ -27,7 +27,12 @@ from watcherd.state.queries import watcher_row
 from watcherd.state.sightings import KnownSightings
 from watcherd.state.tables import InquiryRow, ListCallsRow, WatcherRow
 from watcherd.watching import ledger
-from watcherd.watching.history import LISTING_INTERVAL, HistorySurvey, survey_history
+from watcherd.watching.history import (
+    LISTING_INTERVAL,
+    HistorySurvey,
+    abandon_history,
+    survey_history,
+)
 from watcherd.watching.survey import Survey, survey
 
 log = structlog.get_logger(__name__)
@@ -156,6 +161,8 @@ def record_poll(
     row.listed_at, row.error = plan.began, None
     if history:
         row.history_listed_at = plan.began
+    elif is_sweep and not watcher.history:
+        abandon_history(session, name, config.apps_of(name), now)
     days = _record_surveys(session, config, name, seen, history, now)
     days |= ledger.days_to_mend(session, name, config.apps_of(name))
     if is_sweep:

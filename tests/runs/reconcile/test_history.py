@@ -12,6 +12,7 @@ from unittest import mock
 import polars as pl
 import pytest
 
+from tests.support.auditing import events_only, verdicts
 from tests.support.privacy import VISITOR, her_hit, hit
 from watcherd.demo.packing import write_delivery
 from watcherd.demo.shop import Shop as Generator
@@ -250,3 +251,25 @@ def test_a_feed_changes_its_frequency_with_no_reset(shop, days):
     assert events == {FIRST: 1, DAY: 1, last: 5}
     assert not any(shop.why_not(number) for number in (1, 2, 3))
     assert len(shop.day(last)["periods"]) == 22 + 8 and not shop.day(last)["spare"]
+
+
+def test_old_history_is_audited_only_when_asked_and_its_damage_is_told_once(
+    shop, mailbox, quick_adobe
+):
+    books = Generator(FIRST, days=4, frequency="daily", hits_per_day=60, late_share=0)
+    written = books.write(shop.feed / "history", lookups={})
+    for period in books.periods[:2]:
+        (part,) = (one for one in written[period].files if one.name.startswith("01-"))
+        part.write_bytes(bytes(part.stat().st_size))
+    adobe = quick_adobe(books)
+    shop.settings["connections"]["adobe"] = adobe.connection
+    shop.watcher |= {"frequency": "hourly", "history": {"path": "history"}}
+    shop.app |= {"batch_days": 1, "audit": {"connection": "adobe", "breakdowns": {}}}
+    events_only(shop)
+    assert not shop.once()
+    assert not adobe.exchanges and verdicts(shop) == {}
+    assert len(mailbox.saying("damaged delivery")) == len(shop.incidents()) == 1
+    assert "2 of 4 days built; 2 set aside." in shop.do("status")
+
+    assert shop.run(3, "--process", "audit").code == 0
+    assert verdicts(shop) == {"2026-03-04": "passed"}

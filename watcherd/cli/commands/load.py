@@ -74,7 +74,7 @@ def load(
 def _print_summary(
     outcomes: list[DeliveryOutcome], tables: list[EnrichFigures], prefix: str
 ) -> None:
-    loaded = [one for one in outcomes if one.status == DeliveryStatus.LOADED]
+    loaded = [one for one in outcomes if one.status == DeliveryStatus.LOADED and not one.is_spare]
     unchanged = sum(one.status == DeliveryStatus.UNCHANGED for one in outcomes)
     already = f"; {unchanged:,} already in the store" if unchanged else ""
     console.print(f"Loaded {counted(len(loaded), 'delivery', 'deliveries')}{already}.")

@@ -142,8 +142,9 @@ def _recover(
     if come := [period for period in late if period.key not in rows[period.day].missing]:
         said = inquiries(session, name, come[0].day, come[-1].day)
         has_empty = any(row.is_empty and Period.from_key(row.period) in come for row in said)
-        one, many = ("is", "are") if has_empty else ("has", "have")
-        how = "no longer missing" if has_empty else "arrived"
+        is_excused = has_empty or any(rows[period.day].cover for period in come)
+        one, many = ("is", "are") if is_excused else ("has", "have")
+        how = "no longer missing" if is_excused else "arrived"
         title = f"{name}: {periods_text(come)} {one if len(come) == 1 else many} {how}"
         notice = Notice(event="late", tone="good", title=title, path=_path(name, come[-1].day))
         # Tell people only when the incident ends: in a feed that lags, a late hour arrives every

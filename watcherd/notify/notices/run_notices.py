@@ -20,6 +20,8 @@ def step_failed(news: Bulletin, run: RunRow, step: StepRow, cause: str) -> None:
 
     `cause` must quote no hit data, unlike the step's own error, since a message cannot be recalled.
     """
+    if run.trigger == "history" and news.open_keys(_step_key(run, step)):
+        return  # each of a hundred batches may name another file
     title = f"{run.job}: run {run.id} failed at its {step.name} step"
     blocks = (Paragraph(text=cause), *how_to_retry(run, step))
     notice = Notice(event="step", tone="bad", title=title, blocks=blocks, path=f"/runs/{run.id}")
@@ -103,12 +105,21 @@ def deliveries_settled(
         news.all_clear(notice, *keys)
     if damaged := unreported(DeliveryStatus.DAMAGED):
         held = list(having(DeliveryStatus.HELD_BACK).values())
-        news.alarm(_damaged(run, watcher, settings, list(damaged.values()), held), *damaged)
+        if not _joins_earlier_batch(news, run, list(damaged)):
+            news.alarm(_damaged(run, watcher, settings, list(damaged.values()), held), *damaged)
     held_up = unreported(DeliveryStatus.SHRUNK)
     if swaps := {fault: one for fault, one in held_up.items() if one.displaces}:
         news.alarm(_swap_held(run, watcher, list(swaps.values())), *swaps)
     if shrunk := {fault: one for fault, one in held_up.items() if not one.displaces}:
         news.alarm(_shrunk(run, watcher, list(shrunk.values())), *shrunk)
+
+
+def _joins_earlier_batch(news: Bulletin, run: RunRow, faults: list[Fault]) -> bool:
+    """Adds a history batch's faults to the open incident of another daily file, with no message."""
+    prefix = _delivery_key(run.app, "")
+    others = news.open_keys(prefix) - {fault.key for fault in faults}
+    days = [key for key in others if Period.from_key(key.removeprefix(prefix)).hour is None]
+    return run.trigger == "history" and bool(days) and news.extend(min(days), *faults)
 
 
 def _step_key(run: RunRow, step: StepRow) -> str:
@@ -142,8 +153,11 @@ def _damaged(
     if held_days := sorted({Period.from_key(one.period).day for one in held}):
         others = f"The rest of {listed(held_days)} is held back, so that no table has a short day."
     resend: list[Block] = [Paragraph(text="Ask Adobe for a resend, which loads by itself.")]
-    if settings and settings.adobe:
-        resend = how_to_resend(watcher, settings, Period.from_key(damaged[0].period))
+    first = Period.from_key(damaged[0].period)
+    if run.trigger == "history":
+        others += " More damaged days of history join this incident with no message."
+    elif settings and settings.adobe and first.frequency == settings.frequency:
+        resend = how_to_resend(watcher, settings, first)
     return Notice(
         event="delivery",
         path=f"/runs/{run.id}",

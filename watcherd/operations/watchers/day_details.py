@@ -41,7 +41,6 @@ class DeliveryInfo:
     arrived_at: datetime | None
     resent_at: datetime | None
     skip_reason: str | None
-    is_spare: bool  # the day comes from deliveries that overlap it
     is_arriving: bool  # it, or a resend of it, still lacks files
     remarks: list[str]  # what it waits for, and what is wrong with it
     files: list[FileInfo]
@@ -138,7 +137,6 @@ def _delivery(row: DeliveryRow, loads: dict[str, dict[str, LoadRow]]) -> Deliver
         arrived_at=row.arrived_at,
         resent_at=row.resent_at,
         skip_reason=row.skip_reason,
-        is_spare=row.is_spare,
         is_arriving=bool(row.waiting_for),
         remarks=remarks,
         files=files,

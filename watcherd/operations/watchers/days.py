@@ -69,6 +69,13 @@ def list_days(
     return [_day_info(watcher, d, deliveries[d.day], resends[d.day], said[d.day]) for d in days]
 
 
+def last_tracked_day(workspace: Workspace, name: str, until: date) -> date | None:
+    """Finds the newest tracked day up to `until`. History may end long before the feed begins."""
+    query = select(func.max(DayRow.day)).where(DayRow.watcher == name, DayRow.day <= until)
+    with workspace.state.reading() as session:
+        return session.scalar(query)
+
+
 def skipped_days(session: Session, watchers: Collection[str], since: date) -> list[SkippedDay]:
     """Finds the days from `since` on that have periods which were given up, oldest first."""
     query = (

@@ -18,6 +18,7 @@ from watcherd.operations.runs.control import list_runs
 from watcherd.operations.runs.readiness import refresh_stores
 from watcherd.operations.watchers.control import WatcherInfo, list_watchers
 from watcherd.operations.watchers.day_details import day_details, expectation
+from watcherd.operations.watchers.days import last_tracked_day
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.watchers import OfDay, OfWatcher
@@ -125,12 +126,12 @@ def _history(workspace: Workspace, given: History) -> dict[str, Any]:
     settings = config.watchers[given.watcher]
     last = given.to or today_of(settings)
     earlier = last - HISTORY_DAYS
-    days = standings(workspace, config, given.watcher, earlier, last)
+    days = standings(workspace, config, given.watcher, earlier + _DAY, last)
     return {
         "watcher": next(one for one in list_watchers(workspace) if one.name == given.watcher),
         "settings": settings,
-        "days": [one for one in days if one.day.date > earlier],
-        "earlier": earlier if days and days[-1].day.date == earlier else None,
+        "days": days,
+        "earlier": last_tracked_day(workspace, given.watcher, earlier),
         "later": last + HISTORY_DAYS if last < today_of(settings) else None,
     }
 
