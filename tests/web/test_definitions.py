@@ -158,6 +158,7 @@ def test_each_fault_has_its_path_in_the_definition(saved):
             {"event": {"joins": joins}},
             [("event", "joins", 0, "type"), ("event", "joins", 1, "right")],
         ),
+        ({"description": "x" * 2_000_000}, [()]),
         ({"watcher": "shpo"}, [("watcher",)]),
         ({"extends": ["retail", "nope"]}, [("extends",)]),
         ({"without": ["event.joins.crm", "privacy.drop"]}, [("without", 1)]),

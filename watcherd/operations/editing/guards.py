@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
-from watcherd.config.file.loading import checked_config, faults_in
+from watcherd.config.file.loading import MAX_BYTES, checked_config, faults_in
 from watcherd.config.model import Config, EditedConfig
 from watcherd.config.problems import Fault, FaultsError, Where
 from watcherd.config.rules.locations import resolved_location, source_folder
@@ -54,6 +55,9 @@ def config_with_app(path: Path, app: str, definition: Settings) -> EditedConfig:
 
 def guarded(old: Entry, definition: Settings) -> Edit:
     """Checks a definition. A file that it names is read only once it is known to be allowed."""
+    if len(to_json(definition)) > MAX_BYTES:
+        text = f"The definition is larger than a config file may be: {MAX_BYTES:,} bytes."
+        raise WrongDefinitionError([SettingFault((), text)])
     before, new = old.file.config(), old.redefined(definition)
     _check_name(new)
     try:
