@@ -52,6 +52,7 @@ watchers:
     report_suite: shop              # with it, Adobe's own file names need no pattern
     frequency: hourly               # or daily, or 15m
     timezone: America/New_York      # the report suite's, not this machine's
+    # history: {path: history}      # daily files of earlier days, loaded behind fresh ones
     poll_interval: 30m
     complete_day: true              # false: each hour fires as it arrives
     late_after: 6h                  # a missing hour is reported this long after its end
