@@ -226,11 +226,10 @@ def with_marks(site, adobe, monkeypatch):
     monkeypatch.setattr(Shop, "rows", marked)
     Audited(site, adobe).set_up(shop, breakdowns={"evar1": "page_views"})
     (site.folder / "keys.csv").write_text(f"Key,Name\n{MARK},{MARK}\n")
-    (site.folder / "twice.csv").write_text(f"Key,Name\n{MARK},a\n{MARK},b\n")
     site.app |= {
         "product": False,
         "connector": True,
-        "classifications": {"evar1": {"file": "keys.csv"}, "page": {"file": "twice.csv"}},
+        "classifications": {"evar1": {"file": "keys.csv"}},
         "event": {"mapping": [{"name": "cust_field1", "label": "Referrer Type"}]},
         "segments": {"hers": {"visits": {"left": "evar1", "right": MARK}}},
         "metrics": {"her_visits": {"formula": "visits", "segment": "hers"}},
@@ -274,8 +273,13 @@ async def test_a_reader_finds_no_hit_and_nothing_that_it_would_be_refused(
         reply = await client.get(path, headers=headers | {"Accept": "text/html"})
         return reply.status, await reply.text()
 
-    # The marks are really there, and the role full sees them.
     day, report = f"/watchers/shop/days/{DAY}", f"/api/apps/web/report?{SPAN}&metric=visits"
+    # A crashed tool's log is cut. This comes first, as a look at the store clears that fault.
+    for path in ("/status", "/api/status", report):
+        _, text = await text_of(client, path, **reader)
+        assert ("ended with code 1." in text, MARK in text) == (True, False), path
+
+    # The marks are really there, and the role full sees them.
     for path in (
         *("/", "/runs", "/apps/web", day, f"/api{day}", f"/apps/web/audit?date={DAY}"),
         *("/api/runs", "/api/runs/1/log", "/api/apps/web/audits", f"{report}&by=evar1"),
@@ -285,8 +289,8 @@ async def test_a_reader_finds_no_hit_and_nothing_that_it_would_be_refused(
 
     patterns = {one.resource.canonical for one in client.app.router.routes() if one.method == "GET"}
     for pattern in patterns - {"/reports"}:
-        for run_id in run_ids if "{id}" in pattern else [1]:
-            path = filled(pattern, REAL | {"id": str(run_id)})
+        cases = [{"id": str(one)} for one in run_ids] + [{"date": str(DAY + timedelta(days=1))}]
+        for path in {filled(pattern, REAL | case) for case in cases}:
             code, text = await text_of(client, path, **reader)
             assert (code == 500, MARK in text) == (False, False), path
 

@@ -27,8 +27,10 @@ from watcherd.contract.reports import (
     SqlEngine,
 )
 from watcherd.contract.reports import Model as AttributionModel
+from watcherd.contract.segments import Formula, Rule
 from watcherd.definitions.resolving import BUILT_IN, Resolved, resolve, resolve_all
 from watcherd.definitions.sources import report_source
+from watcherd.definitions.trees import DefinitionError
 from watcherd.errors import UsageError
 from watcherd.feeds.calendar import days_between
 from watcherd.operations.access.callers import caller
@@ -150,7 +152,7 @@ async def ask(workspace: Workspace, apps: str | Choice, question: Question) -> A
     )
     parts = []
     for app, source in sources.items():
-        segments, formulas = await resolve(config, app, question.segments, question.metrics)
+        segments, formulas = await _resolve(config, app, question)
         store, is_in_total = store_place(config, config.apps[app].store), app in counted
         parts.append(
             OtherApp(
@@ -222,6 +224,20 @@ def trials_of(found: Resolved, by: tuple[str, ...]) -> dict[str, Report]:
         f"metric '{name}'": plain.model_copy(update={"metrics": (name,), "formulas": {name: one}})
         for name, one in found.metrics.items()
     }
+
+
+async def _resolve(
+    config: Config, app: str, question: Question
+) -> tuple[tuple[Rule, ...], dict[str, Formula]]:
+    try:
+        return await resolve(config, app, question.segments, question.metrics)
+    except DefinitionError:
+        if caller().is_full:
+            raise
+        raise UsageError(
+            "A segment or a calculated metric of this report is wrongly defined. Only the role full"
+            " sees how, as that may quote its values."
+        ) from None
 
 
 def _source(config: Config, app: str) -> ReportSource:
