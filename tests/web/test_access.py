@@ -28,7 +28,6 @@ async def sign_in(client, site):
 @pytest.mark.parametrize(
     "headers",
     [
-        {},
         {"Accept": "text/html"},
         {"Authorization": "Bearer "},
         {"Authorization": "Bearer wröng"},

@@ -190,7 +190,7 @@ async def test_each_action_says_who_took_it_for_as_long_as_its_run_is_kept(
     keys = ("who", "via", "name", "subject", "status", "runs")
     assert [tuple(one[key] for key in keys) for one in reversed(found)] == [
         (me, "watcherctl", "token create", "ops", "done", []),
-        ("ops", "api", "run", f"web {DAY} {DAY}", "done", [run]),
+        ("ops", "api", "run", f"web {DAY}", "done", [run]),
         ("console", "console", "cancel", str(run), "done", [run]),
         ("console", "console", "retry", "1", "failed", []),
         (me, "watcherctl", "pause", "shop", "done", []),

@@ -154,11 +154,10 @@ class _View:
         name = _name_of(kind)
         record = copy(_REWORDED[name](value) if name in _REWORDED else value)
         is_public = self.is_public or name in PUBLIC
-        # An item that happens to read like a crash must not cut its report short.
-        shown = _View(str if name in REPORT_FIELDS else without_log, self.for_page, is_public)
-        hidden = _View(None, self.for_page)
         for field, is_listed in _fields(kind).items():
-            view = shown if is_listed or is_public else hidden
+            # An item that happens to read like a crash must not cut its report short.
+            show = str if name in REPORT_FIELDS and field != "notices" else without_log
+            view = _View(show if is_listed or is_public else None, self.for_page, is_public)
             object.__setattr__(record, field, view.of(getattr(record, field)))
         return record
 

@@ -73,7 +73,8 @@ def test_no_part_of_a_report_reaches_a_dimension_that_is_not_listed(allowing):
         formula = Segmented(formula=Named(name="orders"), segment=BY_EVAR)
         assert not is_allowed(reporter, metric="hers", formulas={"hers": formula})
         dimensions, _ = reporter.names(DAY, DAY).offered()
-        assert list(dimensions)[6:] == ["page", "campaign.Owner"]
+        assert list(dimensions)[-2:] == ["page", "campaign.Owner"]
+        assert not {"campaign", "evar1.Name", "page_url"} & dimensions.keys()
 
 
 def test_a_label_or_a_mapping_cannot_stand_behind_an_allowed_name(allowing):

@@ -59,6 +59,8 @@ class Endpoint:
             return await self._call(workspace, given)
         name = self.function.__name__.removesuffix("_apps").replace("_", " ")
         about = {key: getattr(given, key, None) for key in _SUBJECT}
+        if about["last"]:
+            about["last"] = None if about["last"] == about["first"] else f"to {about['last']}"
         words = (", ".join(v) if isinstance(v, tuple) else v for v in about.values())
         subject = " ".join(str(word) for word in words if word is not None)
         async with recording_async(workspace, name, subject) as outcome:
