@@ -57,7 +57,8 @@ def wait(
     for answer in (one for one in answers if one.ready and not as_json):
         verdict = f" The audit's verdict: {answer.audit}." if until == "audited" else ""
         skipped = f" Given up: {listed(answer.skipped)}." if answer.skipped else ""
-        console.print(f"{answer.app}: {day} is {until}.{skipped}{verdict}")
+        left_out = "".join(f" {sentence}" for sentence in answer.left_out)
+        console.print(f"{answer.app}: {day} is {until}.{skipped}{left_out}{verdict}")
     if unready := [
         " ".join([f"{one.app}: {day} is not {until}.", *one.reasons])
         for one in answers

@@ -15,9 +15,10 @@ from watcherd.config.model import DeployedConfig
 from watcherd.connections.stores import open_store
 from watcherd.contract.audit import AuditStatus
 from watcherd.contract.inventory import StoredDay
-from watcherd.contract.processes import PUBLISH, process_of
+from watcherd.contract.processes import PUBLISH
 from watcherd.contract.result import StepStatus
 from watcherd.errors import WatcherdError
+from watcherd.operations.runs import platform
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import production
@@ -52,6 +53,7 @@ class Readiness:
     reasons: tuple[str, ...]
     audit: str | None  # the verdict so far
     skipped: tuple[str, ...] = ()  # the periods that it is ready without
+    left_out: tuple[str, ...] = ()  # sentences on the events that it is published without
 
 
 @dataclass
@@ -224,14 +226,17 @@ def _judged(
     reasons = list(judged.reasons) if judged else []
     if until == "audited" or not builder:
         reasons = reasons or list(_unaudited(session, app, day, audit))
-    if until == "published":
-        reasons = reasons or list(_unpublished(session, config, app, day))
+    left_out: list[str] = []
+    if until == "published" and not reasons:
+        reasons, left_out = _unpublished(session, config, app, day)
     verdict = audit.status if audit else None
     if verdict and judged and not judged.is_built:  # it was of other rows
         verdict = AuditStatus.WAITING
     of_day = select(DeliveryRow.period).filter_by(watcher=config.audited_watcher(app), day=day)
     skipped = sorted(session.scalars(of_day.where(IS_GIVEN_UP)))
-    return Readiness(app, day, until, not reasons, tuple(reasons), verdict, tuple(skipped))
+    return Readiness(
+        app, day, until, not reasons, tuple(reasons), verdict, tuple(skipped), tuple(left_out)
+    )
 
 
 def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) -> Iterator[str]:
@@ -247,10 +252,13 @@ def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) ->
         yield from _pending_steps(session, app, day, {"audit"})
 
 
-def _unpublished(session: Session, config: DeployedConfig, app: str, day: date) -> Iterator[str]:
-    """Yields a reason for each target that has not had the day since it was built.
+def _unpublished(
+    session: Session, config: DeployedConfig, app: str, day: date
+) -> tuple[list[str], list[str]]:
+    """Lists a reason for each target that lacks the day, and what Platform has it without.
 
-    A step sends all that its target lacks, so any that began after the day's build will do.
+    A step sends all that its target lacks, so any that began after the day's build will do. For
+    Platform, the newest look since then says how each date stands.
     """
     built_by = set(session.scalars(select(LoadRow.run_id).filter_by(app=app, day=day)))
     first = max((one for one in built_by if one), default=0)
@@ -270,9 +278,17 @@ def _unpublished(session: Session, config: DeployedConfig, app: str, day: date) 
         if step.status == StepStatus.SUCCEEDED and step.started_at
         if all(step.started_at >= end for end in ends)
     }
-    for step in config.apps[app].processes:
-        if process_of(step) == PUBLISH and step not in sent:
-            yield f"Not sent yet by {step}."
+    reasons, left_out = list[str](), list[str]()
+    for name, target in config.apps[app].publish.items():
+        step = f"{PUBLISH}:{name}"
+        look = platform.newest_look(session, app, name, first) if target.dataset else None
+        if look and all(look.looked_at >= end for end in ends):
+            if day in look.lacks:
+                reasons.append(f"Not ingested yet through {step}. {look.lacks[day]}")
+            left_out += platform.left_out(session, app, day, target, look.since)
+        elif target.dataset or step not in sent:
+            reasons.append(f"Not sent yet by {step}.")
+    return reasons, left_out
 
 
 def _pending_steps(session: Session, app: str, day: date, names: set[str]) -> Iterator[str]:

@@ -274,8 +274,8 @@ class _Flow:
             if total(pieces.values()).size > limits.BATCH_BYTES:
                 self._findings.fault(
                     day,
-                    f"The events of {min(pieces)} are over the {limits.BATCH_BYTES // 10**9} GB that"
-                    " one batch may hold. Have the feed delivered by the hour.",
+                    f"The events of {min(pieces)} are over the {limits.BATCH_BYTES // 10**9} GB"
+                    " that one batch may hold. Have the feed delivered by the hour.",
                 )
                 return
             self._allowance.book(total(pieces.values()).size)
