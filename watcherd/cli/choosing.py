@@ -9,7 +9,7 @@ from watcherd.cli.transports.base import Transport
 from watcherd.operations.apps.choosing import Choice
 from watcherd.web.api.overview import Purpose, choose_apps
 
-AppNames = Annotated[list[str] | None, typer.Argument(metavar="[APP]...")]
+AppNames = Annotated[list[str] | None, typer.Argument(metavar="APP", help="Or --tag, or --all.")]
 Tags = Annotated[
     list[str] | None, typer.Option("--tag", metavar="TAG", help="Each app with this tag.")
 ]

@@ -28,7 +28,7 @@ commands = typer.Typer()
 @commands.command()
 def run(
     context: typer.Context,
-    names: Annotated[list[str] | None, typer.Argument(metavar="[APP_OR_JOB]...")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="APP_OR_JOB")] = None,
     tags: Tags = None,
     every: Every = False,
     first: FirstDate = None,
