@@ -74,13 +74,8 @@ def actions(
     as_json: AsJson = False,
 ) -> None:
     """List who did what, newest first."""
-    transport, found = transport_of(context, found_workspace), list[Action]()
-    while wanted := min(limit - len(found), api.MOST):
-        before = found[-1].id if found else None
-        page = transport.ask(api.list_actions, who=who, run=run, before=before, limit=wanted)
-        found += page
-        if len(page) < wanted:
-            break
+    transport = transport_of(context, found_workspace)
+    found = transport.ask_pages(api.list_actions, limit, who=who, run=run)
     if as_json:
         print_json(found)
     elif found:

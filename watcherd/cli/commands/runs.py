@@ -31,7 +31,6 @@ RunId = Annotated[int, typer.Argument(metavar="RUN")]
 Wait = Annotated[bool, typer.Option(help="Wait for the end. With no daemon, run it here.")]
 
 RUNS_SHOWN = 20
-_PAGE = 1000
 
 
 @commands.command("runs")
@@ -48,14 +47,8 @@ def list_runs(
 ) -> None:
     """List runs and their steps, newest first."""
     limit = limit or (None if as_json else RUNS_SHOWN)
-    transport, found = transport_of(context, found_workspace), list[RunInfo]()
     filters = {"app": app, "job": job, "tag": tag, "status": status and status.value}
-    while wanted := min(limit - len(found) if limit else _PAGE, _PAGE):
-        before = found[-1].id if found else None
-        page = transport.ask(api.list_runs, before=before, limit=wanted, **filters)
-        found += page
-        if len(page) < wanted:
-            break
+    found = transport_of(context, found_workspace).ask_pages(api.list_runs, limit, **filters)
     if as_json:
         print_json(found)
     elif found:

@@ -13,6 +13,8 @@ from watcherd.web.api.endpoints import Endpoint, endpoint_of
 Reply = TypeVar("Reply")
 OnProgress = Callable[[list[RunInfo]], None]
 
+_PAGE = 1000
+
 
 class TransportError(WatcherdError):
     """The daemon could not be asked, or would not listen. No operation has failed."""
@@ -28,6 +30,19 @@ class Transport(ABC):
         endpoint = endpoint_of(function)
         given = {name: value for name, value in arguments.items() if value is not None}
         return self._call(endpoint, validated(endpoint.arguments, given, by_name=True))
+
+    def ask_pages(
+        self, function: Callable[..., list[Reply]], limit: int | None, **filters: object
+    ) -> list[Reply]:
+        """Gathers up to `limit` items of an endpoint that lists them by falling `id`."""
+        found: list[Any] = []
+        while wanted := min(limit - len(found) if limit else _PAGE, _PAGE):
+            before = found[-1].id if found else None
+            page = self.ask(function, before=before, limit=wanted, **filters)
+            found += page
+            if len(page) < wanted:
+                break
+        return found
 
     @abstractmethod
     def _call(self, endpoint: Endpoint, given: Arguments) -> Any: ...

@@ -7,8 +7,6 @@ from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import Arguments
 from watcherd.web.api.endpoints import Api
 
-MOST = 1000
-
 api = Api()
 
 
@@ -18,7 +16,7 @@ class Filters(Arguments):
         None, gt=0, lt=2**63, description="Only those that queued, retried or cancelled it."
     )
     before: int | None = Field(None, gt=0, lt=2**63, description="Only those older than this one.")
-    limit: int = Field(50, ge=1, le=MOST)
+    limit: int = Field(50, ge=1, le=1000)
 
 
 @api.get("/actions")
