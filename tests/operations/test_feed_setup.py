@@ -108,6 +108,20 @@ def test_init_links_the_chosen_feed_and_takes_its_zone(site, adobe, monkeypatch)
     [watcher] = load_config(output).watchers.values()
     assert (watcher.adobe.feed, watcher.adobe.resend, watcher.timezone) == (2, "ask", "US/Eastern")
     assert CLIENT_SECRET not in output.read_text()
+    assert watcher.currency == "USD"
+    again = (*init, "--feed", "2", "--force", "--currency")
+    assert "Adobe keeps shop in USD, not EUR" in site.ctl(*again, "eur").err
+    assert "no suite 'shpo'" in site.ctl(*again, "shpo=USD").err
+    assert "'$' is not a currency" in site.ctl(*again, "$").err
+
+
+def test_check_compares_the_currency(site, adobe):
+    site.settings["apps"] = {}
+    site.watcher["currency"] = "usd"
+    assert "ok      currency shop: Adobe keeps report suite shop in USD" in site.do("check")
+    adobe.suites.settings["shop"]["currency"] = "EUR"
+    reply = site.ctl("check")
+    assert reply.code == 1 and "Set `currency: EUR`" in " ".join(reply.out.split())
 
 
 def test_a_first_init_takes_the_credential_from_the_environment(site, adobe, monkeypatch):

@@ -26,7 +26,14 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     store: Annotated[str, typer.Option(help="Where the tables will live.")] = "lake",
-    timezone: Annotated[str | None, typer.Option(help="In place of the inferred zone.")] = None,
+    timezones: Annotated[
+        list[str] | None,
+        typer.Option("--timezone", metavar="[SUITE=]ZONE", help="In place of the inferred zone."),
+    ] = None,
+    currencies: Annotated[
+        list[str] | None,
+        typer.Option("--currency", metavar="[SUITE=]CODE", help="The suite's base currency."),
+    ] = None,
     endpoint: Annotated[str | None, typer.Option(help="In place of the cloud's address.")] = None,
     settings: Annotated[
         list[str] | None,
@@ -71,7 +78,15 @@ def init(
         )
         return
     request = InitRequest(
-        url, config_file, force, endpoint, settings or (), store, timezone, feeds or ()
+        url,
+        config_file,
+        force,
+        endpoint,
+        settings or (),
+        store,
+        timezones or (),
+        feeds or (),
+        currencies or (),
     )
     findings, notes = asyncio.run(initialise(request, account))
 
@@ -95,8 +110,10 @@ def init(
             lines.append(f"  Columns to add in Adobe: {names}. `check` says what each costs.")
         if finding.feed:
             lines.append(f"  In Adobe it is feed {finding.feed}.")
-        if not (timezone or finding.adobe_zone):
+        if not (finding.given_zone or finding.adobe_zone):
             lines.append(f"  Time zone: {describe_zone(finding)} Confirm it before the first run.")
+        if not finding.currency:
+            lines.append("  Currency: a feed does not tell it. Set `currency` to label amounts.")
     option = f"--config {shlex.quote(str(config_file))}"
     lines += [*notes, "", f"Wrote {config_file}. Next:"]
     lines += [f"  watcherctl {option} check", f"  watcherd {option} --once"]

@@ -27,7 +27,7 @@ async def fetch_suite(adobe: Adobe, report_suite: str) -> Suite:
 async def fetch_suites(adobe: Adobe) -> list[ListedSuite]:
     """Lists the suites that the credential may see, but not virtual ones, which have no feed."""
     suites = []
-    params = {"expansion": "name,parentRsid,timezoneZoneinfo", "limit": SUITES_PER_PAGE}
+    params = {"expansion": "name,parentRsid,timezoneZoneinfo,currency", "limit": SUITES_PER_PAGE}
     for number in count():
         path = "/reportsuites/collections/suites"
         page = await adobe.ask("GET", path, SuitePage, params=params | {"page": number})

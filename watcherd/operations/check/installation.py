@@ -10,6 +10,7 @@ from watcherd.operations.apps.classifications import check_classification
 from watcherd.operations.apps.syntax import expressions_of
 from watcherd.operations.check import parts
 from watcherd.operations.check.adobe_feed import check_feed
+from watcherd.operations.check.currencies import adobe_connection, check_currencies, check_currency
 from watcherd.operations.check.definitions import check_definitions
 from watcherd.operations.check.inheritance import summarise
 from watcherd.operations.check.parts import Check, check_target
@@ -40,6 +41,7 @@ async def check(config: EditedConfig, *, offline: bool = False) -> AsyncIterator
 
 def _offline_checks(config: EditedConfig) -> dict[str, Check]:
     checks = _template_checks(config) | _script_checks(config) | _connector_checks(config)
+    checks |= _currency_checks(config, offline=True)
     checks |= _classification_checks(config, offline=True)
     checks |= _definition_checks(config, offline=True)
     if any(expressions_of(config.apps)):
@@ -50,6 +52,18 @@ def _offline_checks(config: EditedConfig) -> dict[str, Check]:
 def _template_checks(config: EditedConfig) -> dict[str, Check]:
     heirs = (name for name, app in config.apps.items() if app.extends)
     return {f"resolved {name}": partial(summarise, config, name) for name in heirs}
+
+
+def _currency_checks(config: EditedConfig, *, offline: bool) -> dict[str, Check]:
+    known = [name for name, watcher in config.watchers.items() if watcher.currency]
+    checks: dict[str, Check] = {
+        f"currency {name}": partial(check_currency, config, name)
+        for name in known
+        if not offline and adobe_connection(config, name)
+    }
+    if config.rates or (known and len(config.watchers) > 1):
+        checks["currencies"] = partial(check_currencies, config)
+    return checks
 
 
 def _script_checks(config: EditedConfig) -> dict[str, Check]:
@@ -92,6 +106,7 @@ def _checks(config: EditedConfig) -> dict[str, Check]:
     checks |= {f"history {name}": partial(parts.history, config, name) for name in with_history}
     partnered = [name for name, watcher in config.watchers.items() if watcher.adobe]
     checks |= {f"feed {name}": partial(check_feed, config, name) for name in partnered}
+    checks |= _currency_checks(config, offline=False)
     checks |= {f"store {name}": partial(parts.store, config, name) for name in config.stores}
     if config.apps:
         checks |= {"java": parts.java, "spark": parts.spark}

@@ -21,6 +21,11 @@ class Company:
     def feeds_of(self, suite: str) -> list[Feed]:
         return [feed for feed in self.feeds if feed.rsid.lower() == suite.lower()]
 
+    def currency_of(self, suite: str) -> str | None:
+        return next(
+            (one.currency for one in self.suites if one.rsid.lower() == suite.lower()), None
+        )
+
     def feed_for(self, suite: str, frequency: str, chosen: Collection[int]) -> Feed | None:
         """Returns the feed that sent a folder's deliveries. It raises if the user must choose."""
         own = [feed for feed in self.feeds_of(suite) if not chosen or feed.id in chosen]

@@ -29,7 +29,6 @@ def config_text(
     connections: Mapping[str, Mapping[str, object]],
     findings: Sequence[Finding],
     store: str,
-    zone: str | None,
 ) -> str:
     names = _distinct_names([finding.suite for finding in findings])
     lines = [
@@ -49,29 +48,36 @@ def config_text(
         "watchers:",
     ]
     for name, finding in zip(names, findings, strict=True):
-        lines += [f"  {_value(name)}:", *(f"    {line}" for line in _watcher(finding, zone))]
+        lines += [f"  {_value(name)}:", *(f"    {line}" for line in _watcher(finding))]
+    if names[1:]:
+        lines += ["", "templates:", "  shared:  # what all apps have alike, such as a mapping"]
+        lines += ["    store: lake"]
     lines += ["", "apps:"]
     for name in names:
         prefix = "aa" if len(names) == 1 else name
         lines += [
             f"  {_value(name)}:",
             f"    watcher: {_value(name)}",
-            "    store: lake",
+            "    extends: shared" if names[1:] else "    store: lake",
             f"    prefix: {_value(prefix)}  # tables are named like {prefix}_tb_event",
         ]
     return "\n".join(lines) + "\n" + _ENDING
 
 
-def _watcher(finding: Finding, zone: str | None) -> Iterator[str]:
+def _watcher(finding: Finding) -> Iterator[str]:
     yield f"# Found {describe_shape(finding)}."
     yield "connection: feeds"
     yield f"path: {_value(finding.path)}"
     yield f"report_suite: {_value(finding.suite)}"
     yield f"frequency: {finding.frequency}"
-    if not (zone := zone or finding.adobe_zone):
+    if not (zone := finding.given_zone or finding.adobe_zone):
         yield f"# {describe_zone(finding)}"
         yield "# Confirm it in the report suite's General Account Settings before the first run."
     yield f"timezone: {zone or (finding.zone.zone if finding.zone else 'UTC')}"
+    if finding.currency:
+        yield f"currency: {_value(finding.currency)}"
+    else:
+        yield "# currency: USD  # the suite's base currency. Until it is set, amounts have no label"
     if finding.start_date:
         yield f"# The backlog is {describe_backlog(finding)}. Remove this line to load it all."
         yield f"start_date: {finding.start_date}"

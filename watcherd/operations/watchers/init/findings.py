@@ -53,6 +53,8 @@ class Finding:
     absent_columns: tuple[str, ...]  # that the default filters and metrics need
     history: FoundHistory | None = None
     feed: Feed | None = None  # in Adobe, if that was asked
+    given_zone: str | None = None  # by the user
+    currency: str | None = None  # from the user or from Adobe. No feed tells it
 
     @property
     def adobe_zone(self) -> str | None:

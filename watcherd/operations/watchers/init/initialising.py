@@ -1,6 +1,6 @@
 """Looks at a feed's folder, and writes a config that works."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from watcherd.config.file.editing import Draft
 from watcherd.config.file.loading import load_config
 from watcherd.config.sections.connections import AdobeConfig, ConnectionConfig, SourceConfig
 from watcherd.config.sections.stores import StoreConfig
-from watcherd.config.values import ZoneName
+from watcherd.config.values import Currency, ZoneName
 from watcherd.connections.opening import entry_for_url, open_connection
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.watchers.init.company import Company, fetch_company
@@ -20,6 +20,7 @@ from watcherd.operations.watchers.init.findings import Finding, find_feeds
 from watcherd.text.wording import listed
 
 _SECRET_KEYS = ("password", "passphrase", "secret", "token", "account_key", "private_key")
+_EVERY_SUITE = ""
 _FROM_ENVIRONMENT = {"client_id": "${ADOBE_CLIENT_ID}", "client_secret": "${ADOBE_CLIENT_SECRET}"}
 
 
@@ -31,8 +32,9 @@ class InitRequest:
     endpoint: str | None = None
     settings: Sequence[str] = ()  # KEY=VALUE, for the connection
     store: str = "lake"
-    timezone: str | None = None
+    timezones: Sequence[str] = ()  # each for all suites, or as SUITE=VALUE for one
     feeds: Sequence[int] = ()  # the ids of those chosen in Adobe
+    currencies: Sequence[str] = ()  # as `timezones`
 
 
 @dataclass(frozen=True)
@@ -79,10 +81,11 @@ async def initialise(
     entry |= dict(map(_setting, request.settings))
     settings: SourceConfig = _checked("The connection", ConnectionConfig, entry, output)
     _checked("--store", StoreConfig, {"location": request.store}, output)
-    zone = request.timezone and _checked("--timezone", ZoneName, request.timezone, output)
+    zones = _by_suite("--timezone", ZoneName, request.timezones, output)
+    currencies = _by_suite("--currency", Currency, request.currencies, output)
 
     async with open_connection(settings) as connection:
-        findings, notes = await find_feeds(connection, path, zone)
+        findings, notes = await find_feeds(connection, path, zones.get(_EVERY_SUITE))
     if account:
         findings = _with_feeds(findings, account.company, request.feeds)
         notes += [
@@ -90,11 +93,12 @@ async def initialise(
             for one in findings
             if not one.feed
         ]
+    findings = _with_settings(findings, zones, currencies, account.company if account else None)
     connections = {"feeds": entry} | ({"adobe": account.entry} if account else {})
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with output.open("w" if request.force else "x", encoding="utf-8") as file:
-            file.write(config_text(connections, findings, request.store, zone))
+            file.write(config_text(connections, findings, request.store))
     except OSError as error:
         raise WatcherdError(f"Cannot write {output}: {error.strerror}.") from None
     return findings, notes
@@ -109,6 +113,38 @@ def _with_feeds(findings: list[Finding], company: Company, chosen: Sequence[int]
         there = listed([f"{one.suite} ({one.frequency})" for one in findings])
         raise UsageError(f"--feed {unmatched[0]} is not a feed of the deliveries there: {there}.")
     return [one for one in found if one.feed or not chosen]
+
+
+def _by_suite(option: str, kind: Any, texts: Sequence[str], output: Path) -> dict[str, str]:
+    """Reads an option's values, by suite in lower case. One without a suite is for all the rest."""
+    values: dict[str, str] = {}
+    for text in texts:
+        suite, _, given = (part.strip() for part in text.rpartition("="))
+        value = _checked(option, kind, given, output)
+        if values.setdefault(suite.lower(), value) != value:
+            raise UsageError(f"{option} has two values. Give each suite's as SUITE={value}.")
+    return values
+
+
+def _with_settings(
+    findings: Sequence[Finding],
+    zones: Mapping[str, str],
+    currencies: Mapping[str, str],
+    company: Company | None,
+) -> list[Finding]:
+    """Gives each finding the zone and the currency that the user named, or else Adobe's."""
+    suites = [one.suite.lower() for one in findings]
+    if unknown := sorted({*zones, *currencies} - {*suites, _EVERY_SUITE}):
+        raise UsageError(f"There is no suite '{unknown[0]}' among those found: {listed(suites)}.")
+    found = []
+    for one, suite in zip(findings, suites, strict=True):
+        given = currencies.get(suite) or currencies.get(_EVERY_SUITE)
+        adobes = company.currency_of(suite) if company else None
+        if given and adobes and given != adobes.upper():
+            raise UsageError(f"Adobe keeps {one.suite} in {adobes}, not {given}. Omit --currency.")
+        zone = zones.get(suite) or zones.get(_EVERY_SUITE)
+        found.append(replace(one, given_zone=zone, currency=given or adobes))
+    return found
 
 
 def _setting(text: str, option: str = "--set") -> tuple[str, object]:
