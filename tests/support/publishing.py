@@ -63,9 +63,10 @@ class Shelf:
         self.site = site
         self.lake = Lake(Place(uri=f"file://{site.folder}/lake"), Credentials())
 
-    def commit(self, by_day, schema=SCHEMA, process="event", labels=None):
+    def commit(self, by_day, schema=SCHEMA, process="event", labels=None, app="web", **details):
         """Replaces those dates."""
-        name, files = f"aa_tb_{process}", []
+        prefix = self.site.settings["apps"][app].get("prefix", "aa")
+        name, files = f"{prefix}_tb_{process}", []
         for day, rows in by_day.items():
             if rows:
                 table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
@@ -74,7 +75,7 @@ class Shelf:
         self.lake.replace(
             name,
             schema=schema,
-            info=TableInfo("web", "shop", process, f"aa_vw_{process}", labels=labels),
+            info=TableInfo(app, "shop", process, f"{prefix}_vw_{process}", None, labels, details),
             partition_by=["event_date"],
             partitions=[{"event_date": str(day)} for day in by_day],
             files=files,
@@ -100,11 +101,18 @@ class Shelf:
             settings["connection"] = "there"
         self.site.app["publish"] = {"out": settings}
 
-    def publish(self, again=()):
+    def add_app(self, name, watcher=None, **settings):
+        """Adds an app that is like `web`, on a suite of its own unless `watcher` is given."""
+        if not watcher:
+            self.site.settings["watchers"][name] = self.site.watcher | {"report_suite": name}
+        own = {"watcher": watcher or name, "prefix": name}
+        self.site.settings["apps"][name] = self.site.app | own | settings
+
+    def publish(self, again=(), app="web"):
         """The dates that were sent, by table."""
         config = self.site.workspace.config
-        publish = publish_spec(config, "web", "out", again)
+        publish = publish_spec(config, app, "out", again)
         lake = Lake(self.lake.place, asyncio.run(target_credentials(config, [publish])))
-        spec = SimpleNamespace(app=app_spec(config, "web"), steps=(), publish={"out": publish})
+        spec = SimpleNamespace(app=app_spec(config, app), steps=(), publish={"out": publish})
         figures = process.run(None, lake, spec, lambda _: None, "out")
         return {name: list(table.dates) for name, table in figures.tables.items()}

@@ -131,17 +131,26 @@ Target = (
 )
 
 
+class UnitedApp(Message):
+    """Names the tables that one app brings to a target's views across apps."""
+
+    store: Place
+    tables: tuple[str, ...]
+
+
 class PublishSpec(Message):
     name: str
     target: Annotated[Target, Field(discriminator="type")]
     tables: tuple[str, ...]
     again: tuple[date, ...] = ()  # sent even if the target should have them already
+    is_shared: bool = False  # another app publishes to the same schema or folder
+    united: tuple[UnitedApp, ...] = ()  # of the apps there, those that a total counts
     order: PlatformOrder | None = None  # for Platform, in a run
 
     @property
     def connections(self) -> list[str]:
-        """The names of the target's own connection and of those to its folders."""
-        return list(_connections_in(self.target))
+        """The names of the target's own connection and of those to folders and stores."""
+        return [name for one in (self.target, *self.united) for name in _connections_in(one)]
 
 
 def _connections_in(message: Message) -> Iterator[str]:
@@ -193,5 +202,11 @@ class DdlRequest(Message):
     freshness: Freshness | None = None
 
 
+class DdlRequests(Message):
+    apps: tuple[DdlRequest, ...]  # all for the same engine and schema
+    united: tuple[str, ...] = ()  # the apps of the views across apps
+
+
 class DdlReply(Message):
     text: str
+    unbuilt: tuple[str, ...] = ()  # the apps that have no table yet

@@ -16,6 +16,9 @@ from watcherd.contract.publish import PublishSpec
 from watcherd.feeds.delivery import Delivery
 from watcherd.feeds.period import Frequency
 
+# The keys under which a built table's metadata has its app's `currency` and `in_totals`.
+CURRENCY, IN_TOTALS = "currency", "in_totals"
+
 Mode = Literal["replace_range", "drop_and_replace"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 

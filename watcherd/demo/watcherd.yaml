@@ -16,6 +16,7 @@ watchers:
     tags: [demo]
     connection: drop
     report_suite: shop
+    currency: USD
     frequency: hourly
     timezone: America/New_York
     poll_interval: 2s

@@ -123,7 +123,7 @@ NEEDS = (
     _dimension("post_page_url", "page_url"),
     _dimension("post_campaign", "campaign"),
     _dimension("post_purchaseid", "purchase_id"),
-    _dimension("post_currency", "currency"),
+    _dimension("post_currency", "transaction_currency"),
     _dimension("post_referrer", "referrer"),
     _dimension("visit_referrer", "visit_referrer"),
     _dimension("ref_type", "referrer_type"),

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd.contract.spec import AppSpec, Spec
+from watcherd.contract.spec import CURRENCY, IN_TOTALS, AppSpec, Spec
 from watcherd_jobs.hits.hits import TIME_COLUMNS, VISIT_COLUMNS, Hits
 from watcherd_jobs.hits.values import TEXT, Numbers, buckets_of, numbers
 from watcherd_jobs.lake import Table
@@ -36,6 +36,16 @@ def dates_to_upgrade(lineage: Lineage, spec: Spec, name: str) -> set[date]:
 
 def sample_of(app: AppSpec) -> float | None:
     return app.development.sample if app.development else None
+
+
+def app_details(app: AppSpec) -> dict[str, str]:
+    """Returns the entries that each of an app's built tables has in its metadata."""
+    details = sample_details(app)
+    if app.feed.currency:
+        details[CURRENCY] = app.feed.currency
+    if app.in_totals is not None:
+        details[IN_TOTALS] = "yes" if app.in_totals else "no"
+    return details
 
 
 def sample_details(app: AppSpec) -> dict[str, str]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.contract.result import DayTotals, EnrichFigures, RowCounts
 from watcherd.contract.spec import AppSpec, Spec
-from watcherd_jobs.building.extent import drops_other_dates, sample_details
+from watcherd_jobs.building.extent import app_details, drops_other_dates, sample_details
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
 from watcherd_jobs.hits.columns.catalog import COLUMNS, labels_of
@@ -164,9 +164,7 @@ class Output:
             view=spec.view,
             display_name=spec.display_name,
             labels=labels_of(self.process, spec, set(schema.names)),
-            details=details
-            | sample_details(self.app)
-            | ({"alias": spec.alias} if spec.alias else {}),
+            details=details | app_details(self.app) | ({"alias": spec.alias} if spec.alias else {}),
         )
 
     def _discard(self, parts: Sequence[Written]) -> None:

@@ -104,6 +104,7 @@ class Reader:
             self.app.feed.report_suite,
             self.app.feed.timezone,
             self.app.week_start,
+            self.app.feed.currency,
         )
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from watcherd.contract.connector import PROFILE
 from watcherd.contract.spec import AppSpec
 from watcherd.contract.xdm import IDENTITY_MAP, is_within
-from watcherd_jobs.building.extent import sample_details
+from watcherd_jobs.building.extent import app_details
 from watcherd_jobs.connector.fields.layout import Layout, standard_types, without_excluded
 from watcherd_jobs.connector.fields.shapes import Types, leaves_of, nested_schema
 from watcherd_jobs.lake import Table, TableInfo
@@ -63,5 +63,5 @@ def info_for(name: str, app: AppSpec) -> TableInfo:
         report_suite=app.feed.report_suite,
         process="connector",
         view=app.table(name.replace("tb_", "vw_")),
-        details=sample_details(app),
+        details=app_details(app),
     )

@@ -55,6 +55,7 @@ class Origin:
     report_suite: str
     timezone: str | None
     week_start: Weekday
+    currency: str | None = None  # the suite's, if the config says
 
 
 class Hits:

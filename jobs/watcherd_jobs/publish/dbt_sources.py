@@ -1,4 +1,4 @@
-"""Writes dbt's sources file for an app's tables, with their labels, freshness and key tests."""
+"""Writes dbt's sources file for apps' tables, with their labels, freshness and key tests."""
 
 import io
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from watcherd.contract.places import path_or_uri
 from watcherd.contract.publish import DdlRequest
 from watcherd_jobs.lake import Table
+from watcherd_jobs.publish.registering import Registered
 from watcherd_jobs.publish.sql import sql_type
 
 # The columns that tell a table's rows apart, by the process that writes it. A process with several
@@ -35,14 +36,18 @@ _CLOCKS = {
 _TEXT = "{{ 'string' if target.type == 'bigquery' else 'varchar(64)' }}"
 
 
-def dbt_sources(request: DdlRequest, tables: Sequence[Table]) -> str:
+def dbt_sources(apps: Sequence[Registered]) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 10_000
+    yaml.dump({"version": 2, "sources": [_source(app.request, app.tables) for app in apps]}, text)
+    return text.getvalue().rstrip()
+
+
+def _source(request: DdlRequest, tables: Sequence[Table]) -> dict[str, object]:
     source: dict[str, object] = {"name": request.app}
     source |= {"schema": request.schema_name} if request.schema_name else {}
     source["tables"] = [_table(request, table) for table in tables]
-    yaml, text = YAML(), io.StringIO()
-    yaml.width = 10_000
-    yaml.dump({"version": 2, "sources": [source]}, text)
-    return text.getvalue().rstrip()
+    return source
 
 
 def _table(request: DdlRequest, table: Table) -> dict[str, object]:

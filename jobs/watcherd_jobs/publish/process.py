@@ -19,6 +19,7 @@ from watcherd.contract.publish import (
 from watcherd.contract.spec import Spec
 from watcherd_jobs.errors import JobError, QuotingJobError, describe
 from watcherd_jobs.lake import Lake, Table
+from watcherd_jobs.publish.across import replace_views_across
 from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import files_digest, privacy_digest, shape_digest, target_digest
 from watcherd_jobs.publish.opening import open_publisher
@@ -85,6 +86,10 @@ def run(
                         log.info("%s: dates deleted: %s", name, len(days))
                 except JobError as second:
                     refusals.append(second)
+        try:
+            replace_views_across(publisher, lake, publish, prefix)
+        except JobError as error:
+            refusals.append(error)
     if refusals:
         raise _joined(refusals)
     return PublishFigures(tables=published)

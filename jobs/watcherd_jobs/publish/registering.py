@@ -20,16 +20,37 @@ from watcherd_jobs.publish.sql import (
     Dialect,
     athena_view,
     own_views,
-    relation,
+    without_unlike_nests,
 )
-from watcherd_jobs.reading.views import View
+from watcherd_jobs.reading.views import View, union
 
 
-def registration(
-    request: DdlRequest, tables: Sequence[Table], azure_account: str | None = None
-) -> str:
+@dataclass(frozen=True)
+class Registered:
+    """Holds one app's built tables, with the request that names them."""
+
+    request: DdlRequest
+    tables: Sequence[Table]
+    azure_account: str | None = None
+
+
+def registration(apps: Sequence[Registered], across: Sequence[View] = ()) -> str:
     """Returns the statements that register the tables and their views, an empty line apart."""
-    return _ENGINES[request.engine](request, azure_account).text(tables)
+    notes, statements = list[str](), list[str]()
+    for app in apps:
+        engine = _ENGINES[app.request.engine](app.request, app.azure_account)
+        notes += [*engine.refusals(), *engine.notes(app.tables)]
+        statements += engine.preparations()
+        for table in app.tables:
+            statements += [engine.register(table.name), *map(engine.create, own_views(table))]
+    for view in across:
+        united = without_unlike_nests(view)
+        if lost := {one.name for one in view.fields} - {one.name for one in united.fields}:
+            names = listed(sorted(map(repr, lost)))
+            notes.append(f"{view.name} leaves out {names}, whose fields differ among the apps.")
+        statements.append(engine.create(united))
+    comments = "".join(f"-- {note}\n" for note in dict.fromkeys(notes))
+    return comments + "\n\n".join(f"{statement};" for statement in dict.fromkeys(statements))
 
 
 @dataclass(frozen=True)
@@ -40,20 +61,10 @@ class _Engine(ABC):
     dialect: ClassVar[Dialect]
     schemes: ClassVar[Sequence[str]] = ("file", *BUCKET_KINDS)  # of the stores that it can read
 
-    def text(self, tables: Sequence[Table]) -> str:
-        notes = list(self.notes(tables))
+    def refusals(self) -> Iterator[str]:
         if (store := self.request.store).scheme not in self.schemes:
             kinds = " or ".join(f"{scheme}://" for scheme in self.schemes)
-            engine = self.request.engine
-            notes.insert(0, f"{engine} cannot read {store.uri!r}: the store must be at {kinds}.")
-        statements = list(self.preparations())
-        for table in tables:
-            statements.append(self.register(table.name))
-            for view in own_views(table):
-                query = self.dialect.sql(self.query(view, relation(*self.path(table.name))))
-                statements.append(f"CREATE OR REPLACE VIEW {self.name(view.name)} AS {query}")
-        comments = "".join(f"-- {note}\n" for note in notes)
-        return comments + "\n\n".join(f"{statement};" for statement in statements)
+            yield f"{self.request.engine} cannot read {store.uri!r}: the store must be at {kinds}."
 
     def notes(self, tables: Sequence[Table]) -> Iterator[str]:
         """Yields the lines of the comment that comes first."""
@@ -67,8 +78,12 @@ class _Engine(ABC):
     def register(self, table: str) -> str:
         """Returns the statement that makes one table known."""
 
-    def query(self, view: View, source: exp.Table) -> exp.Query:
-        return self.dialect.query(view, source)
+    def create(self, view: View) -> str:
+        query = self.dialect.sql(self.query(view))
+        return f"CREATE OR REPLACE VIEW {self.name(view.name)} AS {query}"
+
+    def query(self, view: View) -> exp.Query:
+        return self.dialect.query(view, *self.path("")[:-1])
 
     def path(self, name: str) -> list[str]:
         """Returns the parts of a table's or view's name. A schema may start with its catalog."""
@@ -103,8 +118,8 @@ class _Athena(_Engine):
             f" LOCATION {location} TBLPROPERTIES ('table_type' = 'DELTA')"
         )
 
-    def query(self, view: View, source: exp.Table) -> exp.Query:
-        return athena_view(view, source)[0]
+    def query(self, view: View) -> exp.Query:
+        return athena_view(view, *self.path("")[:-1])[0]
 
 
 class _BigQuery(_Engine):
@@ -194,11 +209,15 @@ class _Snowflake(_Engine):
             f" BASE_LOCATION = {self.dialect.text(table + '/')} AUTO_REFRESH = TRUE"
         )
 
-    def query(self, view: View, source: exp.Table) -> exp.Query:
-        query = self.dialect.query(view, source, _as_if_unquoted)
-        for selected in query.selects:
-            selected.args["alias"].set("this", _as_if_unquoted(selected.alias))
-        return query
+    def query(self, view: View) -> exp.Query:
+        selects = self.dialect.selects(
+            view, *self.path("")[:-1], names=lambda own: {one: _as_if_unquoted(one) for one in own}
+        )
+        for select in selects:
+            names = [table.this for table in select.find_all(exp.Table)]
+            for name in (*names, *(one.args["alias"] for one in select.selects)):
+                name.set("this", _as_if_unquoted(name.this))
+        return union(selects)
 
     def path(self, name: str) -> list[str]:
         return list(map(_as_if_unquoted, super().path(name)))

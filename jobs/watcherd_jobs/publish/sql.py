@@ -1,7 +1,7 @@
-"""Writes names, types and a table's labelled views in each engine's SQL."""
+"""Writes names, types and labelled views in each engine's SQL."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,9 @@ from sqlglot import exp
 
 from watcherd_jobs.lake import Table
 from watcherd_jobs.publish.values import fitted
-from watcherd_jobs.reading.views import View, views_of
+from watcherd_jobs.reading.views import View, union, views_of
+
+ColumnNames = Callable[[Sequence[str]], Mapping[str, str]]
 
 _SIMPLE_TYPES = {
     "string": "TEXT",
@@ -50,23 +52,28 @@ class Dialect:
     def fit(self, name: str) -> str:
         return fitted([name], self.longest_name)[name]
 
-    def query(
-        self, view: View, source: exp.Expression, column_name: Callable[[str], str] = str
-    ) -> exp.Query:
-        """Returns the view's query, with its labels made valid for this engine.
+    def selects(
+        self, view: View, *schema: str | None, names: ColumnNames | None = None
+    ) -> list[exp.Select]:
+        """Returns a SELECT for each of the view's tables, with labels that this engine takes.
 
-        The query reads `source` in place of the view's table. `column_name` gives the name that
-        each of the table's columns has there.
+        The tables are in `schema`, which may start with a catalog. `names` gives the names that a
+        table's columns have there.
         """
-        query = view.query({view.sources[0].table: source})  # type: ignore[dict-item]
-        names = fitted(query.named_selects, self.longest_name, self._respell)
-        for selected in query.selects:
-            selected.set("alias", exp.to_identifier(names[selected.alias], quoted=True))
-        if column_name is not str:
-            inner = [one.args["alias"] for one in query.args["from_"].find_all(exp.Alias)]
-            for name in [*inner, *(column.this for column in query.find_all(exp.Column))]:
-                name.set("this", column_name(name.this))
-        return query
+        labels = fitted((field.name for field in view.fields), self.longest_name, self._respell)
+        selects = view.selects(lambda table: relation(*schema, table))
+        for select, source in zip(selects, view.sources, strict=True):
+            for selected in select.selects:
+                selected.set("alias", exp.to_identifier(labels[selected.alias], quoted=True))
+            if names:
+                there = names(source.schema.names)
+                inner = [one.args["alias"] for one in select.args["from_"].find_all(exp.Alias)]
+                for name in [*inner, *(column.this for column in select.find_all(exp.Column))]:
+                    name.set("this", there[name.this])
+        return selects
+
+    def query(self, view: View, *schema: str | None, names: ColumnNames | None = None) -> exp.Query:
+        return union(self.selects(view, *schema, names=names))
 
     def _respell(self, label: str) -> str:
         return re.sub(self.unfit, "_", label) if self.unfit else label
@@ -77,21 +84,37 @@ def own_views(table: Table) -> list[View]:
     return [view for view in views_of([table]) if not view.of_all_apps]
 
 
-def athena_view(view: View, source: exp.Table) -> tuple[exp.Query, list[pa.DataType]]:
+def without_unlike_nests(view: View) -> View:
+    """Leaves out the nested columns whose types differ among the apps, which no UNION can join."""
+    unlike = {
+        (view.sources[index].table, column)
+        for field in view.fields
+        if len(field.types) > 1 and any(map(pa.types.is_nested, field.types))
+        for index, column in field.members.items()
+    }
+    return view.within(lambda one: {c for c in one.schema.names if (one.table, c) not in unlike})
+
+
+def type_nulls(view: View, select: exp.Select, type_name: Callable[[pa.DataType], str]) -> None:
+    """Casts the columns that a SELECT's app lacks. PostgreSQL takes two bare NULLs for text."""
+    for field, selected in zip(view.fields, select.selects, strict=True):
+        if isinstance(selected.this, exp.Null):
+            selected.set("this", exp.Cast(this=exp.null(), to=exp.var(type_name(field.type))))
+
+
+def athena_view(view: View, *schema: str | None) -> tuple[exp.Query, list[pa.DataType]]:
     """Returns a view's query for Athena, and the type that it gives each column.
 
     Athena refuses a view that has a time with a zone, so those become UTC's wall clock. In Glue it
     also refuses one whose types are not as declared, so a visit's sums keep their columns' types.
     """
-    query, types, (own,) = ATHENA.query(view, source), [], view.sources
-    for selected in query.selects:
-        stored = own.schema.field(selected.this.name).type
-        types.append(_without_zone(stored))
-        if own.as_visits or types[-1] != stored:
-            selected.set(
-                "this", exp.Cast(this=selected.this, to=exp.var(ATHENA.type_name(types[-1])))
-            )
-    return query, types
+    selects, types = ATHENA.selects(view, *schema), [_without_zone(one.type) for one in view.fields]
+    for select, source in zip(selects, view.sources, strict=True):
+        for selected, field, kind in zip(select.selects, view.fields, types, strict=True):
+            if source.as_visits or field.types != {kind} or isinstance(selected.this, exp.Null):
+                cast = exp.Cast(this=selected.this, to=exp.var(ATHENA.type_name(kind)))
+                selected.set("this", cast)
+    return union(selects), types
 
 
 def _without_zone(kind: pa.DataType) -> pa.DataType:

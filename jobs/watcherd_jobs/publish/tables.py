@@ -13,6 +13,7 @@ from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.reading.views import View
 
 PERIOD_DATE = "period_date"  # added to the loader's tables, which are kept by delivery
 
@@ -88,6 +89,15 @@ class Versioned(Publisher, Protocol):
 
     def sweep(self, rows: Rows, *, at_once: bool) -> None:
         """Deletes the replaced files whose time is up, or with `at_once` all of them."""
+
+
+@runtime_checkable
+class KeepsViews(Publisher, Protocol):
+    def replace_view_across(self, view: View) -> None:
+        """Creates or updates a view of several apps' tables, all of which the target has.
+
+        Another app may not have sent its newest columns yet, and the view must do without those.
+        """
 
 
 def day_of(file: DataFile) -> date:

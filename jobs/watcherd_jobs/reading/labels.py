@@ -13,7 +13,7 @@ _KEEP_THEIR_NAMES = {
     *("hit_id", "visitor_id", "session_id"),
     *("hits", "sessions", "page_views", "orders", "units", "revenue"),
 }
-_CUSTOM = re.compile(r"cust_(field|metric)\d+")
+CUSTOM = re.compile(r"cust_(field|metric)\d+")
 
 Wish = tuple[str, str]  # a column, and the name that it asks for
 
@@ -50,7 +50,7 @@ def united(apps: Sequence[Labelled]) -> list[ViewColumn]:
     wishes: dict[tuple[str, str], Wish] = {}
     for index, app in enumerate(apps):
         for column, heading in headings(app.columns, app.labels).items():
-            custom = _CUSTOM.fullmatch(column)
+            custom = CUSTOM.fullmatch(column)
             key = (custom[1], heading.casefold()) if custom else ("", column)
             shared[key][index] = column
             wish = column, heading if custom else app.labels.get(column) or column

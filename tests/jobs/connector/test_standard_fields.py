@@ -2,6 +2,7 @@
 
 import csv
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -57,7 +58,7 @@ CASES = [
         {
             "post_event_list": "1,202,20100=2.5",
             "post_product_list": "Home;mug^, big;2;19.99;202=0.1;103=red,;tea;1;3",
-            "post_currency": "usd",
+            "post_currency": "jpy",
             "post_purchaseid": "p1",
             "post_transactionid": "t1",
         },
@@ -65,7 +66,6 @@ CASES = [
             "commerce": {
                 "purchases": {"value": 1},
                 "order": {
-                    "currencyCode": "USD",
                     "purchaseID": "p1",
                     "payments": [{"transactionID": "t1"}],
                 },
@@ -195,14 +195,16 @@ def test_only_a_value_that_does_not_parse_is_counted(converted):
 
 URL = "https://shop.example.com/" + "a" * 100
 NAME = "web.webPageDetails.name"
+CURRENCY = "commerce.order.currencyCode"
 
 
-def standard(path, row):
+def standard(path, row, currency=None):
     """One standard field of a hit, in a feed that has only that hit's columns."""
     spec = ConnectorSpec()
     (group,) = (group for group in standard_groups(spec) if path in group.leaves)
     read = {*group.columns(row, spec), "duplicate_purchase", "hit_source"}
     hits = as_hits([{name: row[name] for name in read & row.keys()}])
+    hits.origin = replace(hits.origin, currency=currency)
     return group.fields(Variables(hits, spec))[path][0].as_py()
 
 
@@ -223,10 +225,15 @@ def test_a_pages_name_is_not_its_url(columns, name):
     assert standard(NAME, hit(**{"post_page_url": URL} | columns)) == name
 
 
+def test_prices_have_the_suites_currency_and_not_the_shoppers():
+    row = hit(post_currency="JPY", post_product_list=";tea;1;3")
+    assert standard(CURRENCY, row, currency="EUR") == "EUR"
+    assert standard(CURRENCY, row) is None
+
+
 def test_what_was_sent_does_not_stand_in_where_it_would_be_wrong():
-    row = hit(post_visid_high=None, post_visid_low=None, visid_high=0, visid_low=0, currency="JPY")
+    row = hit(post_visid_high=None, post_visid_low=None, visid_high=0, visid_low=0)
     assert standard("endUserIDs._experience.aaid.id", row) is None
-    assert standard("commerce.order.currencyCode", row) is None
     assert standard("marketing.trackingCode", hit(campaign="c", duplicate_purchase=1)) is None
     upload = hit(post_pagename=None, pagename="a", hit_source=5)
     assert standard("web.webPageDetails.pageViews.value", upload) is None
@@ -290,7 +297,8 @@ def test_paths_types_and_columns_agree_with_the_reference(reference):
     spec = ConnectorSpec(delimiters={f"prop{number}": "," for number in range(1, 76)})
     for group in standard_groups(spec):
         read = {re.sub(r"^(raw\.|post_)", "", variable) for variable in group.variables}
-        for leaf in reference.keys() & {*group.leaves, *group.once_used}:
+        # Adobe's connector labels the prices with the shopper's currency, and ours does not.
+        for leaf in reference.keys() & {*group.leaves, *group.once_used} - {CURRENCY}:
             columns = reference[leaf][1].partition(":")[0].replace("post_", "").split("+")
             assert read.issuperset(columns), leaf
 

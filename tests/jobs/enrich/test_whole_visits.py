@@ -92,7 +92,7 @@ def test_vw_visit_gives_across_midnight_what_the_same_hits_give_in_one_day(tmp_p
     lake = tmp_path / "midnight/lake"
 
     assert ask("select count_if(began_day_before) n from aa_tb_session", lake=lake)[0]["n"] > 50
-    for column in SESSION_COLUMNS:
+    for column in (one for one in SESSION_COLUMNS if one.name != "currency"):  # it is a setting
         assert any(row[column.name] is not None for row in in_one_day), column.name
     whole = ask("from aa_vw_visit", lake=lake)
     assert comparable(whole, MIDNIGHT) == comparable(in_one_day, NOON)

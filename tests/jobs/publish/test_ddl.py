@@ -12,7 +12,7 @@ from tests.support.in_process import in_process
 from tests.support.publishing import AWKWARD, FIRST, LABEL, SCHEMA, hits
 from watcherd.contract.places import Place
 from watcherd.contract.publish import DdlRequest
-from watcherd_jobs.publish.registering import registration
+from watcherd_jobs.publish.registering import Registered, registration
 
 
 def test_duckdb_runs_it(shelf):
@@ -58,7 +58,9 @@ def test_a_label_stays_one_name_in_every_dialect(shelf, engine, expected):
     shelf.commit({FIRST: hits(FIRST, "a")})
     store = Place(uri="s3://b/lake")
     request = DdlRequest(app="web", store=store, tables=(), engine=engine, schema_name="web")
-    *_, table, view = registration(request, [shelf.lake.table("aa_tb_event")]).split("\n\n")
+    *_, table, view = registration([Registered(request, [shelf.lake.table("aa_tb_event")])]).split(
+        "\n\n"
+    )
     assert table.splitlines()[-1] == expected
     [statement] = sqlglot.parse(view, engine)
     assert statement.expression.named_selects[-1] == LABEL
@@ -67,12 +69,14 @@ def test_a_label_stays_one_name_in_every_dialect(shelf, engine, expected):
 def test_a_label_is_no_variable_to_spark(shelf):
     shelf.commit({FIRST: hits(FIRST, "a")}, labels={"cust_field2": "$ ${env:HOME}"})
     request = DdlRequest(app="web", store=shelf.lake.place, tables=(), engine="databricks")
-    assert "AS `$ _{env:HOME}`" in registration(request, [shelf.lake.table("aa_tb_event")])
+    assert "AS `$ _{env:HOME}`" in registration(
+        [Registered(request, [shelf.lake.table("aa_tb_event")])]
+    )
 
 
 def printed(shelf, engine, store="s3://b/lake", **options):
     request = DdlRequest(app="web", store=Place(uri=store), tables=(), engine=engine, **options)
-    return registration(request, [shelf.lake.table("aa_tb_event")], "account")
+    return registration([Registered(request, [shelf.lake.table("aa_tb_event")], "account")])
 
 
 def test_snowflake_s_views_can_be_queried_without_quotes(shelf):

@@ -18,7 +18,7 @@ from tests.crashes.stand_in import StandIn
 from tests.support.connecting import Connected, at
 from tests.support.enriching import hit
 from watcherd.contract.publish import DdlRequest
-from watcherd_jobs.publish.registering import registration
+from watcherd_jobs.publish.registering import Registered, registration
 from watcherd_jobs.publish.values import flattened
 
 TEXT = 'say "hi",\ttwice\n\\N 🛒'
@@ -99,7 +99,7 @@ def test_ddl(shelf, built):
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.register("delta", DeltaTable(built).to_pyarrow_table(engine="datafusion"))
     database.execute("create macro delta_scan(path) as table from delta")
-    database.execute(registration(request, [shelf.lake.table("aa_tb_xdm")]))
+    database.execute(registration([Registered(request, [shelf.lake.table("aa_tb_xdm")])]))
     assert essentials(database.sql("from aa_vw_xdm").pl().to_dicts()) == EXPECTED
 
 

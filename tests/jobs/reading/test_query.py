@@ -186,18 +186,33 @@ def test_a_renamed_table_takes_its_view_along(lake, put_table):
 
 
 def test_apps_meet_by_label_in_custom_columns_and_by_name_in_others(tmp_path, put_table):
-    us = {"event_date": FIRST, "currency": "USD", "cust_field1": "spring", "cust_field2": "red"}
-    eu = {"event_date": FIRST, "currency": "EUR", "cust_field1": "7", "cust_field2": "herbst"}
+    us = {"event_date": FIRST, "currency": "CAD", "cust_field1": "spring", "cust_field2": "red"}
+    eu = {"event_date": FIRST, "currency": "GBP", "cust_field1": "7", "cust_field2": "herbst"}
     labels = {"cust_field1": "Campaign", "cust_field2": "Colour", "currency": "Money"}
-    put_table(tmp_path, "us_tb_event", [us | {"x": 1}], app="us", labels=labels)
+    usd, eur = {"currency": "USD"}, {"currency": "EUR"}  # these correct what the rows hold
+    put_table(tmp_path, "us_tb_event", [us | {"x": 1}], app="us", labels=labels, details=usd)
     labels = {"cust_field1": "Size", "cust_field2": "campaign"}
-    put_table(tmp_path, "eu_tb_event", [eu | {"x": "a"}], app="eu", labels=labels)
+    put_table(tmp_path, "eu_tb_event", [eu | {"x": "a"}], app="eu", labels=labels, details=eur)
     rows = ask("select * exclude event_date from vw_event order by app", lake=tmp_path)
     assert list(rows[0]) == ["app", "currency", "Size", "campaign", "x", "Colour"]
     assert [list(row.values()) for row in rows] == [
         ["eu", "EUR", "7", "herbst", "a", None],
         ["us", "USD", None, "spring", "1", "red"],
     ]
+
+
+def test_the_view_of_all_apps_has_each_suite_once(tmp_path, put_table):
+    def put(app, day, suite="shop", **details):
+        rows = [{"event_date": day, "currency": "JPY"}]
+        put_table(tmp_path, f"{app}_tb_event", rows, app=app, report_suite=suite, details=details)
+        return [row["app"] for row in ask("select app from vw_event order by 1", lake=tmp_path)]
+
+    assert put("gone", FIRST) == ["gone"]
+    assert put("web", SECOND) == ["web"]
+    assert put("a_trial", SECOND, in_totals="no") == ["web"]
+    assert put("other", FIRST, "blog") == ["other", "web"]
+    assert put("outlet", FIRST, in_totals="yes") == ["other", "outlet", "web"]
+    assert ask("select currency from a_trial_vw_event", lake=tmp_path) == [{"currency": None}]
 
 
 def test_a_visit_cut_by_midnight_is_shown_whole(tmp_path, put_table):

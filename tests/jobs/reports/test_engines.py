@@ -6,7 +6,9 @@ kind of SQL. ENGINE_SEEDS=200 gives them that many in full.
 
 import os
 import re
+from collections import Counter
 from datetime import date
+from decimal import Decimal
 
 import duckdb
 import pyarrow.parquet as pq
@@ -21,10 +23,15 @@ from tests.support.reports.facts import Facts
 from tests.support.reports.hits import build_tables
 from watcherd.contract.reports import Report
 from watcherd.contract.segments import Comparison
+from watcherd.feeds.calendar import days_between
 from watcherd_jobs.reports.reporter import Reporter
 
 SEEDS = int(os.environ.get("ENGINE_SEEDS", "0"))
 SUITE = random_suite(1)
+RATES = {
+    day: Decimal("0.000723456789012345") * number
+    for number, day in enumerate(days_between(DAYS[0], DAYS[-1]), 1)
+}
 # A quote, a backslash, a comment, and what Spark and dbt would replace.
 AWKWARD = 'it\'s \\ -- ${spark.master} {{ ref }} {% x %} "é"\n'
 
@@ -32,7 +39,10 @@ AWKWARD = 'it\'s \\ -- ${spark.master} {{ ref }} {% x %} "é"\n'
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engines")
-    with Reporter.open(*build_tables(SUITE, folder)) as reporter:
+    lake, source = build_tables(SUITE, folder)
+    with Reporter.open(
+        lake, source.model_copy(update={"currency": "KRW", "rates": RATES})
+    ) as reporter:
         yield reporter, folder / "lake"
 
 
@@ -68,6 +78,15 @@ def check(tables, reports, engine, run):
 
     ranked = Report(metrics=("revenue", "visits"), by=("page",), first=DAYS[0], last=DAYS[-1])
     assert run(reporter.sql(ranked, engine)) == reporter.rows(ranked)
+
+    converted = ranked.model_copy(update={"by": ("product",), "currency": "USD"})
+    daily = reporter.rows(converted.model_copy(update={"by": ("product", "day"), "currency": None}))
+    books = Counter()
+    for row in daily:
+        books[row["product"]] += row["revenue"] * RATES[row["day"]]
+    assert {row["product"]: row["revenue"] for row in run(reporter.sql(converted, engine))} == {
+        product: round(amount, 8) for product, amount in books.items()
+    }
 
     unlike = Comparison(left="page", operator="=", right=(AWKWARD,), is_negated=True)
     sql = reporter.sql(ranked.model_copy(update={"segments": (unlike,)}), engine)
@@ -108,7 +127,8 @@ def test_trino(tables, reports, trino):
 @pytest.mark.parametrize("engine", ["snowflake", "bigquery"])
 def test_the_engines_that_no_test_runs_get_sql_that_parses(tables, reports, engine):
     reporter, _ = tables
-    for report in reports:
+    converted = Report(metrics=("revenue",), first=DAYS[0], last=DAYS[-1], currency="USD")
+    for report in (*reports, converted):
         tree = sqlglot.parse_one(reporter.sql(report, engine), read=engine)
         assert not [one.name for one in tree.find_all(exp.Anonymous)]
         assert len(tree.selects) == len(report.by) + len(report.metrics)

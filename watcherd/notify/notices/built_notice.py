@@ -17,7 +17,7 @@ from watcherd.notify.notices.periods import given_up, hours_text, periods_text
 from watcherd.text.wording import counted, listed
 
 MOST_DAYS_SHOWN = 31  # Gmail cuts off an email of over 100 KB
-_METRICS = ("Hits", "Page views", "Visits", "Visitors", "Orders", "Units", "Revenue")
+_METRICS = ("Hits", "Page views", "Visits", "Visitors", "Orders", "Units")
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ def built_notice(
     if len(days) == 1:
         title = f"{app}: {days[0].day} is built"
         title += f", without {hours_text(short[0].absent)}" if short else ""
-        rows = tuple(zip(_METRICS, metrics_of(days[0].totals), strict=True))
+        rows = tuple(zip(_headings(watcher), metrics_of(days[0].totals), strict=True))
         blocks.append(Table(caption="The day's totals", rows=rows, numbers_from=1))
     else:
         title = f"{app}: {len(days):,} days are built, {days[0].day} to {days[-1].day}"
-        blocks += _totals_by_day(days)
+        blocks += _totals_by_day(days, _headings(watcher))
     title += f" ({given_up(skipped, watcher.frequency)})" if skipped else ""
     if unready and not short:
         title += ", but not ready" if len(days) == 1 else f", but {len(unready):,} not ready"
@@ -86,6 +86,10 @@ def remarks_on(
     ]
 
 
+def _headings(watcher: WatcherConfig) -> tuple[str, ...]:
+    return (*_METRICS, f"Revenue ({watcher.currency})" if watcher.currency else "Revenue")
+
+
 def metrics_of(totals: dict[str, DayTotals]) -> tuple[str, ...]:
     events = totals.get("event", DayTotals())
     visits, visitors = (totals[p].rows if p in totals else None for p in ("session", "visitor"))
@@ -94,14 +98,14 @@ def metrics_of(totals: dict[str, DayTotals]) -> tuple[str, ...]:
     return (*("n/a" if n is None else f"{Decimal(n).normalize():,f}" for n in counts), revenue)
 
 
-def _totals_by_day(days: Sequence[BuiltDay]) -> Iterator[Table]:
+def _totals_by_day(days: Sequence[BuiltDay], headings: Sequence[str]) -> Iterator[Table]:
     """Tabulates each day's totals, in two tables: one would push revenue off a phone's screen."""
     shown = days[-MOST_DAYS_SHOWN:]
     span = "" if len(shown) == len(days) else f" of the last {len(shown)} days"
     for caption, columns in (("Sales", slice(4, None)), ("Traffic", slice(4))):
         yield Table(
             caption=caption + span,
-            headings=("Day", *_METRICS[columns]),
+            headings=("Day", *headings[columns]),
             rows=tuple((str(day.day), *metrics_of(day.totals)[columns]) for day in shown),
             numbers_from=1,
         )

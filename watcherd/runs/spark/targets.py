@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 
 from watcherd.config.model import Config
+from watcherd.config.rules.publish import written_places
 from watcherd.config.sections.connections import HdfsConfig
 from watcherd.config.sections.target_kinds import TargetParts, kind_through
 from watcherd.connections.base import inside
@@ -18,7 +19,39 @@ def publish_spec(
     settings = config.apps[app]
     tables = settings.publish[name].chosen(settings.table_names, settings.prefix)
     target = _target(config, app, name)
-    return publish.PublishSpec(name=name, target=target, tables=tables, again=again)
+    sharers = _sharers(config, app, name)
+    united = tuple(
+        publish.UnitedApp(store=store_place(config, config.apps[one].store), tables=sharers[one])
+        for one in config.in_totals(sharers)
+    )
+    return publish.PublishSpec(
+        name=name,
+        target=target,
+        tables=tables,
+        again=again,
+        is_shared=len(sharers) > 1,
+        united=united,
+    )
+
+
+def _sharers(config: Config, app: str, name: str) -> dict[str, tuple[str, ...]]:
+    """Maps each app that publishes to a target's schema or folder to its built tables there."""
+
+    def place(app: str, name: str) -> object:
+        return next(written_places(config, app, name), None)
+
+    own, sharers = place(app, name), {}
+    for other, settings in config.apps.items():
+        sent = {
+            table
+            for key, target in settings.publish.items()
+            if place(other, key) == own
+            for table in target.chosen(settings.table_names, settings.prefix)
+        }
+        built = (table for process, table in settings.tables() if process in settings.builders)
+        if tables := tuple(table for table in built if table in sent):
+            sharers[other] = tables
+    return sharers
 
 
 def _target(config: Config, app: str, name: str) -> publish.Target:

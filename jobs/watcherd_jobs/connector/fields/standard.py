@@ -33,6 +33,7 @@ _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _PAGE_VIEWS = next(column for column in EVENT_COLUMNS if column.name == "page_views")
 _OF_VISITORS = (f"{ANALYTICS}.session.", f"{ANALYTICS}.endUser.")
 _PAGE_NAME = "web.webPageDetails.name"
+_CURRENCY = "commerce.order.currencyCode"
 _NAME_WITHOUT_URL = "post_pagename_no_url"
 
 # By branch: each field, and the variable that it only has to parse.
@@ -122,6 +123,12 @@ def _derived(path: str, variable: str, derive: Parse) -> Group:
 
 def _one_where(flags: pa.Array) -> pa.Array:
     return pc.if_else(flags, 1.0, None)
+
+
+def _currency(variables: Variables) -> Fields:
+    """Gives the suite's currency, which the prices are in. `post_currency` is the shopper's."""
+    hits = variables.hits
+    return {_CURRENCY: pa.repeat(pa.scalar(hits.origin.currency, TEXT), hits.count)}
 
 
 def _page_views(variables: Variables) -> Fields:
@@ -252,11 +259,7 @@ _ALWAYS = (
     *(_derived(path, variable, derive) for path, (variable, derive) in _CONVERTED.items()),
     _parsed("web.webReferrer.type", "ref_type", "0", parse=_referrer_type),
     _parsed(f"{BEACON}.proximity", "mobilebeaconproximity", parse=_proximity),
-    _parsed(
-        "commerce.order.currencyCode",
-        "post_currency",  # that of the prices, which the currency as sent need not be
-        parse=lambda codes: matching(pc.ascii_upper(codes), "[A-Z]{3}"),
-    ),
+    Group((_CURRENCY,), ("post_product_list", "post_event_list"), _currency),
     Group(
         ("web.webPageDetails.pageViews.value",),
         ("pagename", "page_url"),

@@ -173,7 +173,13 @@ _IDS_AND_TIMES: list[Column[Hits]] = [
         "the watcher's report suite",
         lambda hits: pa.repeat(hits.origin.report_suite, hits.count),
     ),
-    _copy("currency", "post_currency"),
+    Column(
+        "currency",
+        TEXT,
+        "the watcher's currency, to which Adobe has converted all amounts",
+        lambda hits: pa.repeat(pa.scalar(hits.origin.currency, TEXT), hits.count),
+    ),
+    _copy("transaction_currency", "post_currency"),
     *calendar_columns(lambda hits: (hits.event_date, hits.origin.week_start), TIME_COLUMNS),
     Column(
         "event_hour",

@@ -1,6 +1,6 @@
 """Publishes to BigQuery. One load job for each date replaces that date's partition atomically."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import date
 from functools import partial
@@ -19,9 +19,10 @@ from watcherd.contract.access import BigQueryAccess
 from watcherd.contract.publish import BigQueryTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import BIGQUERY, own_views, relation
+from watcherd_jobs.publish.sql import BIGQUERY, own_views
 from watcherd_jobs.publish.tables import WHOLE, Days, Rows, refuse_retyped, refuse_too_wide, size_of
 from watcherd_jobs.publish.values import fitted, flattened, plain_name
+from watcherd_jobs.reading.views import Source, View
 from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class BigQuery:
         return self._get(rows.table) is not None
 
     def replace(self, table: Table, rows: Rows, days: Days) -> None:
-        names = fitted(rows.types, BIGQUERY.longest_name, plain_name)
+        names = _column_names(rows.types)
         here = {names[column]: _type_name(kind) for column, kind in rows.types.items()}
         schema = [field.to_api_repr() for field in self._add_columns(rows, here)]
         # A table without dates has no partition to delete, so it is emptied by loading no rows.
@@ -106,12 +107,19 @@ class BigQuery:
         load = partial(_load, self._access, self._dataset.dataset_id, rows, schema, names)
         run_tasks(self._spark, load, filled, size=lambda item: size_of(item[1]))
         for view in own_views(table):
-            source = relation(self._access.project, self._dataset.dataset_id, table.name)
-            self._replace_view(view.name, BIGQUERY.query(view, source, names.__getitem__))
+            self._replace_view(view)
+
+    def replace_view_across(self, view: View) -> None:
+        def held(source: Source) -> set[str]:
+            table, names = self._get(source.table), _column_names(source.schema.names)
+            there = {field.name: field.field_type for field in table.schema} if table else {}
+            return {c.name for c in source.schema if there.get(names[c.name]) == _type_name(c.type)}
+
+        self._replace_view(view.within(held))
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         if not rows.date_column:
-            names = fitted(rows.types, BIGQUERY.longest_name, plain_name)
+            names = _column_names(rows.types)
             schema = [{"name": names[c], "type": _type_name(t)} for c, t in rows.types.items()]
             _load(self._access, self._dataset.dataset_id, rows, schema, names, (WHOLE, []))
         elif table := self._get(rows.table):
@@ -143,21 +151,27 @@ class BigQuery:
             self._client.update_table(table, ["schema"], **_CALL)
         return old + new
 
-    def _replace_view(self, name: str, query: Any) -> None:
-        old, text = self._get(name), BIGQUERY.sql(query)
-        view = old or bigquery.Table(self._dataset.table(name))
-        if view.view_query != text:
-            view.view_query = text
+    def _replace_view(self, view: View) -> None:
+        schema = self._access.project, self._dataset.dataset_id
+        text = BIGQUERY.sql(BIGQUERY.query(view, *schema, names=_column_names))
+        old = self._get(view.name)
+        entry = old or bigquery.Table(self._dataset.table(view.name))
+        if entry.view_query != text:
+            entry.view_query = text
             if old:
-                self._client.update_table(view, ["view_query"], **_CALL)
+                self._client.update_table(entry, ["view_query"], **_CALL)
             else:
-                self._client.create_table(view, **_CALL)
+                self._client.create_table(entry, **_CALL)
 
     def _get(self, name: str) -> bigquery.Table | None:
         try:
             return self._client.get_table(self._dataset.table(name), **_CALL)
         except exceptions.NotFound:
             return None
+
+
+def _column_names(columns: Iterable[str]) -> dict[str, str]:
+    return fitted(columns, BIGQUERY.longest_name, plain_name)
 
 
 def _require_partitions(table: bigquery.Table, rows: Rows) -> None:

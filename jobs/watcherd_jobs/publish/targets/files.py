@@ -20,10 +20,11 @@ from watcherd.contract.places import DELTA_LOG, Place
 from watcherd.contract.publish import FilesTarget, Layout
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import SPARK, own_views, relation, sql_type
+from watcherd_jobs.publish.sql import SPARK, own_views, sql_type, without_unlike_nests
 from watcherd_jobs.publish.tables import Days, Rows, size_of
 from watcherd_jobs.publish.targets import formats
 from watcherd_jobs.publish.targets.folders import Folder, open_folder
+from watcherd_jobs.reading.views import View
 from watcherd_jobs.spark.scratch import task_folder
 from watcherd_jobs.spark.tasks import run_tasks
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 HOUR = "event_hour"
 COLUMNS_FILE, VIEWS_FILE = "_columns.json", "_views.sql"
+VIEWS_FOLDER = "_views"  # of those across apps
 VERSION = "version-"  # starts the name of each folder that a Glue target writes
 _NO_HOUR = "__HIVE_DEFAULT_PARTITION__"
 
@@ -63,6 +65,9 @@ class Files:
                 self._folder.remove(f"{rows.table}/{path}")
         self._describe(table, rows)
 
+    def replace_view_across(self, view: View) -> None:
+        self._put(f"{VIEWS_FOLDER}/{view.name}.sql", _statement(without_unlike_nests(view)))
+
     def _describe(self, table: Table, rows: Rows) -> None:
         labels = table.info.labels if table.info else {}
         keys = partition_keys(rows, self._target.layout)
@@ -70,17 +75,20 @@ class Files:
             {"name": name, "type": SPARK.sql(sql_type(kind)), "label": labels.get(name)}
             for name, kind in rows.types.items()
         ]
-        views = [
-            f"CREATE OR REPLACE VIEW {SPARK.quoted(view.name)} AS"
-            f" {SPARK.sql(SPARK.query(view, relation(table.name)))};\n"
-            for view in own_views(table)
-        ]
+        views = "".join(map(_statement, own_views(table)))
         description = json.dumps({"partitioned_by": keys, "columns": columns}, indent=1)
+        for name, text in ((VIEWS_FILE, views), (COLUMNS_FILE, description)):
+            if text:
+                self._put(f"{rows.table}/{name}", text)
+
+    def _put(self, path: str, text: str) -> None:
         with task_folder() as scratch:
-            for name, text in ((VIEWS_FILE, "".join(views)), (COLUMNS_FILE, description)):
-                if text:
-                    Path(scratch, name).write_text(text, encoding="utf-8")
-                    self._folder.put(Path(scratch, name), f"{rows.table}/{name}")
+            Path(scratch, "text").write_text(text, encoding="utf-8")
+            self._folder.put(Path(scratch, "text"), path)
+
+
+def _statement(view: View) -> str:
+    return f"CREATE OR REPLACE VIEW {SPARK.quoted(view.name)} AS {SPARK.sql(SPARK.query(view))};\n"
 
 
 def partition_keys(rows: Rows, layout: Layout) -> list[str]:

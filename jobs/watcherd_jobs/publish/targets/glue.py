@@ -13,12 +13,12 @@ from watcherd.contract.access import GlueAccess
 from watcherd.contract.publish import GlueTarget
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake, Table
-from watcherd_jobs.publish.sql import ATHENA, athena_view, own_views, relation, sql_type
+from watcherd_jobs.publish.sql import ATHENA, athena_view, own_views, sql_type, without_unlike_nests
 from watcherd_jobs.publish.tables import WHOLE, Days, Rows, files_by_day
 from watcherd_jobs.publish.targets import aws
 from watcherd_jobs.publish.targets.files import partition_keys
 from watcherd_jobs.publish.targets.glue_files import GRACE, VersionedFiles
-from watcherd_jobs.reading.views import View
+from watcherd_jobs.reading.views import Source, View
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -93,7 +93,23 @@ class Glue:
             dates = set(map(str, days))
             self._swap(rows.table, {k: one for k, one in there.items() if k[0] in dates}, written)
         for view in own_views(table):
-            self._put(_view(view, self._database["DatabaseName"]), self._get(view.name))
+            self._replace_view(view)
+
+    def replace_view_across(self, view: View) -> None:
+        def held(source: Source) -> set[str]:
+            entry = self._get(source.table) or {}
+            columns = entry.get("StorageDescriptor", {}).get("Columns", [])
+            there = {
+                one["Name"]: one["Type"] for one in (*columns, *entry.get("PartitionKeys", []))
+            }
+            return {
+                c.name for c in source.schema if there.get(c.name.lower()) == _hive_type(c.type)
+            }
+
+        self._replace_view(without_unlike_nests(view.within(held)))
+
+    def _replace_view(self, view: View) -> None:
+        self._put(_view(view, self._database["DatabaseName"]), self._get(view.name))
 
     def sweep(self, rows: Rows, *, at_once: bool) -> None:
         if not (entry := self._get(rows.table)):
@@ -192,7 +208,7 @@ def _hive_type(kind: pa.DataType) -> str:
 
 def _view(view: View, database: str) -> Entry:
     """Returns the catalog entry of a view, in the form that Athena itself stores."""
-    query, types = athena_view(view, relation(database, view.sources[0].table))
+    query, types = athena_view(view, database)
     names = [name.lower() for name in query.named_selects]
     declared = (ATHENA.type_name(kind).lower() for kind in types)
     definition = {

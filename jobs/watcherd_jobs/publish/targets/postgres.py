@@ -20,6 +20,7 @@ from watcherd_jobs.publish.sql import POSTGRES, own_views
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped
 from watcherd_jobs.publish.targets.postgres_layout import TableLayout, column_types, view_sql
 from watcherd_jobs.publish.values import slices
+from watcherd_jobs.reading.views import View, name_across
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -28,6 +29,7 @@ _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+_MARK = "watcherd "  # starts the comment on each of our views
 # Classes of SQLSTATE: a read-only server, a dependent object, a missing schema, names and rights.
 _NOT_ABOUT_ROWS = ("25", "2B", "3F", "42")
 
@@ -39,7 +41,7 @@ def opened(spark: "SparkSession", lake: Lake, target: PostgresTarget) -> Iterato
     with _translated_errors(target), _connect(access) as connection:
         # A change of columns that waits behind a long query blocks every later one.
         connection.execute("SET lock_timeout = '60s'")
-        yield Postgres(connection, target)
+        yield Postgres(connection, lake, target)
 
 
 @contextmanager
@@ -84,7 +86,10 @@ def _connect(access: PostgresAccess) -> psycopg.Connection[Any]:
 
 
 class Postgres:
-    def __init__(self, connection: psycopg.Connection[Any], target: PostgresTarget) -> None:
+    def __init__(
+        self, connection: psycopg.Connection[Any], lake: Lake, target: PostgresTarget
+    ) -> None:
+        self._lake = lake
         self._db, self._target, self._schema = connection, target, target.schema_name
 
     def holds(self, rows: Rows) -> bool:
@@ -94,7 +99,9 @@ class Postgres:
         name, there = self._name(rows.table), self._columns(rows.table)
         views = own_views(table)
         # Without CASCADE, which would take users' own views too.
-        drops = [f"DROP VIEW IF EXISTS {self._name(view.name)}; " for view in views]
+        names = [view.name for view in views]
+        names += filter(self._is_ours, map(name_across, list(names)))
+        drops = [f"DROP VIEW IF EXISTS {self._name(one)}; " for one in names]
         refuse_retyped(rows.table, there, column_types(rows), f"{''.join(drops)}DROP TABLE {name}")
         files = {file.path: file for own in days.values() for file in own}
         filled = {path: rows.filled(file) for path, file in files.items()}
@@ -105,7 +112,25 @@ class Postgres:
             for path, file in files.items():
                 self._copy(layout, file, [one for one in rows.types if one in filled[path]])
             for view in views:
-                self._replace_view(view.name, view_sql(view, self._schema, layout))
+                self._replace_view(view.name, view_sql(view, self._schema, [layout]))
+
+    def replace_view_across(self, view: View) -> None:
+        with _translated_errors(self._target), self._db.transaction():
+            # Apps take turns, so that none writes a view from columns that are out of date.
+            self._value("SELECT pg_advisory_xact_lock(hashtext(%s))", self._name(view.name))
+            if self._columns(view.name) and not self._is_ours(view.name):
+                raise JobError(
+                    f"PostgreSQL has a {self._name(view.name)} that watcherd did not make. Rename"
+                    " it, or give the target another `schema`."
+                )
+            layouts = {
+                one.table: TableLayout(
+                    Rows(self._lake, one.table, one.schema, None), self._columns(one.table)
+                )
+                for one in view.sources
+            }
+            view = view.within(lambda source: layouts[source.table].held())
+            self._replace_view(view.name, view_sql(view, self._schema, list(layouts.values())))
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         with _translated_errors(self._target), self._db.transaction():
@@ -150,8 +175,8 @@ class Postgres:
         Dropping a view loses its grants, so that is done only when a column's label has changed.
         """
         name = self._name(view)
-        mark = f"watcherd {hashlib.sha256(query.encode()).hexdigest()[:16]}"
-        if self._value("SELECT obj_description(to_regclass(%s), 'pg_class')", name) == mark:
+        mark = f"{_MARK}{hashlib.sha256(query.encode()).hexdigest()[:16]}"
+        if self._comment(view) == mark:
             return
         try:
             with self._db.transaction():
@@ -166,6 +191,13 @@ class Postgres:
                 ) from None
             self._run(f"CREATE VIEW {name} AS {query}")
         self._run(f"COMMENT ON VIEW {name} IS '{mark}'")
+
+    def _comment(self, view: str) -> str:
+        query = "SELECT obj_description(to_regclass(%s), 'pg_class')"
+        return str(self._value(query, self._name(view)) or "")
+
+    def _is_ours(self, view: str) -> bool:
+        return self._comment(view).startswith(_MARK)
 
     def _columns(self, table: str) -> dict[str, str]:
         return dict(self._db.execute(_COLUMNS, [self._name(table)]).fetchall())

@@ -6,7 +6,7 @@ table gets a column when that first has a value and, once no more fit, keeps the
 """
 
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,10 +14,10 @@ from typing import Self
 import pyarrow as pa
 from sqlglot import exp, parse_one
 
-from watcherd_jobs.publish.sql import POSTGRES, relation
+from watcherd_jobs.publish.sql import POSTGRES, type_nulls
 from watcherd_jobs.publish.tables import Rows
 from watcherd_jobs.publish.values import converted, fitted, without_nul
-from watcherd_jobs.reading.views import View
+from watcherd_jobs.reading.views import View, union
 
 OVERFLOW = "_overflow"
 MOST_COLUMNS = 1600
@@ -108,6 +108,15 @@ class TableLayout:
         values = [json.dumps(one, ensure_ascii=False) if one else None for one in objects]
         return kept.append_column(OVERFLOW, pa.array(values, pa.string()))
 
+    def held(self) -> set[str]:
+        """Names the columns that can be read there, with the type that the store has for them."""
+        spilled = OVERFLOW in self.columns
+        return {
+            name
+            for name, kind in self.rows.types.items()
+            if self.columns.get(self.names[name], spilled and type_name(kind)) == type_name(kind)
+        }
+
     def value(self, name: str) -> str:
         """Returns the SQL that reads a column, whether it is a real one or in the overflow."""
         if self.names[name] in self.columns:
@@ -116,23 +125,34 @@ class TableLayout:
         return f"CAST({POSTGRES.quoted(OVERFLOW)} ->> {POSTGRES.text(name)} AS {kind})"
 
 
-def view_sql(view: View, schema: str, layout: TableLayout) -> str:
-    query = POSTGRES.query(view, relation(schema, POSTGRES.fit(layout.rows.table)))
-    if len(query.selects) > MOST_COLUMNS:  # the last of those without a column of their own go
-        spare = [one for one in query.selects if layout.names[one.this.name] not in layout.columns]
-        for one in spare[MOST_COLUMNS - len(query.selects) :]:
+def view_sql(view: View, schema: str, layouts: Sequence[TableLayout]) -> str:
+    """Writes a view's query. `layouts` are those of its tables, in their order."""
+    selects = POSTGRES.selects(view, schema)
+    for select, layout in zip(selects, layouts, strict=True):
+        type_nulls(view, select, type_name)
+        _adapt(select, layout, may_cut=not view.of_all_apps)
+    return POSTGRES.sql(union(selects))
+
+
+def _adapt(select: exp.Select, layout: TableLayout, *, may_cut: bool) -> None:
+    """Has a SELECT read one table as PostgreSQL holds it."""
+    for table in select.find_all(exp.Table):
+        table.this.set("this", POSTGRES.fit(table.name))
+    if may_cut and len(select.selects) > MOST_COLUMNS:
+        # The last of those without a column of their own go.
+        stored = (one for one in select.selects if isinstance(one.this, exp.Column))
+        spare = [one for one in stored if layout.names[one.this.name] not in layout.columns]
+        for one in spare[MOST_COLUMNS - len(select.selects) :]:
             one.pop()
-    reader = query
-    if visits := query.args["from_"].find(exp.Select):
+    reader = select
+    if visits := select.args["from_"].find(exp.Select):
         reader = visits
         _spell_aggregates(visits, layout)
-        for name in [one.args["alias"] for one in visits.selects] + [
-            one.this.this for one in query.selects
-        ]:
+        outer = (column.this for one in select.selects for column in one.find_all(exp.Column))
+        for name in (*(one.args["alias"] for one in visits.selects), *outer):
             name.set("this", layout.names[name.this])
     for column in list(reader.find_all(exp.Column)):
         column.replace(exp.var(layout.value(column.name)))
-    return POSTGRES.sql(query)
 
 
 def _spell_aggregates(visits: exp.Select, layout: TableLayout) -> None:

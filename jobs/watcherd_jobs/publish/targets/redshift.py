@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
@@ -13,7 +13,7 @@ from watcherd.contract.access import RedshiftAccess
 from watcherd.contract.publish import RedshiftTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, QuotingRetryableError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import REDSHIFT, own_views, relation
+from watcherd_jobs.publish.sql import REDSHIFT, own_views, type_nulls
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped, refuse_too_wide
 from watcherd_jobs.publish.targets import aws
 from watcherd_jobs.publish.targets.redshift_rows import (
@@ -25,7 +25,7 @@ from watcherd_jobs.publish.targets.redshift_rows import (
     type_name,
 )
 from watcherd_jobs.publish.values import fitted
-from watcherd_jobs.reading.views import View
+from watcherd_jobs.reading.views import Source, View, union
 from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Redshift:
     def replace(self, table: Table, rows: Rows, days: Days) -> None:
         name, described = self._name(rows.table), self._describe(rows.table)
         there = {column["name"]: _type_of(column) for column in described}
-        names = fitted(rows.types, REDSHIFT.longest_name, str.lower)
+        names = _column_names(rows.types)
         here = {names[column]: type_name(kind) for column, kind in rows.types.items()}
         refuse_retyped(rows.table, there, here, f"DROP TABLE {name}")
         columns = there | here
@@ -109,7 +109,16 @@ class Redshift:
             self._staging.delete_folder("")
         for view in own_views(table):
             if not view.sources[0].as_visits:  # which needs an aggregate that Redshift lacks
-                self._replace_view(view, names)
+                self._replace_view(view)
+
+    def replace_view_across(self, view: View) -> None:
+        def held(source: Source) -> set[str]:
+            names = _column_names(source.schema.names)
+            there = {column["name"]: _type_of(column) for column in self._describe(source.table)}
+            return {c.name for c in source.schema if there.get(names[c.name]) == type_name(c.type)}
+
+        if not view.sources[0].as_visits:
+            self._replace_view(view.within(held))
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         self._change_dates(rows, days)
@@ -178,14 +187,16 @@ class Redshift:
         nested = " SERIALIZETOJSON" if is_nested else ""
         return f"COPY {name} FROM {source} IAM_ROLE {role} FORMAT AS PARQUET{nested}"
 
-    def _replace_view(self, view: View, names: Mapping[str, str]) -> None:
+    def _replace_view(self, view: View) -> None:
         """Creates or updates the view.
 
         Dropping a view loses its grants, so that is done only if Redshift will not change its
         columns.
         """
-        name, source = self._name(view.name), relation(self._schema, view.sources[0].table)
-        query = REDSHIFT.sql(REDSHIFT.query(view, source, names.__getitem__))
+        selects = REDSHIFT.selects(view, self._schema, names=_column_names)
+        for select in selects:
+            type_nulls(view, select, type_name)
+        name, query = self._name(view.name), REDSHIFT.sql(union(selects))
         create = f"CREATE OR REPLACE VIEW {name} AS {query} WITH NO SCHEMA BINDING"
         try:
             self._run([create])
@@ -222,6 +233,10 @@ class Redshift:
 
     def _client(self) -> Any:
         return aws.client("redshift-data", self._access.aws)
+
+
+def _column_names(columns: Iterable[str]) -> dict[str, str]:
+    return fitted(columns, REDSHIFT.longest_name, str.lower)
 
 
 def _type_of(column: Mapping[str, Any]) -> str:
