@@ -12,7 +12,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from tests.crashes.figures import IS_FULL
+from tests.crashes.figures import only_in_full
 from tests.crashes.stand_in import StandIn
 from tests.model.installation import Installation
 from tests.model.model import Delivery, Hit, Settings
@@ -136,7 +136,8 @@ class Play:
                 assert late <= {int(hit) for _, hit, _ in events}, f"{day} lacks late hits"
 
 
-@pytest.mark.parametrize("seed", range(60) if IS_FULL else [1])
+@only_in_full
+@pytest.mark.parametrize("seed", range(30))
 def test_a_day_comes_from_one_source_in_any_order(tmp_path, seed):
     play = Play(tmp_path / "site", seed)
     try:

@@ -6,6 +6,7 @@ is *spare*: the tables take only its hits of other dates, of which it may have t
 
 from collections.abc import Collection, Set
 from datetime import date
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from watcherd.feeds.calendar import expected_periods
@@ -29,13 +30,13 @@ def choose_cover(
     """
     if all(period.frequency == frequency for period in known):
         return expected_periods(day, frequency, zone)
-    quarters = expected_periods(day, "15m", zone)
+    if known == {Period(day)}:  # as most days of history are
+        return (Period(day),)
+    by_hour = groupby(expected_periods(day, "15m", zone), lambda one: Period(day, one.hour))
     hours = tuple(
         period
-        for hour in expected_periods(day, "hourly", zone)
-        for period in _cover_of_hour(
-            hour, [*filter(hour.overlaps, quarters)], frequency, known, sound
-        )
+        for hour, quarters in by_hour
+        for period in _cover_of_hour(hour, list(quarters), frequency, known, sound)
     )
     if all(period in sound for period in hours):
         return hours

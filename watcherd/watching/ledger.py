@@ -245,7 +245,7 @@ def choose_covers(
     )
     for day, own in found.items():
         known = own.known
-        is_mixed = any(period.frequency != watcher.frequency for period in known)
+        is_mixed = len({period.frequency for period in known}) > 1
         sound = _sound(session, name, config.apps_of(name), day, own) if is_mixed else known
         is_overdue = now >= deadline(day, watcher.policy)
         own.cover = choose_cover(

@@ -50,7 +50,8 @@ FIELDS = {
     "operations.watchers.control.WatcherInfo": (
         "name description tags report_suite frequency timezone apps error"
     ),
-    "operations.watchers.days.DayInfo": "status periods waiting_for skipped skipped_resends adobe",
+    "operations.watchers.history.HistoryProgress": "app",
+    "operations.watchers.days.DayInfo": "status periods spare waiting_for skipped skipped_resends adobe",
     "operations.overview.standings.Standing": "cells tables audits reasons",
     "operations.watchers.day_details.DayDetails": "accounts",
     "operations.watchers.day_details.DeliveryInfo": "period skip_reason remarks loads",
