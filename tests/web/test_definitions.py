@@ -1,10 +1,14 @@
 import asyncio
 import copy
+import json
+import re
 import subprocess
+from urllib.request import Request, urlopen
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from tests.support.site import eventually
 from watcherd.clock import utc_now
 from watcherd.config.file.loading import load_config
 from watcherd.config.sections import xdm_schema
@@ -259,3 +263,19 @@ async def test_what_goes_live_needs_agreement_and_brings_no_other_edit_with_it(c
     read["definition"]["timeout"] = "2h"
     await console.ask("PUT", "watchers/shop", go_live=True, **read)
     assert "start_date: 2026-03-01, timeout: 2h}" in console.file.read_text()
+
+
+def test_a_running_daemon_polls_a_saved_watcher_with_no_reload(site):
+    token = read_token(site.workspace)
+    (site.feed / "01-blog_20260301-130000.tsv.gz").touch()  # only a poll that finds news is logged
+    site.start_daemon()
+    body = {"definition": site.watcher | {"report_suite": "blog"}, "go_live": True}
+    request = Request(
+        f"http://127.0.0.1:{site.port}/api/watchers/blog/definition",
+        json.dumps(body).encode(),
+        {"Authorization": f"Bearer {token}"},
+        method="PUT",
+    )
+    urlopen(request).close()
+    eventually(lambda: re.search(r"polled.*blog", site.daemon_log), seconds=60)
+    assert "reloaded" not in site.daemon_log
