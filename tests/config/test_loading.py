@@ -79,7 +79,7 @@ def test_text_that_looks_like_a_number_stays_as_it_was_typed(load, typed):
         ("store: lake", "store: {name: lake}", ":15: apps.web.store: expected one value, not set"),
         ("timezone: America/New_York", "timezone:", ":10: watchers.shop.timezone: it has no value"),
         ("timeout: 90m", "active: maybe", ":11: watchers.shop.active: expected true or false"),
-        ("hourly", "weekly", ":9: watchers.shop.frequency: expected 'hourly' or 'daily'"),
+        ("hourly", "weekly", ":9: watchers.shop.frequency: expected 'hourly', 'daily' or"),
         ("{type: local,", "{\n    type: Snowflake,", ":3: connections.drop.type: there is no type"),
         ("type: local", "type: snowflake", "watcherctl ddl APP --for snowflake"),
         ("type: local", "type: postgresql", "Did you mean 'postgres'? The types are: local, s3"),
