@@ -5,6 +5,7 @@ import contextlib
 import copy
 import json
 import re
+import shutil
 from collections import Counter
 from datetime import date
 from decimal import Decimal
@@ -21,6 +22,7 @@ from tests.support.manual import ROOT, pieces, shell_lines
 from tests.support.site import Site
 from watcherd.demo.shop import Shop
 from watcherd.operations.check.currencies import check_currencies
+from watcherd.web.api.reports import PanelAcross, report_across_apps
 
 PAGE = [ROOT / "docs/many-suites.md"]
 FIRST, SECOND = date(2026, 3, 2), date(2026, 3, 3)
@@ -214,6 +216,32 @@ def test_what_cannot_be_right_is_refused(site):
     assert verdict.status == "warning" and "shop_fr" in verdict.details[0]
     del site.settings["rates"]
     assert "needs a table of daily rates" in refusal(site, *revenue, *usd)
+
+
+def test_apps_in_two_stores_with_one_prefix(site):
+    shutil.copytree(site.folder / "lake", site.folder / "far")
+    for table in ("event", "product"):
+        (site.folder / f"far/shop_de_tb_{table}").rename(site.folder / f"far/unused_{table}")
+        (site.folder / f"far/shop_us_tb_{table}").rename(site.folder / f"far/shop_de_tb_{table}")
+    site.settings["stores"]["far"] = {"location": "far"}
+    site.settings["apps"]["far"] = {"watcher": "shop_us", "store": "far", "prefix": "shop_de"}
+    options = ("shop_de,far", "--metrics", "revenue", "--by", "Colour", "--currency", "USD")
+    total = sum(row["revenue"] for row in site.json("report", *options))
+    assert total == dollars(hits=[one for one in HITS if one[0] != "shop_fr"])
+    assert "own `prefix`" in refusal(site, *options, "--sql", "duckdb")
+
+
+def test_the_api_gives_rows_total_and_trend(site):
+    given = PanelAcross(all=True, metric=("revenue",), by=("app",), currency="USD", interval="day")
+    panel = asyncio.run(report_across_apps(site.workspace, given))
+    assert (panel.apps, panel.currency, panel.total) == (tuple(SHOPS), "USD", (dollars(),))
+    assert {series.items[0]: series.figures[0] for series in panel.trend.top} == {
+        suite: tuple(
+            dollars(hits=[(s, hit) for s, hit in HITS if (s, hit.day) == (suite, day)])
+            for day in RATES
+        )
+        for suite in SHOPS
+    }
 
 
 def test_a_second_app_doubles_nothing_and_a_corrected_currency_reaches_every_date(site):

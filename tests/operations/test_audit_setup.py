@@ -82,6 +82,7 @@ def test_autofill_labels_each_variables_own_column_and_keeps_the_users(site, ado
     }
     assert app.week_start == "monday"
     assert app.marketing_channels == adobe.suites.channels | {3: "Letters"}
+    assert [app.metric_types[f"event{n}"] for n in (1, 3)] == ["counter", "currency"]
     assert app.merchandising_evars == (7, 200)  # Adobe lists eVar3 as plain, and eVar200 not at all
     holds = {one["name"]: one["default"] for one in site.json("mapping", "show", "web")}
     assert (holds["cust_field7"], holds["cust_field251"]) == ("post_evar7", "post_prop1")

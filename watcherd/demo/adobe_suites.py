@@ -26,6 +26,7 @@ _NAMES = {
     "metrics/event450": "Reviews",
     "metrics/revenue": "Revenue",
 }
+_AMOUNTS = ("metrics/event3", "metrics/event5", "metrics/revenue")
 
 
 class Suites:
@@ -79,6 +80,7 @@ class Suites:
         return web.json_response(
             [
                 {"id": key, "name": name, "title": name, "type": "int" if is_metric else "string"}
+                | ({"type": "currency"} if key in _AMOUNTS else {})
                 | (syntax if key in self.merchandising else {})
                 for key, name in self.names.items()
                 if key.startswith("metrics/") == is_metric

@@ -42,7 +42,8 @@ class Money:
         if self.matters and unknown:
             raise JobError(
                 f"{amount} is an amount, and the currency of {listed(unknown)} is not known. Give"
-                " each one's watcher the suite's, like `currency: USD`."
+                " each one's watcher the suite's, like `currency: USD`, and map no"
+                " column of that name."
             )
         if self.is_mixed and not is_by_currency:
             own = listed([f"{one.app} in {one.currency}" for one in self._sources], 20)

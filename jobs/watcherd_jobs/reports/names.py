@@ -155,12 +155,29 @@ class Names:
         column = self._column(name, DIMENSIONS, lambda one: one.name not in METRIC_OF)
         if column is None:
             found = DIMENSIONS.get(plain(name))
+            if found and found.is_of_app:
+                return self._of_app(found)
             column = self._events.get(found.column or "") if found else None
             if not (found and column):
                 return found
             if not (column.name.startswith("cust_field") or column.is_retyped(found)):
                 return found
         return self._of_column(column)
+
+    def _of_app(self, dimension: Dimension) -> Dimension:
+        """Gives way to a mapped `currency`. Any other namesake of the user's gets a notice."""
+        name = dimension.name
+        if name == "currency" and (own := self._events.get(name)) and own.function:
+            return self._of_column(own)
+        for own in self._events.values():
+            if own.name == name and not own.is_users:
+                continue
+            if name in (own.name, plain(own.label or "")):
+                self.probes.notices.append(
+                    f"{name} is watcherd's own dimension. For your column {own.name}, give it a"
+                    " label with a capital, and type that."
+                )
+        return dimension
 
     def _of_column(self, column: StoredColumn) -> Dimension:
         built_in, kind = DIMENSION_OF.get(column.name), column.kind

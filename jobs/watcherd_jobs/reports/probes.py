@@ -61,8 +61,11 @@ class Probes:
 
     def only_counts(self, column: str) -> bool:
         """Says whether a column is only ever 0 or 1 on the report's dates, as a counter is."""
-        table = self.source.event if column in self.events else self.source.product
-        return not self._any(table, self._dates, f"hit.{identifier(column)} NOT IN (0, 1)")
+        tables = [self.source.event] if column in self.events else []
+        if (own := self.products.get(column)) and own.is_users:  # or else the hit has its sum
+            tables.append(self.source.product)
+        is_other = f"hit.{identifier(column)} NOT IN (0, 1)"
+        return not any(self._any(table, self._dates, is_other) for table in tables)
 
     def check_built(self, name: str, column: str, dates: Dates | None = None) -> None:
         """Raises if an older release left a column out, and warns if only some dates lack it."""

@@ -15,6 +15,7 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.scanning import TableFiles
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reading.database import Rows, connected, rows_of
+from watcherd_jobs.reading.views import functions_of
 from watcherd_jobs.reports.allowing import AllowedNames
 from watcherd_jobs.reports.compiling import Compiler, Part
 from watcherd_jobs.reports.engines import rendered
@@ -48,6 +49,9 @@ class _App:
                 self._tables[kind], known[kind] = table, name
         if "event" not in self._tables:
             raise JobError(f"{source.event} has not been built yet, so there is nothing to report.")
+        info = self._tables["event"].info
+        if info and "currency" in functions_of(info):  # the user may have converted amounts too
+            known["currency"] = None
         self.source = source.model_copy(update=known)
 
     def names_on(self, dates: Dates) -> Names:

@@ -64,6 +64,7 @@ class Variable(Reply):
     id: str
     name: str | None = None
     title: str | None = None
+    type: str | None = None
     merchandising_syntax: str | None = None  # only a merchandising eVar has one
 
 

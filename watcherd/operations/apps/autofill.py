@@ -1,4 +1,4 @@
-"""Fills in from Adobe an app's labels, its channels' names, and which eVars are merchandising."""
+"""Fills in from Adobe an app's labels, its channels' names, and its variables' types."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,7 @@ _UNNAMED = re.compile(
     r"((custom (conversion|insight|traffic|event)|evar|prop|event|list( ?var(iable)?)?) ?\d+)?",
     re.I,
 )
+_METRIC_TYPES = {"int": "counter", "decimal": "numeric", "currency": "currency"}  # by Adobe's word
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,14 @@ def _settings(
     if new != old:
         key = "merchandising_evars"
         yield key, new, [Change(key, "value", str(old), str(new))]
+    types = {
+        key: kind
+        for key, one in variables.items()
+        if key.startswith("event") and _label(one.name or one.title or "")
+        if (kind := _METRIC_TYPES.get((one.type or "").lower())) and key not in app.metric_types
+    }
+    if types:
+        yield "metric_types", types, [Change(key, "type", None, one) for key, one in types.items()]
     if week_start and week_start != app.week_start:
         yield "week_start", week_start, [Change("week_start", "value", app.week_start, week_start)]
 

@@ -35,7 +35,18 @@ LONGEST_ADDRESS = 7500  # the server reads a request's first line up to 8,190 by
 
 _CHUNK_BYTES = 1 << 18
 _HANG_UP_SECONDS = 0.2
-_OF_REPORT = ("by", "metric", "from", "to", "segment", "item", "attribution", "lookback", "repeats")
+_OF_REPORT = (
+    "by",
+    "metric",
+    "from",
+    "to",
+    "segment",
+    "item",
+    "attribution",
+    "lookback",
+    "repeats",
+    "currency",
+)
 _OF_VIEW = ("limit", "interval", "chart")
 _MODELS = {"": "As Adobe set it"} | {
     model: model.replace("_", " ").capitalize().replace(" j", " J") for model in get_args(Model)
