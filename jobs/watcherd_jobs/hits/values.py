@@ -76,11 +76,13 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Numbers:
 
 def rows_at(table: pa.Table, rows: Numbers) -> pa.Table:
     """Takes those rows. Rows in ascending order are copied in runs, which is twice as fast."""
+    if not table.num_columns:  # Arrow does not know how many rows it has
+        return table
     if np.any(rows[1:] <= rows[:-1]):
         return table.take(rows)
     is_kept = np.zeros(table.num_rows, bool)
     is_kept[rows] = True
-    return table.filter(is_kept) if table.num_columns else table
+    return table.filter(is_kept)
 
 
 def spread(values: pa.Array | pa.ChunkedArray, rows: Numbers, count: int) -> pa.Array:
