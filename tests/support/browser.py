@@ -1,10 +1,14 @@
-"""The system's Chromium, driven by Playwright."""
+"""The system's Chromium, driven by Playwright, and a console for it to open."""
 
+import asyncio
 import os
 import shutil
-from contextlib import contextmanager
+import threading
+from contextlib import AsyncExitStack, contextmanager
 
 import pytest
+
+from watcherd.web.server import serving
 
 _OFFLINE = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -24,3 +28,19 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
         yield browser
         browser.close()
+
+
+@contextmanager
+def console_of(workspace):
+    """Serves it from a thread, since Playwright takes this one's event loop."""
+    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    loop.run_until_complete(stack.enter_async_context(serving(workspace, lambda: None)))
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    try:
+        yield
+    finally:
+        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()

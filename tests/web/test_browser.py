@@ -184,10 +184,10 @@ def test_the_mapping_is_searched_and_exported_and_an_expression_is_tried(page):
     box = page.get_by_label("Try an expression")
     for typed, offered in (("uppe", "upper()"), ("post_pagenam", "post_pagename")):
         box.press_sequentially(typed)
-        expect(page.get_by_role("option").first).to_contain_text(offered)
+        expect(page.locator(".ace_autocomplete .ace_line").first).to_contain_text(offered)
+        box.press("ArrowDown")
         box.press("Enter")
     box.press(")")
-    expect(box).to_have_value("upper(post_pagename)")
     box.press("Control+Enter")
     values = page.get_by_role("region", name="Values")
     expect(values.get_by_role("cell", name=SCRIPT.upper(), exact=True)).to_have_count(

@@ -65,6 +65,9 @@ FULL = """
     PUT /api/jobs/{name}/definition  GET /api/apps/{app}/report/comparison  GET /apps/{app}/deploy
     GET /apps/{app}/rollback  GET /apps/{app}/mapping  GET /apps/{app}/mapping.csv
     GET /apps/{app}/tables/{table}  GET /dataflows  GET /dataflows/{app}/preview  GET /actions
+    GET /apps/{app}/edit  GET /ace/{file}  GET /api/apps/{app}/columns/{process}
+    POST /api/apps/{app}/draft/{process}/try  POST /api/apps/{app}/draft/{process}/import
+    POST /api/apps/{app}/draft/{process}/export  POST /api/apps/{app}/draft/{process}/autofill
 """
 DAY, MARK = utc_now().date() - timedelta(days=3), "zq7mark"
 REAL = {"watcher": "shop", "app": "web", "date": str(DAY), "id": "1", "process": "event"}

@@ -3,10 +3,8 @@
 The steps and the server run in this process, with no JVM.
 """
 
-import asyncio
 import re
-import threading
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 from unittest import mock
 
@@ -16,7 +14,7 @@ from sqlalchemy import update
 
 from tests.crashes.stand_in import StandIn
 from tests.support.auditing import EXACT, add_auditor, audit_again, events_only
-from tests.support.browser import chromium
+from tests.support.browser import chromium, console_of
 from tests.support.in_process import cancelling_before, in_process
 from tests.support.site import Site, page_views
 from watcherd.clock import utc_now
@@ -28,7 +26,6 @@ from watcherd.feeds.period import Period
 from watcherd.operations.overview.console import sign_in_link
 from watcherd.operations.runs import control
 from watcherd.state.tables import DeploymentRow, RunRow
-from watcherd.web.server import serving
 
 FIRST = utc_now().date() - timedelta(days=4)
 SECOND = FIRST + timedelta(days=1)
@@ -72,22 +69,6 @@ def stage(site, connection):
     site.once()
     audit_again(site, "hours", SECOND)
     site.do("run", "posts", "--dev", "--from", FIRST, "--to", FIRST)
-
-
-@contextmanager
-def console_of(workspace):
-    """Serves it from a thread, since Playwright takes this one's event loop."""
-    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
-    loop.run_until_complete(stack.enter_async_context(serving(workspace, lambda: None)))
-    thread = threading.Thread(target=loop.run_forever)
-    thread.start()
-    try:
-        yield
-    finally:
-        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from watcherd.web.api import (
     dataflows,
     definitions,
     deploys,
+    drafts,
     overview,
     readiness,
     reports,
@@ -26,14 +27,17 @@ from watcherd.web.api.endpoints import Endpoint
 from watcherd.web.api.openapi import document
 from watcherd.web.context import WORKSPACE, json_response, parse
 
+LARGEST_EDIT = 8 * 2**20  # a body with a long mapping, and perhaps a mapping file in Base64
 ENDPOINTS = [
     *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
     *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api, *actions.api),
-    *(*definitions.api, *comparisons.api),
+    *(*definitions.api, *drafts.api, *comparisons.api),
 ]
 
 
 async def _handle(endpoint: Endpoint, request: web.Request) -> web.Response:
+    if "definition" in endpoint.arguments.model_fields:
+        request = request.clone(client_max_size=LARGEST_EDIT)
     given = parse(endpoint.arguments, request, _object_in(await request.read()))
     return json_response(await endpoint.call(request.app[WORKSPACE], given))
 

@@ -1,6 +1,7 @@
 """Defines the endpoints for an app's tables and expressions."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from watcherd.contract.expressions import TrialResult, Vocabulary
 from watcherd.contract.reading import TableReply
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps import expressions, syntax
+from watcherd.operations.apps.choices import MAPPED_PROCESSES
 from watcherd.operations.data import query
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import NotFoundError, OfApp
@@ -48,7 +50,9 @@ async def describe_table(workspace: Workspace, given: OfTable) -> TableReply:
 @api.get("/apps/{app}/expressions/{process}/names")
 async def list_names(workspace: Workspace, given: OfProcess) -> Vocabulary:
     """The columns and functions that an expression may use."""
-    return await syntax.vocabulary(await config_with(workspace, given), given.app, given.process)
+    config = await version_of(workspace, dev=True)  # an unsaved edit may turn the process on
+    _refuse_unless_among(given.process, MAPPED_PROCESSES)
+    return await syntax.vocabulary(config, given.app, given.process)
 
 
 @api.post("/apps/{app}/expressions/{process}/check", is_action=False)
@@ -76,6 +80,11 @@ async def version_of(workspace: Workspace, *, dev: bool) -> Config:
 async def config_with(workspace: Workspace, given: OfProcess) -> Config:
     """Returns the edited config, or raises NotFoundError if the app there lacks the process."""
     config = await version_of(workspace, dev=True)
-    if given.process not in (processes := config.app(given.app).enrich):
-        raise NotFoundError(no_such("process with a mapping called", given.process, processes))
+    builders = config.app(given.app).builders
+    _refuse_unless_among(given.process, [name for name in builders if name in MAPPED_PROCESSES])
     return config
+
+
+def _refuse_unless_among(process: str, known: Sequence[str]) -> None:
+    if process not in known:
+        raise NotFoundError(no_such("process with a mapping called", process, dict.fromkeys(known)))

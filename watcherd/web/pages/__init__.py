@@ -5,6 +5,7 @@ from watcherd.web.pages import (
     apps,
     audits,
     dataflows,
+    editor,
     entrance,
     reports,
     runs,
@@ -14,6 +15,17 @@ from watcherd.web.pages import (
 
 ROUTES = [
     route
-    for module in (entrance, watchers, apps, tables, reports, runs, audits, dataflows, actions)
+    for module in (
+        entrance,
+        watchers,
+        apps,
+        editor,
+        tables,
+        reports,
+        runs,
+        audits,
+        dataflows,
+        actions,
+    )
     for route in module.routes
 ]
