@@ -1,6 +1,7 @@
 """Serves the endpoints of `api/` over HTTP."""
 
-from functools import partial
+import asyncio
+from functools import cache, partial
 from typing import Any
 
 from aiohttp import web
@@ -24,7 +25,7 @@ from watcherd.web.api import (
     watchers,
 )
 from watcherd.web.api.endpoints import Endpoint
-from watcherd.web.api.openapi import document
+from watcherd.web.api.openapi import Schema, document
 from watcherd.web.context import WORKSPACE, json_response, parse
 
 LARGEST_EDIT = 8 * 2**20  # a body with a long mapping, and perhaps a mapping file in Base64
@@ -52,8 +53,13 @@ def _object_in(body: bytes) -> dict[str, Any]:
     return value
 
 
+@cache
+def _description() -> Schema:
+    return document(ENDPOINTS)
+
+
 async def _openapi(_: web.Request) -> web.Response:
-    return json_response(document(ENDPOINTS))
+    return json_response(await asyncio.to_thread(_description))
 
 
 ROUTES = [
