@@ -51,7 +51,9 @@ FIELDS = {
         "name description tags report_suite frequency timezone apps error"
     ),
     "operations.watchers.history.HistoryProgress": "app",
-    "operations.watchers.days.DayInfo": "status periods spare waiting_for skipped skipped_resends adobe",
+    "operations.watchers.days.DayInfo": (
+        "status periods spare waiting_for skipped skipped_resends adobe"
+    ),
     "operations.overview.standings.Standing": "cells tables audits reasons",
     "operations.watchers.day_details.DayDetails": "accounts",
     "operations.watchers.day_details.DeliveryInfo": "period skip_reason remarks loads",
