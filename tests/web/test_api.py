@@ -234,5 +234,5 @@ async def test_a_daily_audit_is_charted_over_the_days_and_needs_attention(connec
     page = await (await client.get("/apps/web/audit")).text()
     assert verdict in page
     assert "No cause was found." in page
-    assert (page.count("<circle"), page.count('class="band differs"')) == (5, 1)
+    assert (page.count("<circle"), page.count('class="band differs chosen"')) == (5, 1)
     assert len(await answer(client, "GET", "/api/apps/web/audits")) == 3

@@ -147,9 +147,7 @@ def test_a_rollback_is_confirmed_dated_and_listed(page, site):
     page.get_by_role("link", name="Roll back").press("Enter")
     page.get_by_role("button", name="Roll back").press("Enter")
     expect(page.locator("#toast")).to_contain_text("Rolled back. Production runs version 1")
-    expect(page.get_by_role("heading", name="Production")).to_contain_text(
-        "rolled back to just now"
-    )
+    expect(page.get_by_role("heading", name="Production")).to_contain_text("a rollback just now")
     expect(page.get_by_role("region", name="Versions").locator("tbody tr")).to_have_text(
         [re.compile(r"2\s*just now–"), re.compile(r"1\s*production1\d min agojust now")]
     )
@@ -188,7 +186,7 @@ def test_a_missing_hours_cell_leads_to_its_expected_name_folder_and_time(page):
     expect(hour).to_be_in_viewport()
     page.get_by_title("03:00").click()
     expect(hour.get_by_role("rowheader")).to_have_text("03:00")
-    page.get_by_role("link", name="14:00", exact=True).press("Enter")
+    page.get_by_role("link", name="It lacks 14:00.").press("Enter")
     expect(hour.get_by_role("rowheader")).to_have_text("14:00")
 
 
