@@ -19,6 +19,7 @@ from watcherd.web.api import (
     deploys,
     drafts,
     overview,
+    periods,
     readiness,
     reports,
     runs,
@@ -30,7 +31,7 @@ from watcherd.web.context import WORKSPACE, json_response, parse
 
 LARGEST_EDIT = 8 * 2**20  # a body with a long mapping, and perhaps a mapping file in Base64
 ENDPOINTS = [
-    *(*overview.api, *watchers.api, *runs.api, *backfills.api, *readiness.api),
+    *(*overview.api, *watchers.api, *periods.api, *runs.api, *backfills.api, *readiness.api),
     *(*deploys.api, *apps.api, *audits.api, *reports.api, *dataflows.api, *actions.api),
     *(*definitions.api, *drafts.api, *comparisons.api),
 ]

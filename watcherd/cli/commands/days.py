@@ -80,11 +80,13 @@ def skip(
     yes: Yes = False,
 ) -> None:
     """Declare a missing or damaged period lost. Then its day can fire."""
+    from watcherd.web.api import periods
+
     transport = transport_of(context, found_workspace)
     if undo:
-        done = transport.ask(api.unskip, watcher=name, **_parts(period))
+        done = transport.ask(periods.unskip, watcher=name, **_parts(period))
     else:
-        done = transport.ask(api.skip, watcher=name, reason=reason, **_parts(period))
+        done = transport.ask(periods.skip, watcher=name, reason=reason, **_parts(period))
     console.print(done.message)
 
 
@@ -100,8 +102,10 @@ def resend(
     yes: Yes = False,
 ) -> None:
     """Ask Adobe to send a missing or damaged period again."""
+    from watcherd.web.api import periods
+
     done = transport_of(context, found_workspace).ask(
-        api.resend, watcher=name, reprocess=reprocess, force=force, **_parts(period)
+        periods.resend, watcher=name, reprocess=reprocess, force=force, **_parts(period)
     )
     console.print(plain(done.message))
 
@@ -117,8 +121,10 @@ def accept(
     yes: Yes = False,
 ) -> None:
     """Let a held resend replace its period's rows."""
+    from watcherd.web.api import periods
+
     transport = transport_of(context, found_workspace)
-    done = transport.ask(api.accept, name=name, keep_late_hits=keep_late_hits, **_parts(period))
+    done = transport.ask(periods.accept, name=name, keep_late_hits=keep_late_hits, **_parts(period))
     follow(transport, done.runs)
 
 

@@ -178,9 +178,9 @@ class Remote(Transport):
                 f"No TLS connection could be made to {self._url}: {cause.reason}. The daemon itself"
                 " speaks plain HTTP, so https:// needs a proxy in front of it."
             )
-        text = getattr(cause, "strerror", None) or (
-            "the reply broke off, or is not HTTP" if isinstance(cause, HTTPException) else cause
-        )
+        if isinstance(cause, HTTPException):
+            cause = "it hung up" if isinstance(cause, OSError) else "its reply is not whole HTTP"
+        text = getattr(cause, "strerror", None) or cause
         return AbsentError(f"No daemon answers at {self._url}: {text}.")
 
     def _raise_failure(self, response: _Response) -> None:
