@@ -101,6 +101,7 @@ def test_every_field_of_a_target_counts_in_its_digest():
 
 
 OTHER_SETTINGS = {
+    "currency": "EUR",  # which changes no raw row
     "encoding": "latin-1",
     "event_file": "hits*.csv",
     "file_type": "csv",

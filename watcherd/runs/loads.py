@@ -218,5 +218,5 @@ def stored_as(fingerprint: str, app: AppSpec) -> str:
 
     The digest covers the app's settings for reading the feed, since others would give other rows.
     """
-    settings = app.feed.model_dump_json(exclude={"timezone", "max_rejects"})
+    settings = app.feed.model_dump_json(exclude={"timezone", "currency", "max_rejects"})
     return f"{fingerprint} {hashlib.sha256(settings.encode()).hexdigest()[:12]}"
