@@ -10,8 +10,10 @@ from tests.runs.reconcile.conftest import Shop
 from tests.support.servers.adobe_platform import schema_of
 from watcherd.contract.platform import PlatformOrder
 from watcherd.contract.xdm import IDENTITY_MAP, standard_leaves
+from watcherd.daemon.once import run_once
 from watcherd.runs.spark.specs import app_spec
 from watcherd.runs.spark.targets import publish_spec, target_credentials
+from watcherd.state.tables import RunRow
 from watcherd_jobs.connector.lookup import events_in
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.publish.targets.adobe_platform import sending
@@ -53,10 +55,12 @@ class Sender(Shop):
 
     def settle(self):
         """Runs the queue, and lets Platform go on, until every run has succeeded."""
+        workspace = self.workspace
         for _ in range(8):
-            self.once()
-            if set(self.run_statuses()) == {"succeeded"}:
-                return
+            asyncio.run(run_once(workspace))
+            with workspace.state.reading() as session:
+                if {run.status for run in session.query(RunRow)} == {"succeeded"}:
+                    return
             self.platform.finish()
         raise AssertionError(self.json("runs"))
 

@@ -77,8 +77,13 @@ def _may_be_on_s3(config: Config, store: str) -> bool:
 
 def _written_tables(config: Config, app: str, name: str) -> Iterator[tuple[object, ...]]:
     """Yields a key for each table that the target writes. Two targets with one key collide."""
-    settings = config.apps[app]
-    for table in settings.publish[name].chosen(settings.table_names, settings.prefix):
+    settings, target = config.apps[app], config.apps[app].publish[name]
+    if target.dataset and settings.watcher in config.watchers:  # several suites may share one
+        suite = config.watchers[settings.watcher].report_suite or settings.watcher
+        connection = config.connections[str(target.connection)]
+        for dataset in filter(None, (target.dataset, target.profile_dataset)):
+            yield connection, dataset, f"the events of report suite '{suite}'"
+    for table in target.chosen(settings.table_names, settings.prefix):
         yield from ((*place, table) for place in written_places(config, app, name))
 
 
@@ -87,7 +92,9 @@ def written_places(config: Config, app: str, name: str) -> Iterator[tuple[object
     settings, target = config.apps[app], config.apps[app].publish[name]
     kind = target.kind(config.connections)
     connection = config.connections.get(target.connection or "")
-    if "schema_name" in kind.settings or kind.files_in is None:
+    if target.dataset:  # Platform has no schema or folder that apps could share
+        yield app, name
+    elif "schema_name" in kind.settings or kind.files_in is None:
         yield connection, target.schema_name or "public"
     if kind.files_in == "hdfs":
         yield connection, target.folder(name)

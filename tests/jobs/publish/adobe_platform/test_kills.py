@@ -1,4 +1,7 @@
-"""A step is killed at each of its durable steps: a write to the store, or a change on Platform."""
+"""A step is killed at each of its durable steps: a write to the store, or a change on Platform.
+
+The usual run takes every second one, and scripts/crash-test all.
+"""
 
 import shutil
 from contextlib import ExitStack, contextmanager, suppress
@@ -7,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from tests.crashes.figures import only_in_full
+from tests.crashes.figures import IS_FULL, only_in_full
 from watcherd.clients.platform import Platform
 from watcherd_jobs.lake import Lake
 
@@ -96,7 +99,7 @@ def test_a_kill_at_any_step_leaves_each_event_once(shop, platform, build, then):
         assert "loading" not in platform.statuses(), done
         return done, done_again
 
-    for number in count(1):
+    for number in count(1, 1 if IS_FULL else 2):
         done, _ = play(number)
         for again in count(1) if then == "is killed again" else ():
             if len(play(number, again)[1]) < again:

@@ -3,16 +3,18 @@
 import shutil
 from collections import deque
 from datetime import UTC, datetime, time, timedelta
+from unittest import mock
 
+from tests.crashes.figures import only_in_full
 from tests.support.privacy import ECID, VISITOR, hit
 from tests.support.servers.adobe_platform import SECRET
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
+from watcherd.runs.spark.submit import Submit
 from watcherd.state.tables import DeploymentRow
 
 
 def test_the_live_batches_follow_the_table(shop, platform):
-    shop.with_profile()
     platform.is_frozen = True
     shop.load(1)
     is_published, why = shop.published(1)
@@ -21,11 +23,11 @@ def test_the_live_batches_follow_the_table(shop, platform):
 
     shop.load(2)  # it does not wait for the first day's batch
     assert shop.counts(2, ["tb_xdm"]) == {3} and not platform.live()
-    submits = len(list(shop.folder.glob("*/runs/*/spec.json"))), platform.calls.count("upload")
     platform.is_frozen = False
-    shop.settle()
+    with mock.patch.object(Submit, "run", side_effect=AssertionError("Spark is started to wait")):
+        shop.settle()
     shop.assert_exact(6, billed=6)
-    assert shop.published(1)[0] and submits == (2, platform.calls.count("upload"))
+    assert shop.published(1)[0]
 
     platform.mishaps = {"create": [429], "upload": [429, 503], "complete": [429, 429]}
     shop.load(3, late_for=1)
@@ -43,7 +45,6 @@ def test_the_live_batches_follow_the_table(shop, platform):
     shop.settle()
     shop.assert_exact(9, billed=12)
     assert sorted(platform.statuses()) == ["failed", "inactive", *["success"] * 4]
-    assert shop.live("d2") == shop.table("profile")
 
     files = [path for path in shop.folder.rglob("*") if path.is_file()]
     assert not [
@@ -52,6 +53,7 @@ def test_the_live_batches_follow_the_table(shop, platform):
 
 
 def test_lost_replies_add_nothing(shop, platform):
+    platform.way = ["staging"]
     kinds = ("token", "create", "upload", "complete", "batch", "list", "abort", "revert")
     platform.mishaps = {kind: ["lost"] for kind in kinds}
     shop.send(1)
@@ -130,6 +132,7 @@ def test_an_erasure_replaces_the_batch_and_names_what_is_left(shop, platform):
     assert "Not erased there: their profile and identity links from dataset d2" in said
     assert "the copy of" not in said
     shop.assert_exact(3)
+    assert shop.live("d2") == shop.table("profile")
     assert ECID not in str(platform.live("d2")) and ECID in str(platform.profile)
 
     del shop.target["profile_dataset"], shop.target["profile_since"]
@@ -155,6 +158,7 @@ def test_history_goes_only_where_it_is_asked_for_and_never_from_development(shop
     assert len(platform.live()) == 6 and not platform.statuses("d2")
 
 
+@only_in_full
 def test_the_day_of_the_deploy_outlasts_later_deploys_and_the_state(shop, platform):
     platform.way = []
     del shop.target["since"]
@@ -196,6 +200,7 @@ def test_deliveries_go_as_they_come_and_no_run_waits_for_later_ones(shop, platfo
     shop.assert_exact(3, billed=3)
 
 
+@only_in_full
 def test_a_date_that_moves_from_its_daily_file_to_its_hours_arrives_once(shop, platform):
     platform.way, day = [], shop.date(1)
     shop.watcher |= {"frequency": "hourly", "history": {"path": "history"}, "start_date": day}
