@@ -243,7 +243,9 @@ def test_a_join_a_column_and_filters_are_built_and_previewed_before_they_are_sav
     event["mapping"].insert(0, tier)
     differ = {"left": "upper(post_evar3)", "operator": "!="}
     differ["right"] = {"function": "lower(post_evar3)"}
-    event["filters"].append({"or": [{"left": "crm.tier", "right": "gold"}, differ]})
+    event["filters"].append(
+        {"or": [{"left": "crm.tier", "operator": "=", "right": "gold"}, differ]}
+    )
     event |= {"default_filters_off": ["background_hits"], "output": {"display_name": "Hits"}}
     wanted["audit"] = {"connection": "adobe", "thresholds": {"revenue": "0.5%"}}
     wanted["connector"]["mapping"][0]["source"] = "eVar2"

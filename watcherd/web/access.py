@@ -63,8 +63,9 @@ def _is_for_readers(method: str, route: str) -> bool:
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    is_static = route_of(request) in ("/static", "/ace/{file}")
     response.headers.update(_HEADERS)
-    response.headers["Cache-Control"] = "no-cache" if route_of(request) == "/static" else "no-store"
+    response.headers["Cache-Control"] = "no-cache" if is_static else "no-store"
     response.headers["Server"] = "watcherd"
     if "token" in request.query:
         response.headers["Referrer-Policy"] = "no-referrer"

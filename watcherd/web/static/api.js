@@ -12,9 +12,13 @@ export async function call(url, body, method = "POST") {
   });
   if (response.ok) return response.json();
   const { status } = response;
-  if (status === 401) throw new Error("You are signed out. Sign in again in another tab, then retry.");
+  if (status === 401)
+    throw new Error("You are signed out. Sign in again in another tab, then retry.");
   const reply = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(reply.error ?? `The daemon answered ${status}.`), { status, reply });
+  throw Object.assign(new Error(reply.error ?? `The daemon answered ${status}.`), {
+    status,
+    reply,
+  });
 }
 
 export const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));

@@ -20,7 +20,10 @@ output.before(box.container);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   const action = event.submitter?.value ?? "try";
-  const [url, body] = [`/api/apps/${app}/expressions/${process}/${action}`, { expression: box.text }];
+  const [url, body] = [
+    `/api/apps/${app}/expressions/${process}/${action}`,
+    { expression: box.text },
+  ];
   if (!box.text.trim()) box.focus();
   else if (action === "try") showTrial(output, url, body);
   else report(output, STARTING_SPARK, async () => note("good", (await call(url, body)).message));

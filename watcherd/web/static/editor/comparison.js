@@ -7,7 +7,12 @@ import { sqlField } from "../sql/field.js";
 import { drawn } from "./lists.js";
 
 export function comparison({ choices, scope }, filter) {
-  const [operator, right] = [filter.at("operator"), filter.at("right", { isSwitch: true })];
+  const operator = filter.at("operator");
+  // An emptied function must not pass for the value that was saved there.
+  const right = filter.at("right", {
+    isSwitch: true,
+    expand: (value) => (isSection(value) ? value : { value }),
+  });
   const counts = new Map(choices.filter_operators);
   const rightSide = element("div.right");
   const nameOf = () => asText(operator.value) || "=";
@@ -22,7 +27,9 @@ export function comparison({ choices, scope }, filter) {
       right.set(isFunction ? "" : {});
       redraw(isFunction ? "Value" : "Right");
     };
-    const other = button(isFunction ? "Use a value" : "Use a function", swap, { className: "small" });
+    const other = button(isFunction ? "Use a value" : "Use a function", swap, {
+      className: "small",
+    });
     if (isFunction) return [sqlField(right.at("function"), "Right", scope), actions(other)];
     return values(right, countOf(), redraw, takesFunction() && other);
   });
@@ -45,7 +52,8 @@ function fitted(right, count) {
 
 function values(right, count, redraw, swapButton) {
   const now = () => (right.own === undefined ? [""] : asList(right.own));
-  const set = (items) => right.set(items.length === 1 && !Array.isArray(right.saved) ? items[0] : items);
+  const set = (items) =>
+    right.set(items.length === 1 && !Array.isArray(right.saved) ? items[0] : items);
   const nameAt = (index) => (index ? `Value ${index + 1}` : "Value");
   const change = (items, focus) => () => {
     set(items());
@@ -53,15 +61,29 @@ function values(right, count, redraw, swapButton) {
   };
   const rows = now().map((first, index) => {
     // What is typed is text, which Spark compares with a number as a number. A number stays one.
-    const typed = (text) => (text === asText(first) ? first : typeof first === "number" ? asNumber(text) : text);
+    const typed = (text) =>
+      text === asText(first) ? first : typeof first === "number" ? asNumber(text) : text;
     const oninput = ({ target }) => set(now().with(index, typed(target.value)));
-    const input = element("input", [], { value: asText(first), ariaLabel: nameAt(index), oninput, autocapitalize: "off" });
+    const input = element("input", [], {
+      value: asText(first),
+      ariaLabel: nameAt(index),
+      placeholder: "Empty text",
+      oninput,
+      autocapitalize: "off",
+    });
     const remove = change(() => now().toSpliced(index, 1));
     const canRemove = count === "any" && now().length > 1;
-    return element("div.beside", [input, canRemove && button("✕", remove, { ariaLabel: `Remove ${nameAt(index)}` })]);
+    return element("div.beside", [
+      input,
+      canRemove && button("✕", remove, { ariaLabel: `Remove ${nameAt(index)}` }),
+    ]);
   });
   const add = change(() => [...now(), ""], nameAt(now().length));
-  const title = { two: "From and to", any: rows.length > 1 ? "Any of these values" : "Value", one: "Value" }[count];
+  const title = {
+    two: "From and to",
+    any: rows.length > 1 ? "Any of these values" : "Value",
+    one: "Value",
+  }[count];
   return [
     element("div.field", [element("div.title", title), rows]),
     actions(count === "any" && button("Add a value", add, { className: "small" }), swapButton),

@@ -10,11 +10,12 @@ import { leaveOut, leaveOutButton, leftOut, nameOf, originTag } from "./inheriti
 import { append, drawn, moveButtons, removeButton } from "./lists.js";
 
 const KNOWN_KEYS = ["name", "sql", "left", "operator", "right", "and", "or"];
-const NEW_COMPARISON = { right: "" };
+const NEW_COMPARISON = { left: "", operator: "=", right: "" };
 const JOINERS = { and: "All of these (AND)", or: "Any of these (OR)" };
 
 export function filtersPanel(page) {
-  const intro = "A row stays if every filter is true. Each run counts the rows that each filter removes.";
+  const intro =
+    "A row stays if every filter is true. Each run counts the rows that each filter removes.";
   return element("div.stack", [
     element("p.dim", intro),
     filterList(page, page.section.at("filters"), `${page.process}.filters`),
@@ -26,8 +27,12 @@ export function filtersPanel(page) {
 export function filterList(page, list, path) {
   const panel = element("div.stack");
   drawn(panel, (redraw) => {
-    const overridden = asList(list.own).map((filter) => idOf(filter, "name")).filter(Boolean);
-    const inherited = asList(list.inherited).filter((filter) => !overridden.includes(idOf(filter, "name")));
+    const overridden = asList(list.own)
+      .map((filter) => idOf(filter, "name"))
+      .filter(Boolean);
+    const inherited = asList(list.inherited).filter(
+      (filter) => !overridden.includes(idOf(filter, "name")),
+    );
     return [
       inherited.map((filter) => inheritedFilter(page, list, path, filter, redraw)),
       leftOut(page.draft, path, redraw),
@@ -50,13 +55,18 @@ function inheritedFilter({ draft }, list, path, filter, redraw) {
   ];
   const title = element("h3", [asText(filter.name), " ", element("span.tag", "inherited")]);
   const head = element("div.row", [title, actions(buttons)]);
-  const hint = !name && element("small.dim", "Give it a name in the template, to override it or leave it out.");
+  const hint =
+    !name &&
+    element("small.dim", "Give it a name in the template, to override it or leave it out.");
   return element("section.card.item", [head, element("code", inWords(filter)), hint]);
 }
 
 function inWords(filter) {
   const { sql, left, operator = "=", right, and, or } = asSection(filter);
-  if (and ?? or) return `(${asList(and ?? or).map(inWords).join(and ? " AND " : " OR ")})`;
+  if (and ?? or)
+    return `(${asList(and ?? or)
+      .map(inWords)
+      .join(and ? " AND " : " OR ")})`;
   if (left) return `${left} ${operator} ${right?.function ?? JSON.stringify(right) ?? ""}`;
   return asText(sql ?? filter);
 }
@@ -68,51 +78,80 @@ function members(page, list, outer, redraw, joiner = "and") {
       append(list, filter);
       redraw(`Filter ${outer}${asList(list.own).length}`);
     };
-    return button(text, add, { ariaLabel: outer ? `${text} to filter ${outer.slice(0, -1)}` : text });
+    return button(text, add, {
+      ariaLabel: outer ? `${text} to filter ${outer.slice(0, -1)}` : text,
+    });
   };
   const group = { [joiner === "or" ? "and" : "or"]: [NEW_COMPARISON] };
   return [
     asList(list.own).map((_, index) => member(page, list, index, outer, redraw)),
-    actions(adding("Add a comparison", NEW_COMPARISON), adding("Add a group", group), adding("Add SQL", "")),
+    actions(
+      adding("Add a comparison", NEW_COMPARISON),
+      adding("Add a group", group),
+      adding("Add SQL", ""),
+    ),
   ];
 }
 
 function member(page, list, index, outer, redraw) {
   const [filter, nameAt] = [list.item(index, "name"), (place) => `filter ${outer}${place + 1}`];
   const joiner = Object.keys(JOINERS).find((key) => Array.isArray(filter.own?.[key]));
-  const title = joiner ? joinerChoice(filter, joiner, nameAt(index), redraw) : element("h3", `Filter ${outer}${index + 1}`);
-  const buttons = [moveButtons(list, index, nameAt, redraw), removeButton(list, index, nameAt(index), redraw)];
+  const title = joiner
+    ? joinerChoice(filter, joiner, nameAt(index), redraw)
+    : element("h3", `Filter ${outer}${index + 1}`);
+  const buttons = [
+    moveButtons(list, index, nameAt, redraw),
+    removeButton(list, index, nameAt(index), redraw),
+  ];
   const parts = [
     element("div.row", [actions(title, originTag(filter)), actions(buttons)]),
-    joiner ? members(page, filter.at(joiner), `${outer}${index + 1}.`, redraw, joiner) : condition(page, filter),
+    joiner
+      ? members(page, filter.at(joiner), `${outer}${index + 1}.`, redraw, joiner)
+      : condition(page, filter),
     !outer && isSection(filter.own) && element("div.fields", nameField(filter)),
   ];
-  return element(outer ? "section.item.nested" : "section.card.item", parts, { ariaLabel: `Filter ${outer}${index + 1}` });
+  return element(outer ? "section.item.nested" : "section.card.item", parts, {
+    ariaLabel: `Filter ${outer}${index + 1}`,
+  });
 }
 
 function nameField(filter) {
-  return textField(filter.at("name"), "Name", { placeholder: "Optional", hint: "Removed rows are counted under it." });
+  return textField(filter.at("name"), "Name", {
+    placeholder: "Optional",
+    hint: "Removed rows are counted under it.",
+  });
 }
 
 function joinerChoice(filter, joiner, name, redraw) {
   const label = `How ${name} combines`;
   const oninput = ({ target }) => {
-    const renamed = Object.entries(filter.own).map(([key, value]) => [key === joiner ? target.value : key, value]);
+    const renamed = Object.entries(filter.own).map(([key, value]) => [
+      key === joiner ? target.value : key,
+      value,
+    ]);
     filter.set(Object.fromEntries(renamed));
     redraw(label);
   };
-  const options = Object.entries(JOINERS).map(([key, text]) => new Option(text, key, false, key === joiner));
+  const options = Object.entries(JOINERS).map(
+    ([key, text]) => new Option(text, key, false, key === joiner),
+  );
   return element("select", options, { ariaLabel: label, oninput });
 }
 
 function condition(page, filter) {
   const options = { placeholder: "page_name NOT LIKE 'test%'" };
   if (!isSection(filter.own)) {
-    const text = new Setting((version) => filter[version], (value = "") => filter.set(value)); // never undefined
+    const text = new Setting(
+      (version) => filter[version],
+      (value = "") => filter.set(value),
+    ); // never undefined
     return sqlField(text, "SQL", page.scope, options);
   }
-  if (!Object.keys(filter.own).every((key) => KNOWN_KEYS.includes(key))) return keptField(filter, "Condition");
-  return "sql" in filter.own ? sqlField(filter.at("sql"), "SQL", page.scope, options) : comparison(page, filter);
+  if (!Object.keys(filter.own).every((key) => KNOWN_KEYS.includes(key)))
+    return keptField(filter, "Condition");
+  return "sql" in filter.own
+    ? sqlField(filter.at("sql"), "SQL", page.scope, options)
+    : comparison(page, filter);
 }
 
 function defaultFilters({ section, choices }) {
@@ -122,7 +161,8 @@ function defaultFilters({ section, choices }) {
     const isListed = (items) => others(items).length < asList(items).length;
     const read = (version) => {
       if (isListed(list[version])) return !isOn;
-      return list[version] && isListed(list.inherited) ? isOn : undefined; // its list replaces that one
+      // The app's list replaces the inherited one.
+      return list[version] && isListed(list.inherited) ? isOn : undefined;
     };
     const write = (wanted = read("inherited") ?? isOn) => {
       const items = wanted === isOn ? others(list.value) : [...others(list.value), name];
@@ -132,5 +172,9 @@ function defaultFilters({ section, choices }) {
     return checkField(new Setting(read, write), name, { byDefault: isOn });
   });
   const about = element("p.dim", "They apply before yours. A ticked one removes its hits.");
-  return element("fieldset.card.item", [element("legend", "Default filters"), about, element("div.fields", switches)]);
+  return element("fieldset.card.item", [
+    element("legend", "Default filters"),
+    about,
+    element("div.fields", switches),
+  ]);
 }

@@ -11,10 +11,11 @@ import { drawn } from "./lists.js";
 const PAGE_ROWS = 50;
 const builtIn = new Map(); // by process
 
-// `tools` are more buttons. `opened` names a column whose function is to be shown.
+// `tools(redraw)` makes more buttons. `opened` names a column whose function is to be shown.
 export function mappingGrid(page, tools, opened) {
   const panel = element("div.stack", element("p.dim", "Loading the columns…"));
-  if (!builtIn.has(page.process)) builtIn.set(page.process, call(`${page.url}/columns/${page.process}`));
+  if (!builtIn.has(page.process))
+    builtIn.set(page.process, call(`${page.url}/columns/${page.process}`));
   builtIn.get(page.process).then(
     (columns) => fill(panel, grid(page, columns, tools, opened)),
     (error) => {
@@ -30,7 +31,12 @@ function grid(page, columns, tools, opened) {
   const [list, body] = [page.section.at("mapping"), element("div.card.columns-grid")];
   const defaults = new Map(columns.map((column) => [column.name.toLowerCase(), column]));
   const view = { opened: opened?.toLowerCase(), limit: PAGE_ROWS, added: [] };
-  const search = element("input", [], { type: "search", placeholder: "Search columns", ariaLabel: "Search columns", value: opened ?? "" });
+  const search = element("input", [], {
+    type: "search",
+    placeholder: "Search columns",
+    ariaLabel: "Search columns",
+    value: opened ?? "",
+  });
   const onlyMapped = element("input", [], { type: "checkbox" });
 
   // The inherited entries, the app's own in their order, and then the other columns.
@@ -39,7 +45,10 @@ function grid(page, columns, tools, opened) {
     const texts = new Map();
     const add = (name, ...values) => {
       const known = texts.get(name.toLowerCase()) ?? { name, text: "" };
-      texts.set(name.toLowerCase(), { ...known, text: `${known.text} ${name} ${values.map(asText).join(" ")}`.toLowerCase() });
+      texts.set(name.toLowerCase(), {
+        ...known,
+        text: `${known.text} ${name} ${values.map(asText).join(" ")}`.toLowerCase(),
+      });
     };
     for (const entry of entries) add(asText(entry[kind.idKey]), ...Object.values(entry));
     for (const name of view.added) add(name);
@@ -47,17 +56,22 @@ function grid(page, columns, tools, opened) {
       if (!onlyMapped.checked || texts.has(name.toLowerCase())) add(name, label, holds);
     }
     const words = search.value.toLowerCase().split(/\s+/);
-    return [...texts.values()].filter(({ text }) => words.every((word) => text.includes(word))).map(({ name }) => name);
+    return [...texts.values()]
+      .filter(({ text }) => words.every((word) => text.includes(word)))
+      .map(({ name }) => name);
   }
 
   const redraw = drawn(body, (redraw) => {
     const names = matching();
-    const row = (name) => columnRow({ page, kind, list, view, redraw }, name, defaults.get(name.toLowerCase()));
+    const row = (name) =>
+      columnRow({ page, kind, list, view, redraw }, name, defaults.get(name.toLowerCase()));
     const more = () => {
       view.limit += 4 * PAGE_ROWS;
       redraw(`${kind.textLabel} of ${names[view.limit - 4 * PAGE_ROWS]}`);
     };
-    const headings = ["Column", kind.textLabel, "Function", "Order"].map((text) => element("span", text));
+    const headings = ["Column", kind.textLabel, "Function", "Order"].map((text) =>
+      element("span", text),
+    );
     const shown = `${Math.min(view.limit, names.length).toLocaleString("en")} of ${counted(names.length, "column")}`;
     return [
       element("div.column.headings", headings, { ariaHidden: "true" }),
@@ -75,14 +89,19 @@ function grid(page, columns, tools, opened) {
   };
 
   function addColumn(name) {
-    const isKnown = defaults.has(name.toLowerCase()) || asList(list.own).some((one) => idOf(one, kind.idKey) === name.toLowerCase());
+    const isKnown =
+      defaults.has(name.toLowerCase()) ||
+      asList(list.own).some((one) => idOf(one, kind.idKey) === name.toLowerCase());
     if (!isKnown) view.added.push(name);
     view.opened = name.toLowerCase();
     search.value = isKnown ? name : "";
-    view.limit = Math.max(view.limit, matching().findIndex((one) => one.toLowerCase() === view.opened) + 1);
+    view.limit = Math.max(
+      view.limit,
+      matching().findIndex((one) => one.toLowerCase() === view.opened) + 1,
+    );
     redraw(`Function of ${name}`);
   }
 
   const finding = actions(search, element("label.check", [onlyMapped, "Only mapped"]));
-  return [element("div.row", [finding, actions(adder(kind.noun, addColumn), tools)]), body];
+  return [element("div.row", [finding, actions(adder(kind.noun, addColumn), tools(redraw))]), body];
 }

@@ -9,8 +9,21 @@ import { moveButtons } from "./lists.js";
 
 // Beside its function, an entry has a label or, in the connector, a source to pass through.
 export const KINDS = {
-  enrich: { idKey: "name", textKey: "label", textLabel: "Label", noun: "column" },
-  connector: { idKey: "target", textKey: "source", textLabel: "Source", noun: "field", isWhole: true },
+  enrich: {
+    idKey: "name",
+    textKey: "label",
+    textLabel: "Label",
+    placeholder: "No label",
+    noun: "column",
+  },
+  connector: {
+    idKey: "target",
+    textKey: "source",
+    textLabel: "Source",
+    placeholder: "Such as eVar5",
+    noun: "field",
+    isWhole: true,
+  },
 };
 const FUNCTION_HINT = "Spark SQL. Down and Enter take a name from the list; Ctrl+Enter previews.";
 
@@ -23,22 +36,39 @@ export function columnRow(grid, name, builtIn) {
     view.opened = isOpen ? undefined : id;
     redraw(isOpen ? `Edit the function of ${name}` : `Function of ${name}`);
   };
-  const opener = button([], toggle, { className: "holds", ariaLabel: `Edit the function of ${name}`, ariaExpanded: String(isOpen) });
+  const opener = button([], toggle, {
+    className: "holds",
+    ariaLabel: `Edit the function of ${name}`,
+    ariaExpanded: String(isOpen),
+  });
   const [tags, controls] = [element("span"), actions()];
   const mark = () => {
-    fill(opener, sql.value ? element("code", asText(sql.value)) : element("span.dim", builtIn?.default ?? "Add a function"));
+    fill(
+      opener,
+      sql.value
+        ? element("code", asText(sql.value))
+        : element("span.dim", builtIn?.default ?? "Add a function"),
+    );
     fill(tags, [originTag(entry), entry.isEdited && element("span.tag.edited", "edited")]);
     fill(controls, rowButtons(grid, entry, name, builtIn));
   };
   mark();
-  const text = textInput(entry.at(kind.textKey), { placeholder: builtIn?.label ?? "", ariaLabel: `${kind.textLabel} of ${name}` });
-  const options = { hint: FUNCTION_HINT, minLines: 2, placeholder: builtIn ? `By default: ${builtIn.default}` : "" };
+  const text = textInput(entry.at(kind.textKey), {
+    placeholder: builtIn?.label ?? kind.placeholder,
+    ariaLabel: `${kind.textLabel} of ${name}`,
+  });
+  const options = {
+    hint: FUNCTION_HINT,
+    minLines: 2,
+    placeholder: builtIn ? `By default: ${builtIn.default}` : "",
+  };
   const cells = [
     element("div", [element("code", name), " ", tags]),
     text,
     opener,
     controls,
-    isOpen && element("div.opened", sqlField(sql, `Function of ${name}`, page.scopeAt(name), options)),
+    isOpen &&
+      element("div.opened", sqlField(sql, `Function of ${name}`, page.scopeAt(name), options)),
   ];
   return element("div.column", cells, { role: "group", ariaLabel: name, oninput: mark });
 }
@@ -54,7 +84,8 @@ function rowButtons({ page, kind, list, redraw }, entry, name, builtIn) {
   // An override keeps the place of the entry that it overrides.
   const isOwn = (item) => !list.entry(kind.idKey, idOf(item, kind.idKey)).inherited;
   return [
-    !entry.inherited && moveButtons(list, asList(list.own).indexOf(entry.own), () => name, redraw, isOwn),
+    !entry.inherited &&
+      moveButtons(list, asList(list.own).indexOf(entry.own), () => name, redraw, isOwn),
     button(verb, clear, { ariaLabel: `${verb} ${name}` }),
   ];
 }

@@ -14,16 +14,21 @@ export class AppDraft extends Draft {
 
 // An item of a list goes by its name, or a filter by its SQL.
 export function nameOf(item) {
-  return asText(isSection(item) ? (item.name ?? item.alias ?? item.target ?? item.sql) : item).trim();
+  return asText(
+    isSection(item) ? (item.name ?? item.alias ?? item.target ?? item.sql) : item,
+  ).trim();
 }
 
 // Removes what is at a path such as `event.joins.crm`. A name may have dots of its own.
 function without(value, path) {
-  const rest = (name) => path.toLowerCase().startsWith(`${name.toLowerCase()}.`) && path.slice(name.length + 1);
+  const rest = (name) =>
+    path.toLowerCase().startsWith(`${name.toLowerCase()}.`) && path.slice(name.length + 1);
   const isKept = (name) => name.toLowerCase() !== path.toLowerCase();
   const inner = (name, member) => (rest(name) ? without(member, rest(name)) : member);
   if (!isSection(value)) {
-    return asList(value).filter((item) => isKept(nameOf(item))).map((item) => inner(nameOf(item), item));
+    return asList(value)
+      .filter((item) => isKept(nameOf(item)))
+      .map((item) => inner(nameOf(item), item));
   }
   const kept = Object.entries(value).filter(([key]) => isKept(key));
   return Object.fromEntries(kept.map(([key, member]) => [key, inner(key, member)]));
@@ -49,11 +54,20 @@ export function leftOut(draft, path, redraw) {
       list.setList(asList(list.own).filter((other) => other !== one));
       redraw();
     };
-    const words = element("span", [element("code", one), " ", element("span.tag", "inherited, and left out")]);
-    return element("div.row.left-out", [words, button("Put back", putBack, { ariaLabel: `Put back ${one}` })]);
+    const words = element("span", [
+      element("code", one),
+      " ",
+      element("span.tag", "inherited, and left out"),
+    ]);
+    return element("div.row.left-out", [
+      words,
+      button("Put back", putBack, { ariaLabel: `Put back ${one}` }),
+    ]);
   });
 }
 
 export function originTag(setting) {
-  return setting.inherited && element("span.tag", setting.own === undefined ? "inherited" : "overridden");
+  return (
+    setting.inherited && element("span.tag", setting.own === undefined ? "inherited" : "overridden")
+  );
 }

@@ -7,7 +7,10 @@ import { sqlField } from "../sql/field.js";
 import { leaveOutButton, leftOut } from "./inheriting.js";
 import { append, drawn, moveButtons, removeButton } from "./lists.js";
 
-const TYPES = [["left", "left: keep every row"], ["inner", "inner: keep the rows that match"]];
+const TYPES = [
+  ["left", "left: keep every row"],
+  ["inner", "inner: keep the rows that match"],
+];
 
 export function joinsPanel(page) {
   const [list, panel] = [page.section.at("joins"), element("div.stack")];
@@ -22,7 +25,10 @@ export function joinsPanel(page) {
       redraw(`Join ${asList(list.own).length}`);
     };
     return [
-      element("p.dim", "A join brings in the columns of a file or a table, for the mapping and the filters to use."),
+      element(
+        "p.dim",
+        "A join brings in the columns of a file or a table, for the mapping and the filters to use.",
+      ),
       inherited.map((alias) => inheritedJoin(page, list, alias, redraw)),
       own,
       leftOut(page.draft, `${page.process}.joins`, redraw),
@@ -46,8 +52,13 @@ function inheritedJoin(page, list, alias, redraw) {
 function ownJoin(page, list, index, inherited, redraw) {
   const [join, nameAt] = [list.item(index), (place) => `join ${place + 1}`];
   const isOwn = (other) => !inherited.includes(idOf(other, "alias"));
-  const buttons = [moveButtons(list, index, nameAt, redraw, isOwn), removeButton(list, index, nameAt(index), redraw)];
-  const alias = textField(join.at("alias"), "Alias", { hint: "Names its columns, as in crm.segment." });
+  const buttons = [
+    moveButtons(list, index, nameAt, redraw, isOwn),
+    removeButton(list, index, nameAt(index), redraw),
+  ];
+  const alias = textField(join.at("alias"), "Alias", {
+    hint: "Names its columns, as in crm.segment.",
+  });
   const title = element("h3", asText(join.own?.alias) || "New join");
   return card(`Join ${index + 1}`, [title, actions(buttons)], joinFields(page, join, alias));
 }
@@ -58,24 +69,43 @@ function card(name, head, fields) {
 
 function joinFields({ choices, scope }, join, alias) {
   const rarer = [
-    choiceField(join.at("connection"), "Connection", [["", "None: a local file"], ...choices.connections]),
+    choiceField(join.at("connection"), "Connection", [
+      ["", "None: a local file"],
+      ...choices.connections,
+    ]),
     choiceField(join.at("store"), "Store of a table", [["", "The app's own"], ...choices.stores]),
     choiceField(join.at("format"), "Format", [["", "By its name"], "csv", "parquet", "table"]),
     textField(join.at("encoding"), "Encoding of a CSV file", { placeholder: "utf-8" }),
-    checkField(join.at("may_multiply"), "A row may match several", { hint: "It then repeats, and so does its revenue." }),
+    checkField(join.at("may_multiply"), "A row may match several", {
+      hint: "It then repeats, and so does its revenue.",
+    }),
   ];
-  const open = ["connection", "store", "format", "encoding", "may_multiply"].some((key) => join.at(key).value);
+  const open = ["connection", "store", "format", "encoding", "may_multiply"].some(
+    (key) => join.at(key).value,
+  );
   return [
     element("div.fields", [
-      textField(join.at("dataset"), "Dataset", { hint: `A table, or a file that the config names${choices.has_join_folder ? " or that is in the join folder" : ""}.`, suggestions: choices.datasets }),
+      textField(join.at("dataset"), "Dataset", {
+        hint: `A table, or a file that the config names${choices.has_join_folder ? " or that is in the join folder" : ""}.`,
+        suggestions: choices.datasets,
+      }),
       alias,
       choiceField(join.at("type"), "Type", TYPES, { byDefault: "left" }),
     ]),
     element("div.sides", [
-      sqlField(join.at("left"), "Left", { names: scope.names }, { hint: "A column or function of this process's rows." }),
+      sqlField(
+        join.at("left"),
+        "Left",
+        { names: scope.names },
+        { hint: "A column or function of this process's rows." },
+      ),
       choiceField(join.at("operator"), "Operator", choices.join_operators, { byDefault: "=" }),
-      textField(join.at("right"), "Right", { hint: "A heading of the dataset, or a function of its columns." }),
+      textField(join.at("right"), "Right", {
+        hint: "A heading of the dataset, or a function of its columns.",
+      }),
     ]),
-    element("details", [element("summary", "More settings"), element("div.fields", rarer)], { open }),
+    element("details", [element("summary", "More settings"), element("div.fields", rarer)], {
+      open,
+    }),
   ];
 }

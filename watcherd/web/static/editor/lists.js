@@ -12,8 +12,13 @@ export function drawn(parent, draw) {
   function redraw(label) {
     const place = controls().indexOf(document.activeElement);
     fill(parent, draw(redraw));
-    const named = label && parent.querySelector(`[aria-label="${CSS.escape(label)}"], [data-label="${CSS.escape(label)}"]`);
-    const next = named && !named.matches(CONTROLS) ? named.querySelector("input, select, textarea") : named;
+    const named =
+      label &&
+      parent.querySelector(
+        `[aria-label="${CSS.escape(label)}"], [data-label="${CSS.escape(label)}"]`,
+      );
+    const next =
+      named && !named.matches(CONTROLS) ? named.querySelector("input, select, textarea") : named;
     if (next || place >= 0) (next || controls()[place] || controls().at(-1))?.focus();
   }
   fill(parent, draw(redraw));
@@ -36,13 +41,19 @@ export function moveButtons(list, index, nameAt, redraw, canPass = () => true) {
   const items = asList(list.own);
   const before = items.findLastIndex((item, at) => at < index && canPass(item));
   const after = items.findIndex((item, at) => at > index && canPass(item));
-  return [["↑", "up", before], ["↓", "down", after]].map(([arrow, way, other]) => {
+  return [
+    ["↑", "up", before],
+    ["↓", "down", after],
+  ].map(([arrow, way, other]) => {
     const move = () => {
       if (other < 0) return;
       const now = asList(list.own);
       list.setList(now.with(index, now[other]).with(other, now[index]));
       redraw(`Move ${nameAt(other)} ${way}`);
     };
-    return button(arrow, move, { ariaLabel: `Move ${nameAt(index)} ${way}`, ariaDisabled: String(other < 0) });
+    return button(arrow, move, {
+      ariaLabel: `Move ${nameAt(index)} ${way}`,
+      ariaDisabled: String(other < 0),
+    });
   });
 }

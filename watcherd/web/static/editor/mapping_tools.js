@@ -2,12 +2,22 @@
 
 import { call } from "../api.js";
 import { download } from "../forms/diff.js";
-import { actions, button, counted, dialog, element, fill, note, report, table } from "../forms/dom.js";
+import {
+  actions,
+  button,
+  counted,
+  dialog,
+  element,
+  fill,
+  note,
+  report,
+  table,
+} from "../forms/dom.js";
 import { asSection, isSection } from "../forms/values.js";
 
 const LARGEST_FILE = 5_000_000;
 
-export function mappingTools(page) {
+export function mappingTools(page, redraw) {
   const ask = (action, body) =>
     call(`${page.url}/draft/${page.process}/${action}`, { definition: page.draft.own, ...body });
   const exportFile = () =>
@@ -15,70 +25,106 @@ export function mappingTools(page) {
       ({ text }) => download(`${page.app}-${page.process}.csv`, text),
       (error) => dialog("Nothing was exported", note("bad", error.message)),
     );
+  const take = (proposal) => {
+    apply(page, proposal);
+    redraw();
+  };
   return [
-    button("Import…", () => importDialog(page, ask)),
+    button("Import…", () => importDialog(ask, take)),
     button("Export", exportFile),
-    button("Autofill…", () => autofillDialog(page, ask)),
+    button("Autofill…", () => autofillDialog(page.choices.adobe_connections, ask, take)),
   ];
 }
 
-function importDialog(page, ask) {
+function importDialog(ask, take) {
   const file = element("input", [], { type: "file", accept: ".csv,.tsv,.txt,.json" });
-  const encoding = element("select", ["utf-8", "cp1252", "utf-16"].map((name) => new Option(name)));
+  const encoding = element(
+    "select",
+    ["utf-8", "cp1252", "utf-16"].map((name) => new Option(name)),
+  );
   const replace = element("input", [], { type: "checkbox" });
   const read = async ([chosen]) => {
     if (!chosen) throw new Error("Choose a file.");
-    if (chosen.size > LARGEST_FILE) throw new Error(`${chosen.name} is larger than 5 MB. Is it a mapping?`);
+    if (chosen.size > LARGEST_FILE)
+      throw new Error(`${chosen.name} is larger than 5 MB. Is it a mapping?`);
     const content = await inBase64(chosen);
-    return ask("import", { file_name: chosen.name, content, encoding: encoding.value, replace: replace.checked });
+    return ask("import", {
+      file_name: chosen.name,
+      content,
+      encoding: encoding.value,
+      replace: replace.checked,
+    });
   };
-  proposalDialog(page, "Import a mapping", "Read the file", () => read(file.files), [
-    element("p.dim", "A CSV or JSON file with the headings name, label and function, as Export writes it."),
+  proposalDialog(take, "Import a mapping", "Read the file", () => read(file.files), [
+    element(
+      "p.dim",
+      "A CSV or JSON file with the headings name, label and function, as Export writes it.",
+    ),
     element("label", ["File", file]),
     element("label", ["Encoding", encoding]),
     element("label.check", [replace, "Also remove the entries that the file does not name"]),
   ]);
 }
 
-function autofillDialog(page, ask) {
-  const options = page.choices.adobe_connections.map((name) => new Option(name));
+function autofillDialog(connections, ask, take) {
+  const options = connections.map((name) => new Option(name));
   const connection = element("select", [new Option("The app's own", ""), ...options]);
-  proposalDialog(page, "Autofill from Adobe", "Ask Adobe", () => ask("autofill", { connection: connection.value }), [
-    element("p.dim", "Labels the eVars, props and events with the names that Adobe has for them. Your own labels stay."),
-    options.length > 1 && element("label", ["Connection", connection]),
-  ]);
+  proposalDialog(
+    take,
+    "Autofill from Adobe",
+    "Ask Adobe",
+    () => ask("autofill", { connection: connection.value }),
+    [
+      element(
+        "p.dim",
+        "Labels the eVars, props and events with the names that Adobe has for them. Your own labels stay.",
+      ),
+      options.length > 1 && element("label", ["Connection", connection]),
+    ],
+  );
 }
 
-// Shows the changes that `propose` promises, and lets the user put them in the draft.
-function proposalDialog(page, title, verb, propose, fields) {
+// Shows the changes that `propose` promises, and passes them to `take` if the user agrees.
+function proposalDialog(take, title, verb, propose, fields) {
   const output = element("div.stack");
   const show = async () => {
     const proposal = await propose();
     const all = [...proposal.changes, ...proposal.setting_changes];
-    const rows = all.map((one) => [one.name, one.field, one.old ?? "(not set)", one.new ?? "(not set)"]);
-    const take = () => {
+    const placeOf = ({ name, field }) => (field === "value" ? name : `${name} ${field}`);
+    const rows = all.map((one) => [placeOf(one), one.new ?? "(not set)", one.old ?? "(not set)"]);
+    const agree = () => {
       box.close();
-      apply(page, proposal);
+      take(proposal);
     };
     return [
       proposal.notes.map((text) => note("warning", text)),
-      all.length ? table(["Name", "Field", "Was", "Becomes"], rows, "Changes") : note("good", "Nothing changes."),
-      all.length > 0 && actions(button(`Apply ${counted(all.length, "change")}`, take, { className: "primary" })),
+      all.length
+        ? table(["Setting", "Becomes", "Was"], rows, "Changes")
+        : note("good", "Nothing changes."),
+      all.length > 0 &&
+        actions(button(`Apply ${counted(all.length, "change")}`, agree, { className: "primary" })),
     ];
   };
   const inputs = element("div.stack", fields, { oninput: () => fill(output, []) });
-  const box = dialog(title, [inputs, actions(button(verb, () => report(output, "Working…", show))), output]);
+  const box = dialog(title, [
+    inputs,
+    actions(button(verb, () => report(output, "Working…", show))),
+    output,
+  ]);
 }
 
 function apply({ draft, section }, { changes, settings }) {
   for (const change of changes) {
-    section.at("mapping").entry("name", change.name).at(change.field).set(change.new ?? undefined);
+    section
+      .at("mapping")
+      .entry("name", change.name)
+      .at(change.field)
+      .set(change.new ?? undefined);
   }
   for (const [key, value] of Object.entries(settings)) {
     const setting = draft.root.at(key);
     setting.set(isSection(value) ? { ...asSection(setting.own), ...value } : value);
   }
-  draft.replace();
 }
 
 function inBase64(file) {

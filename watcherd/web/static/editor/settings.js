@@ -25,10 +25,20 @@ export function outputPanel({ section, process }) {
   return card(
     checkField(section.at("enabled"), `Build the ${process} table`, { byDefault: true }),
     fields(
-      textField(output.at("table"), "Table", { placeholder: `tb_${process}`, hint: "Its name after the app's prefix." }),
-      textField(output.at("display_name"), "Display name", { hint: "The table's name for people." }),
-      textField(output.at("alias"), "Alias", { placeholder: process, hint: "Names its own columns in functions." }),
-      choiceField(output.at("compression"), "Compression", ["zstd", "snappy", "gzip", "none"], { byDefault: "zstd" }),
+      textField(output.at("table"), "Table", {
+        placeholder: `tb_${process}`,
+        hint: "Its name after the app's prefix.",
+      }),
+      textField(output.at("display_name"), "Display name", {
+        hint: "The table's name for people.",
+      }),
+      textField(output.at("alias"), "Alias", {
+        placeholder: process,
+        hint: "Names its own columns in functions.",
+      }),
+      choiceField(output.at("compression"), "Compression", ["zstd", "snappy", "gzip", "none"], {
+        byDefault: "zstd",
+      }),
     ),
     process === "event" &&
       checkField(section.at("use_unprocessed_columns"), "Use unprocessed columns", {
@@ -38,17 +48,30 @@ export function outputPanel({ section, process }) {
 }
 
 export function auditPanel({ draft, section: audit, choices }) {
-  const threshold = (setting, metric) => textField(setting, metric, { placeholder: "Such as 0.5% or 20" });
-  const breakdown = (setting, dimension) => listField(setting, dimension, { placeholder: "Such as orders, revenue" });
+  const threshold = (setting, metric) =>
+    textField(setting, metric, { placeholder: "Such as 0.5% or 20" });
+  const breakdown = (setting, dimension) =>
+    listField(setting, dimension, { placeholder: "Such as orders, revenue" });
   const draw = () => [
     fields(
       choiceField(audit.at("connection"), "Connection to Adobe", choices.adobe_connections),
       textField(audit.at("report_suite"), "Report suite", { placeholder: "The watcher's" }),
-      textField(audit.at("segment"), "Segment", { hint: "The id of Adobe's segment that is like the app's filters." }),
-      choiceField(audit.at("granularity"), "Granularity", choices.granularities, { byDefault: "daily" }),
-      textField(audit.at("lag"), "Lag", { placeholder: "2h", hint: "How long Adobe's figures take to settle." }),
-      listField(audit.at("extra_metrics"), "Extra metrics", { placeholder: "Such as page_views, event5" }),
-      listField(audit.at("recipients"), "Recipients", { hint: "Told in place of the usual ones. Commas between." }),
+      textField(audit.at("segment"), "Segment", {
+        hint: "The id of Adobe's segment that is like the app's filters.",
+      }),
+      choiceField(audit.at("granularity"), "Granularity", choices.granularities, {
+        byDefault: "daily",
+      }),
+      textField(audit.at("lag"), "Lag", {
+        placeholder: "2h",
+        hint: "How long Adobe's figures take to settle.",
+      }),
+      listField(audit.at("extra_metrics"), "Extra metrics", {
+        placeholder: "Such as page_views, event5",
+      }),
+      listField(audit.at("recipients"), "Recipients", {
+        hint: "Told in place of the usual ones. Commas between.",
+      }),
       textField(audit.at("table"), "Table", { placeholder: "tb_audit" }),
       textField(audit.at("display_name"), "Display name"),
       audit.at("source").value && keptField(audit.at("source"), "Source"),
@@ -67,19 +90,31 @@ export function auditPanel({ draft, section: audit, choices }) {
     audit.set(undefined);
     draft.replace();
   };
-  if (audit.inherited) return card(draw(), actions(leaveOutButton(draft, "audit", "the audit", dropOwn)));
+  if (audit.inherited)
+    return card(draw(), actions(leaveOutButton(draft, "audit", "the audit", dropOwn)));
   const switched = switchedSection(audit, "Compare with Adobe's reports", draw, { off: null });
-  return card(leftOut(draft, "audit", () => draft.replace()), switched);
+  return card(
+    leftOut(draft, "audit", () => draft.replace()),
+    switched,
+  );
 }
 
 export function connectorPanel({ section: connector }) {
-  const evars = [["persisted", "persisted: post_evarN"], ["as_sent", "as sent: evarN"]];
+  const evars = [
+    ["persisted", "persisted: post_evarN"],
+    ["as_sent", "as sent: evarN"],
+  ];
   const draw = () => [
     fields(choiceField(connector.at("evars"), "eVars", evars, { byDefault: "persisted" })),
-    keyedFields(connector.at("delimiters"), "Delimiters", (setting, name) => textField(setting, name), {
-      noun: "variable",
-      hint: "What separates the items of a list prop or a hierarchy, such as prop5 or hier1.",
-    }),
+    keyedFields(
+      connector.at("delimiters"),
+      "Delimiters",
+      (setting, name) => textField(setting, name),
+      {
+        noun: "variable",
+        hint: "What separates the items of a list prop or a hierarchy, such as prop5 or hier1.",
+      },
+    ),
     schemaFields(connector.at("schema")),
   ];
   return card(switchedSection(connector, "Write hits as XDM events", draw));
@@ -87,28 +122,44 @@ export function connectorPanel({ section: connector }) {
 
 function schemaFields(schema) {
   if (schema.value && !isSection(schema.value)) {
-    return fields(textField(schema, "Schema file", { hint: "Its fields are edited in that file." }));
+    return fields(
+      textField(schema, "Schema file", { hint: "Its fields are edited in that file." }),
+    );
   }
   const types = ["string", "integer", "number", "boolean", "date", "date-time", "map"];
   const type = (setting, path) =>
-    textField(isSection(setting.own) ? setting.at("type") : setting, path, { suggestions: types, placeholder: "Its type" });
+    textField(isSection(setting.own) ? setting.at("type") : setting, path, {
+      suggestions: types,
+      placeholder: "Its type",
+    });
   return [
     keyedFields(schema.at("fields"), "Custom fields", type, {
       noun: "field",
       hint: "Each path, such as _acme.booking.code, with its type.",
     }),
-    keyedFields(schema.at("identities"), "Identities", (setting, path) => textField(setting, path), {
-      noun: "identity field",
-      hint: "The custom fields that are identities, each with its namespace.",
-    }),
+    keyedFields(
+      schema.at("identities"),
+      "Identities",
+      (setting, path) => textField(setting, path),
+      {
+        noun: "identity field",
+        hint: "The custom fields that are identities, each with its namespace.",
+      },
+    ),
   ];
 }
 
 export function profilePanel(page) {
   const profile = page.section.at("profile", { isSwitch: true });
   const draw = () => [
-    profile.at("enabled").value !== undefined && checkField(profile.at("enabled"), "Enabled", { byDefault: true }),
-    fields(listField(profile.at("exclude_columns"), "Fields to leave out", { hint: "Fields or branches. Commas between.", addsUp: true })),
+    profile.at("enabled").value !== undefined &&
+      checkField(profile.at("enabled"), "Enabled", { byDefault: true }),
+    fields(
+      listField(profile.at("exclude_columns"), "Fields to leave out", {
+        hint: "Fields or branches. Commas between.",
+        addsUp: true,
+      }),
+    ),
     element("p.dim", "An event goes into the profile if every filter is true."),
     filterList(page, profile.at("include_rows"), "connector.profile.include_rows"),
   ];
@@ -119,7 +170,10 @@ export function appPanel({ draft: { root } }) {
   return card(
     fields(
       textField(root.at("description"), "Description"),
-      listField(root.at("tags"), "Tags", { hint: "Words to search by. Commas between.", addsUp: true }),
+      listField(root.at("tags"), "Tags", {
+        hint: "Words to search by. Commas between.",
+        addsUp: true,
+      }),
       choiceField(root.at("week_start"), "First day of a week", WEEKDAYS, { byDefault: "sunday" }),
       numberField(root.at("batch_days"), "Most days in one run", { placeholder: "7" }),
     ),

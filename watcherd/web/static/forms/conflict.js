@@ -19,14 +19,21 @@ export function showConflict(draft, newest, say) {
     element("p", "Nothing was saved, and your edits are still on this page."),
     changes.length > 0 && table(["They changed", "From", "To"], theirs, "Their changes"),
     clashes.length > 0 && [
-      note("warning", `You both changed ${counted(clashes.length, "setting")}. If you combine, yours is kept.`),
+      note(
+        "warning",
+        `You both changed ${counted(clashes.length, "setting")}. If you combine, yours is kept.`,
+      ),
       table(["You both changed", "Theirs", "Yours"], both, "Changed by both"),
     ],
   ];
   dialog("Someone else has saved a change", content, [
     button("Discard my edits", start(newest.definition, "This is the config file as it is now.")),
-    button("Combine both", start(merged, "Their changes and yours are combined. Look them over, then save."), {
-      className: "primary",
-    }),
+    button(
+      "Combine both",
+      start(merged, "Their changes and yours are combined. Look them over, then save."),
+      {
+        className: "primary",
+      },
+    ),
   ]);
 }

@@ -16,5 +16,9 @@ export function showDiff(diff, remarks) {
   const lines = diff.split(/(?<=\n)/).map((line) => element(`span${toneOf(line)}`, line));
   const shown = element("pre.diff", lines, { tabIndex: 0, role: "region", ariaLabel: "Diff" });
   const keep = button("Download", () => download("change.diff", diff), { className: "primary" });
-  dialog("Changes to the config file", [remarks, diff ? shown : element("p.dim", "Nothing changes.")], [diff && keep]);
+  dialog(
+    "Changes to the config file",
+    [remarks, diff ? shown : element("p.dim", "Nothing changes.")],
+    [diff && keep],
+  );
 }

@@ -1,6 +1,6 @@
 // Builds elements. A string is always added as text, never as markup.
 
-// `tag` may name classes, as in `p.note.bad`. Children that are false, null or undefined are left out.
+// `tag` may name classes, as in `p.note.bad`. Empty or false children are left out.
 export function element(tag, children = [], properties = {}) {
   const [name, ...classes] = tag.split(".");
   const made = Object.assign(document.createElement(name), properties);
@@ -22,8 +22,17 @@ export const note = (tone, text) => element(`p.note.${tone}`, text, { role: "ale
 
 export function table(headings, rows, name) {
   const cell = (value) => element(value === null ? "td.dim" : "td", value ?? "null");
-  const head = element("thead", element("tr", headings.map((text) => element("th", text))));
-  const body = element("tbody", rows.map((row) => element("tr", row.map(cell))));
+  const head = element(
+    "thead",
+    element(
+      "tr",
+      headings.map((text) => element("th", text)),
+    ),
+  );
+  const body = element(
+    "tbody",
+    rows.map((row) => element("tr", row.map(cell))),
+  );
   const region = { tabIndex: 0, role: "region", ariaLabel: name };
   return element("div.scroll.values", element("table.grid", [head, body]), region);
 }
@@ -32,7 +41,9 @@ export function table(headings, rows, name) {
 export function dialog(title, content, choices = [], closeText = "Close") {
   const close = () => box.close();
   const buttons = actions(button(closeText, close), choices);
-  const box = element("dialog.roomy", [element("h2", title), content, buttons], { ariaLabel: title });
+  const box = element("dialog.roomy", [element("h2", title), content, buttons], {
+    ariaLabel: title,
+  });
   for (const choice of choices.filter(Boolean)) choice.addEventListener("click", close);
   box.addEventListener("close", () => box.remove());
   document.body.append(box);

@@ -1,6 +1,7 @@
 // Holds a definition as it was saved and as it is edited.
 //
-// It fires "edit" after each change, and "replace" when the fields must be drawn again.
+// It fires "edit" after each change, "save" after a save, and "replace" when the fields must be
+// drawn again.
 
 import { Setting } from "./setting.js";
 import { isSame } from "./values.js";
@@ -17,10 +18,14 @@ export class Draft extends EventTarget {
     this.root = new Setting((version) => this.versionOf(version), write, { isSwitch: true });
   }
 
-  get isEdited() { return !isSame(this.own, this.saved); }
+  get isEdited() {
+    return !isSame(this.own, this.saved);
+  }
 
   // Takes "own", "saved" or "inherited".
-  versionOf(version) { return this[version]; }
+  versionOf(version) {
+    return this[version];
+  }
 
   // Starts from another saved version, with `own` as the edited one.
   load({ definition, key, inherited }, own = definition) {
@@ -37,6 +42,7 @@ export class Draft extends EventTarget {
   // What was typed while the save was under way stays an edit.
   markSaved(definition, key) {
     Object.assign(this, { saved: definition, key });
+    this.dispatchEvent(new Event("save"));
     this.dispatchEvent(new Event("edit"));
   }
 }

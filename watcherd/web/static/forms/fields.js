@@ -87,7 +87,10 @@ export function choiceField(setting, label, choices, { hint, byDefault = "" } = 
   for (const value of [current(), asText(setting.inherited ?? byDefault)]) {
     if (!texts.has(value)) texts.set(value, value || "Choose…");
   }
-  const select = element("select", [...texts].map(([value, text]) => new Option(text, value)));
+  const select = element(
+    "select",
+    [...texts].map(([value, text]) => new Option(text, value)),
+  );
   select.oninput = () => {
     const isDefault = select.value === byDefault && setting.inherited === undefined;
     setText(setting, isDefault && setting.saved !== byDefault ? "" : select.value);
@@ -104,14 +107,28 @@ export function checkField(setting, label, { hint, byDefault = false } = {}) {
   return field(setting, label, box, () => (box.checked = setting.value ?? byDefault), hint);
 }
 
-const splitAtCommas = (text) => text.split(",").map((part) => part.trim()).filter(Boolean);
+const splitAtCommas = (text) =>
+  text
+    .split(",")
+    .map((part) => part.trim())
+    .filter(Boolean);
 const joinedByCommas = (value) => asList(value).map(asText).join(", ");
 
-// A list of words, typed with commas between them. If it `addsUp`, they come after the inherited ones.
-export function listField(setting, label, { hint, placeholder = "", convert = String, addsUp } = {}) {
+// A list of words, typed with commas between them. If it `addsUp`, they join the inherited ones.
+export function listField(
+  setting,
+  label,
+  { hint, placeholder = "", convert = String, addsUp } = {},
+) {
   if (addsUp && setting.inherited) {
-    const own = new Setting((version) => (version === "inherited" ? undefined : setting[version]), (value) => setting.set(value));
-    return listField(own, label, { hint: `${hint} Also inherited: ${joinedByCommas(setting.inherited)}.`, convert });
+    const own = new Setting(
+      (version) => (version === "inherited" ? undefined : setting[version]),
+      (value) => setting.set(value),
+    );
+    return listField(own, label, {
+      hint: `${hint} Also inherited: ${joinedByCommas(setting.inherited)}.`,
+      convert,
+    });
   }
   const isTypable = (item) => isPlain(item) && !asText(item).includes(",");
   if (!asList(setting.value).every(isTypable)) return keptField(setting, label);
@@ -130,9 +147,14 @@ export function listField(setting, label, { hint, placeholder = "", convert = St
 // A section whose keys the user chooses. `fieldOf(setting, key)` makes the field of each.
 export function keyedFields(setting, label, fieldOf, { hint, noun }) {
   const [rows, added] = [element("div.fields"), new Set()];
-  const written = () => [setting.inherited, setting.own].flatMap((one) => Object.keys(asSection(one)));
+  const written = () =>
+    [setting.inherited, setting.own].flatMap((one) => Object.keys(asSection(one)));
   const keys = () => [...new Set([...written(), ...added])];
-  const draw = () => fill(rows, keys().map((key) => fieldOf(setting.at(key), key)));
+  const draw = () =>
+    fill(
+      rows,
+      keys().map((key) => fieldOf(setting.at(key), key)),
+    );
   const add = adder(noun, (key) => {
     added.add(key);
     draw();
@@ -145,7 +167,11 @@ export function keyedFields(setting, label, fieldOf, { hint, noun }) {
 
 // A box for the name of something new, and a button that passes it to `add`.
 export function adder(noun, add) {
-  const input = element("input", [], { placeholder: `New ${noun}`, ariaLabel: `New ${noun}`, required: true });
+  const input = element("input", [], {
+    placeholder: `New ${noun}`,
+    ariaLabel: `New ${noun}`,
+    required: true,
+  });
   Object.assign(input, { autocapitalize: "off", spellcheck: false, pattern: ".*\\S.*" });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -153,7 +179,9 @@ export function adder(noun, add) {
     input.value = "";
     add(name);
   };
-  return element("form.actions", [input, element("button", "Add", { ariaLabel: `Add ${noun}` })], { onsubmit });
+  return element("form.actions", [input, element("button", "Add", { ariaLabel: `Add ${noun}` })], {
+    onsubmit,
+  });
 }
 
 // Shows a value that is written in a form that no field edits.
@@ -173,7 +201,9 @@ export function switchedSection(setting, label, draw, { hint, off = false } = {}
   };
   box.oninput = () => {
     if (isOn(setting.own)) lastOn = setting.own;
-    const isImplied = box.checked ? isOn(setting.inherited) && isSame(lastOn, {}) : !isOn(setting.inherited);
+    const isImplied = box.checked
+      ? isOn(setting.inherited) && isSame(lastOn, {})
+      : !isOn(setting.inherited);
     const wanted = box.checked ? lastOn : off;
     setting.set(isImplied && !isSame(wanted, setting.saved) ? undefined : wanted);
     show();

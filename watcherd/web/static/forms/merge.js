@@ -36,7 +36,9 @@ export function merge(base, mine, theirs) {
     const byId = versions.map((list) => new Map(list.map((item) => [idOf(item, idKey), item])));
     const [old, own, other] = byId.map((items) => [...items.keys()]);
     const shared = (ids) => ids.filter((id) => old.includes(id) && own.includes(id));
-    const order = isSame(shared(old), own.slice(0, shared(old).length)) ? [other, own] : [own, other];
+    const order = isSame(shared(old), own.slice(0, shared(old).length))
+      ? [other, own]
+      : [own, other];
     const merged = (id) => at([...path, id], ...byId.map((items) => items.get(id)));
     return [...new Set(order.flat())].map(merged).filter((item) => item !== undefined);
   }

@@ -34,17 +34,30 @@ export function saveBar({ draft, url, locked, goTo }) {
   async function explain(error) {
     const { diff, faults } = error.reply ?? {};
     const newest = error.status === 409 && (await call(url));
-    if (newest && newest.key !== draft.key) showConflict(draft, newest, say);
-    else if (diff) showDiff(diff, note("warning", error.message));
+    if (newest && newest.key !== draft.key) {
+      showConflict(draft, newest, say);
+      return note(
+        "bad",
+        "Someone else has saved a change, so yours is not saved. Try again to combine the two.",
+      );
+    }
+    if (diff) showDiff(diff, note("warning", error.message));
     if (!faults?.length) return note("bad", error.message);
-    const link = (path) => goTo && path.length > 0 && button("Show", () => goTo(path), { className: "small" });
-    return faults.map(({ path, message }) => note("bad", [message, " ", link(path)]));
+    const link = (path) =>
+      goTo && path.length > 0 && button("Show", () => goTo(path), { className: "small" });
+    const place = (path) =>
+      path.map((part) => (Number.isInteger(part) ? part + 1 : part)).join(" › ");
+    return faults.map(({ path, message }) =>
+      note("bad", [path.length > 0 && [element("b", place(path)), ": "], message, " ", link(path)]),
+    );
   }
 
   const submit = (isDryRun) => report(output, "Checking…", () => send(isDryRun));
   const buttons = [
     button("Discard", () => draft.isEdited && askToDiscard(draft, output)),
-    button("Show as a diff", () => draft.isEdited && submit(true), { className: locked ? "primary" : "" }),
+    button("Show as a diff", () => draft.isEdited && submit(true), {
+      className: locked ? "primary" : "",
+    }),
     !locked && button("Save", () => draft.isEdited && submit(false), { className: "primary" }),
   ].filter(Boolean);
 
@@ -62,7 +75,14 @@ export function saveBar({ draft, url, locked, goTo }) {
     event.preventDefault();
     if (!document.querySelector("dialog[open]")) buttons.at(-1).click();
   });
-  const row = element("div.row", [state, actions(buttons)]);
+  const hide = () => {
+    fill(output, []);
+    buttons.at(-1).focus();
+  };
+  const row = element("div.row", [
+    actions(state, button("Hide messages", hide, { className: "quiet" })),
+    actions(buttons),
+  ]);
   return element("section.save-bar", [output, row], { ariaLabel: "Saving" });
 }
 
@@ -72,5 +92,10 @@ function askToDiscard(draft, output) {
     fill(output, []);
   };
   const warning = element("p", "Everything that you have typed since the last save is lost.");
-  dialog("Discard your edits?", warning, [button("Discard", discard, { className: "primary" })], "Keep editing");
+  dialog(
+    "Discard your edits?",
+    warning,
+    [button("Discard", discard, { className: "primary" })],
+    "Keep editing",
+  );
 }

@@ -17,11 +17,21 @@ export class Setting {
     [this.#isSwitch, this.#isWhole] = [isSwitch, isWhole];
   }
 
-  get own() { return this.#read("own"); }
-  get saved() { return this.#read("saved"); }
-  get inherited() { return this.#read("inherited"); }
-  get value() { return this.own ?? this.inherited ?? this.own; }
-  get isEdited() { return !isSame(this.own, this.saved); }
+  get own() {
+    return this.#read("own");
+  }
+  get saved() {
+    return this.#read("saved");
+  }
+  get inherited() {
+    return this.#read("inherited");
+  }
+  get value() {
+    return this.own ?? this.inherited ?? this.own;
+  }
+  get isEdited() {
+    return !isSame(this.own, this.saved);
+  }
 
   // Undefined removes the setting. An edit that is undone gives back the very value that was saved.
   set(value) {
@@ -72,7 +82,8 @@ export class Setting {
   }
 
   #setSection(section) {
-    const wasOff = this.#isSwitch && (this.saved === undefined || this.saved === false);
+    const wasOff =
+      this.#isSwitch && (this.saved === false || (this.saved === undefined && !this.inherited));
     if (!wasOff && isSame(section, this.#expand(this.saved))) this.#write(this.saved);
     else this.#write(this.#isSwitch || Object.keys(section).length ? section : undefined);
   }

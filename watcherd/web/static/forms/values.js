@@ -17,7 +17,8 @@ export function asText(value) {
 export function isSame(one, other) {
   if (isPlain(one) || isPlain(other)) return one === other;
   const keys = Object.keys(one);
-  if (isSection(one) !== isSection(other) || keys.length !== Object.keys(other).length) return false;
+  if (isSection(one) !== isSection(other) || keys.length !== Object.keys(other).length)
+    return false;
   return keys.every((key) => isSame(one[key], valueAt(other, key)));
 }
 

@@ -18,7 +18,10 @@ export function sqlField(setting, label, scope, { hint, placeholder, minLines } 
     onRun: scope.preview && preview,
   });
   // The button is beside the box, because the list of names opens over what is below.
-  const control = element("div.beside", [box.container, scope.preview && button("Preview", preview)]);
+  const control = element("div.beside", [
+    box.container,
+    scope.preview && button("Preview", preview),
+  ]);
   const made = field(setting, label, control, () => (box.text = asText(setting.value)), hint);
   made.append(output);
   return made;

@@ -24,5 +24,8 @@ function outcome({ type, rows_tried, nulls, failed_casts, failing_inputs, headin
     `${summary} ${counted(failed_casts, "failed cast")}: a value that a cast cannot take becomes null.`,
     failing_inputs.map((text) => ["\n", element("code", text)]),
   ];
-  return [failed_casts ? note("warning", warning) : note("good", summary), table(headings, rows, "Values")];
+  return [
+    failed_casts ? note("warning", warning) : note("good", summary),
+    table(headings, rows, "Values"),
+  ];
 }
