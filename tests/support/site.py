@@ -10,6 +10,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -53,6 +54,18 @@ def page_views(period, count=3, **columns):
         | columns
         for n in range(count)
     ]
+
+
+def _outside_any_loop(function):
+    """Calls it in a thread if this is an async test, since a command runs a loop of its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(function).result()
+    return function()
 
 
 @dataclass
@@ -125,7 +138,7 @@ class Site:
             contextlib.redirect_stderr(err),
         ):
             try:
-                main()
+                _outside_any_loop(main)
             except SystemExit as ended:
                 code = ended.code
         return Reply(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
