@@ -12,7 +12,7 @@ from tests.support.privacy import VISITOR, her_hit, hit
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd.operations.overview.console import read_token
-from watcherd.state.tables import OutboxRow, PlatformBatchRow
+from watcherd.state.tables import PlatformBatchRow
 from watcherd.web.server import build_app
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.publish.targets.adobe_platform import events, limits
@@ -26,16 +26,11 @@ async def dataflows_page(workspace):
         return await (await client.get("/dataflows")).text()
 
 
-def test_rejected_and_large_events_are_counted_and_hold_up_nothing(shop, platform):
+def test_rejected_and_large_events_are_counted_and_hold_up_nothing(shop, platform, mailbox):
     platform.way, period = [], Period(shop.date(1))
     platform.schema = schema(_acme__size={"type": "string", "enum": ["S"]})
     shop.with_profile()
-    shop.settings["email"] = {
-        "host": "127.0.0.1",
-        "port": shop.port,
-        "from": "a@b.c",
-        "to": "d@b.c",
-    }
+    shop.settings["email"] = mailbox.settings
     shop.app["connector"]["mapping"] = [{"target": "_acme.size", "source": "eVar5"}]
     hits = [hit(period, 0, post_evar5="S"), hit(period, 1, post_pagename="é" * 5000)]
     hits += [hit(period, 2, post_evar5="XL"), her_hit(period, 3, post_evar5="odiles-size")]
@@ -53,8 +48,7 @@ def test_rejected_and_large_events_are_counted_and_hold_up_nothing(shop, platfor
     ]
     assert flow["records_ingested"] == 4 and counts == [[4, 0, 2, 2], [3, 1, 1, 2]]
     assert "is not one of its values: odiles-size" in shop.do("dataflows", "--preview", 0)
-    with shop.workspace.state.reading() as session:
-        told = " ".join(row.notices for row in session.query(OutboxRow))
+    told = " ".join(mailbox.texts)
     assert "Platform did not take 5 events" in told and "INGEST-1517-400" in told
     assert "odiles-size" not in told + json.dumps(shop.json("runs"), default=str)
 
@@ -64,6 +58,7 @@ def test_rejected_and_large_events_are_counted_and_hold_up_nothing(shop, platfor
     kept += "".join(path.read_text() for path in shop.lake.rglob("*.json"))
     assert "odiles-size" not in kept and "INGEST-1517-400" in kept
     assert "The profile store keeps its events" in shop.do("dataflows", "--preview", 0)
+    assert mailbox.saying("profile store keeps the events of 1 withdrawn batch")
 
     page = asyncio.run(dataflows_page(shop.workspace))
     assert "profile dataset d2" in page and "1 rejected" in page and "keeps its events" in page
