@@ -72,6 +72,7 @@ def test_a_lost_column_is_an_incident_until_it_is_back(site, mailbox, channel):
 
 
 def test_a_day_of_which_some_hours_lack_a_column_claims_no_whole_figure(site, mailbox):
+    site.watcher["currency"] = "EUR"
     for hour in range(24):
         deliver(site, Period(DAY, hour), ["post_product_list", "visit_num"] * (12 <= hour < 18))
     assert site.once()
@@ -80,7 +81,7 @@ def test_a_day_of_which_some_hours_lack_a_column_claims_no_whole_figure(site, ma
         "The feed lacks post_product_list in 2026-03-02 12:00 to 17:00: units and revenue" in text
     )
     words = " ".join(text.split())
-    assert "Visits n/a Visitors 24 Orders 24 Units n/a Revenue n/a" in words
+    assert "Visits n/a Visitors 24 Orders 24 Units n/a Revenue (EUR) n/a" in words
 
 
 def test_unprocessed_twins_are_named_with_the_setting_that_reads_them(site, mailbox):

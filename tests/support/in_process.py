@@ -71,6 +71,7 @@ def in_process(spark):
         mock.patch.object(local_processes, "_marked_with", lambda *_: []),
         mock.patch.object(os, "fsync", lambda _: None),
         mock.patch.object(files, "own_views", lambda _: []),
+        mock.patch.object(files, "_statement", lambda _: ""),
         mock.patch.object(files, "sql_type", lambda _: None),
         mock.patch.object(files, "SPARK", SimpleNamespace(sql=str)),
         mock.patch.object(typer.main, "get_command", cache(typer.main.get_command)),
