@@ -94,7 +94,7 @@ class Daemon:
 def daemon(tmp_path_factory):
     with (
         in_process(StandIn()),
-        mock.patch.object(service._forever, "__defaults__", (0.2,)),
+        mock.patch.object(service._forever, "__defaults__", (0.3,)),
         mock.patch.object(remote, "CHECK_SECONDS", 0.1),
         pytest.MonkeyPatch.context() as patch,
         # Or the daemon's log would be part of each command's stderr.
@@ -121,9 +121,9 @@ SAME = {
         *("logs", "logs 1 -f", "rebuild web", "adopt web", "deploy --all", "poll", "resume shop"),
         f"run web lab --from {DAY} --to {LATER} --dry-run",
         *(f"report web --metrics revenue,orders --by page --by hour {form}" for form in (
-            "--limit 2", "--json", "--csv --item page=page1", "--sql trino --schema lake",
+            "--limit 2", "--csv --item page=page1", "--sql trino --schema lake",
         )),
-        *("report web --names --json", "report web --metrics visits --no-repeats"),
+        *("report web --names --json", "report --all --metrics visits --no-repeats --json"),
     ],
     1: [
         *("logs 99", "retry 1", "cancel 1", "cancel 0", "rollback web", "rollback --all"),
@@ -212,7 +212,7 @@ def test_actions_do_what_they_do_on_a_twin_with_no_daemon(daemon, tmp_path):
     edit("web", week_start="sunday")
     edit("lab", week_start="sunday")
 
-    ran = both(f"run --tag retail --period {DAY} --mode drop_and_replace --yes")
+    ran = both(f"run --tag retail --period {DAY} --process product --mode drop_and_replace -y")
     assert len(re.findall(r"(?:web|lab) v1 +succeeded", ran)) == 2
 
     for one, who in ((site, "on-call"), (twin, caller().name)):
@@ -323,7 +323,8 @@ def test_a_long_report_is_refused_whole_but_only_over_http(daemon, monkeypatch):
 def test_what_a_token_may_not_do_is_said(daemon, monkeypatch):
     workspace = daemon.site.workspace
     monkeypatch.setenv("WATCHERD_TOKEN", create_token(workspace, "analyst", "read"))
-    for line in ("status", "list", "runs", "days shop", f"wait --all --date {DAY}"):
+    allowed = ("status", "runs", "days shop", f"wait --all --date {DAY}")
+    for line in (*allowed, "report web --metrics revenue --by day"):
         assert daemon.ctl(*line.split()).code == 0, line
     for line in ("logs 1", "pause shop", "poll", "retry 1", "deploy --all", f"run web --to {DAY}"):
         reply = daemon.ctl(*line.split())
