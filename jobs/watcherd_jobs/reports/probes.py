@@ -61,7 +61,7 @@ class Probes:
 
     def only_counts(self, column: str) -> bool:
         """Says whether a column is only ever 0 or 1 on the report's dates, as a counter is."""
-        tables = [self.source.event] if column in self.events else []
+        tables: list[str | None] = [self.source.event] if column in self.events else []
         if (own := self.products.get(column)) and own.is_users:  # or else the hit has its sum
             tables.append(self.source.product)
         is_other = f"hit.{identifier(column)} NOT IN (0, 1)"
