@@ -34,7 +34,7 @@ def table(shop, name):
 
 def test_thirty_days_load_behind_a_live_feed_and_every_total_is_the_generators(shop, mailbox):
     """The history has days 1 to 30 and the feed days 30 and 31. Day 8 has only 23 hours."""
-    hourly = Generator(date(2026, 3, 1), days=31, hits_per_day=60, late_share=0.2)
+    hourly = Generator(date(2026, 3, 1), days=31, hits_per_day=40, late_share=0.2)
     daily = replace(hourly, frequency="daily")
     *_, before, both, _ = hourly.dates
     # Only the daily file of the day that is in both carries these.
@@ -185,18 +185,21 @@ def test_damage_turns_a_day_to_its_other_source(shop, days):
     assert days.after_a_run() == ({"hours": 2, "again": 1}, 1)
 
 
-def test_a_daily_file_that_would_halve_a_day_is_held(shop, days, mailbox):
-    days.hours(HOURS[:5] + HOURS[6:])
+def test_a_daily_file_that_would_halve_a_day_is_held_even_past_retention(shop, days, mailbox):
+    shop.app["retention"] = {"tb_raw": "1d"}
+    days.hours([HOURS[0], HOURS[9], HOURS[23]], days.LATE)
     shop.once()
     shop.do("skip", "shop", DAY, "--reason", "lost")
-    assert days.after_a_run() == ({"hours": 3}, 0)
+    assert days.after_a_run() == ({"hours": 3}, 1)
+    shop.keep_up()
+    assert not shop.column("tb_raw", "period")
 
     days.daily(hours=[9])
     shop.once()
-    assert days.found() == ({"hours": 3}, 0) and "Set aside" in shop.why_not(2)
-    assert mailbox.saying("with 1 row, under half of the 3 that are there")
+    assert days.found() == ({"hours": 3}, 1) and "Set aside" in shop.why_not(2)
+    assert mailbox.saying("with 1 row, under half of the 4 that are there")
     shop.do("accept", "web", DAY)
-    assert days.after_a_run() == ({"daily": 1}, 0) and not shop.incidents()
+    assert days.after_a_run() == ({"daily": 1}, 1) and not shop.incidents()
 
 
 def test_history_elsewhere_is_private_and_no_gap_is_missing(shop, days, mailbox):
