@@ -3,17 +3,22 @@ import copy
 import json
 import re
 import subprocess
+from datetime import date
 from urllib.request import Request, urlopen
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from tests.support.site import eventually
+from tests.support.in_process import in_process
+from tests.support.site import eventually, page_views
 from watcherd.clock import utc_now
 from watcherd.config.file.loading import load_config
 from watcherd.config.sections import xdm_schema
+from watcherd.demo.packing import write_delivery
+from watcherd.feeds.period import Period
 from watcherd.operations.apps.deploying import undeployed_difference, versions
-from watcherd.operations.editing.entries import Entry, as_json
+from watcherd.operations.editing import saving
+from watcherd.operations.editing.entries import Entry, as_json, read_definition
 from watcherd.operations.editing.guards import guarded
 from watcherd.operations.editing.refusals import ForbiddenEditError, WrongDefinitionError
 from watcherd.operations.overview.console import read_token
@@ -132,6 +137,12 @@ def test_what_the_console_may_not_change_is_refused_before_anything_is_read(save
         (NEW | {"extends": "bare"}, ("watcher",), "app", "copy"),
         (NEW | {"extends": "retail", "retention": {"raw": "1d"}}, ("retention",), "app", "copy"),
         (RENAMED, ("path",), "watcher", "blog"),
+        (RENAMED, ("path",), "watcher", "outlet"),  # an earlier version of an app may use it
+        ({"report_suite": "SHOP"}, ("path",), "watcher", "outlet"),
+        ({"naming": {"lookup_path": "", "lookup_pattern": "*"}}, ("path",), "watcher", "outlet"),
+        ({"path": "elsewhere"}, ("path",), "watcher", "shop"),
+        ({"connection": "far"}, ("connection",), "watcher", "shop"),
+        ({"report_suite": "gone"}, ("report_suite",), "watcher", "shop"),
         ({"script": "other.py"}, ("script",), "job", "mine"),
         ({"description": "mine"}, ("script",), "job", "export"),
     ]:
@@ -153,6 +164,23 @@ def test_what_only_looks_like_such_a_change_is_allowed(saved):
     ]:
         made = edit(saved, change, *entry)
         assert made.after.apps[made.new.name].watcher
+
+
+def test_a_protected_feed_keeps_its_history_and_its_last_pattern(saved):
+    path = saved.with_name("renamed.yaml")
+    more = "path: in, history: {path: old}, naming: {source_pattern: 'a_*'}"
+    path.write_text(CONFIG.replace("start_date: 2026-03-01", more))
+    for change, where in [
+        ({"history": None}, ("history",)),
+        ({"history": {"path": "old", "connection": "far"}}, ("history", "connection")),
+        ({"history": {"path": "old", "naming": {}}}, ("naming",)),
+        ({"naming": {}}, ("naming",)),
+    ]:
+        with pytest.raises(ForbiddenEditError) as refusal:
+            edit(path, change, "watcher", "shop")
+        assert [fault.path for fault in refusal.value.faults] == [where]
+    edit(path, {"path": "/in/", "naming": {"source_pattern": "b_*"}}, "watcher", "shop")
+    edit(path, {"path": "moved"}, "watcher", "blog")
 
 
 def test_each_fault_has_its_path_in_the_definition(saved):
@@ -279,3 +307,27 @@ def test_a_running_daemon_polls_a_saved_watcher_with_no_reload(site):
     urlopen(request).close()
     eventually(lambda: re.search(r"polled.*blog", site.daemon_log), seconds=60)
     assert "reloaded" not in site.daemon_log
+
+
+@pytest.mark.parametrize("wrong", ["lower(post_evar1", "lower(post_evra1)"])
+def test_a_wrong_expression_comes_back_with_its_path(site, spark, wrong):
+    """With no delivery only the syntax is checked. Inherited entries do not shift a path."""
+    if wrong.endswith(")"):
+        period = Period(date(2026, 3, 2), 0)
+        write_delivery(site.feed, "shop", period, page_views(period, 1))
+    inherited = {"mapping": [{"name": "a", "function": "1"}], "filters": ["visit_num > 0"]}
+    site.settings["templates"] = {"base": {"event": inherited}}
+    site.app["extends"] = "base"
+    workspace = site.workspace
+    read = read_definition(workspace.config.path, "app", "web")
+    mapping = [{"name": "cust_field1", "label": "One"}, {"name": "b", "function": wrong}]
+    event = {"mapping": mapping, "filters": ["visit_num < 9", f"{wrong} = 'x'"]}
+    connector = {"mapping": [{"target": "_acme.b", "function": wrong}]}
+    for change, paths in [
+        ({"event": event}, {("event", "mapping", 1, "function"), ("event", "filters", 1)}),
+        ({"connector": connector}, {("connector", "mapping", 0, "function")}),
+    ]:
+        proposal = saving.Proposal("app", "web", read.definition | change, read.key)
+        with in_process(spark), pytest.raises(WrongDefinitionError) as refusal:
+            asyncio.run(saving.check(workspace, proposal))
+        assert {fault.path for fault in refusal.value.faults} == paths

@@ -68,10 +68,11 @@ FULL = """
     GET /apps/{app}/edit  GET /ace/{file}  GET /api/apps/{app}/columns/{process}
     POST /api/apps/{app}/draft/{process}/try  POST /api/apps/{app}/draft/{process}/import
     POST /api/apps/{app}/draft/{process}/export  POST /api/apps/{app}/draft/{process}/autofill
+    GET /new/{kind}  GET /{kind}s/{name}/edit  POST /api/names/preview
 """
 DAY, MARK = utc_now().date() - timedelta(days=3), "zq7mark"
 REAL = {"watcher": "shop", "app": "web", "date": str(DAY), "id": "1", "process": "event"}
-REAL["name"] = "web"
+REAL |= {"name": "web", "kind": "job"}
 SPAN = f"from={DAY}&to={DAY}"
 
 

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from os import fsencode
+from pathlib import PurePosixPath
 
 from watcherd.connections import errors
 from watcherd.connections.base import NotFoundError, inside
@@ -51,6 +52,9 @@ class _Contents:
 
 
 class Tree(Guarded):
+    stays_in_root = False  # if set, a listing leaves out the folders whose links lead out of it
+    _resolved_root = ""
+
     @abstractmethod
     def _scan(self, folder: str) -> AsyncGenerator[Sequence[Entry], None]:
         """Yields one folder's entries in batches. The time limit applies to each batch."""
@@ -69,6 +73,11 @@ class Tree(Guarded):
             if contents.real_path in seen:
                 continue
             seen.add(contents.real_path)
+            if self.stays_in_root and await self._is_outside_root(current, contents.real_path):
+                if current != top:
+                    continue
+                cause = errors.permanent("it is behind a link that leaves the connection's root")
+                raise self._failure("list", top, cause)
             for file in contents.files:
                 if file.path.startswith(wanted):
                     yield _printable(file)
@@ -76,6 +85,15 @@ class Tree(Guarded):
                 path = join(current, child.name)
                 if path.startswith(wanted) or wanted.startswith(f"{path}/"):
                     (waiting.append if child.is_link else waiting.appendleft)(path)
+
+    async def _is_outside_root(self, folder: str, real_path: str) -> bool:
+        if real_path == self._full(folder):
+            return False
+        return not PurePosixPath(real_path).is_relative_to(await self._real_root())
+
+    async def _real_root(self) -> str:
+        self._resolved_root = self._resolved_root or (await self._contents("", "")).real_path
+        return self._resolved_root
 
     async def _contents(self, folder: str, top: str) -> _Contents:
         if folder.removeprefix(top).count("/") > MAX_DEPTH:

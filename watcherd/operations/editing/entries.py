@@ -83,7 +83,8 @@ class Entry:
         """Gives each fault of the resolved config its path in this entry's own settings."""
         pointed = []
         for where, message in faults:
-            if where[:2] == self.keys:
+            # A top-level setting is mended in the entry, even if it is inherited or left out now.
+            if where[:2] == self.keys and len(where) > 3:
                 where = self.resolved.origin(where[2:])
             if where[:2] != self.keys:
                 pointed.append(SettingFault((), f"{'.'.join(map(str, where))}: {message}"))

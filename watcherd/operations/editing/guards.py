@@ -65,7 +65,7 @@ def guarded(old: Entry, definition: Settings) -> Edit:
     except FaultsError as error:
         faults = (SettingFault(where[2:], message) for where, message in error.faults)
         raise WrongDefinitionError(faults) from None
-    _forbid(new, _new_references(old, new))
+    forbid_new_references(old, new)
     if new.kind == "app":
         _guard_app(before, old, new)
     elif new.kind == "job" and any("script" in (one.own or {}) for one in (old, new)):
@@ -81,7 +81,26 @@ def guarded(old: Entry, definition: Settings) -> Edit:
         saved = before.apps.get(new.name)
         if saved and _protects(saved) and saved.watcher != after.apps[new.name].watcher:
             _forbid(new, [(("watcher",), "an app with privacy or retention keeps its watcher.")])
+    elif new.kind == "watcher" and old.own is not None:
+        _forbid(new, _moves(before, after, new.name))
     return Edit(old, new, before, after)
+
+
+def forbid_new_references(old: Entry, new: Entry) -> None:
+    _forbid(new, _new_references(old, new))
+
+
+def fixed_settings(config: Config, watcher: str) -> list[Where]:
+    """Lists the settings that say where a feed is, if an app on it has privacy or retention.
+
+    With such a watcher moved away, nothing would hold a new app on its old folder to those rules.
+    """
+    if not any(map(_protects, config.apps_of(watcher).values())):
+        return []
+    fixed: list[Where] = [("connection",), ("path",), ("report_suite",)]
+    if config.watchers[watcher].history:
+        fixed += [("history", "connection"), ("history", "path")]
+    return fixed
 
 
 def _check_name(entry: Entry) -> None:
@@ -226,6 +245,35 @@ def _new_exposures(before: Config, after: Config, entry: Entry) -> Iterator[Faul
             yield ("watcher" if entry.kind == "app" else "path",), text
 
 
+def _moves(before: Config, after: Config, name: str) -> Iterator[Fault]:
+    """Refuses to move a watcher off a feed that an app protects, or onto one.
+
+    Its apps in the file do not settle the second: a deployed or earlier version may use it too.
+    """
+    old, new = before.watchers[name], after.watchers[name]
+    reason = "an app on this feed has privacy or retention, so"
+    fixed = fixed_settings(before, name)
+    for where in fixed:
+        if _value_at(old, where) != _value_at(new, where):
+            yield where, f"{reason} this is changed only in the config file."
+    pairs = ((old, new), (old.history_watcher, new.history_watcher)) if fixed else ()
+    if any(one and other and _has_patterns(one) > _has_patterns(other) for one, other in pairs):
+        yield ("naming",), f"{reason} its last pattern is removed only in the config file."
+    for other, app in before.apps.items():
+        if _protects(app) and app.watcher:
+            did, does = (_may_share_files(one, name, app.watcher) for one in (before, after))
+            if does and not did:
+                text = f"it could then read the feed that app '{other}' protects."
+                yield ("path",), f"{text} That is changed only in the config file."
+
+
+def _value_at(watcher: WatcherConfig, where: Where) -> object:
+    value: object = watcher
+    for key in where:
+        value = getattr(value, str(key), None)
+    return value
+
+
 def _revealing_joins(before: Config, after: Config, name: str) -> Iterator[Fault]:
     """Refuses a new join that would fetch, from another app on the feed, what this one protects."""
     app, known = after.apps[name], set(_joined_tables(before, name).values())
@@ -280,11 +328,23 @@ def _may_share_files(config: Config, *names: str) -> bool:
 
 
 def _may_match_alike(config: Config, *watchers: WatcherConfig) -> bool:
-    if not any(
-        w.naming.source_pattern or w.naming.regex or w.naming.manifest_pattern for w in watchers
-    ):
+    if not any(map(_has_patterns, watchers)):
         return False  # each takes only the files that have its own suite's name
-    (server, one), (its_server, other) = (
-        source_folder(config, w.connection, w.path) for w in watchers
+    ours, theirs = (
+        [source_folder(config, w.connection, path) for path in _folders(w)] for w in watchers
     )
-    return server == its_server and (one.is_relative_to(other) or other.is_relative_to(one))
+    return any(
+        server == its_server and (one.is_relative_to(other) or other.is_relative_to(one))
+        for (server, one), (its_server, other) in product(ours, theirs)
+    )
+
+
+def _has_patterns(watcher: WatcherConfig) -> bool:
+    naming = watcher.naming
+    return any(
+        (naming.source_pattern, naming.regex, naming.manifest_pattern, naming.lookup_pattern)
+    )
+
+
+def _folders(watcher: WatcherConfig) -> list[str]:
+    return [path for path in (watcher.path, watcher.naming.lookup_path) if path is not None]

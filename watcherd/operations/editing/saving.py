@@ -19,6 +19,7 @@ from watcherd.errors import ConfigError, WatcherdError
 from watcherd.operations.editing.checks import check_app
 from watcherd.operations.editing.entries import Entry, Kind, Lock, Settings, lock_of, read_only_lock
 from watcherd.operations.editing.guards import Edit, guarded
+from watcherd.operations.editing.names import refuse_slow_regexes
 from watcherd.operations.editing.refusals import (
     ForbiddenEditError,
     SettingFault,
@@ -66,6 +67,8 @@ async def check(workspace: Workspace, proposal: Proposal) -> Checked:
     if goes_live and not lock:
         await workspace.state.read(_refuse_misfit, _in_use_with(workspace.config, edit), edit)
     unchecked = await check_app(edit) if proposal.kind == "app" else ()
+    if proposal.kind == "watcher":
+        await refuse_slow_regexes(edit.after.watchers[proposal.name])
     diff = await asyncio.to_thread(diff_of, edit.old.file, draft)
     message = "The change is valid. Nothing was saved." + (_NO_DIFF if diff is None else "")
     effects = list(_effects(edit))
@@ -171,6 +174,8 @@ def _effects(edit: Edit) -> Iterator[str]:
         yield f"The watcher {name} goes live when it is saved, and {state} from then on."
         if apps := list(after.apps_of(name)):
             yield f"It feeds {listed(apps)}."
+        elif edit.is_new:
+            yield "No app loads its deliveries yet."
     elif edit.new.kind == "job":
         yield f"The job {name} goes live when it is saved."
         for other in after.apps:

@@ -1,5 +1,6 @@
 """Shows how a watcher reads the names of the files in its folder."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nlargest
@@ -68,9 +69,16 @@ class Siblings:
 async def read_names(
     connection: Connection, watcher: WatcherConfig, most: int = 6, siblings: Siblings | None = None
 ) -> NameReport:
+    files = [file async for file in connection.list(watcher.path)]
+    return sort_names(files, watcher, most, siblings)
+
+
+def sort_names(
+    files: Iterable[ListedFile], watcher: WatcherConfig, most: int, siblings: Siblings | None
+) -> NameReport:
     catalogue, others_count = watcher.new_catalogue(), 0
     kinds: dict[str, list[tuple[ListedFile, str]]] = {"parsed": [], "refused": [], "ignored": []}
-    async for file in connection.list(watcher.path):
+    for file in files:
         if not catalogue.is_neighbours(file.path):
             kind, meaning = _read(catalogue, file.path)
             if kind == "ignored" and siblings and siblings.own(file.path):
@@ -130,4 +138,6 @@ def _why_ignored(catalogue: Catalogue, name: str) -> str:
     if other and other.suite and (suite := catalogue.naming.suite):
         hint = did_you_mean(suite, [other.suite])
         return f"It is of report suite '{other.suite}', not '{suite}'.{hint}"
+    if other and other.suite:
+        return f"It is of report suite '{other.suite}'."
     return "It is not named as Adobe names files. For renamed files, see the `naming` settings."

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
-from watcherd.operations.editing import entries, saving
+from watcherd.operations.editing import entries, names, saving
 from watcherd.operations.editing.entries import Definition, Kind, Settings
 from watcherd.operations.workspace import Workspace
 from watcherd.web.api.arguments import Arguments, NotFoundError
@@ -31,6 +31,13 @@ class Proposed(Named):
 
     def proposal(self, kind: Kind) -> saving.Proposal:
         return saving.Proposal(kind, self.name, self.definition, self.key)
+
+
+class EditedWatcher(Arguments):
+    definition: Settings = Field(description="The watcher as it is edited. It may be incomplete.")
+    name: str = Field("", description="The watcher's name, if it exists.")
+    history: bool = Field(False, description="Read the folder of its `history`.")
+    list_again: bool = Field(False, description="Do not use the last few minutes' listing.")
 
 
 @api.get("/templates")
@@ -73,6 +80,18 @@ async def check_watcher(workspace: Workspace, given: Proposed) -> saving.Checked
 async def save_watcher(workspace: Workspace, given: Proposed) -> saving.Checked:
     """Save a watcher in the config file, and put it into use."""
     return await saving.save(workspace, given.proposal("watcher"), go_live=given.go_live)
+
+
+@api.post("/names/preview", is_action=False)
+async def preview_names(workspace: Workspace, given: EditedWatcher) -> names.NamePreview:
+    """How an unsaved watcher reads the newest names in its folder."""
+    return await names.preview(
+        workspace.config,
+        given.name,
+        given.definition,
+        of_history=given.history,
+        list_again=given.list_again,
+    )
 
 
 @api.get("/jobs/{name}/definition")

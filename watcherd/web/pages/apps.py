@@ -6,6 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
+from watcherd.config.model import Config
 from watcherd.errors import UsageError
 from watcherd.operations.access.callers import caller
 from watcherd.operations.apps import deploying, mapping
@@ -30,7 +31,9 @@ routes = web.RouteTableDef()
 async def index(request: web.Request) -> web.Response:
     workspace = request.app[WORKSPACE]
     rows = await asyncio.to_thread(_index, workspace, (await _edited_or_loaded(workspace))[0])
-    return await page(request, "apps", rows=rows)
+    config = await asyncio.to_thread(workspace.production)
+    jobs = [job for job in await asyncio.to_thread(list_jobs, config) if job.name in config.jobs]
+    return await page(request, "apps", rows=rows, jobs=jobs, editable=_editable_jobs(config))
 
 
 @routes.get("/apps/{app}")
@@ -119,9 +122,14 @@ def _app(workspace: Workspace, development: Workspace, name: str) -> dict[str, A
         "classifications": list_classifications(workspace, name),
         "measured": None,
         "jobs": [job for job in list_jobs(config) if job.app == name],
+        "editable": _editable_jobs(config),
         "runs": list_runs(workspace, app=name, limit=10),
         "yesterday": last_ended_day(config),
     }
+
+
+def _editable_jobs(config: Config) -> set[str]:
+    return {name for name, job in config.jobs.items() if not job.script}
 
 
 def _live(versions: list[deploying.Version]) -> deploying.Version | None:

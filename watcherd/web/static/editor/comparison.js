@@ -4,7 +4,7 @@ import { actions, button, element } from "../forms/dom.js";
 import { asNumber, choiceField } from "../forms/fields.js";
 import { asList, asText, isSection } from "../forms/values.js";
 import { sqlField } from "../sql/field.js";
-import { drawn } from "./lists.js";
+import { drawn } from "../forms/lists.js";
 
 export function comparison({ choices, scope }, filter) {
   const operator = filter.at("operator");

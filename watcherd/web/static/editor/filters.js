@@ -7,7 +7,7 @@ import { asList, asSection, asText, idOf, isSame, isSection } from "../forms/val
 import { sqlField } from "../sql/field.js";
 import { comparison } from "./comparison.js";
 import { leaveOut, leaveOutButton, leftOut, nameOf, originTag } from "./inheriting.js";
-import { append, drawn, moveButtons, removeButton } from "./lists.js";
+import { append, drawn, moveButtons, removeButton } from "../forms/lists.js";
 
 const KNOWN_KEYS = ["name", "sql", "left", "operator", "right", "and", "or"];
 const NEW_COMPARISON = { left: "", operator: "=", right: "" };

@@ -6,7 +6,7 @@ import { adder } from "../forms/fields.js";
 import { asList, asText, idOf } from "../forms/values.js";
 import { columnRow, KINDS } from "./grid_row.js";
 import { leftOut } from "./inheriting.js";
-import { drawn } from "./lists.js";
+import { drawn } from "../forms/lists.js";
 
 const PAGE_ROWS = 50;
 const builtIn = new Map(); // by process

@@ -5,7 +5,7 @@ import { textInput } from "../forms/fields.js";
 import { asList, asText, idOf } from "../forms/values.js";
 import { sqlField } from "../sql/field.js";
 import { leaveOutButton, originTag } from "./inheriting.js";
-import { moveButtons } from "./lists.js";
+import { moveButtons } from "../forms/lists.js";
 
 // Beside its function, an entry has a label or, in the connector, a source to pass through.
 export const KINDS = {

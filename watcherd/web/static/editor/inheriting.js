@@ -3,7 +3,7 @@
 import { button, element } from "../forms/dom.js";
 import { Draft } from "../forms/draft.js";
 import { asList, asText, isSection } from "../forms/values.js";
-import { append } from "./lists.js";
+import { append } from "../forms/lists.js";
 
 export class AppDraft extends Draft {
   versionOf(version) {

@@ -5,7 +5,7 @@ import { checkField, choiceField, textField } from "../forms/fields.js";
 import { asList, asText, idOf } from "../forms/values.js";
 import { sqlField } from "../sql/field.js";
 import { leaveOutButton, leftOut } from "./inheriting.js";
-import { append, drawn, moveButtons, removeButton } from "./lists.js";
+import { append, drawn, moveButtons, removeButton } from "../forms/lists.js";
 
 const TYPES = [
   ["left", "left: keep every row"],

@@ -132,7 +132,7 @@ async function start() {
   const { locked } = loaded;
   const bar = saveBar({
     draft,
-    url: `${url}/definition`,
+    url: () => `${url}/definition`,
     locked,
     goTo: (path) => goTo(view, draft, path),
   });

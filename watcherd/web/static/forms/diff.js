@@ -10,15 +10,18 @@ export function download(name, text) {
   setTimeout(URL.revokeObjectURL, 60_000, href);
 }
 
-// `remarks` are shown above the diff.
-export function showDiff(diff, remarks) {
+export function diffOf(diff) {
   const toneOf = (line) => (/^(\+\+\+|---) /.test(line) ? ".dim" : (TONES[line[0]] ?? ""));
   const lines = diff.split(/(?<=\n)/).map((line) => element(`span${toneOf(line)}`, line));
-  const shown = element("pre.diff", lines, { tabIndex: 0, role: "region", ariaLabel: "Diff" });
+  return element("pre.diff", lines, { tabIndex: 0, role: "region", ariaLabel: "Diff" });
+}
+
+// `remarks` are shown above the diff.
+export function showDiff(diff, remarks) {
   const keep = button("Download", () => download("change.diff", diff), { className: "primary" });
   dialog(
     "Changes to the config file",
-    [remarks, diff ? shown : element("p.dim", "Nothing changes.")],
+    [remarks, diff ? diffOf(diff) : element("p.dim", "Nothing changes.")],
     [diff && keep],
   );
 }

@@ -39,6 +39,10 @@ export class Draft extends EventTarget {
     this.dispatchEvent(new Event("edit"));
   }
 
+  discard() {
+    this.replace(this.saved);
+  }
+
   // What was typed while the save was under way stays an edit.
   markSaved(definition, key) {
     Object.assign(this, { saved: definition, key });

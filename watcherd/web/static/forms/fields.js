@@ -98,13 +98,17 @@ export function choiceField(setting, label, choices, { hint, byDefault = "" } = 
   return field(setting, label, select, () => (select.value = current()), hint);
 }
 
+// The config file takes any of these for false.
+const isTrue = (value) => !/^(false|f|no|n|off|0)$/i.test(asText(value));
+
 export function checkField(setting, label, { hint, byDefault = false } = {}) {
   const box = element("input", [], { type: "checkbox" });
   box.oninput = () => {
-    const isImplied = box.checked === (setting.inherited ?? byDefault);
-    setting.set(isImplied && box.checked !== setting.saved ? undefined : box.checked);
+    const isImplied = box.checked === isTrue(setting.inherited ?? byDefault);
+    if (setting.saved != null && box.checked === isTrue(setting.saved)) setting.set(setting.saved);
+    else setting.set(isImplied ? undefined : box.checked);
   };
-  return field(setting, label, box, () => (box.checked = setting.value ?? byDefault), hint);
+  return field(setting, label, box, () => (box.checked = isTrue(setting.value ?? byDefault)), hint);
 }
 
 const splitAtCommas = (text) =>

@@ -2,11 +2,13 @@
 
 import { call } from "../api.js";
 import { showConflict } from "./conflict.js";
-import { showDiff } from "./diff.js";
+import { diffOf, showDiff } from "./diff.js";
 import { actions, button, dialog, element, fill, note, report } from "./dom.js";
 
-// `locked` is why the file cannot be saved, if so. `goTo(path)` shows the setting that has a fault.
-export function saveBar({ draft, url, locked, goTo }) {
+// `url()` is the definition's address, and `locked` is why the file cannot be saved, if so. With
+// `goesLive`, a save asks first. `ownFaults()` finds faults before anything is sent, `onFaults` is
+// given those of each attempt, and `goTo(path, message)` shows the setting that has one.
+export function saveBar({ draft, url, locked, goesLive, ownFaults, onFaults, goTo, onSaved }) {
   const [state, output] = [element("b", [], { role: "status" }), element("div.outcome")];
   const say = (text, tone = "good") => fill(output, note(tone, text));
   const remarks = ({ effects, unchecked }) => [
@@ -14,26 +16,40 @@ export function saveBar({ draft, url, locked, goTo }) {
     unchecked.map((text) => note("warning", text)),
   ];
 
-  async function send(isDryRun) {
-    const definition = draft.own;
-    try {
-      const body = { definition, key: draft.key };
-      const reply = await (isDryRun ? call(`${url}/check`, body) : call(url, body, "PUT"));
-      if (isDryRun && reply.diff === null) return note("warning", reply.message);
-      if (isDryRun) {
-        showDiff(reply.diff, [reply.locked && note("warning", reply.locked.text), remarks(reply)]);
-        return [];
-      }
-      draft.markSaved(definition, reply.key);
-      return [note("good", reply.message), remarks(reply)];
-    } catch (error) {
-      return explain(error);
-    }
+  async function check(body, address) {
+    const reply = await call(`${address}/check`, body);
+    if (reply.diff === null) return note("warning", reply.message);
+    showDiff(reply.diff, [reply.locked && note("warning", reply.locked.text), remarks(reply)]);
+    return [];
+  }
+
+  async function save(body, address) {
+    const reply = await call(address, body, "PUT");
+    draft.markSaved(body.definition, reply.key);
+    onSaved?.(reply);
+    return [note("good", reply.message), !goesLive && remarks(reply)];
+  }
+
+  // What is saved is what the question showed, even if more was typed during the check.
+  async function askAndSave(body, address) {
+    const reply = await call(`${address}/check`, body);
+    if (reply.locked || reply.diff === "") return save(body, address);
+    const agree = () => submit("Saving…", () => save({ ...body, go_live: true }, address));
+    dialog(
+      "Save, and go live now?",
+      [remarks(reply), reply.diff && diffOf(reply.diff)],
+      [button("Save and go live", agree, { className: "primary" })],
+      "Keep editing",
+    );
+    return [];
   }
 
   async function explain(error) {
     const { diff, faults } = error.reply ?? {};
-    const newest = error.status === 409 && (await call(url));
+    const newest = error.status === 409 && (await call(url()).catch(() => null));
+    if (newest && !draft.key) {
+      return listFaults([{ path: ["name"], message: "This name is taken. Choose another." }]);
+    }
     if (newest && newest.key !== draft.key) {
       showConflict(draft, newest, say);
       return note(
@@ -42,23 +58,39 @@ export function saveBar({ draft, url, locked, goTo }) {
       );
     }
     if (diff) showDiff(diff, note("warning", error.message));
-    if (!faults?.length) return note("bad", error.message);
-    const link = (path) =>
-      goTo && path.length > 0 && button("Show", () => goTo(path), { className: "small" });
+    return faults?.length ? listFaults(faults) : note("bad", error.message);
+  }
+
+  function listFaults(faults) {
+    onFaults?.(faults);
+    const link = (path, message) =>
+      goTo && path.length > 0 && button("Show", () => goTo(path, message), { className: "small" });
     const place = (path) =>
       path.map((part) => (Number.isInteger(part) ? part + 1 : part)).join(" › ");
     return faults.map(({ path, message }) =>
-      note("bad", [path.length > 0 && [element("b", place(path)), ": "], message, " ", link(path)]),
+      note("bad", [
+        path.length > 0 && [element("b", place(path)), ": "],
+        message,
+        " ",
+        link(path, message),
+      ]),
     );
   }
 
-  const submit = (isDryRun) => report(output, "Checking…", () => send(isDryRun));
+  const submit = (waiting, send) =>
+    report(output, waiting, () => {
+      const faults = ownFaults?.() ?? [];
+      if (faults.length) return listFaults(faults);
+      onFaults?.([]);
+      return send({ definition: draft.own, key: draft.key }, url()).catch(explain);
+    });
+  const ifEdited = (send) => () => draft.isEdited && submit("Checking…", send);
   const buttons = [
     button("Discard", () => draft.isEdited && askToDiscard(draft, output)),
-    button("Show as a diff", () => draft.isEdited && submit(true), {
+    button("Show as a diff", ifEdited(check), {
       className: locked ? "primary" : "",
     }),
-    !locked && button("Save", () => draft.isEdited && submit(false), { className: "primary" }),
+    !locked && button("Save", ifEdited(goesLive ? askAndSave : save), { className: "primary" }),
   ].filter(Boolean);
 
   // They are not `disabled`, since the one that was pressed would lose the keyboard's focus.
@@ -88,7 +120,7 @@ export function saveBar({ draft, url, locked, goTo }) {
 
 function askToDiscard(draft, output) {
   const discard = () => {
-    draft.replace(draft.saved);
+    draft.discard();
     fill(output, []);
   };
   const warning = element("p", "Everything that you have typed since the last save is lost.");

@@ -1,7 +1,7 @@
-// What the lists of joins, filters and mapping entries share: moving, removing and redrawing.
+// What the lists of items, such as joins and triggers, share: moving, removing and redrawing.
 
-import { button, fill } from "../forms/dom.js";
-import { asList } from "../forms/values.js";
+import { button, fill } from "./dom.js";
+import { asList } from "./values.js";
 
 const CONTROLS = "button, input, select, textarea";
 
