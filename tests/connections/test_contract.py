@@ -194,6 +194,14 @@ async def test_links_loops_and_special_files(server, remote_path):
         ]
     assert sorted(sizes) == [(r"caf\xe9", 0), ("file", 1), ("more/b", 2), ("real/a", 1)]
 
+    root = f"{server.entry.get('root', '.')}/{remote_path}/feed"
+    async with connect(server.entry, root=root) as connection:
+        connection.stays_in_root = True
+        assert sorted(await paths(connection, "")) == [r"caf\xe9", "file", "real/a"]
+        assert "alias/a" in await paths(connection, "alias")
+        with pytest.raises(SourceError, match="behind a link"):
+            await paths(connection, "more")
+
 
 @remote_kinds
 async def test_wrong_credentials_are_named_but_not_shown(server, remote_path, caplog):
