@@ -82,6 +82,7 @@ def test_a_preview_of_800_columns_stays_readable(wide):
     assert "\x1b" not in text
 
 
+@pytest.mark.cold_tools
 async def test_a_tool_is_stopped_at_its_time_limit(wide):
     stores, before = store_at(wide), set(psutil.Process().children())
     request = QueryRequest(

@@ -15,6 +15,8 @@ from watcherd.runs.spark import tools
 from watcherd.web.server import serving
 from watcherd_jobs.tools.vocabulary import spark_functions
 
+pytestmark = pytest.mark.cold_tools
+
 TABLE = "/api/apps/web/tables/aa_tb_event"
 # Takes Python's place. Its child leaves its parent and its session, as Spark's workers can.
 SLOW_TOOL = """#!/bin/sh
