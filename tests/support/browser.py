@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, contextmanager
 
 import pytest
 
+from watcherd.operations.overview.console import sign_in_link
 from watcherd.web.server import serving
 
 _OFFLINE = (
@@ -44,3 +45,16 @@ def console_of(workspace):
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+@contextmanager
+def signed_in(workspace):
+    """Yields a page of a new browser, on the console's overview."""
+    from playwright.sync_api import expect
+
+    with chromium() as browser:
+        page = browser.new_page(base_url=workspace.config.http.url)
+        expect.set_options(timeout=30_000)
+        page.goto(sign_in_link(workspace), wait_until="commit")
+        page.wait_for_url("/")
+        yield page

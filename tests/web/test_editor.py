@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 from ruamel.yaml import YAML
 
-from tests.support.browser import chromium, console_of
+from tests.support.browser import console_of, signed_in
 from tests.support.in_process import in_process
 from tests.support.site import Site, page_views
 from watcherd.demo.adobe import StandIn
@@ -19,7 +19,6 @@ from watcherd.demo.adobe_reports import Books
 from watcherd.demo.packing import write_delivery
 from watcherd.demo.shop import Shop
 from watcherd.feeds.period import Period
-from watcherd.operations.overview.console import sign_in_link
 
 DAY = date(2026, 3, 2)
 SCRIPT = "<img src=x onerror='window.ran = true'>"
@@ -74,7 +73,7 @@ def site(tmp_path_factory, spark):
     (site.folder / "joins").mkdir()
     (site.folder / "joins/crm.csv").write_text("id,tier\nm0,gold\n")
     (site.folder / "private.csv").write_text("id,tier\nm0,for no one's eyes\n")
-    columns = {"post_evar2": "SALE", "post_event_list": "20349"}  # which is event450
+    columns = {"post_evar2": "SALE", "post_event_list": "20449"}  # which is event450
     hits = [
         hit | {"post_evar1": f"m{n}", "post_evar3": SIZES[n]}
         for n, hit in enumerate(page_views(Period(DAY), len(SIZES), **columns))
@@ -91,11 +90,7 @@ def site(tmp_path_factory, spark):
 
 @pytest.fixture(scope="module")
 def window(site):
-    with chromium() as browser:
-        page = browser.new_page(base_url=site.workspace.config.http.url)
-        expect.set_options(timeout=30_000)
-        page.goto(sign_in_link(site.workspace), wait_until="commit")
-        page.wait_for_url("/")
+    with signed_in(site.workspace) as page:
         yield page
 
 
@@ -383,9 +378,10 @@ def test_typing_is_never_changed_unasked_and_failed_casts_are_a_warning(page):
         return sent.value.post_data_json["expression"]
 
     assert previewed("campaign is not nul", "<list>", "l") == "campaign is not null"
+    expect(page.locator("output .good")).to_contain_text("6 rows tried")  # the feed lacks it
     typed = previewed("cas", "<list>", "e", "<Enter>", "when post_ev", "<list>", "<Enter>", "'(")
     assert typed == "case\nwhen post_ev\n'("
-    chosen = previewed("cast(post_evar", "<list>", "3", "<ArrowDown>", "<Enter>", " as int)")
+    chosen = previewed("cast(post_ev", "<list>", *["<ArrowDown>"] * 3, "<Enter>", " as int)")
     assert chosen == "cast(post_evar3 as int)"
     warning = page.locator("output .warning")
     expect(warning).to_contain_text("4 failed casts")

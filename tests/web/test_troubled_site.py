@@ -14,7 +14,7 @@ from sqlalchemy import update
 
 from tests.crashes.stand_in import StandIn
 from tests.support.auditing import EXACT, add_auditor, audit_again, events_only
-from tests.support.browser import chromium, console_of
+from tests.support.browser import console_of, signed_in
 from tests.support.in_process import cancelling_before, in_process
 from tests.support.site import Site, page_views
 from watcherd.clock import utc_now
@@ -23,7 +23,6 @@ from watcherd.demo.adobe_reports import Books
 from watcherd.demo.packing import write_delivery
 from watcherd.demo.shop import Shop
 from watcherd.feeds.period import Period
-from watcherd.operations.overview.console import sign_in_link
 from watcherd.operations.runs import control
 from watcherd.state.tables import DeploymentRow, RunRow
 
@@ -83,11 +82,7 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def window(site):
-    with chromium() as browser:
-        page = browser.new_page(base_url=site.workspace.config.http.url)
-        expect.set_options(timeout=20_000)
-        page.goto(sign_in_link(site.workspace), wait_until="commit")
-        page.wait_for_url("/")
+    with signed_in(site.workspace) as page:
         yield page
 
 
