@@ -118,7 +118,7 @@ def _commonest_inputs(
     failed: pa.Table, rows: pa.Table, ids: list[str], trial: Trial
 ) -> tuple[str, ...]:
     """Describes the inputs of the results `failed`. A group of hits is known by its id."""
-    named = _input_headings(rows) or ({"_id": f"{trial.process}_id"} if "_id" in ids else {})
+    named = ({"_id": f"{trial.process}_id"} if "_id" in ids else {}) | _input_headings(rows)
     keys = {tuple(row.values()) for row in failed.select(ids).to_pylist()}
     counts = Counter(
         ", ".join(f"{heading} = {_quoted(row[name])}" for name, heading in named.items())
