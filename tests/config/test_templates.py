@@ -95,7 +95,7 @@ def test_a_version_holds_the_resolved_app_and_outlives_its_template():
         ("tags: retail", "extends: europe", "8: templates.base.extends: a cycle: base -> europe"),
         ("event.filters.a = 1", "event.joins.cmr", "24: apps.de.without.0: event.joins.cmr: no"),
         ("event.filters.a = 1", "Privacy.drop.ip", "24: apps.de.without.0: Privacy.drop.ip: priv"),
-        ("{drop: [evar10]}", "{hash: ip}", "27: apps.de.privacy: ip"),
+        ("{drop: [evar10]}", "{hash: ip}", "27: apps.de.privacy.hash: a template drops ip, and"),
     ],
 )
 def test_a_fault_is_told_once_at_the_line_where_it_is_written(old, new, expected):
@@ -113,3 +113,27 @@ def test_an_app_cannot_take_back_a_templates_privacy():
     text = CONFIG.replace("drop: ip", "drop: page_url")
     with pytest.raises(ConfigError, match="a template drops"):
         load(text.replace("{drop: [evar10]}", "{hash: visit_start_page_url}"))
+
+
+def test_a_drop_replaces_the_inherited_hashes_of_a_columns_twin_and_copies():
+    text = CONFIG.replace("hash: [", "hash: [visit_referrer, ")
+    privacy = load(text.replace("[evar10]}", "[post_evar10, referrer]}")).apps["de"].privacy
+    assert {"evar10", "post_evar10", "visit_referrer"} < set(privacy.dropped_columns)
+    assert privacy.hashed_columns == ("evar9", "post_evar9")
+
+
+@pytest.mark.parametrize("order", ["consenting, unfiltered", "unfiltered, consenting"])
+def test_a_template_leaves_out_only_what_it_inherits_itself(order):
+    templates = (
+        "  consenting: {tags: [retail, EU], event: {filters: consent = 1}}\n"
+        "  unfiltered: {extends: base, without: [event.filters, tags.retail]}\n"
+    )
+    app = f"apps:\n  uk: {{extends: [{order}, europe], prefix: uk, tags: eu}}"
+    app = load(CONFIG.replace("apps:", templates + app)).apps["uk"]
+    assert [one.condition for one in app.event.filters] == ["consent = 1"]
+    assert app.tags == ("retail", "EU", "eu")  # `--tag` tells letter case apart
+
+
+def test_a_filter_with_no_name_goes_by_its_sql_in_any_form():
+    config = load(CONFIG.replace("[a = 1, ", "[{left: a, right: 1}, {right: 4, left: d}, "))
+    assert [one.reason for one in config.apps["de"].event.filters] == ["d = 4", "staff"]

@@ -7,22 +7,24 @@ on as it is, so that the models report it.
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
 
 from watcherd.config.problems import Fault, FaultsError, Where, no_such
+from watcherd.config.sections.filters import FilterConfig
 from watcherd.config.sections.privacy import PrivacyConfig
+from watcherd.contract.privacy import with_copies
 from watcherd.text.wording import did_you_mean, listed
 
 MAX_LEVELS = 10
 
-# Lists that add up, with the key that names an item. Any other list replaces the inherited one.
-_ADDED_UP = {
-    **dict.fromkeys(("mapping", "filters", "include_rows"), "name"),
-    **dict.fromkeys(("tags", "drop", "hash", "exclude_columns"), ""),
-    "joins": "alias",
-}
+# Lists that add up, by how an item is named. Any other list replaces the inherited one.
+_NAMING_KEYS = {"mapping": "name", "joins": "alias"}
+_FILTERS = ("filters", "include_rows")
+_COLUMNS = ("drop", "hash")  # in any letter case
+_ADDED_UP = {*_NAMING_KEYS, *_FILTERS, *_COLUMNS, "tags", "exclude_columns"}
 # Settings whose members are replaced whole, as a mix of two would mean what nobody wrote.
 _OF_WHOLE_MEMBERS = {
     *(("segments",), ("metrics",), ("classifications",), ("connector", "mapping")),
@@ -110,16 +112,20 @@ class Templates:
         return _layered(inherited, Written.at(where, _settings(own)))
 
     def inherited(self, where: Where, own: Any) -> Written:
-        """Merges the templates that an entry extends, each after those that it extends itself."""
-        merged = Written({}, where)
+        """Merges the templates that an entry extends, each after those that it extends itself.
+
+        A template's `without` applies only to the templates that it extends.
+        """
+        layers: dict[str, Written] = {}
         for name in self.ancestors(where, own):
-            settings = _settings(self._templates[name])
-            for path in _names(("templates", name, "without"), settings):
-                with suppress(ValueError):  # another template has removed it already
-                    merged = _without(merged, path, ())
+            at, settings = ("templates", name), _settings(self._templates[name])
+            for path in _names((*at, "without"), settings):
+                for ancestor in self.ancestors(at, settings):
+                    with suppress(ValueError):  # this one does not have it
+                        layers[ancestor] = _without(layers[ancestor], path, ())
             shared = {key: one for key, one in settings.items() if key not in _NOT_INHERITED}
-            merged = _layered(merged, Written.at(("templates", name), shared))
-        return merged
+            layers[name] = Written.at(at, shared)
+        return reduce(_layered, layers.values(), Written({}, where))
 
     def heirs(self, template: str) -> list[str]:
         """Lists the apps that extend a template, directly or not."""
@@ -193,14 +199,14 @@ def _merged(inherited: Written, own: Written, path: Where) -> Written:
     places = {name: index for index, (name, _, _) in enumerate(theirs)}
     for name, key, value in ours:
         # A name is matched once, so that one which the app repeats is still reported.
-        if name is None or (index := places.pop(name, None)) is None:
+        if (index := places.pop(name, None)) is None:
             members.append((name, key, value))
         else:
             members[index] = name, key, _merged(theirs[index][2], value, (*path, name))
     return _holding(own, members)
 
 
-_Member = tuple[str | None, Any, Written]  # its name for matching, its key as written, its value
+_Member = tuple[str, Any, Written]  # its name for matching, its key as written, its value
 
 
 def _members(holder: Written, path: Where) -> list[_Member] | None:
@@ -210,9 +216,8 @@ def _members(holder: Written, path: Where) -> list[_Member] | None:
         return [(_folded(k).removeprefix(prefix), k, one) for k, one in holder.value.items()]
     if not path or path[-1] not in _ADDED_UP or not isinstance(holder.value, list | str):
         return None
-    naming = "target" if path == ("connector", "mapping") else _ADDED_UP[str(path[-1])]
     items = holder.value if isinstance(holder.value, list) else [holder]
-    return [(_name_of(item, naming), None, item) for item in items]
+    return [(_name_of(item.plain(), path), None, item) for item in items]
 
 
 def _holding(holder: Written, members: list[_Member]) -> Written:
@@ -221,19 +226,24 @@ def _holding(holder: Written, members: list[_Member]) -> Written:
     return replace(holder, value=[value for _, _, value in members])
 
 
-def _name_of(item: Written, naming: str) -> str | None:
+def _name_of(item: Any, path: Where) -> str:
     """Names a list's item. A filter with no name goes by its SQL, in which letter case counts."""
-    if not _is_section(item):
-        return str(item.value).strip() if naming else _folded(item.value)
-    if (name := item.value.get(naming)) and name.value is not None:
-        return _folded(name.value)
-    return str(item.value["sql"].value).strip() if "sql" in item.value else str(item.plain())
+    kind = str(path[-1])
+    if kind in _FILTERS:
+        with suppress(ValidationError):
+            found = FilterConfig.model_validate(item)
+            return _folded(found.name) if found.name else found.reason
+    key = "target" if path == ("connector", "mapping") else _NAMING_KEYS.get(kind, "name")
+    if (name := _settings(item).get(key)) is not None:
+        return _folded(name)
+    return _folded(item) if kind in _COLUMNS else str(item).strip()
 
 
 def _without(inherited: Written, dotted: str, path: Where) -> Written:
     """Removes the setting or item at a path such as `event.mapping.cust_field2`."""
     if not path and _folded(dotted).partition(".")[0] == "privacy":
         raise ValueError("privacy cannot be left out. Extend a template that does not have it.")
+    inherited = _spelled_out(inherited) if _is_process(path) else inherited
     members = _members(inherited, path) or []
     names = [str(name if key is None else key) for name, key, _ in members]
     for index, name in enumerate(names):
@@ -252,7 +262,7 @@ def _strictest(inherited: Written, merged: Written, own: Written) -> Written:
     """Lets a drop replace an inherited hash, and refuses a hash that would undo a drop."""
     if not (_is_section(inherited) and _is_section(merged) and _is_section(own)):
         return merged
-    dropped = {name for name, _, _ in _columns(merged, "drop")}
+    dropped = {copy for name, _, _ in _columns(own, "drop") for copy in with_copies(name)}
     hashes = [
         one
         for one in _columns(merged, "hash")
@@ -262,7 +272,9 @@ def _strictest(inherited: Written, merged: Written, own: Written) -> Written:
         kept = _holding(merged.value["hash"], hashes)
         merged = replace(merged, value=merged.value | {"hash": kept})
     with suppress(ValidationError):  # the app's own check reports that
-        if exposed := sorted(_dropped(inherited) - _dropped(merged)):
+        hashed = {name for name, _, _ in _columns(own, "hash")}
+        before = _dropped(inherited)
+        if exposed := sorted(before & hashed or before - _dropped(merged)):
             text = f"a template drops {listed(exposed)}, and a hash would keep more. Remove it."
             raise FaultsError([((*own.where, "hash"), text)])
     return merged
