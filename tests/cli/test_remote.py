@@ -218,9 +218,9 @@ def test_actions_do_what_they_do_on_a_twin_with_no_daemon(daemon, tmp_path):
     for one, who in ((site, "on-call"), (twin, caller().name)):
         newest = [(a.who, a.name, a.subject) for a in list_actions(one.workspace, limit=3)]
         assert newest == [
-            (who, "run", f"lab, web {DAY}"),
+            (who, "run", f"lab, web {DAY} (drop_and_replace)"),
             (who, "rollback", "web, lab"),
-            (who, "deploy", "lab, web"),
+            (who, "deploy", "lab, web (rebuild)"),
         ]
 
     with mock.patch.object(Runner, "tick"):  # the daemon leaves the run queued
@@ -332,3 +332,14 @@ def test_what_a_token_may_not_do_is_said(daemon, monkeypatch):
     revoke_token(workspace, "analyst")
     reply = daemon.ctl("wait", "web", "--date", DAY)
     assert (reply.code, "wrong, or has been revoked" in reply.err) == (1, True)
+
+
+def test_a_deploy_sees_an_edit_of_a_file_that_the_config_names(daemon):
+    site, schema = daemon.site, daemon.site.folder / "schema.yaml"
+    site.app["connector"] = {"schema": "schema.yaml"}
+    site.save()
+    with mock.patch.object(site, "save"):  # the config file itself stays as it is
+        for field in ("colour", "size"):
+            schema.write_text(f"fields: {{_shop.{field}: string}}")
+            assert field in daemon.ctl("deploy", "web", "--dry-run").out
+    del site.app["connector"]

@@ -1,7 +1,7 @@
 """Reads the config file, and reports each fault with its line."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -22,6 +22,8 @@ from watcherd.text.wording import did_you_mean, listed
 
 MAX_BYTES = 2_000_000
 MAX_FAULTS_SHOWN = 20
+
+OnPath = Callable[[Path], object]  # is told each local path in the config, before it is read
 
 _ODD, _KEY = f"[{ODD_SPACES}]", r"[\w.-]{1,100}"
 # Matches a no-break space in a line's indentation, or around one of its keys. One inside a value
@@ -50,9 +52,9 @@ _ONE_EACH = {
 }
 
 
-def load_config(path: Path) -> EditedConfig:
+def load_config(path: Path, on_path: OnPath | None = None) -> EditedConfig:
     text = read_config_file(path).decode("utf-8-sig")
-    return parse_config(re.sub(r"\r\n?", "\n", text), path)
+    return parse_config(re.sub(r"\r\n?", "\n", text), path, on_path=on_path)
 
 
 def read_config_file(path: Path) -> bytes:
@@ -69,13 +71,15 @@ def read_config_file(path: Path) -> bytes:
     return content
 
 
-def parse_config(text: str, path: Path, data: dict[str, Any] | None = None) -> EditedConfig:
+def parse_config(
+    text: str, path: Path, data: dict[str, Any] | None = None, on_path: OnPath | None = None
+) -> EditedConfig:
     """Parses and checks a config's text. `data` is its YAML, if that is parsed already.
 
     `path` is where the text is, or will be, saved: relative paths start at its folder.
     """
     try:
-        return checked_config(data or parse_yaml(text, path), path, text)
+        return checked_config(data or parse_yaml(text, path), path, text, on_path)
     except ConfigError as error:
         if not (space := _PASTED_SPACE.search(text)):
             raise
@@ -88,13 +92,15 @@ def parse_config(text: str, path: Path, data: dict[str, Any] | None = None) -> E
         ) from None
 
 
-def checked_config(data: dict[str, Any], path: Path, text: str | None = None) -> EditedConfig:
+def checked_config(
+    data: dict[str, Any], path: Path, text: str | None = None, on_path: OnPath | None = None
+) -> EditedConfig:
     """Resolves templates, and checks the settings.
 
     Given the file's text, it raises `ConfigError` with each fault's line. Otherwise it raises
     `FaultsError`, with the faults' keys in the resolved settings.
     """
-    context = {"folder": path.absolute().parent, "path": path.absolute()}
+    context = {"folder": path.absolute().parent, "path": path.absolute(), "check_path": on_path}
     resolved: dict[tuple[str, str], Written] = {}
     try:
         resolved = Templates(data).resolve_all()
@@ -118,7 +124,7 @@ def faults_in(error: ValidationError, where: Where = ()) -> list[Fault]:
     return [_fault({**one, "loc": (*where, *one["loc"])}) for one in error.errors()]
 
 
-def _template_faults(config: Config, context: dict[str, Path]) -> Iterator[Fault]:
+def _template_faults(config: Config, context: Mapping[str, object]) -> Iterator[Fault]:
     """Checks templates' keys and single values, which no app may inherit yet.
 
     A rule that spans settings is left to the apps, since a template is only part of one.
