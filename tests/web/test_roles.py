@@ -211,6 +211,25 @@ async def test_each_action_says_who_took_it_for_as_long_as_its_run_is_kept(
     assert [one["name"] for one in kept] == ["retry", "cancel", "run"]
 
 
+def test_an_import_is_recorded_if_there_is_a_state_and_saved_in_any_case(site):
+    def import_label(label):
+        (file := site.folder / "labels.csv").write_text(f"name,label\ncust_field1,{label}\n")
+        reply = site.ctl("mapping", "import", "web", file)
+        assert (reply.code, label in site.config_file.read_text()) == (0, True)
+        return reply.err
+
+    assert import_label("Colour") == ""
+    assert not list(site.folder.rglob("watcherd.db"))
+    database = site.workspace.state.path
+    assert import_label("Size") == ""
+    [one] = site.json("actions")
+    assert (one["name"], one["subject"], one["status"]) == ("mapping import", "web event", "done")
+    for file in database.parent.glob("watcherd.db*"):
+        file.unlink()
+    database.write_text("This is no database. " * 10)
+    assert "not recorded" in import_label("Brand")
+
+
 def words_of(page):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
 

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +19,9 @@ from watcherd.cli.transports.local import Local, Opening
 from watcherd.config.file.loading import load_config
 from watcherd.config.model import EditedConfig
 from watcherd.errors import UsageError, WatcherdError
+from watcherd.operations.access.actions import Outcome, recording
 from watcherd.operations.workspace import Workspace
+from watcherd.state.database import StateError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
@@ -76,6 +79,22 @@ def used_workspace(config: EditedConfig, advice: str = "") -> Workspace:
     if not workspace.is_used:
         raise WatcherdError(f"{unused_state(config)} Nothing was changed. {advice}".strip())
     return workspace
+
+
+@contextmanager
+def recording_if_possible(config: EditedConfig, name: str, subject: str = "") -> Iterator[Outcome]:
+    """Records an action that needs no state, if there is a state that this user may write.
+
+    Whoever edits the config need not be the daemon's user, so the action goes on without it.
+    """
+    outcome = Outcome()
+    with ExitStack() as stack:
+        try:
+            if Workspace.has_state(config):
+                outcome = stack.enter_context(recording(Workspace.open(config), name, subject))
+        except (StateError, OSError) as error:
+            print(f"This is not recorded as an action. {inert(str(error))}", file=sys.stderr)
+        yield outcome
 
 
 def unused_state(config: EditedConfig) -> str:

@@ -28,11 +28,15 @@ class Workspace:
     @classmethod
     def find(cls, config: EditedConfig) -> Self:
         """Opens the state without making one. If there is none, an empty one stands in for it."""
-        if (config.state_dir / "watcherd.db").exists():
+        if cls.has_state(config):
             return cls.open(config)
         blank = State(Path(mkdtemp(prefix="watcherd-")))
         weakref.finalize(blank, rmtree, blank.folder, ignore_errors=True)
         return cls(config, blank)
+
+    @staticmethod
+    def has_state(config: EditedConfig) -> bool:
+        return (config.state_dir / "watcherd.db").exists()
 
     @property
     def is_used(self) -> bool:

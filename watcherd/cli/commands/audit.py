@@ -12,7 +12,7 @@ import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate, date_option
 from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
-from watcherd.cli.commands.mapping import App, Process, Template, mapping
+from watcherd.cli.commands.mapping import App, Process, Template, mapping, save_proposal
 from watcherd.cli.context import (
     AsJson,
     Yes,
@@ -172,5 +172,4 @@ def autofill(
         console.print("Nothing was written." if changes else "Nothing changes.")
         return
     confirm(f"Save {counted(len(changes), 'change')}?", yes)
-    proposal.draft.save()
-    console.print(f"Saved in {config.path}. {proposal.next_step}")
+    save_proposal(config, proposal, "mapping autofill", f"{template or app} {process}")

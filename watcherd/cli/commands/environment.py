@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import config_of, console
+from watcherd.cli.context import config_of, console, recording_if_possible
 from watcherd.cli.terminal import run_until_stopped
 
 commands = typer.Typer()
@@ -22,8 +22,9 @@ def environment(
     def say(text: str) -> None:
         console.print(f"{text}...", markup=False)
 
-    building = build_environment(config_of(context), runtime, again=again, on_progress=say)
-    built = run_until_stopped(building)
+    config = config_of(context)
+    with recording_if_possible(config, "build environment", runtime):
+        built = run_until_stopped(build_environment(config, runtime, again=again, on_progress=say))
     what = "It is already at" if built.size is None else f"Uploaded {built.size / 1e6:,.1f} MB to"
     console.print(f"{what} {built.uri}", markup=False, soft_wrap=True)
     console.print("To try it, run: watcherctl check")

@@ -3,14 +3,27 @@
 import asyncio
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from watcherd.cli.context import AsJson, Yes, config_of, confirm, console, print_json, print_table
+from watcherd.cli.context import (
+    AsJson,
+    Yes,
+    config_of,
+    confirm,
+    console,
+    print_json,
+    print_table,
+    recording_if_possible,
+)
 from watcherd.cli.display import folded
 from watcherd.errors import WatcherdError
 from watcherd.text.wording import counted
+
+if TYPE_CHECKING:
+    from watcherd.config.model import EditedConfig
+    from watcherd.operations.apps.mapping import Proposal
 
 
 def try_expression(
@@ -138,10 +151,15 @@ def import_(
         return
     if replace:
         confirm("Replace the mapping?", yes)
-    proposal.draft.save()
-    console.print(
-        f"Saved {counted(len(proposal.changes), 'change')} in {config.path}. {proposal.next_step}"
-    )
+    save_proposal(config, proposal, "mapping import", f"{template or app} {process}")
+
+
+def save_proposal(config: "EditedConfig", proposal: "Proposal", action: str, subject: str) -> None:
+    saved = f"Saved {counted(len(proposal.changes), 'change')}"
+    with recording_if_possible(config, action, subject) as outcome:
+        proposal.draft.save()
+        outcome.message = f"{saved}."
+    console.print(f"{saved} in {config.path}. {proposal.next_step}")
 
 
 mapping.command("try")(try_expression)

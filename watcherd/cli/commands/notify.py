@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from watcherd.cli.context import AsJson, config_of, print_json, print_table
+from watcherd.cli.context import AsJson, config_of, print_json, print_table, recording_if_possible
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.errors import UsageError
 
@@ -24,7 +24,10 @@ def notify(
 
     if not test:
         raise UsageError("Pass --test to send a test through every channel.")
-    trials = run_until_stopped(try_channels(config_of(context), channel))
+    config = config_of(context)
+    with recording_if_possible(config, "notify test", channel or "") as outcome:
+        trials = run_until_stopped(try_channels(config, channel))
+        outcome.message = " ".join(f"{one.channel}: {one.status}." for one in trials)
     if as_json:
         print_json(trials)
     else:
