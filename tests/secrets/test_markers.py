@@ -205,6 +205,8 @@ def failing_connections(markers, port, tls_url):
     targets["postgres"]["password"] = markers("postgres.password")
     targets["bigquery"]["service_account_key"] = google_key(markers, "bigquery.key", url)
     adobe = {"type": "adobe_api", "client_id": "id", "token_url": url, "api_url": url}
+    targets["aep"] = adobe | {"type": "adobe_platform", "org_id": "o@AdobeOrg", "sandbox": "prod"}
+    targets["aep"]["client_secret"] = markers("aep.client_secret")
     adobe["client_secret"] = markers("adobe.client_secret")
     return {n: one | {"retries": 0} for n, one in sources.items()}, targets, adobe
 
@@ -264,6 +266,8 @@ def test_no_secret_leaks_when_every_server_fails(
         site.app["publish"] = {
             n: {"connection": n, "schema": "s", "tables": "event"} for n in targets
         }
+        site.app["connector"] = {}
+        site.app["publish"]["aep"] = {"connection": "aep", "dataset": "d1", "since": DAY}
         signed_in_mailbox.refuses = server == "absent" or None
         site.deliver(Period(DAY))
         places, token = everything_shown(site, signed_in_mailbox)
@@ -275,6 +279,7 @@ def test_no_secret_leaks_when_every_server_fails(
         assert "ExternalId=<secret>" in errors["s3_role"]
         assert "ExternalId=<secret>" in errors["publish:glue_role"]
         assert "client_secret=<secret>" in errors["azure_principal"]
+        assert "client_secret=<secret>" in errors["publish:aep"]
     assert_none_leaks(markers, places, token, record_property)
 
 

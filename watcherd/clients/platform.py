@@ -1,13 +1,16 @@
 """The client of Experience Platform, with which the data plane sends and `check` reads schemas.
 
-It covers the batch ingestion, catalog and schema registry APIs.
+It covers the batch ingestion, catalog, data access and schema registry APIs.
 """
 
+import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from itertools import islice
 from typing import IO, Any, Literal
 from urllib.parse import quote, urlsplit
 
@@ -23,9 +26,11 @@ BUSY_WAITS = (2.0, 8.0, 20.0, 40.0)  # they outlast a limit that is counted by t
 FAULT_WAITS = (0.5, 2.0, 5.0)
 _LONGEST_WAIT = 60.0
 _PAGE = 100  # the most that the catalog lists at once
+_ERROR_FILES, _ERROR_ROWS = 5, 200  # how much of a batch's diagnostics is read
 _RENEWED_EARLY = 0.9  # of a token's life
 _IMPORT = "/data/foundation/import"
 _CATALOG = "/data/foundation/catalog"
+_EXPORT = "/data/foundation/export"
 _REGISTRY = "/data/foundation/schemaregistry/tenant"
 _ERROR_KEYS = ("error_code", "error", "title", "message", "detail", "error_description")
 _ADVICE = {
@@ -130,6 +135,19 @@ class Platform:
                     for key, one in found.items()
                     if all(value in tag(one, name) for name, value in tags.items())
                 }
+
+    def row_errors(self, batch: str) -> Iterator[Json]:
+        """Yields the errors of a batch's first rejected rows, each with `code` and `message`.
+
+        The sample ends quietly at a fault, since the batch's outcome does not depend on it.
+        """
+        path = f"{_EXPORT}/batches/{_step(batch)}/meta"
+        ask = partial(self._call, "GET", path, is_repeatable=False)
+        with suppress(PlatformError, requests.RequestException, ValueError, LookupError, TypeError):
+            for file in self._parsed(ask(params={"path": "row_errors"}))["data"][:_ERROR_FILES]:
+                with ask(params={"path": f"row_errors/{file['name']}"}, stream=True) as reply:
+                    for line in islice(filter(None, reply.iter_lines()), _ERROR_ROWS):
+                        yield from map(dict, json.loads(line)["_errors"])
 
     def dataset(self, dataset: str) -> Json:
         reply = self._json("GET", f"{_CATALOG}/dataSets/{_step(dataset)}")

@@ -11,6 +11,19 @@ from watcherd.text.enums import TextEnum
 PROFILE_EVENT_BYTES = 10_000  # the profile store takes no larger event
 
 
+class PlatformDataset(Message):
+    """A dataset of Experience Platform, with the table whose events it takes."""
+
+    id: str
+    table: str
+    is_profile: bool = False
+    since: date | None = None  # by default the day of its deploy, or `not_before` if that is later
+    not_before: date | None = None
+
+    def __str__(self) -> str:
+        return f"dataset {self.id}"
+
+
 class BatchStatus(TextEnum):
     """Says where a batch stands. Only Platform's word makes one ingested, failed or gone."""
 
@@ -31,7 +44,7 @@ GONE = (BatchStatus.WITHDRAWN, BatchStatus.ABORTED, BatchStatus.FAILED)
 class BatchError(Message):
     code: str
     description: str = ""  # Platform's own words, which may quote a hit
-    records: int | None = None
+    records: int | None = None  # None for a reason that was sampled from the rejected rows
 
 
 class PlatformBatch(Message):
@@ -90,7 +103,8 @@ class PlatformFigures(Message):
 
     kind: Literal["platform"] = "platform"
     looked_at: datetime
-    since: date  # of `dataset`
+    datasets: tuple[PlatformDataset, ...]  # as the target had them then
+    since: dict[str, date]  # by dataset: its first date, whether given or by default
     sent: int = 0  # the events of this run's batches
     lacks: dict[date, str] = Field(default_factory=dict)  # why Platform lacks some of a date
     faults: tuple[str, ...] = ()  # those of the reasons that need a person

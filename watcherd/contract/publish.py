@@ -9,7 +9,7 @@ from pydantic import Field
 
 from watcherd.contract.base import Message
 from watcherd.contract.places import Place
-from watcherd.contract.platform import PlatformOrder
+from watcherd.contract.platform import PlatformDataset, PlatformOrder
 
 LOADS = "tb_loads"
 DEFAULT_VOLUME = "watcherd_volume"
@@ -94,19 +94,6 @@ class GlueTarget(_Warehouse):
     @property
     def location(self) -> tuple[str, str | None]:
         return self.files.location  # the catalog holds no rows
-
-
-class PlatformDataset(Message):
-    """A dataset of Experience Platform, with the table whose events it takes."""
-
-    id: str
-    table: str
-    is_profile: bool = False
-    since: date | None = None  # by default the day of its deploy, or `not_before` if that is later
-    not_before: date | None = None
-
-    def __str__(self) -> str:
-        return f"dataset {self.id}"
 
 
 class PlatformTarget(_Target):

@@ -1,8 +1,8 @@
 """A stand-in for Experience Platform, written from Adobe's API reference and guides.
 
-It covers sign-in, batch ingestion, the catalog and the schema registry. Where the reference is
-silent it takes the course that is hardest on a client: nothing is deduplicated, a reverted batch
-stays active for a while, and a field that the schema lacks is an error.
+It covers sign-in, batch ingestion, the catalog, diagnostics and the schema registry. Where the
+reference is silent it takes the course that is hardest on a client: nothing is deduplicated, a
+reverted batch stays active for a while, and a field that the schema lacks is an error.
 """
 
 import json
@@ -90,6 +90,7 @@ class Batch:
     percent: float = 0
     files: dict = field(default_factory=dict)
     events: list = field(default_factory=list)
+    row_errors: list = field(default_factory=list)
     is_completed: bool = False
     coming: deque = field(default_factory=deque)  # its next statuses, one for each look
 
@@ -112,6 +113,7 @@ class StandIn:
         self.way = ["loaded", "staging"]  # the statuses before a batch's last
         self.outcomes = deque()  # last statuses that are forced on the next batches
         self.is_frozen = False  # no batch moves on
+        self.is_lagging = False  # the catalog shows no batch
         # By kind of call: a status to refuse the next one with, or "lost" to lose its reply.
         self.mishaps = {}
         self._lock = threading.Lock()
@@ -155,7 +157,7 @@ class StandIn:
                 if status is None:
                     self.close_connection = True
                     return
-                content = b"" if reply is None else json.dumps(reply).encode()
+                content = json.dumps(reply).encode() if isinstance(reply, dict) else reply or b""
                 self.send_response(status)
                 self.send_header("Content-Length", str(len(content)))
                 self.end_headers()
@@ -184,6 +186,7 @@ class StandIn:
             "POST /import/batches/([^/]+)": self._signal,
             "GET /catalog/batches/([^/]+)": self._batch,
             "GET /catalog/batches": self._list,
+            "GET /export/batches/([^/]+)/meta": self._meta,
             "GET /catalog/dataSets/([^/]+)": self._dataset,
             "GET /schemaregistry/tenant/schemas/([^/]+)": self._schema,
             "GET /schemaregistry/tenant/descriptors": self._descriptors,
@@ -292,11 +295,15 @@ class StandIn:
             fault = next(faults(event, self.schema), None)
             if self.datasets[batch.dataset] and len(line) > PROFILE_EVENT_BYTES:
                 fault = "UPINGT-030075-400", "The event is over 10 KB"
-            errors.update([fault] if fault else [])
-            good += [] if fault else [event]
+            if fault:
+                errors[fault[0]] += 1
+                error = {"code": fault[0].split("-")[1], "message": fault[1]}
+                batch.row_errors.append(event | {"_errors": [error]})
+            else:
+                good.append(event)
         batch.record["errors"] = [
-            {"code": code, "description": text, "recordCount": count}
-            for (code, text), count in errors.items()
+            {"code": code, "description": "A field is not valid.", "recordCount": count}
+            for code, count in errors.items()
         ]
         if errors.total() * 100 > batch.percent * len(lines):
             return "failed"
@@ -316,6 +323,7 @@ class StandIn:
 
     def _batch(self, headers, query, body, key):
         batch = self._known(key)
+        require(not self.is_lagging, 404, "No such batch")
         if batch.coming and not self.is_frozen:
             self._move(batch)
         return 200, {key: batch.record}
@@ -327,12 +335,20 @@ class StandIn:
         found = [
             one.record
             for one in self.batches.values()
-            if query.get("dataSet", one.dataset) == one.dataset
+            if not self.is_lagging
+            and query.get("dataSet", one.dataset) == one.dataset
             and one.record["created"] > int(query.get("createdAfter", 0))
             and all(value in one.record["tags"].get(name, ()) for name, value in tags)
         ]
         found = found if query.get("orderBy") == "asc:created" else found[::-1]
         return 200, {one["id"]: one for one in found[start : start + limit]}
+
+    def _meta(self, headers, query, body, key):
+        rows, name = self._known(key).row_errors, "conversion_errors_0.json"
+        require(rows and query["path"] in ("row_errors", f"row_errors/{name}"), 404, "No such path")
+        if query["path"] == "row_errors":
+            return 200, {"data": [{"name": name}], "_page": {"limit": 100, "count": 1}}
+        return 200, "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
     def _dataset(self, headers, query, body, key):
         require(key in self.datasets, 404, "No such dataset")

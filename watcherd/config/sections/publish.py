@@ -10,11 +10,11 @@ from watcherd.config.sections.target_kinds import TARGET_KINDS, TargetKind, kind
 from watcherd.config.values import AnyCase, Day, OneOrMore, Section
 from watcherd.contract.connector import PROFILE, XDM
 from watcherd.contract.places import is_uri
+from watcherd.contract.platform import PlatformDataset
 from watcherd.contract.publish import (
     FileFormat,
     Layout,
     PartitionScheme,
-    PlatformDataset,
     PlatformTarget,
 )
 from watcherd.errors import ConfigError

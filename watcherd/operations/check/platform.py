@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,9 +21,10 @@ from watcherd.config.sections.connector import ConnectorConfig
 from watcherd.config.sections.field_groups import Node, fields_in
 from watcherd.config.sections.xdm_schema import FieldConfig, Namespace, XdmPath, fetched_file
 from watcherd.contract.access import PlatformAccess
-from watcherd.contract.publish import PlatformDataset, PlatformTarget
+from watcherd.contract.platform import PlatformDataset
+from watcherd.contract.publish import PlatformTarget
 from watcherd.contract.xdm import IDENTITY_MAP, field_of, is_within, standard_leaves, with_branches
-from watcherd.errors import WatcherdError
+from watcherd.errors import ConfigError, WatcherdError
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.check.parts import Verdict
 from watcherd.runs.spark.targets import publish_spec, target_credentials
@@ -65,15 +67,10 @@ async def check_platform(config: Config, app: str, name: str) -> Verdict:
     schemas = {one.id: await asyncio.to_thread(_fetch, access, one.id) for one in target.datasets}
     findings: list[Finding] = []
     if (source := connector.custom.dataset or "") in schemas:
-        path = fetched_file(config.path.parent, source)
-        content = json.dumps(_custom_part(schemas[source]), indent=2, sort_keys=True) + "\n"
-        if not path.exists() or path.read_text(encoding="utf-8") != content:
-            path.parent.mkdir(exist_ok=True)
-            (draft := path.with_suffix(".new")).write_text(content, encoding="utf-8")
-            draft.replace(path)
-            findings.append(("note", f"Its fields are saved in {path}. Then deploy '{app}'."))
-            config = await asyncio.to_thread(load_config, config.path)
-            connector = config.app(app).connector or connector
+        # Not in a thread: the check of another app may save or read the same file.
+        findings += _save_fields(config, app, source, schemas[source])
+        config = load_config(config.path)
+        connector = config.app(app).connector or connector
     sent = await _sent_leaves(config, app, connector)
     if sent is None:
         findings.append(("warning", f"Fields are not compared until 'app {app}' is fully checked."))
@@ -89,6 +86,39 @@ async def check_platform(config: Config, app: str, name: str) -> Verdict:
         return Verdict("warning", "Platform may not take all that it is sent", details)
     fields = counted(len(sent or ()), "field")
     return Verdict("ok", f"its {fields} fit the schema of {listed(list(schemas))}", details)
+
+
+def _save_fields(config: Config, app: str, dataset: str, schema: Schema) -> list[Finding]:
+    """Saves a dataset's fields beside the config, unless the config would not load with them."""
+    path = fetched_file(config.path.parent, dataset)
+    content = (json.dumps(_custom_part(schema), indent=2, sort_keys=True) + "\n").encode()
+    if (before := path.read_bytes() if path.exists() else None) == content:
+        return []
+    try:
+        _write(path, content)
+    except OSError as error:
+        text = (
+            f"The fields of dataset {dataset} cannot be saved in {path}: {error.strerror}. Make"
+            f" {path.parent} a folder that this user may write to, and check again."
+        )
+        if before is None:
+            raise WatcherdError(text) from None
+        return [("warning", f"The schema has changed. {text}")]
+    try:
+        load_config(config.path)
+    except ConfigError as error:
+        if before is None:
+            path.unlink()
+        else:
+            _write(path, before)
+        return [("conflict", f"{dataset}: its fields do not fit, and are not saved. {error}")]
+    return [("note", f"Its fields are saved in {path}. Then deploy '{app}'.")]
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    (draft := path.with_suffix(".new")).write_bytes(content)
+    draft.replace(path)
 
 
 def _fetch(access: PlatformAccess, dataset: str) -> Schema:

@@ -104,9 +104,9 @@ def _left_on_platform(config: Config, searched: Collection[str]) -> Iterator[str
             yield (
                 "Platform's batches that hold them are withdrawn, and sent again without them."
                 f" Not erased there: {profile if target.profile_dataset else ''}their events in"
-                f" dataset {target.dataset} on dates that {app.prefix}_{XDM} no longer has, and the"
-                " files of withdrawn or failed batches until Platform removes them. Make a delete"
-                " request for their ECID in Adobe's Privacy Service."
+                f" dataset {target.dataset} on dates that {app.prefix}_{XDM} no longer has whole,"
+                " and the files of withdrawn or failed batches until Platform removes them. Make a"
+                " delete request for their ECID in Adobe's Privacy Service."
             )
 
 

@@ -88,19 +88,25 @@ def newest_look(
     return PlatformFigures.model_validate(figures) if figures else None
 
 
-def left_out(
-    session: Session, app: str, day: date, target: TargetConfig, since: date
-) -> Iterator[str]:
+def covers(look: PlatformFigures, target: TargetConfig, prefix: str, day: date) -> bool:
+    """Says whether a look still speaks for a date: a deploy may have changed dataset or `since`."""
+    return all(
+        one in look.datasets or day >= look.since.get(one.id, date.max)
+        for one in target.platform(prefix).datasets
+    )
+
+
+def left_out(session: Session, app: str, day: date, look: PlatformFigures) -> Iterator[str]:
     """Yields a sentence for each kind of event that a date counts as published without."""
     rows = session.scalars(select(PlatformBatchRow.batch).filter_by(app=app, day=day))
     batches = [one for one in map(PlatformBatch.model_validate, rows) if one.status not in GONE]
-    for dataset in filter(None, (target.dataset, target.profile_dataset)):
+    for dataset, since in look.since.items():
         own = [one for one in batches if one.dataset == dataset]
         if rejected := sum(one.rejected or 0 for one in own):
             yield f"Platform rejected {counted(rejected, 'event')} in dataset {dataset}."
         if too_large := sum(one.too_large for one in own):
             yield f"Too large for dataset {dataset}: {counted(too_large, 'event')}."
-        if not own and dataset == target.dataset and day < since:
+        if not own and day < since:
             yield f"Dataset {dataset} gets no date before {since}."
 
 

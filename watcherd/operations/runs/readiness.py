@@ -282,10 +282,11 @@ def _unpublished(
     for name, target in config.apps[app].publish.items():
         step = f"{PUBLISH}:{name}"
         look = platform.newest_look(session, app, name, first) if target.dataset else None
-        if look and all(look.looked_at >= end for end in ends):
+        is_fresh = look and all(look.looked_at >= end for end in ends)
+        if look and is_fresh and platform.covers(look, target, config.apps[app].prefix, day):
             if day in look.lacks:
                 reasons.append(f"Not ingested yet through {step}. {look.lacks[day]}")
-            left_out += platform.left_out(session, app, day, target, look.since)
+            left_out += platform.left_out(session, app, day, look)
         elif target.dataset or step not in sent:
             reasons.append(f"Not sent yet by {step}.")
     return reasons, left_out

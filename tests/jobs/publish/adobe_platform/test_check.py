@@ -106,6 +106,19 @@ def test_a_connector_takes_its_fields_from_the_dataset(shop, platform):
     assert event["identityMap"]["Page"] == [{"id": "page0", "primary": False}]
     assert {"dataset", "schema", "descriptors"}.isdisjoint(platform.calls)
 
+    # A schema that changes must not leave a config that no command can load.
+    assert check(shop).status == "ok"
+    shop.app["connector"]["schema"]["fields"] = {"_acme.new": "string"}
+    platform.schema["properties"]["_acme"]["properties"]["new"] = {"type": "string"}
+    verdict = check(shop)
+    assert verdict.status == "failed" and "_acme.new" in verdict.details[0]
+    assert json.loads((shop.folder / "schemas/d1.json").read_text()) == saved
+
+    (shop.folder / "schemas/d1.new").mkdir()  # stops root too, as a read-only folder would not
+    platform.schema["properties"]["_acme"]["properties"]["page"] = {"type": "integer"}
+    conflict, warning = check(shop).details
+    assert "_acme.page is integer there" in conflict and "may write to" in warning
+
 
 def test_a_long_list_of_batches_is_read_whole(shop, platform):
     config = shop.workspace.config

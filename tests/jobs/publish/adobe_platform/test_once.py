@@ -6,12 +6,14 @@ from datetime import UTC, datetime, time, timedelta
 from unittest import mock
 
 from tests.crashes.figures import only_in_full
+from tests.support.platform import Steps
 from tests.support.privacy import ECID, VISITOR, hit
 from tests.support.servers.adobe_platform import SECRET
 from watcherd.demo.packing import write_delivery
 from watcherd.feeds.period import Period
 from watcherd.runs.spark.submit import Submit
 from watcherd.state.tables import DeploymentRow
+from watcherd_jobs.publish.targets.adobe_platform import sending
 
 
 def test_the_live_batches_follow_the_table(shop, platform):
@@ -148,14 +150,68 @@ def test_history_goes_only_where_it_is_asked_for_and_never_from_development(shop
     del shop.target["since"], shop.target["profile_since"]
     shop.load(1, 2)
     is_published, said = shop.published(1)
-    assert is_published and "Dataset d1 gets no date before" in said
+    assert is_published and said.count("gets no date before") == 2
 
     shop.target["since"] = f"{shop.date(2):%Y/%m/%d}"
     assert shop.run(2, "--dev").code == 0
     assert not platform.batches
     shop.do("deploy", "web", "--yes")
+    assert not shop.published(2)[0]
     shop.load(3)
-    assert len(platform.live()) == 6 and not platform.statuses("d2")
+    assert len(platform.live()) == 6 and not platform.statuses("d2") and shop.published(2)[0]
+
+    shop.target["dataset"] = "d3"
+    shop.do("deploy", "web", "--yes")
+    assert not shop.published(2)[0]
+
+
+def test_a_batch_that_is_unlisted_or_will_not_go_is_not_sent_again(
+    shop, platform, build, monkeypatch
+):
+    platform.way, platform.is_lagging = [], True
+    shop.send(1)
+    shop.send(2)
+    steps, (first, second) = build(), map(shop.date, (1, 2))
+    assert "(unlisted)" in steps.send().lacks[first]
+    with monkeypatch.context() as patch:
+        patch.setattr(sending, "OVERDUE", timedelta(0))
+        assert len(steps.send().faults) == 2 and len(platform.batches) == 2
+        platform.batches.popitem()  # the first date's never shows, and a person says so
+        steps.send(again=(first,))
+    platform.is_lagging = False
+    assert not steps.settle().lacks
+    shop.assert_exact(6, billed=6)
+
+    shop.send(1, count=4)
+    shop.send(2, count=4)
+    steps = build()
+    platform.mishaps["revert"] = [403]
+    [fault] = steps.send().faults
+    assert fault.startswith(str(second)) and "403" in fault and len(platform.live()) == 7
+    next(iter(platform.batches.values())).record["status"] = "retained"  # past `inactive`
+    assert not steps.settle().lacks
+    shop.assert_exact(8, billed=14)
+
+
+def test_a_new_store_takes_over_every_date_and_repeats_no_hour_in_a_daily_file(
+    shop, platform, build
+):
+    platform.way = []
+    shop.send(1)
+    build().settle()
+    [old] = platform.batches.values()
+    tags, day = old.record["tags"], shop.date(1)
+    tags["watcherd_pieces"] = [f"{day}T00_{1:016x}", f"{shop.date(2)}T00_{2:016x}"]  # a late hit
+    shutil.rmtree(shop.lake / "_watcherd/aa/platform")
+    shop.target |= {"sender": tags["watcherd_sender"][0], "since": shop.date(5)}
+    steps = Steps(shop)
+    assert "is outdated, and stays" in steps.settle().lacks[day]
+    shop.assert_exact(3, billed=3)
+
+    del tags["watcherd_pieces"][1]  # with no late hit to lose, the daily file replaces the hour
+    shutil.rmtree(shop.lake / "_watcherd/aa/platform")
+    assert not steps.settle().lacks
+    shop.assert_exact(3, billed=6)
 
 
 @only_in_full

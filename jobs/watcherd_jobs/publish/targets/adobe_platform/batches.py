@@ -8,8 +8,7 @@ from typing import Literal
 from uuid import uuid4
 
 from watcherd.clients.platform import Json, Platform, PlatformError, tag
-from watcherd.contract.platform import GONE, BatchError, BatchStatus, PlatformBatch
-from watcherd.contract.publish import PlatformDataset
+from watcherd.contract.platform import GONE, BatchError, BatchStatus, PlatformBatch, PlatformDataset
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.publish.targets.adobe_platform.events import Measure, total
 from watcherd_jobs.publish.targets.adobe_platform.ledger import Ledger
@@ -18,16 +17,18 @@ log = logging.getLogger(__name__)
 
 OVERDUE = timedelta(hours=6)  # for a batch whose status has not changed
 LOADING, STALLED = "loading", "stalled"
+_SHELVED = ("retained", "archived")  # out of the dataset, after a revert or with age
 # The statuses that end a batch's way. Under any other it may yet be ingested, even if stalled.
 _OUTCOMES = {
     **dict.fromkeys(("success", "active"), BatchStatus.INGESTED),
     **dict.fromkeys(("failed", "failure"), BatchStatus.FAILED),
     **dict.fromkeys(("aborted", "abandoned"), BatchStatus.ABORTED),
-    **dict.fromkeys(("inactive", "deleted"), BatchStatus.WITHDRAWN),
+    **dict.fromkeys(("inactive", "deleted", *_SHELVED), BatchStatus.WITHDRAWN),
 }
 _SENDER, _SUITE, _DATE = "watcherd_sender", "watcherd_suite", "watcherd_date"
 _PIECES, _EVENTS, _PROFILE = "watcherd_pieces", "watcherd_events", "watcherd_profile"
 _LONGEST_DESCRIPTION = 1000
+_MOST_SAMPLED = 10  # of the different reasons that a batch's rejected rows give
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Batches:
     run_id: int
     privacy: str
     require_owner: Callable[[], None]  # raises once another run has taken the store
-    refusals: dict[str, str] = field(default_factory=dict)  # by batch
+    refusals: dict[str, PlatformError] = field(default_factory=dict)  # by batch
 
     def standing(self, day: date) -> list[PlatformBatch]:
         """Lists the date's batches whose events are in the dataset, or may come to be."""
@@ -109,17 +110,31 @@ class Batches:
         """Asks Platform how a batch stands, and records its answer.
 
         The catalog may be slow to show a batch. So one that it lacks, and that may have been
-        completed, is taken for gone only once it is overdue.
+        completed, stays pending until a person has it written off.
         """
         if batch.status == BatchStatus.LEFT_OUT:
             return batch
         if record := self.platform.batch(batch.id):
-            return self.ledger.put(_as_recorded(batch, record))
+            return self.ledger.put(self._with_reasons(batch, _as_recorded(batch, record)))
         if _OUTCOMES.get(batch.platform_status) == BatchStatus.INGESTED:
             return self._set(batch, BatchStatus.WITHDRAWN)
-        is_overdue = datetime.now(UTC) - batch.updated_at > OVERDUE
-        is_gone = is_overdue or batch.status == BatchStatus.UPLOADING
-        return self._set(batch, BatchStatus.ABORTED) if is_gone else batch
+        if batch.status == BatchStatus.UPLOADING:
+            return self._set(batch, BatchStatus.ABORTED)
+        return self.ledger.put(batch.model_copy(update={"platform_status": ""}))
+
+    def write_off(self, batch: PlatformBatch) -> None:
+        """Takes a pending batch for gone, if the catalog lacks it."""
+        if not batch.platform_status:
+            self._set(batch, BatchStatus.ABORTED)
+
+    def take_over(self) -> None:
+        """Enters in the ledger each batch that this sender has in the dataset, of any date."""
+        tags = {_SENDER: self.sender, _SUITE: self.suite}
+        for key, record in self.platform.batches(tags, dataset=self.dataset.id).items():
+            day = date.fromisoformat(tag(record, _DATE)[0])
+            is_gone = _OUTCOMES.get(_status_of(record)) in GONE
+            if not is_gone and key not in self.ledger.of(day).batches:
+                self.ledger.put(self._found(key, day, record))
 
     def catch_up(self, day: date) -> dict[str, str]:
         """Brings the date's ledger in line with the catalog.
@@ -157,15 +172,39 @@ class Batches:
     def _signal(
         self, batch: PlatformBatch, action: Literal["COMPLETE", "ABORT", "REVERT"]
     ) -> PlatformBatch:
-        """Asks for a change. Platform may refuse it because the batch has moved on meanwhile."""
+        """Asks for a change. Platform may refuse it because the batch has moved on meanwhile.
+
+        A batch that cannot be taken back holds up only its own date, so that is noted, not raised.
+        """
         self.require_owner()
         try:
             self.platform.signal(batch.id, action)
         except PlatformError as error:
-            if error.status not in (400, 404, 409):
+            is_of_this_batch = action != "COMPLETE" and error.status not in (None, 401, 429)
+            if not (is_of_this_batch or error.status in (400, 404, 409)):
                 raise
-            self.refusals[batch.id] = f"It refused {action}: {error}"
+            self.refusals[batch.id] = PlatformError(f"It refused {action}: {error}", error.status)
         return self.follow(batch)
+
+    def _with_reasons(self, before: PlatformBatch, batch: PlatformBatch) -> PlatformBatch:
+        """Adds to a batch that has just ended the reasons that its first rejected rows give.
+
+        The catalog says only what kind of error each was. The rows say more.
+        """
+        if batch.privacy != self.privacy:  # a reason may quote a hit that has been erased since
+            return batch.without_hits()
+        if before.status != BatchStatus.INGESTING or not (
+            batch.rejected or batch.status == BatchStatus.FAILED
+        ):
+            return batch
+        sampled: dict[BatchError, None] = {}
+        for error in self.platform.row_errors(batch.id):
+            number = str(error.get("code", ""))  # 1401, where the catalog has INGEST-1401-400
+            code = next((one.code for one in batch.errors if f"-{number}-" in one.code), number)
+            text = str(error.get("message", ""))[:_LONGEST_DESCRIPTION]
+            sampled[BatchError(code=code, description=text)] = None
+        errors = (*batch.errors, *list(sampled)[:_MOST_SAMPLED])
+        return batch.model_copy(update={"errors": errors})
 
     def _set(self, batch: PlatformBatch, status: BatchStatus) -> PlatformBatch:
         return self.ledger.put(batch.model_copy(update={"status": status}))
@@ -191,8 +230,8 @@ def _as_recorded(batch: PlatformBatch, record: Json) -> PlatformBatch:
     """Returns a batch with the status, counts and errors that the catalog's record gives it."""
     said = _status_of(record)
     outcome = _OUTCOMES.get(said)
-    if outcome is None and batch.status == BatchStatus.INGESTED:  # as when it is archived
-        return batch
+    if batch.status == BatchStatus.INGESTED and (outcome is None or said in _SHELVED):
+        return batch  # Platform's own ageing is no reason to send it again
     changes: dict[str, object] = {"platform_status": said}
     if outcome and (outcome, batch.status) != (BatchStatus.INGESTED, BatchStatus.WITHDRAWING):
         changes["status"] = outcome
@@ -200,7 +239,10 @@ def _as_recorded(batch: PlatformBatch, record: Json) -> PlatformBatch:
         changes["status"] = BatchStatus.FAILED
     if outcome in (BatchStatus.INGESTED, BatchStatus.FAILED) and said != batch.platform_status:
         metrics = record.get("metrics") or {}
-        received, ingested = metrics.get("inputRecordCount"), metrics.get("outputRecordCount")
+        received, ingested = (  # Adobe's guides give each count two names
+            metrics.get(f"{side}RecordCount", metrics.get(f"{side}RecordSize"))
+            for side in ("input", "output")
+        )
         rejected = metrics.get("failedRecordCount", record.get("failedRecordCount"))
         if rejected is None and received is not None and ingested is not None:
             rejected = received - ingested

@@ -24,6 +24,7 @@ class Sender(Message):
     id: str  # on each of its batches, to tell them from those of any other store
     store: str  # so that a copy of the store does not take them for its own
     deployed: date
+    is_taking_over: bool = False  # the ledger may still lack the batches that this id has sent
 
 
 class Day(Message):
@@ -58,11 +59,16 @@ class Ledger:
             )
         own = known.id if known else secrets.token_hex(8)
         since = min(deployed, known.deployed) if known and maybe_earlier else deployed
-        self._sender = Sender(id=given or own, store=store, deployed=since)
-        if self._sender != known:
-            content = self._sender.model_dump_json().encode()
-            self._lake.write_bytes(f"{self._folder}/{_SENDER}", content)
-        return self._sender
+        is_taking_over = given not in (None, own) or bool(known and known.is_taking_over)
+        return self.put_sender(
+            Sender(id=given or own, store=store, deployed=since, is_taking_over=is_taking_over)
+        )
+
+    def put_sender(self, sender: Sender) -> Sender:
+        if sender != self._sender:
+            self._lake.write_bytes(f"{self._folder}/{_SENDER}", sender.model_dump_json().encode())
+            self._sender = sender
+        return sender
 
     def of(self, day: date) -> Day:
         return self.days.get(day) or Day()

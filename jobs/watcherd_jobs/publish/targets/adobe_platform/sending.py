@@ -4,14 +4,22 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from watcherd.clients.platform import Platform
 from watcherd.contract.copies import Destination
-from watcherd.contract.platform import GONE, UNSETTLED, BatchStatus, PlatformBatch, PlatformFigures
-from watcherd.contract.publish import PlatformDataset, PlatformTarget, PublishSpec
+from watcherd.contract.platform import (
+    GONE,
+    UNSETTLED,
+    BatchStatus,
+    PlatformBatch,
+    PlatformDataset,
+    PlatformFigures,
+)
+from watcherd.contract.publish import PlatformTarget, PublishSpec
 from watcherd.contract.spec import AppSpec
+from watcherd.feeds.period import Period
 from watcherd.text.wording import counted, listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake
@@ -59,7 +67,8 @@ def send(
     of_run = (b for b in batches if b.run_id == lake.run_id and b.created_at >= order.queued_at)
     return PlatformFigures(
         looked_at=findings.now,
-        since=flows[0].since,
+        datasets=target.datasets,
+        since={one.id: flow.since for one, flow in zip(target.datasets, flows, strict=True)},
         sent=sum(batch.sent for batch in of_run if batch.status not in GONE),
         lacks={day: " ".join(reasons) for day, reasons in findings.lacks.items()},
         faults=tuple(findings.faults),
@@ -131,6 +140,9 @@ class _Flow:
             privacy=privacy_digest(lake, app.prefix),
             require_owner=lambda: lake.guard.require_owner("sent") if lake.guard else None,
         )
+        if sender.is_taking_over:  # also of dates before `since`, which an erasure must reach
+            self._batches.take_over()
+            self.ledger.put_sender(sender.model_copy(update={"is_taking_over": False}))
         self._allowance = limits.Allowance(self._batches, events.access.profile_batches_per_day)
         table = lineage.table(dataset.table)
         self._files = files_by_day(table) if table else {}
@@ -140,7 +152,10 @@ class _Flow:
             if batch.privacy != self._batches.privacy:  # a reason may quote an erased hit
                 batch = self.ledger.put(batch.without_hits())
             if batch.status in UNSETTLED:
-                self._batches.follow(batch)
+                batch = self._batches.follow(batch)
+            is_asked = batch.day in self._publish.again and batch.status in UNSETTLED
+            if is_asked and self._order.queued_at - batch.updated_at > OVERDUE:
+                self._batches.write_off(batch)
         days = self._days()
         lake, prefix, table = self._lineage.lake, self._lineage.app.prefix, self._dataset.table
         where = Destination.of(self._target, lake.credentials.targets, table)
@@ -223,9 +238,8 @@ class _Flow:
         standing, held = self._batches.standing(day), dict[str, str]()
         outdated = [one for one in standing if self._must_go(one)]
         sound = [one for one in standing if one not in outdated]
-        digests = [Measure(int(key, 16)) for one in sound for key in one.pieces.values()]
-        if total(digests).digest == total(pieces.values()).digest:
-            return outdated, {}  # even if the same events now come from other deliveries
+        if _hold_exactly(sound, pieces):
+            return outdated, {}
         for batch in sound:
             is_current = not _changed(batch, pieces) and held.keys().isdisjoint(batch.pieces)
             if is_current or any(
@@ -234,7 +248,11 @@ class _Flow:
                 held |= batch.pieces
             else:
                 outdated.append(batch)
-        return outdated, {period: one for period, one in pieces.items() if period not in held}
+        # A batch that has to stay may have a piece's events from a delivery of another frequency.
+        former = held.keys() - pieces
+        return outdated, {
+            p: one for p, one in pieces.items() if p not in held and not _overlaps(p, former)
+        }
 
     def _must_go(self, batch: PlatformBatch) -> bool:
         """Says whether a batch is to go even if it was made of the table's own events."""
@@ -253,19 +271,12 @@ class _Flow:
         built = lineage.builds(self._dataset.table).get(day)
         if built is None:
             return True
-        if period not in lineage.stored.index and self._lengths[period[:10]] - {len(period)}:
-            return False  # its day now comes from a delivery of another frequency
         if piece := built.pieces.get(period):
             return piece.build == DROPPED
-        return period not in lineage.stored.index or period in lineage.loads.get(day, ())
-
-    @cached_property
-    def _lengths(self) -> dict[str, set[int]]:
-        """Gives by day the lengths of its stored periods' keys, which tell frequencies apart."""
-        lengths = defaultdict(set)
-        for period in self._lineage.stored.index:
-            lengths[period[:10]].add(len(period))
-        return lengths
+        if period not in lineage.stored.index:
+            # A new store may have the same time from a delivery of another frequency.
+            return not _overlaps(period, self._pieces(day))
+        return period in lineage.loads.get(day, ())
 
     def _send(self, day: date, missing: Pieces) -> None:
         for pieces in _in_batches(missing):
@@ -325,19 +336,11 @@ class _Flow:
 
     def _judge(self, day: date, pieces: Pieces) -> None:
         """Notes what keeps the date's standing batches from counting."""
-        findings, now = self._findings, datetime.now(UTC)
-        for batch in self._batches.standing(day):
-            name = f"Batch {batch.id} in {self._dataset}"
+        findings, standing = self._findings, self._batches.standing(day)
+        is_exact = _hold_exactly(standing, pieces)
+        for batch in standing:
             if batch.status in UNSETTLED:
-                waited = now - batch.updated_at
-                reason = f"{name} is {batch.status} ({batch.platform_status or 'unlisted'})."
-                reason = f"{reason} {self._batches.refusals.get(batch.id, '')}".strip()
-                wait = min(max(waited / 4, _SOONEST_LOOK), _LATEST_LOOK)
-                if batch.platform_status == STALLED or waited > OVERDUE:
-                    advice = "It may yet be ingested, so it is not sent again. Ask Adobe about it."
-                    findings.fault(day, f"{reason} {advice}")
-                else:
-                    findings.wait(day, reason, batch.pieces, now + wait)
+                self._judge_pending(batch)
             elif batch.is_miscounted or (batch.sent and batch.ingested == 0):
                 findings.fault(
                     day,
@@ -345,10 +348,35 @@ class _Flow:
                     f" ingested {batch.ingested:,} and rejected {batch.rejected or 0:,}, in"
                     f" {_described(batch)}. {self._advice(day)}",
                 )
-            elif _changed(batch, pieces) & pieces.keys() and not self._compare(day, pieces)[0]:
+            elif not is_exact and self._stays_outdated(batch, pieces):
                 findings.lacks[day].append(
-                    f"{name} is outdated, and stays: the store lacks some of its other events."
+                    f"Batch {batch.id} in {self._dataset} is outdated, and stays: the store lacks"
+                    " some of its other events. To have it replaced without those, delete it in"
+                    f" Platform, and then run: {self._command(day)}"
                 )
+
+    def _stays_outdated(self, batch: PlatformBatch, pieces: Pieces) -> bool:
+        is_outdated = any(_overlaps(period, pieces) for period in _changed(batch, pieces))
+        return is_outdated and not self._compare(batch.day, pieces)[0]
+
+    def _judge_pending(self, batch: PlatformBatch) -> None:
+        """Notes a batch that is on its way in or out, as a fault if it will not get there."""
+        day, now, refusal = batch.day, datetime.now(UTC), self._batches.refusals.get(batch.id)
+        said, waited = batch.platform_status or "unlisted", now - batch.updated_at
+        reason = f"Batch {batch.id} in {self._dataset} is {batch.status} ({said}). {refusal or ''}"
+        reason, is_forbidden = reason.strip(), refusal and refusal.status == 403
+        if not (is_forbidden or said == STALLED or waited > OVERDUE):
+            wait = min(max(waited / 4, _SOONEST_LOOK), _LATEST_LOOK)
+            self._findings.wait(day, reason, batch.pieces, now + wait)
+            return
+        if not batch.platform_status:
+            advice = f"If the dataset does not have it, run: {self._command(day)}"
+        elif batch.status == BatchStatus.WITHDRAWING:
+            advice = "Delete it in Platform, or ask Adobe about it."
+        else:
+            advice = "Ask Adobe about it."
+        danger = "Its events might arrive twice, so they are not sent again."
+        self._findings.fault(day, f"{reason} {danger} {advice}")
 
     def _sent_by_another(self, others: Mapping[str, str]) -> str:
         return (
@@ -359,16 +387,30 @@ class _Flow:
         )
 
     def _advice(self, day: date) -> str:
-        app, name = self._lineage.app.name, self._publish.name
         return (
-            f"`watcherctl dataflows {app}` has Platform's reasons. Mend the cause, then run:"
-            f" watcherctl run {app} --process publish:{name} --from {day} --to {day}"
+            f"`watcherctl dataflows {self._lineage.app.name}` has Platform's reasons. Mend the"
+            f" cause, then run: {self._command(day)}"
         )
+
+    def _command(self, day: date) -> str:
+        app, name = self._lineage.app.name, self._publish.name
+        return f"watcherctl run {app} --process publish:{name} --from {day} --to {day}"
 
 
 def _may_be_uncompleted(batch: PlatformBatch) -> bool:
     """Says whether a step may have been cut short between a batch's last file and its signal."""
     return batch.status == BatchStatus.INGESTING and batch.platform_status == LOADING
+
+
+def _hold_exactly(batches: Iterable[PlatformBatch], pieces: Pieces) -> bool:
+    """Says whether batches hold just the pieces' events, even if from other deliveries."""
+    digests = [Measure(int(key, 16)) for one in batches for key in one.pieces.values()]
+    return total(digests).digest == total(pieces.values()).digest
+
+
+def _overlaps(period: str, others: Collection[str]) -> bool:
+    own = Period.from_key(period)
+    return period in others or any(own.overlaps(Period.from_key(other)) for other in others)
 
 
 def _changed(batch: PlatformBatch, pieces: Pieces) -> set[str]:
