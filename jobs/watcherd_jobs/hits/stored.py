@@ -30,6 +30,7 @@ REJECTS = "tb_rejects"
 PERIOD = "period"  # the partition column of both
 KEPT_PART = 9999  # the part number of kept late hits, which follow a delivery's own rows
 ERASED_REJECTS = "stale/erase.json"  # the periods whose records still count erased rejects
+LAST_SCRUB = "last_scrub"  # a random token, which each scrub replaces
 
 
 class Reading(Message):

@@ -5,6 +5,7 @@ tables, and deletes the files of old versions. Production's built tables become 
 steps rebuild them.
 """
 
+import secrets
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.building.output import WHOLE_TABLE
 from watcherd_jobs.classify.tables import Classifications
 from watcherd_jobs.hits.screen import Screen
-from watcherd_jobs.hits.stored import PERIOD, Record
+from watcherd_jobs.hits.stored import LAST_SCRUB, PERIOD, Record, own_path
 from watcherd_jobs.hits.values import whole
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lineage import Lineage
@@ -42,6 +43,8 @@ def run(
 ) -> PrivacyFigures:
     assert spec.share
     screen = Screen.of(lake, spec.app)
+    # Targets follow this. It is written first, so that no crash leaves a scrub unmarked.
+    lake.write_bytes(own_path(spec.app.prefix, LAST_SCRUB), secrets.token_hex(8).encode())
     # An abandoned app's tables are not this app's to change.
     for holding in holdings(lake, spec.share.model_copy(update={"adopts": False})):
         if holding.is_raw:

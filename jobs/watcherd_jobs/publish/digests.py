@@ -12,8 +12,7 @@ from typing import Any
 from watcherd.contract.access import TargetAccess
 from watcherd.contract.places import applied_path
 from watcherd.contract.publish import Target
-from watcherd.feeds.period import Period
-from watcherd_jobs.hits.stored import PERIOD, Record, Stored
+from watcherd_jobs.hits.stored import LAST_SCRUB, Stored, own_path
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.publish.tables import Rows
 
@@ -43,28 +42,18 @@ def files_digest(files: Sequence[DataFile]) -> str:
 def privacy_digest(lake: Lake, prefix: str) -> str:
     """Returns a digest of the erasures and scrubs applied to the app's tables, or "" if none.
 
-    A scrub rewrites every delivery in one commit, so the oldest delivery stands for all. History
-    may have loaded later, under stricter settings, so an oldest hour that is less protected wins.
+    It also changes when the oldest delivery is loaded again under other privacy settings.
     """
-    erasures, stored = (
-        json.loads(lake.read_bytes(applied_path(prefix)) or b"[]"),
-        Stored(lake, prefix),
-    )
-    periods = stored.table.partition_values(PERIOD) if stored.table else ()
-    firsts = {Period.from_key(key).frequency: key for key in sorted(periods, reverse=True)}
-    records = filter(None, map(stored.record, sorted(firsts.values())))
-    oldest = min(records, key=_protected_columns, default=None)
+    erasures = json.loads(lake.read_bytes(applied_path(prefix)) or b"[]")
+    stored = Stored(lake, prefix)
     columns: list[object] = [(), ()]
-    if oldest:
+    if (periods := stored.periods()) and (oldest := stored.record(min(periods))):
         done = oldest.reading
         on_products = (done.dropped_on_products, done.hashed_on_products)
         columns = [done.dropped_columns, done.hashed_columns, *filter(any, [on_products])]
-    return _digest(repr([erasures, *columns])) if erasures or any(columns) else ""
-
-
-def _protected_columns(record: Record) -> tuple[int, int]:
-    dropped, hashed = record.reading.dropped_columns, record.reading.hashed_columns
-    return len(dropped) + len(hashed), len(dropped)
+    scrub = lake.read_bytes(own_path(prefix, LAST_SCRUB))
+    parts = [erasures, *columns, *filter(None, [scrub])]
+    return _digest(repr(parts)) if any(parts) else ""
 
 
 def _in_order(value: Any) -> Any:

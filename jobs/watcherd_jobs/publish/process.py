@@ -59,7 +59,6 @@ def run(
         return send(spark, lake, spec.app, publish)
     published, refusals = {}, list[JobError]()
     prefix, loads = spec.app.prefix, spec.app.table(LOADS)
-    is_scrub = "scrub" in spec.steps
     with open_publisher(spark, lake, publish) as publisher:
         keeps_old_rows = isinstance(publisher, Warehouse | Versioned)
         privacy = privacy_digest(lake, prefix) if keeps_old_rows else _UNKNOWN
@@ -73,13 +72,13 @@ def run(
             if (name == loads and refusals) or not (copy := copy_of(name)):
                 continue
             try:
-                if sent := copy.send(privacy, is_scrub=is_scrub):
+                if sent := copy.send(privacy):
                     log.info("%s: dates sent: %s; rows: %s", name, len(sent.dates), sent.rows)
                     published[name] = sent
             except JobError as error:
                 refusals.append(error)
                 try:
-                    if days := copy.forbidden_dates(privacy, is_scrub=is_scrub):
+                    if days := copy.forbidden_dates(privacy):
                         if name != loads and (told := copy_of(loads)):
                             told.clear(days, privacy)
                         copy.clear(days, privacy)
@@ -126,7 +125,7 @@ class _Copy:
         there = dict.fromkeys(self._note.dates, _UNKNOWN) | sent.dates
         self._sent = sent.model_copy(update={"dates": there})
 
-    def send(self, privacy: str, *, is_scrub: bool) -> PublishedTable | None:
+    def send(self, privacy: str) -> PublishedTable | None:
         current, files = self._current, self._files
         shape = shape_digest(self._rows, self._table.info)
         self._note.save({*current, *self._sent.dates})
@@ -143,13 +142,13 @@ class _Copy:
                 self._save(shape=shape, dates=dates)
             self._note.save(current)
         if isinstance(self._publisher, Versioned):
-            self._publisher.sweep(self._rows, at_once=is_scrub or self._sent.privacy != privacy)
+            self._publisher.sweep(self._rows, at_once=self._sent.privacy != privacy)
         if self._sent.privacy != privacy:
             self._save(privacy=privacy)
         count = sum(file.rows for day in due for file in files.get(day, []))
         return PublishedTable(dates=tuple(sorted({*due} - {WHOLE})), rows=count) if is_due else None
 
-    def forbidden_dates(self, privacy: str, *, is_scrub: bool) -> set[date]:
+    def forbidden_dates(self, privacy: str) -> set[date]:
         """Returns the dates to delete from a warehouse's table that has refused new rows.
 
         Those are the dates that the store has dropped and, after an erasure or a scrub, all that
@@ -157,7 +156,7 @@ class _Copy:
         """
         if not (self._is_held and isinstance(self._publisher, Warehouse)):
             return set()
-        is_erased = is_scrub or self._sent.privacy != privacy
+        is_erased = self._sent.privacy != privacy
         return self._changed() if is_erased else self._changed() - self._current.keys()
 
     def clear(self, days: Collection[date], privacy: str) -> None:

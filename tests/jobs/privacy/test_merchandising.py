@@ -129,6 +129,15 @@ def test_a_scrub_reaches_what_an_earlier_one_left_and_hashes_nothing_twice(app):
         assert app.values("tb_raw", "post_product_list") == [wanted] * 2
 
 
+def test_targets_learn_of_a_scrub_though_the_oldest_delivery_needed_none(app):
+    app.run(app.send(TEN, [hit(TEN, 0, post_evar7=EMAIL)]), ("loader",))
+    app.change(columns_of(hash=["evar7"]))
+    app.run(app.send(NINE, [hit(NINE, 0)]), ("loader",))  # as history is: older, and loaded later
+    before = privacy_digest(app.lake, "aa")
+    app.run(steps=("scrub",))
+    assert privacy_digest(app.lake, "aa") != before
+
+
 def test_kept_late_hits_are_hashed_once_and_lose_a_hash_that_is_given_up(app):
     app.change(columns_of(hash=["evar7", "evar9"]))
     late = hit(Period(DAY, 2), 0, post_product_list=";a;;;;107=x|108=y|109=z")
