@@ -30,6 +30,7 @@ class Piece(NamedTuple):
     source: str  # its load id in tb_raw, or its build in tb_event
     build: str  # `RULES.SETTINGS.ID`. An upgrade's rebuild keeps the id.
     depends_on: tuple[str, ...] = ()  # periods that win its duplicates, or give its visits' starts
+    yields_to: tuple[str, ...] = ()  # frozen periods whose events already had some of its hits
 
 
 def id_of(build: str) -> str:

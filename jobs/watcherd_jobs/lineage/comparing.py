@@ -7,7 +7,7 @@ import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date
 from functools import cached_property
 from typing import Self
@@ -192,21 +192,27 @@ class Lineage:
         Those won its duplicate hits, or lent it the starts of its visits.
         """
         dependencies: dict[str, set[str]] = defaultdict(set)
-        for built in self.builds(self.event_table).values():
-            for period, piece in built.pieces.items():
-                if piece.depends_on:
-                    dependencies[period].update(piece.depends_on)
+        for period, piece in self._event_pieces():
+            if others := (*piece.depends_on, *piece.yields_to):
+                dependencies[period].update(others)
         return dict(dependencies)
+
+    def _event_pieces(self) -> Iterator[tuple[str, Piece]]:
+        for built in self.builds(self.event_table).values():
+            yield from built.pieces.items()
 
     @cached_property
     def frozen_periods(self) -> set[str]:
         """Returns the periods whose events cannot be rebuilt, since tb_raw has lost their rows.
 
-        A period that depends on one of those is included, or its duplicates would come back.
+        A period that depends on one of those is included, or its duplicates would come back. One
+        that only yields to them is not, since a rebuild finds those duplicates in tb_event again.
         """
         events = self.table(self.event_table)
         gone = set(events.partition_values(PERIOD) if events else ()) - self.stored.index.keys()
-        return gone | {period for period, others in self.dependencies.items() if others & gone}
+        return gone | {
+            p for p, piece in self._event_pieces() if gone.intersection(piece.depends_on)
+        }
 
     def is_frozen(self, name: str, day: date) -> bool:
         """Says whether rebuilding `day` of table `name` would lose rows, or give a partial day.
@@ -260,6 +266,7 @@ class Lineage:
         name: str,
         periods: Periods,
         dependencies: Mapping[str, Collection[str]] | None = None,
+        yields: Mapping[str, Collection[str]] | None = None,
         *,
         is_upgrade: bool = False,
     ) -> Builds:
@@ -279,7 +286,8 @@ class Lineage:
                     old = before.get(period) if is_upgrade else None
                     build_id = id_of(old.build) if old and old.source == source else new_id
                     depends_on = tuple(sorted((dependencies or {}).get(period, ())))
-                    pieces[period] = Piece(source, f"{recipe}.{build_id}", depends_on)
+                    yields_to = tuple(sorted((yields or {}).get(period, ())))
+                    pieces[period] = Piece(source, f"{recipe}.{build_id}", depends_on, yields_to)
             builds[day] = Built(pieces=pieces, at=now)
         return builds
 

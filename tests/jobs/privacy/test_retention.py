@@ -67,6 +67,20 @@ def test_a_daily_file_displaces_hours_that_have_expired_only_if_they_are_read_ag
     assert app.values("tb_session", "entry_page") == ["page0", "page3", "page5"]
 
 
+def test_a_hit_that_outlasts_its_raw_row_counts_once_when_history_has_it_too(app):
+    app.change(enrich={name: app.app.enrich[name] for name in BUILD[1:]})
+    hour, late = Period(OLD.day + timedelta(days=1), 0), hit(OLD, 7)
+    app.run(app.send(hour, [late, hit(hour, 0), hit(hour, 1)]), BUILD)
+    maintain(app, raw=30)
+
+    for number in (2, 3):  # the daily file can still be sent again
+        app.run(app.send(Period(OLD.day), [late, hit(OLD, number)]), BUILD)
+        assert app.values("tb_event", "page_name") == ["page0", "page1", f"page{number}", "page7"]
+    # The hour's copy goes, so the daily file's comes back.
+    app.run(app.send(hour, [hit(hour, 0), hit(hour, 1)]), BUILD, accepted={hour.key})
+    assert app.values("tb_session", "entry_page") == ["page0", "page1", "page3", "page7"]
+
+
 def test_a_clock_far_ahead_of_the_feed_drops_only_two_more_days_a_run(app):
     periods = [Period(TODAY - timedelta(days=1000 + n), 9) for n in range(6)]
     app.run([one for period in periods for one in app.send(period, [hit(period, 0)])], ("loader",))

@@ -1,12 +1,14 @@
 """Finds the hits that two deliveries carry. The later manifest wins, then the later period.
 
 A hit has one time, so only deliveries with hits in the same hour are compared. Two deliveries
-whose id columns differ are compared by the columns that both have.
+whose id columns differ are compared by the columns that both have. Events that can no longer be
+rebuilt always win, whichever manifest is later.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,10 +17,15 @@ import pyarrow.compute as pc
 
 from watcherd_jobs.building.sources import RawFile, Reader, raw_files
 from watcherd_jobs.enrich.event.overlaps import compared_by_key, hours_of, rows_in_hours
+from watcherd_jobs.hits.columns.declaring import filled, schema_of
+from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
-from watcherd_jobs.hits.stored import Record, Stored
-from watcherd_jobs.hits.values import Numbers, numbers, split_by, whole, without
+from watcherd_jobs.hits.stored import PERIOD, Record, Stored
+from watcherd_jobs.hits.values import TEXT, Numbers, numbers, split_by, whole, without
+from watcherd_jobs.lake import DataFile
+from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.spark.shuffle import Bucket
+from watcherd_jobs.spark.tasks import run_tasks
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -26,6 +33,8 @@ if TYPE_CHECKING:
 # These tell apart the hits of one second that have no id.
 _CONTENT = ("post_pagename", "post_page_url", "post_event_list", "post_product_list")
 _COMPARED = frozenset((*HIT_ID_COLUMNS, *TIME_COLUMNS, *_CONTENT))
+# These find a hit in tb_event, among the events of its date.
+_EVENT_KEY = [c for c in EVENT_COLUMNS if c.name in ("hit_id", "event_hour", "visit_page_number")]
 
 Shape = frozenset[str]  # those of the compared columns that a delivery has
 Winners = dict[str, set[str]]  # by period: those that took hits from it
@@ -36,6 +45,12 @@ class Duplicates:
     periods: set[str]  # to rebuild: the changed ones, and those whose losses they change
     winners: Winners = field(default_factory=lambda: defaultdict(set))
     lost: dict[str, bytes] = field(default_factory=dict)  # by raw file: a bit for each row
+    frozen_winners: Winners = field(default_factory=lambda: defaultdict(set))
+
+    def mark_lost(self, raw: RawFile, rows: Numbers) -> None:
+        marks = is_lost(self.lost.get(raw.file.path), raw.file.rows)
+        marks[rows] = True
+        self.lost[raw.file.path] = np.packbits(marks).tobytes()
 
 
 def find_duplicates(
@@ -57,6 +72,57 @@ def find_duplicates(
         further = _contested_hours(stored, losers)
         _compare(spark, reader, stored, {h: further[h] for h in further.keys() - compared}, found)
     return found
+
+
+def find_in_frozen(
+    spark: "SparkSession",
+    reader: Reader,
+    files: Sequence[RawFile],
+    events: Sequence[DataFile],
+    found: Duplicates,
+) -> None:
+    """Adds to `found` the hits of `files` that are already in `events`, which stay as they are.
+
+    History may bring a second copy of a hit long after retention has dropped the first from tb_raw.
+    """
+    by_date = defaultdict(list)
+    for file in events:
+        by_date[date_of(file)].append(file)
+    pairs = [
+        (raw, rivals)
+        for raw in files
+        if (rivals := [file for day in raw.record.dates for file in by_date[day]])
+    ]
+    results = run_tasks(
+        spark, partial(_rows_in_events, reader), pairs, size=lambda p: p[0].file.size
+    )
+    for (raw, _), losses in zip(pairs, results, strict=True):
+        for winner, rows in losses:
+            found.mark_lost(raw, rows)
+            found.frozen_winners[raw.record.period].add(winner)
+
+
+def _rows_in_events(
+    reader: Reader, pair: tuple[RawFile, list[DataFile]]
+) -> list[tuple[str, Numbers]]:
+    """Lists the event files that have hits of a raw file: each one's period, and those raw rows."""
+    raw, events = pair
+    hits = reader.hits(raw, {name for column in _EVENT_KEY for name in column.reads})
+    keys, losses = _event_keys(pa.table(filled(_EVENT_KEY, hits))), []
+    for file in events:
+        rows = np.flatnonzero(numbers(pc.equal(hits.event_date, date_of(file))))
+        if len(rows):
+            theirs = _event_keys(reader.lake.read(file, schema_of(_EVENT_KEY))).drop_null()
+            if len(lost := rows[numbers(pc.is_in(keys.take(rows), theirs))]):
+                losses.append((file.partition[PERIOD], lost))
+    return losses
+
+
+def _event_keys(events: pa.Table) -> pa.Array:
+    """Gives each event's key, which is null where it has no `hit_id`."""
+    parts = (whole(events[column.name]).cast(TEXT) for column in _EVENT_KEY)
+    keys = pc.binary_join_element_wise(*parts, "\t", null_handling="replace")
+    return without(keys, whole(events["hit_id"]).is_null())
 
 
 def is_lost(bits: bytes | None, rows: int) -> Numbers:
@@ -96,9 +162,7 @@ def _compare(
 
     for index, lost_rows, winners in compared_by_key(spark, files, keys_of, _losses):
         raw = files[index]
-        marks = is_lost(found.lost.get(raw.file.path), raw.file.rows)
-        marks[lost_rows] = True
-        found.lost[raw.file.path] = np.packbits(marks).tobytes()
+        found.mark_lost(raw, lost_rows)
         found.winners[raw.record.period] |= {records[rank].period for rank in winners}
 
 

@@ -29,7 +29,12 @@ from watcherd_jobs.building.output import (
 from watcherd_jobs.building.scopes import plan_of
 from watcherd_jobs.building.sources import RawFile, Reader, feed_columns, feed_inputs, raw_files
 from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
-from watcherd_jobs.enrich.event.duplicates import Duplicates, find_duplicates, is_lost
+from watcherd_jobs.enrich.event.duplicates import (
+    Duplicates,
+    find_duplicates,
+    find_in_frozen,
+    is_lost,
+)
 from watcherd_jobs.enrich.event.gaps import Gaps
 from watcherd_jobs.enrich.event.visit_starts import Borrowed, VisitStarts, borrowed_starts
 from watcherd_jobs.expressions import Inputs
@@ -142,10 +147,13 @@ def run(
     starts.find_near(changed)
     dependencies = (*lineage.dependencies.items(), *starts.lenders.items())
     duplicates = Duplicates(changed | {p for p, others in dependencies if others & changed})
-    if DUPLICATE_HITS not in output.spec.default_filters_off:
+    drops_duplicates = DUPLICATE_HITS not in output.spec.default_filters_off
+    if drops_duplicates:
         duplicates = find_duplicates(spark, reader, stored, changed, duplicates.periods)
     periods = _rebuildable(lineage, extent, duplicates.periods)
     files = raw_files(stored, periods)
+    if drops_duplicates:
+        find_in_frozen(spark, reader, files, _frozen_events(lineage, files), duplicates)
     starts.find(periods)
     parts = [
         EventPart(reader, raw, duplicates.lost.get(path), extent, starts.borrowed.get(path))
@@ -164,7 +172,11 @@ def run(
     kept_files = _kept_files(spark, lake, before, dates, old_files)
     depends_on = {p: duplicates.winners[p] | starts.lenders[p] for p in periods}
     built = lineage.records_after_build(
-        name, _rebuilt_pieces(lineage, extent, periods), depends_on, is_upgrade=spec.is_upgrade
+        name,
+        _rebuilt_pieces(lineage, extent, periods),
+        depends_on,
+        duplicates.frozen_winners,
+        is_upgrade=spec.is_upgrade,
     )
     output.commit(
         written,
@@ -197,6 +209,17 @@ def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[st
     if kept := periods & frozen:
         log.warning("event: left as it is for %s, for lack of raw rows", listed(sorted(kept)))
     return sorted(periods & lineage.stored.index.keys() - frozen)
+
+
+def _frozen_events(lineage: Lineage, files: Sequence[RawFile]) -> list[DataFile]:
+    """Lists tb_event's files that cannot be rebuilt, on the dates that `files` have hits on."""
+    events = lineage.table(lineage.event_table)
+    if lineage.app.development or not (events and lineage.frozen_periods):
+        return []
+    days = {day.isoformat() for raw in files for day in raw.record.dates}
+    return [
+        f for f in events.files(event_date=days) if f.partition[PERIOD] in lineage.frozen_periods
+    ]
 
 
 def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) -> Periods:
