@@ -199,6 +199,12 @@ def test_what_cannot_be_right_is_refused(site):
     assert "margin cannot be converted" in refusal(site, "--all", "--metrics", "margin", *usd)
     site.settings["apps"]["shop_fr"]["metrics"] = {"margin": "orders"}
     assert "not calculated alike" in refusal(site, "shop_de,shop_fr", "--metrics", "margin")
+    site.settings["apps"]["shop_fr"]["metrics"] = {"margin": "revenue - 5 * units"}
+    assert "not calculated alike" in refusal(site, "shop_de,shop_fr", "--metrics", "margin")
+    site.shared["metrics"] = {"margin": "revenue - Shipping"}
+    site.settings["apps"]["shop_fr"]["metrics"] = {"margin": "revenue - event5"}
+    unlike = site.ctl("report", "shop_de,shop_fr", "--metrics", "margin").err
+    assert "margin may not mean the same in each app: 'Shipping' in shop_de" in unlike
     assert "shop_de: There is no dimension 'Size'" in refusal(site, *revenue, "--by", "Size")
 
     (site.folder / "short.csv").write_text("date,from,to,rate\n2026-03-02,EUR,USD,2\n")

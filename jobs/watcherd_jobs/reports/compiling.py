@@ -12,9 +12,12 @@ from watcherd_jobs.reports.dimensions import Dimension
 from watcherd_jobs.reports.engines import heading, rendered
 from watcherd_jobs.reports.figures import Measure
 from watcherd_jobs.reports.measuring import Measurer
+from watcherd_jobs.reports.metrics import NAMED_METRICS
 from watcherd_jobs.reports.money import Money
 from watcherd_jobs.reports.names import Names
 from watcherd_jobs.reports.scans import Dates, Query, Scan, all_of, any_of
+
+_BUILT_IN = {metric.name for metric in NAMED_METRICS}
 
 
 @dataclass(frozen=True)
@@ -111,12 +114,12 @@ class Compiler:
             name: [app.names.label(one) for app, one in zip(self._apps, own, strict=True)]
             for name, own in named.items()
         }
+        labelled = list(labels.items())
         for number, name in enumerate(self._report.metrics):
-            if all(app.figures[number].form == "{}" for app in self._apps):
-                labels[name] = [
-                    app.names.label(app.figures[number].measures[0].metric) for app in self._apps
-                ]
-        for name, found in labels.items():
+            for each in self._paired(number):
+                pairs = zip(self._apps, each, strict=True)
+                labelled.append((name, [app.names.label(one.metric) for app, one in pairs]))
+        for name, found in labelled:
             if len({(label or "").casefold() for label in found}) > 1:
                 shown = self._by_app([f"'{label}'" if label else "no label" for label in found])
                 yield f"{name} may not mean the same in each app: {shown}. A label finds its own."
@@ -127,17 +130,29 @@ class Compiler:
         pairs = zip(values, self._parts, strict=True)
         return listed([f"{value} in {part.app}" for value, part in pairs], 20)
 
-    def _figure(self, number: int) -> str:
-        """Writes one of the report's metrics. A formula is worked out from the apps' sums."""
+    def _paired(self, number: int) -> list[tuple[Measure, ...]]:
+        """Gives each term of a metric's formula as every app measures it, or raises if they differ.
+
+        A suite may have its own event or column for a term, but not another built-in metric.
+        """
         name, own = self._report.metrics[number], [app.figures[number] for app in self._apps]
-        if len({one.form for one in own}) > 1:
+        terms = list(zip(*(one.measures for one in own), strict=False))
+        is_unlike = len({one.form for one in own}) > 1 or any(
+            len({one.metric.name for one in each} & _BUILT_IN) > 1 for each in terms
+        )
+        if is_unlike:
             raise JobError(
                 f"{name} is not calculated alike in {listed([part.app for part in self._parts])}."
                 " Define it once, in a template that they extend."
             )
+        return terms
+
+    def _figure(self, number: int) -> str:
+        """Writes one of the report's metrics. A formula is worked out from the apps' sums."""
+        name, own = self._report.metrics[number], [app.figures[number] for app in self._apps]
         sums = [
             f"coalesce(hit.{self._sums.setdefault(each, f'measure_{len(self._sums) + 1}')}, 0)"
-            for each in zip(*(one.measures for one in own), strict=True)
+            for each in self._paired(number)
         ]
         if amounts := [amount for one in own for amount in one.amounts]:
             if self._money.matters:

@@ -90,12 +90,12 @@ class Names:
         column = self._events.get(metric.column or "") or self._products.get(metric.column or "")
         if metric.name == "revenue":
             return True
-        if not column or (metric.column in METRIC_OF and not metric.event):
+        if not metric.event and (not column or metric.column in METRIC_OF):
             return False
         for name, kind in self._source.metric_types.items():
             if isinstance(named := self._metric(name), Metric) and named.name == metric.name:
                 return kind == "currency"
-        return False if probes and self.probes.only_counts(column.name) else None
+        return False if not column or (probes and self.probes.only_counts(column.name)) else None
 
     def is_hashed(self, dimension: Dimension) -> bool:
         is_end_page = dimension.name in ("entry_page", "exit_page")
