@@ -18,6 +18,7 @@ from watcherd.feeds.period import Frequency
 
 # The keys under which a built table's metadata has its app's `currency` and `in_totals`.
 CURRENCY, IN_TOTALS = "currency", "in_totals"
+MAPPED = "mapped"  # the `currency` there, where the events take theirs from a mapping
 
 Mode = Literal["replace_range", "drop_and_replace"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]

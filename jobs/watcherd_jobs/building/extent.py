@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd.contract.spec import CURRENCY, IN_TOTALS, AppSpec, Spec
+from watcherd.contract.spec import CURRENCY, IN_TOTALS, MAPPED, AppSpec, Spec
 from watcherd_jobs.hits.hits import TIME_COLUMNS, VISIT_COLUMNS, Hits
 from watcherd_jobs.hits.values import TEXT, Numbers, buckets_of, numbers
 from watcherd_jobs.lake import Table
@@ -41,7 +41,10 @@ def sample_of(app: AppSpec) -> float | None:
 def app_details(app: AppSpec) -> dict[str, str]:
     """Returns the entries that each of an app's built tables has in its metadata."""
     details = sample_details(app)
-    if app.feed.currency:
+    event = app.enrich.get("event")
+    if event and any(one.name == CURRENCY and one.function for one in event.mapping):
+        details[CURRENCY] = MAPPED
+    elif app.feed.currency:
         details[CURRENCY] = app.feed.currency
     if app.in_totals is not None:
         details[IN_TOTALS] = "yes" if app.in_totals else "no"

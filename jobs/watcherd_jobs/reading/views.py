@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 import pyarrow as pa
 from sqlglot import exp
 
-from watcherd.contract.spec import CURRENCY, IN_TOTALS
+from watcherd.contract.spec import CURRENCY, IN_TOTALS, MAPPED
 from watcherd_jobs.hits.columns.product_columns import PRODUCT_COLUMNS
 from watcherd_jobs.lake import Table, TableInfo
 from watcherd_jobs.lake.files import EVENT_DATE
@@ -40,10 +40,14 @@ class Source:
         return self._visits(table).subquery("visits", copy=False) if self.as_visits else table
 
     def value(self, column: str) -> exp.Expression:
-        """Reads a column. The currency is the newest build's, which so corrects every date."""
-        if column != CURRENCY or CURRENCY in functions_of(self.info):
+        """Reads a column.
+
+        Unless it is mapped, `currency` is the setting of the table's newest build, for all dates.
+        """
+        currency = self.info.details.get(CURRENCY)
+        if column != CURRENCY or currency == MAPPED or CURRENCY in functions_of(self.info):
             return exp.column(column, quoted=True)
-        return _text(self.info.details.get(CURRENCY))
+        return _text(currency)
 
     def _visits(self, table: exp.Table) -> exp.Select:
         return whole_visits(table, self.schema.names, functions_of(self.info))

@@ -7,6 +7,7 @@ import pytest
 from tests.support.enriching import Feed, hit
 from tests.support.steps import ENRICH
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.publish.sql import own_views
 
 FIRST, SECOND = date(2026, 3, 1), date(2026, 3, 2)
 
@@ -163,3 +164,12 @@ def test_a_date_rebuilds_the_deliveries_that_are_named_for_it_or_have_hits_on_it
     figures = events.app.run(steps=("event",), dates=[FIRST])["event"]
     assert list(figures.periods) == ["2026-03-01T00", "2026-03-02T10"]
     assert len(events.rows("event", "hit_id")) == 3
+
+
+def test_a_mapped_currency_shows_in_the_views_of_the_later_tables(feed):
+    feed.configure(event={"mapping": [{"name": "currency", "function": "'CHF'"}]})
+    feed.deliver({"2026-03-02T10": [hit(post_product_list=";boots;1;5")]})
+    for process in ("product", "session"):
+        assert feed.rows(process, "currency") == [("CHF",)]
+        view, *_ = own_views(feed.table(process))
+        assert view.sources[0].value("currency").sql() == '"currency"'
