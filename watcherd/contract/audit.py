@@ -147,6 +147,7 @@ class DayAudit(Message):
     failures: tuple[str, ...] = ()  # why something was not audited
     notes: tuple[str, ...] = ()  # what may lie behind an unexplained difference
     breakdowns: tuple[BreakdownAudit, ...] = ()
+    currency: str | None = None  # the suite's, if the config said at the time
 
     @property
     def differences(self) -> list[Comparison]:

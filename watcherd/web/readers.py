@@ -69,7 +69,7 @@ FIELDS = {
     "operations.access.actions.Action": "who via name status",
     # Audits
     "operations.apps.audit.AuditInfo": "status compared",
-    "contract.audit.DayAudit": "failures notes",
+    "contract.audit.DayAudit": "failures notes currency",
     "contract.audit.Comparison": "metric threshold",
     "contract.audit.Cause": "text remedy",
     "contract.breakdowns.BreakdownAudit": "dimension metrics causes failure",

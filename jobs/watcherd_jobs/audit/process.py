@@ -62,11 +62,13 @@ def run(
     audit = spec.audit
     assert audit
 
+    labelled = {"currency": (spec.audited_app or spec.app).feed.currency}
+
     def work(item: tuple[AdobeDay, DaySource]) -> DayAudit:
         adobe, source = item
         if isinstance(source, EventDay) and source.obstacle:
             return DayAudit(day=adobe.day, is_whole=adobe.is_whole, failures=(source.obstacle,))
-        return audit_day(audit, adobe, source)
+        return audit_day(audit, adobe, source).model_copy(update=labelled)
 
     items = list(zip(audit.days, _sources(lake, spec, audit), strict=True))
     days = run_tasks(spark, work, items, size=lambda item: item[1].size, progress=progress)

@@ -66,6 +66,7 @@ def test_clean_weeks_have_no_difference_across_a_months_end_and_both_clock_chang
 def test_a_difference_is_told_looked_at_once_more_and_replaced(audited, mailbox):
     limits = {"visits": 5, "visitors": 5, "revenue": "20%"}
     site, adobe = audited(DAILY, thresholds=limits, recipients="owner@example.com")
+    site.watcher["currency"] = "CHF"
     changes = {
         "visits": lambda n: n + 5,
         "visitors": lambda n: n - 6,
@@ -83,6 +84,8 @@ def test_a_difference_is_told_looked_at_once_more_and_replaced(audited, mailbox)
     ]
     [told] = [e for e in mailbox.envelopes if b"audit of" in e.content]
     assert told.rcpt_tos == ["owner@example.com"]
+    assert mailbox.saying("Revenue is in CHF.")
+    assert site.json("audit", "web")[0]["report"]["currency"] == "CHF"
 
     assert site.once()
     assert len(site.json("runs")) == 1

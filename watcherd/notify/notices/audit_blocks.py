@@ -38,7 +38,9 @@ def compared_text(report: DayAudit) -> str:
     metrics = listed([_name(m).lower() for m in dict.fromkeys(one.metric for one in known)], 20)
     totals = f"{'each hour' if report.is_hourly else 'the day'}'s {metrics}"
     items = breakdowns_text(report.breakdowns) or "no items"
-    return f"Compared: {totals}; {items}." if known else ""
+    has_amounts = report.currency and any(one.metric == "revenue" for one in known)
+    unit = f" Revenue is in {report.currency}." if has_amounts else ""
+    return f"Compared: {totals}; {items}.{unit}" if known else ""
 
 
 def findings(report: DayAudit) -> list[str]:
@@ -50,7 +52,8 @@ def hour_blocks(report: DayAudit) -> list[Block]:
     blocks: list[Block] = []
     for metric, comparisons in report.series().items():
         labels = [f"{one.hour:02}" for one in comparisons]
-        blocks += [_chart(metric, "hour", labels, comparisons), _hourly_table(metric, comparisons)]
+        blocks.append(_chart(metric, "hour", labels, comparisons, report.currency))
+        blocks.append(_hourly_table(metric, comparisons))
     return blocks
 
 
@@ -60,20 +63,26 @@ def series_blocks(reports: Sequence[DayAudit]) -> list[Block]:
     for metric in dict.fromkeys(one.metric for day in reports for one in day.comparisons):
         own = {day.day: one for day in reports for one in day.series().get(metric, ())}
         comparisons = list(own.values())
-        blocks.append(_chart(metric, "day", [f"{day:%d}" for day in own], comparisons))
+        labels = [f"{day:%d}" for day in own]
+        blocks.append(_chart(metric, "day", labels, comparisons, reports[-1].currency))
         rows = [(str(day), *figures(one)) for day, one in own.items()]
         blocks.append(_table("Day", rows, comparisons))
     return blocks
 
 
 def _chart(
-    metric: str, unit: str, labels: Sequence[str], comparisons: Sequence[Comparison]
+    metric: str,
+    unit: str,
+    labels: Sequence[str],
+    comparisons: Sequence[Comparison],
+    currency: str | None,
 ) -> Chart:
     def series(name: str, values: list[Decimal | None]) -> Series:
         return Series(name=name, values=tuple(v if v is None else float(v) for v in values))
 
+    name = f"Revenue in {currency}" if currency and metric == "revenue" else _name(metric)
     return Chart(
-        caption=f"{_name(metric)} by {unit} (threshold {comparisons[-1].threshold})",
+        caption=f"{name} by {unit} (threshold {comparisons[-1].threshold})",
         labels=tuple(labels),
         series=(
             series("Adobe", [one.adobe for one in comparisons]),
