@@ -94,14 +94,16 @@ function offerNames(editor, names) {
   editor.completers = [{ getCompletions, identifierRegexps: [/[\w.]/] }];
   list.autoSelect = false;
   list.keyboardHandler.bindKey("Tab", () => list.insertMatch());
-  editor.commands.on("afterExec", () => {
+  editor.commands.on("afterExec", ({ command }) => {
     list.autoSelect = false; // Ctrl+Space turns it on
     const { row, column } = editor.getCursorPosition();
     const [word] = editor.session
       .getLine(row)
       .slice(0, column)
       .match(/[\w.]*$/);
-    if (list.activated && KEYWORD.test(word)) list.detach();
+    // Ace would close it a moment later, and miss the next word of someone who types fast.
+    const hasEnded = command.name === "insertstring" && !word;
+    if (list.activated && (hasEnded || KEYWORD.test(word))) list.detach();
   });
 }
 
