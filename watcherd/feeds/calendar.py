@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from watcherd.feeds.period import Frequency, Period
@@ -10,8 +11,9 @@ Span = tuple[datetime, datetime]  # a start and an end, in UTC
 
 # Every offset in use is a multiple of this, so no period falls between two steps.
 _STEP = timedelta(minutes=15)
-_WIDEST_OFFSET = timedelta(hours=15)
-_STEPS = (timedelta(days=1) + 2 * _WIDEST_OFFSET) // _STEP
+_MARGIN = timedelta(hours=3)  # more than any change of the clocks
+_STEPS = [number * _STEP for number in range((timedelta(days=1) + 2 * _MARGIN) // _STEP)]
+_MINUTES: dict[Frequency, int] = {"15m": 15, "hourly": 60, "daily": 24 * 60}
 
 
 def expected_periods(day: date, frequency: Frequency, zone: ZoneInfo) -> tuple[Period, ...]:
@@ -56,18 +58,26 @@ def period_before(period: Period, zone: ZoneInfo) -> Period:
 def _spans_by_period(
     day: date, frequency: Frequency, zone: ZoneInfo
 ) -> dict[Period, tuple[Span, ...]]:
-    """Maps each of the day's periods, in order, to the time that it covers.
+    """Maps each of the day's periods, in order, to the time that it covers."""
+    found: dict[Period, tuple[Span, ...]] = {}
+    minutes = _MINUTES[frequency]
+    for _, group in groupby(_quarters(day, zone), lambda quarter: quarter[0] // minutes):
+        quarters = list(group)
+        (minute, start), (_, last) = quarters[0], quarters[-1]
+        period = Period.containing(datetime.combine(day, time(*divmod(minute, 60))), frequency)
+        found[period] = (*found.get(period, ()), (start, last + _STEP))
+    return found
+
+
+@lru_cache(maxsize=8)
+def _quarters(day: date, zone: ZoneInfo) -> list[tuple[int, datetime]]:
+    """Lists the day's quarters of an hour, each as its minute on the wall clock and its UTC start.
 
     It steps through UTC, because arithmetic on local times ignores changes of the clocks.
     """
-    first = datetime.combine(day, time.min, UTC) - _WIDEST_OFFSET
-    found: dict[Period, list[Span]] = {}
-    for instant in (first + step * _STEP for step in range(_STEPS)):
-        if (clock := instant.astimezone(zone)).date() == day:
-            spans = found.setdefault(Period.containing(clock, frequency), [])
-            start = spans.pop()[0] if spans and spans[-1][1] == instant else instant
-            spans.append((start, instant + _STEP))
-    return {period: tuple(found[period]) for period in sorted(found)}
+    start = datetime.combine(day, time.min, zone).astimezone(UTC) - _MARGIN
+    clocks = ((instant.astimezone(zone), instant) for instant in map(start.__add__, _STEPS))
+    return [(60 * at.hour + at.minute, instant) for at, instant in clocks if at.day == day.day]
 
 
 def days_between(first: date, last: date) -> list[date]:
