@@ -20,7 +20,7 @@ from watcherd.contract.enrich import DEFAULT_FILTERS
 from watcherd.feeds.calendar import expected_periods
 from watcherd.feeds.covering import uncovered
 from watcherd.feeds.needs import Gap, described, unknown_metrics
-from watcherd.feeds.period import Period
+from watcherd.feeds.period import QUARTERS, Period
 from watcherd.text.wording import counted
 from watcherd_jobs.audit.evidence import Evidence
 from watcherd_jobs.audit.tally import FILTER_GROUPS, Group, Tally
@@ -86,6 +86,7 @@ class EventDay:
             tally.add(self.reader.lake.read(file, self.schema), held | own)
         return Evidence(
             self.absent_hours(),
+            {hour: own for hour, own in self._absent().items() if len(own) < len(QUARTERS)},
             lacking=self._lacking(self.metrics),
             filters=self._filters,
             app=self.reader.app.name,
@@ -121,7 +122,14 @@ class EventDay:
         return ZoneInfo(self.reader.app.feed.timezone or "UTC")
 
     def absent_hours(self) -> set[int]:
-        return {gap.hour or 0 for gap in uncovered(Period(self.day), self.loaded, self._zone)}
+        return set(self._absent())
+
+    def _absent(self) -> dict[int, list[int]]:
+        """Lists by hour the starting minutes of the quarters that no loaded delivery covers."""
+        absent: dict[int, list[int]] = {}
+        for gap in uncovered(Period(self.day), self.loaded, self._zone):
+            absent.setdefault(gap.hour or 0, []).append(gap.minute or 0)
+        return absent
 
     def _gaps(self, raw: RawFile) -> list[Gap]:
         usage = self.reader.app.enrich["event"].usage(raw.record.reading.dropped_columns)

@@ -10,6 +10,8 @@ from watcherd_jobs.audit.tally import FILTER_GROUPS, IN_TABLE, Tally
 @dataclass
 class Evidence:
     absent_hours: set[int] = field(default_factory=set)  # whose delivery is not loaded
+    # Of those hours, the ones that lack only some quarters, with the minutes at which these start.
+    absent_quarters: dict[int, list[int]] = field(default_factory=dict)
     rejects: Counter[int] = field(default_factory=Counter)  # by hour
     # By hour and metric: the column that it cannot be counted without.
     lacking: dict[int, dict[str, str]] = field(default_factory=dict)

@@ -115,7 +115,7 @@ class Case:
             text = wording.shift_of_day(self._shift)
             account.book("time_zone_shift", text, dict(account.left), measured=False)
         gap = self._gap() if evidence.absent_hours else {}
-        text = wording.missing_in_day(evidence.absent_hours)
+        text = wording.missing_in_day(evidence)
         sums = {m: amount for m, amount in gap.items() if m not in DISTINCT_METRICS}
         account.book("missing_hour", text, sums if not self._shift else {}, measured=False)
         rejects = sum(evidence.rejects.values())
@@ -125,7 +125,7 @@ class Case:
         shares = {m: max(short[m], gap[m]) for m in DISTINCT_METRICS if m in short and m in gap}
         account.book("missing_hour", text, shares, measured=False)
         if evidence.absent_hours and self._adobe.by_hour is None:
-            text = wording.missing_without_hours(evidence.absent_hours)
+            text = wording.missing_without_hours(evidence)
             account.book("missing_hour", text, account.shortfall(), measured=False)
         return self._close(account, rejects)
 
@@ -138,13 +138,13 @@ class Case:
             self._book_shift(account, hour, self._shift)
         elif hour in evidence.absent_hours:
             self._book_groups(account, self._presumed)
-            text = wording.missing_hour(hour)
+            text = wording.missing_hour(hour, evidence)
             account.book("missing_hour", text, account.shortfall(), measured=False)
         is_before_gap = hour + 1 in evidence.absent_hours
         self._correct(account, evidence.rejects[hour] + is_before_gap * self._usual_late_hits)
         self._book_losses(account, evidence.rejects[hour])
         if is_before_gap and account.could_lack(self._usual_late_hits):
-            account.book_lost_hits("missing_hour", wording.late_hits_of_missing(hour + 1))
+            account.book_lost_hits("missing_hour", wording.late_hits_of_missing(hour + 1, evidence))
         return self._close(account, 0)
 
     def _open(self, adobe: Values, counts: Counts, hours: Collection[int]) -> Account:

@@ -78,27 +78,33 @@ def matching_settings(groups: int, evidence: Evidence) -> str:
     )
 
 
-def missing_hour(hour: int) -> str:
-    return f"{_not_delivered([hour])} The amount is the table's figure for it, less Adobe's."
-
-
-def late_hits_of_missing(hour: int) -> str:
+def missing_hour(hour: int, evidence: Evidence) -> str:
+    whole = "its hour" if hour in evidence.absent_quarters else "it"
     return (
-        f"{_not_delivered([hour])} It would have carried the last hits of the hour before. The"
-        " amount is that hour's shortfall, which is within what this day's late hits suggest."
+        f"{_not_delivered([hour], evidence)} The amount is the table's figure for {whole}, less"
+        " Adobe's."
     )
 
 
-def missing_in_day(hours: Collection[int]) -> str:
+def late_hits_of_missing(hour: int, evidence: Evidence) -> str:
     return (
-        f"{_not_delivered(hours)} The amount is from Adobe's hourly figures; for visits and"
-        " visitors it is the day's shortfall, up to those figures."
+        f"{_not_delivered([hour], evidence)} It would have carried the last hits of the hour"
+        " before. The amount is that hour's shortfall, which is within what this day's late hits"
+        " suggest."
     )
 
 
-def missing_without_hours(hours: Collection[int]) -> str:
+def missing_in_day(evidence: Evidence) -> str:
     return (
-        f"{_not_delivered(hours)} Adobe gave no hourly figures, so the amount is all the shortfall."
+        f"{_not_delivered(evidence.absent_hours, evidence)} The amount is from Adobe's hourly"
+        " figures; for visits and visitors it is the day's shortfall, up to those figures."
+    )
+
+
+def missing_without_hours(evidence: Evidence) -> str:
+    return (
+        f"{_not_delivered(evidence.absent_hours, evidence)} Adobe gave no hourly figures, so the"
+        " amount is all the shortfall."
     )
 
 
@@ -126,7 +132,14 @@ def shift_of_day(hours: int) -> str:
     return f"{shift(hours)} Its day is another 24 hours, so the amount is all the difference."
 
 
-def _not_delivered(hours: Collection[int]) -> str:
-    return (
-        f"Hour not delivered, or not loaded: {listed([f'{hour:02}:00' for hour in sorted(hours)])}."
+def _not_delivered(hours: Collection[int], evidence: Evidence) -> str:
+    quarters = evidence.absent_quarters
+    starts = {
+        "Hour": [f"{hour:02}:00" for hour in sorted(hours) if hour not in quarters],
+        "Quarter-hour": [f"{h:02}:{m:02}" for h in sorted(hours) for m in quarters.get(h, ())],
+    }
+    return " ".join(
+        f"{span} not delivered, or not loaded: {listed(own)}."
+        for span, own in starts.items()
+        if own
     )
