@@ -17,6 +17,8 @@ from watcherd.feeds.calendar import expected_periods, period_end, period_spans
 from watcherd.feeds.period import Period
 from watcherd.feeds.volume import Rhythm
 from watcherd.watching import polling
+from watcherd_jobs.audit import wording
+from watcherd_jobs.audit.evidence import Evidence
 
 NEW_YORK = ZoneInfo("America/New_York")
 SPRING, AUTUMN = date(2026, 3, 8), date(2025, 11, 2)
@@ -52,6 +54,20 @@ def test_a_days_quarters_cover_it_once(day, zone, count, hours):
     assert [end for _, end in spans[:-1]] == [start for start, _ in spans[1:]]
     assert spans[-1][1] - spans[0][0] == timedelta(hours=hours)
     assert [Period.from_key(key) for key in sorted(one.key for one in quarters)] == list(quarters)
+
+
+def test_a_feed_in_quarters_is_polled_every_five_minutes_unless_it_says_otherwise(site):
+    assert site.workspace.config.watchers["shop"].poll_interval == timedelta(minutes=5)
+    site.watcher["poll_interval"] = "30m"
+    assert site.workspace.config.watchers["shop"].poll_interval == timedelta(minutes=30)
+
+
+def test_the_audit_names_the_quarters_that_an_hour_lacks():
+    evidence = Evidence(absent_hours={9, 14}, absent_quarters={14: [15, 45]})
+    assert wording.missing_in_day(evidence).startswith(
+        "Hour not delivered, or not loaded: 09:00."
+        " Quarter-hour not delivered, or not loaded: 14:15, 14:45."
+    )
 
 
 def test_a_repeated_quarter_ends_with_its_second_time_and_is_expected_twice_as_large():

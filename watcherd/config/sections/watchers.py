@@ -96,7 +96,8 @@ class WatcherConfig(Section):
     active: bool = Field(True, description="An inactive watcher is not polled.")
 
     poll_interval: Interval = Field(
-        timedelta(minutes=30), description="How often the last seven days are listed."
+        timedelta(minutes=30),
+        description="How often the last seven days are listed. `5m` in a 15-minute feed.",
     )
     sweep_interval: Interval = Field(
         timedelta(hours=24), description="How often the whole folder is listed, for old resends."
@@ -154,6 +155,13 @@ class WatcherConfig(Section):
     adobe: WatcherAdobeConfig | None = Field(
         None, description="Asks Adobe why a period is missing, and to send it again."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _polls_quarters_often(cls, data: object) -> object:
+        if isinstance(data, dict) and str(data.get("frequency")).strip().lower() == "15m":
+            return {"poll_interval": "5m", **data}
+        return data
 
     @model_validator(mode="after")
     def _can_tell_its_files(self) -> Self:

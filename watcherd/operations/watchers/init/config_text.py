@@ -85,7 +85,7 @@ def _watcher(finding: Finding) -> Iterator[str]:
         yield f"# These load behind fresh deliveries: {describe_history(finding.history)}."
         yield "history:"
         yield f"  path: {_value(finding.history.path)}"
-    yield "poll_interval: 30m"
+    yield f"poll_interval: {'5m' if finding.frequency == '15m' else '30m'}"
     yield "complete_day: true  # false: each hour is loaded as it comes"
     yield "timeout: 12h  # how long after its end a day may stay incomplete"
     yield "on_timeout: ignore  # or process_partial, to load what has come"

@@ -210,7 +210,7 @@ function timing(put) {
     fields(
       put(textField, "poll_interval", "Poll every", {
         placeholder: "30m",
-        hint: "Lists the last seven days.",
+        hint: "Lists the last seven days. A 15-minute feed's default is 5m.",
       }),
       put(textField, "sweep_interval", "Sweep every", {
         placeholder: "24h",
