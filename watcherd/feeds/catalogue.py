@@ -55,7 +55,7 @@ class Catalogue:
         self._frequency = frequency
         self._folder = folder
         self._lookup_folder = lookup_folder
-        self._start_date = start_date or date.min
+        self.start_date = start_date or date.min
         self._neighbour_folder = neighbour_folder
         self._dated_lookups: dict[date, list[NamedFile]] = defaultdict(list)
         self._undated_lookups: dict[str, list[ListedFile]] = defaultdict(list)
@@ -78,7 +78,7 @@ class Catalogue:
         if name is None:
             if self.naming.is_lookup(base_name(file.path)):
                 self._undated_lookups[folder_of(file.path)].append(file)
-        elif name.period.day >= self._start_date:
+        elif name.period.day >= self.start_date:
             self._file_under_period(NamedFile(file, name))
 
     def is_neighbours(self, path: str) -> bool:

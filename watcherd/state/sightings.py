@@ -8,6 +8,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
+from watcherd.feeds.delivery import ListedFile
+from watcherd.feeds.period import Frequency, Period
 from watcherd.feeds.sighting import Sighting
 from watcherd.state.tables import DeliveryRow
 
@@ -23,6 +25,17 @@ def encode(sighting: Sighting) -> str:
 
 def decode(text: str) -> Sighting:
     return _codec().validate_json(text)
+
+
+def former_files(session: Session, watcher: str, frequency: Frequency) -> set[ListedFile]:
+    """Returns the files that the ledger has from before the watcher had this frequency."""
+    query = select(DeliveryRow.period, DeliveryRow.sighting).filter_by(watcher=watcher)
+    return {
+        file
+        for period, text in session.execute(query)
+        if text and Period.from_key(period).frequency != frequency
+        for file in decode(text).files
+    }
 
 
 class KnownSightings(Mapping[str, Sighting]):

@@ -254,6 +254,9 @@ def test_a_feed_changes_its_frequency_with_no_reset(shop, days):
     assert events == {FIRST: 1, DAY: 1, last: 5}
     assert not any(shop.why_not(number) for number in (1, 2, 3))
     assert len(shop.day(last)["periods"]) == 22 + 8 and not shop.day(last)["spare"]
+    assert asyncio.run(parts.watcher(shop.workspace.config, "shop")).status == "ok"
+    days.send(shop.feed, Period(last), [])
+    assert "1 refused" in asyncio.run(parts.watcher(shop.workspace.config, "shop")).message
 
 
 def test_old_history_is_audited_only_when_asked_and_its_damage_is_told_once(
@@ -274,5 +277,7 @@ def test_old_history_is_audited_only_when_asked_and_its_damage_is_told_once(
     assert len(mailbox.saying("damaged delivery")) == len(shop.incidents()) == 1
     assert "2 of 4 days built; 2 set aside." in shop.do("status")
 
+    reply = shop.ctl("wait", "web", "--date", "2026-03-04", "--until", "audited", "--timeout", "0")
+    assert "audited only on request" in reply.err
     assert shop.run(3, "--process", "audit").code == 0
     assert verdicts(shop) == {"2026-03-04": "passed"}

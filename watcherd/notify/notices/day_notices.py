@@ -132,6 +132,8 @@ def _recover(
     if ended:
         days = complete or ended
         how = "whole at last" if complete else "waiting again"
+        if complete and all(rows[day].cover == [day.isoformat()] for day in complete):
+            how += f", from {'its daily file' if len(complete) == 1 else 'their daily files'}"
         if skipped := _count_skipped(session, name, complete):
             how = f"no longer waiting, with {given_up(skipped, watcher.frequency)}"
         title = f"{name}: {listed(days, 3)} {'is' if len(days) == 1 else 'are'} {how}"

@@ -21,6 +21,7 @@ from watcherd.connections.stores import open_store, store_place
 from watcherd.contract.publish import TargetReply, TargetRequest
 from watcherd.contract.versions import version_fault
 from watcherd.errors import WatcherdError
+from watcherd.feeds.delivery import ListedFile
 from watcherd.feeds.needs import advice, described
 from watcherd.notify.channels.email import connected
 from watcherd.operations.apps.deploying import undeployed_difference
@@ -35,6 +36,7 @@ from watcherd.runs.spark.command import find_java, require_pyspark
 from watcherd.runs.spark.targets import publish_spec, target_credentials
 from watcherd.runs.spark.tools import call_tool
 from watcherd.state.database import State
+from watcherd.state.sightings import former_files
 from watcherd.text.wording import counted
 from watcherd.watching.ledger import refuse_changed_identities
 
@@ -67,19 +69,26 @@ async def state(config: EditedConfig) -> Verdict:
     return Verdict("ok", f"{config.state_dir} takes writes")
 
 
-async def watcher(config: Config, name: str) -> Verdict:
-    return await _folder(config, config.watchers[name], "feed")
+async def watcher(config: EditedConfig, name: str) -> Verdict:
+    settings, former = config.watchers[name], set[ListedFile]()
+    if Workspace.has_state(config):
+        former = await State(config.state_dir).read(former_files, name, settings.frequency)
+    return await _folder(config, settings, "feed", former)
 
 
 async def history(config: Config, name: str) -> Verdict:
     settings = config.watchers[name].history_watcher
     assert settings
-    return await _folder(config, settings, "history")
+    return await _folder(config, settings, "history", set())
 
 
-async def _folder(config: Config, settings: WatcherConfig, what: str) -> Verdict:
+async def _folder(
+    config: Config, settings: WatcherConfig, what: str, former: set[ListedFile]
+) -> Verdict:
     async with open_connection(config.source(settings.connection)) as connection:
-        names = await read_names(connection, settings, siblings=Siblings(config, settings))
+        names = await read_names(
+            connection, settings, siblings=Siblings(config, settings), former=former
+        )
         if names.parsed:
             # Some servers allow a listing and refuse, or cannot serve, the files.
             async with aclosing(connection.read(names.parsed[0].path)) as chunks:

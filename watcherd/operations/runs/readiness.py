@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from watcherd.clock import utc_now
 from watcherd.config.model import DeployedConfig
 from watcherd.connections.stores import open_store
 from watcherd.contract.audit import AuditStatus
@@ -22,6 +23,7 @@ from watcherd.operations.runs import platform
 from watcherd.operations.workspace import Workspace
 from watcherd.runs import lifecycle
 from watcherd.runs.deployments import production
+from watcherd.runs.loads import old_history_days
 from watcherd.runs.reconcile import reconciling
 from watcherd.runs.reconcile.reconciling import (
     Inspection,
@@ -225,7 +227,7 @@ def _judged(
     judged = judge_days(session, config, [builder], [day], found)[builder, day] if builder else None
     reasons = list(judged.reasons) if judged else []
     if until == "audited" or not builder:
-        reasons = reasons or list(_unaudited(session, app, day, audit))
+        reasons = reasons or list(_unaudited(session, config, app, day, audit))
     left_out: list[str] = []
     if until == "published" and not reasons:
         reasons, left_out = _unpublished(session, config, app, day)
@@ -239,8 +241,16 @@ def _judged(
     )
 
 
-def _unaudited(session: Session, app: str, day: date, audit: AuditRow | None) -> Iterator[str]:
-    if (
+def _unaudited(
+    session: Session, config: DeployedConfig, app: str, day: date, audit: AuditRow | None
+) -> Iterator[str]:
+    name = config.audited_watcher(app) if audit is None else None
+    if name and old_history_days(session, name, config.watchers[name], [day], utc_now()):
+        yield (
+            "Old days of history are audited only on request, by"
+            f" `watcherctl run {app} --process audit --from {day} --to {day}`."
+        )
+    elif (
         audit is None
         or not audit.is_whole
         or audit.status not in (AuditStatus.PASSED, AuditStatus.DIFFERS)

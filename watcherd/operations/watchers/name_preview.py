@@ -1,6 +1,6 @@
 """Shows how a watcher reads the names of the files in its folder."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nlargest
@@ -67,20 +67,31 @@ class Siblings:
 
 
 async def read_names(
-    connection: Connection, watcher: WatcherConfig, most: int = 6, siblings: Siblings | None = None
+    connection: Connection,
+    watcher: WatcherConfig,
+    most: int = 6,
+    siblings: Siblings | None = None,
+    former: Collection[ListedFile] = (),
 ) -> NameReport:
     files = [file async for file in connection.list(watcher.path)]
-    return sort_names(files, watcher, most, siblings)
+    return sort_names(files, watcher, most, siblings, former)
 
 
 def sort_names(
-    files: Iterable[ListedFile], watcher: WatcherConfig, most: int, siblings: Siblings | None
+    files: Iterable[ListedFile],
+    watcher: WatcherConfig,
+    most: int,
+    siblings: Siblings | None,
+    former: Collection[ListedFile] = (),
 ) -> NameReport:
+    """Sorts files by their names. `former` are those that came before `frequency` was changed."""
     catalogue, others_count = watcher.new_catalogue(), 0
     kinds: dict[str, list[tuple[ListedFile, str]]] = {"parsed": [], "refused": [], "ignored": []}
     for file in files:
         if not catalogue.is_neighbours(file.path):
             kind, meaning = _read(catalogue, file.path)
+            if file in former:
+                kind, meaning = "parsed", "came before the frequency was changed"
             if kind == "ignored" and siblings and siblings.own(file.path):
                 others_count += 1
             else:
@@ -112,6 +123,8 @@ def _read(catalogue: Catalogue, path: str) -> tuple[str, str]:
     if name is None:
         is_lookup = catalogue.naming.is_lookup(base_name(path))
         return ("parsed", "lookups for any period") if is_lookup else ("ignored", "")
+    if name.period.day < catalogue.start_date:
+        return "parsed", f"{_meaning(name)}, before start_date"
     if refusal := catalogue.refusal(name):
         return "refused", refusal
     return "parsed", _meaning(name)
