@@ -8,6 +8,7 @@ ACTS = {
     "maintain": rewriting.Maintain,
     "first_load": loading.FirstLoad,
     "resend": loading.Resend,
+    "swap": loading.Swap,
     "landing": loading.Landing,
     "bucket": loading.Bucket,
     "first_publish": outputs.FirstPublish,

@@ -78,6 +78,27 @@ class FirstLoad(Resend):
     }
 
 
+class Swap(Loading):
+    """A daily file of `history` takes the place of a day's only two hours."""
+
+    kills: ClassVar = {"job": "loader|: commit", "daemon": "^after .*(commit|result|record_poll)"}
+
+    def prepare(self):
+        self.site.watcher |= {"frequency": "hourly", "complete_day": False, "late_after": None}
+        day, late = DAYS[1].day, page_views(Period(DAYS[0].day, 23), 1)
+        for hour, hits in ((0, late), (1, [])):
+            period = Period(day, hour)
+            write_delivery(self.site.feed, "shop", period, page_views(period, 2) + hits)
+        self.rig.work_off()
+        self.site.watcher["history"] = {"path": ""}
+        write_delivery(self.site.feed, "shop", Period(day), page_views(Period(day, 1), 5) + late)
+
+    def faults(self):
+        built = ("event", "session", "visitor")
+        counts = self.wrong_counts(raw=7, **dict.fromkeys(built, 6))
+        return counts + self.faults_of_tb_loads(*built)
+
+
 class Landing(Loading):
     """From FTP, which Spark cannot read, so the daemon copies each file into the store."""
 
