@@ -9,7 +9,7 @@ from watcherd.notify.notices.audit_items import breakdowns_text, by_what, item_f
 from watcherd.text.wording import counted, listed
 
 _CAUSE_NAMES = {
-    "missing_hour": "an hour not delivered",
+    "missing_hour": "an hour not delivered in full",
     "user_filter": "a user filter",
     "data_source_hits": "uploaded rows",
     "time_zone_shift": "a time-zone shift",
