@@ -81,6 +81,8 @@ class DeliveryOutcome(Message):
 class LoaderFigures(Message):
     kind: Literal["loader"] = "loader"
     deliveries: tuple[DeliveryOutcome, ...] = ()
+    # Stored periods that had made way for an unchanged delivery. The state may not know of that.
+    already_spare: tuple[DeliveryOutcome, ...] = ()
 
     @property
     def rows_written(self) -> int | None:

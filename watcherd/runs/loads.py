@@ -192,7 +192,7 @@ def record_deliveries(
     A load for which a newer version has been queued since stays queued.
     """
     news = []
-    for outcome in figures.deliveries:
+    for outcome in _with_lost_swaps(session, run, figures):
         load = session.get(LoadRow, (run.app, outcome.period))
         if load is None:  # its app has moved meanwhile
             continue
@@ -201,6 +201,25 @@ def record_deliveries(
         if recorded := loads.record_outcome(load, outcome, run.id, stored, is_landed=is_landed):
             news.append(recorded)
     return news
+
+
+def _with_lost_swaps(
+    session: Session, run: RunRow, figures: LoaderFigures
+) -> list[DeliveryOutcome]:
+    """Lists the loader's outcomes, with any swap by a submit that died before it could report."""
+    lost = [
+        one
+        for one in figures.already_spare
+        if (load := session.get(LoadRow, (run.app, one.period)))
+        if load.status == LoadStatus.LOADED and load.outcome and not load.outcome.get("is_spare")
+    ]
+    outcomes = {one.period: one for one in (*figures.deliveries, *lost)}
+    for one in figures.deliveries if lost else ():
+        period = Period.from_key(one.period)
+        displaced = tuple(x.period for x in lost if Period.from_key(x.period).overlaps(period))
+        if displaced and not one.is_spare:
+            outcomes[one.period] = one.model_copy(update={"displaces": displaced})
+    return list(outcomes.values())
 
 
 def record_table(session: Session, run: RunRow, process: str, figures: EnrichFigures) -> None:

@@ -248,6 +248,17 @@ def outcomes(
     return list(found.values())
 
 
+def already_spare(loads: Sequence[Load], stored: Stored) -> tuple[DeliveryOutcome, ...]:
+    """Reports the stored spare periods on the days of unchanged loads that are stored in full."""
+    days = {
+        load.period[:10]
+        for load in loads
+        if load.status == DeliveryStatus.UNCHANGED and load.previous and not load.previous.is_spare
+    }
+    keys = [key for key in stored.periods() if key[:10] in days and stored.index[key].is_spare]
+    return tuple(_as_spare(None, record) for record in filter(None, map(stored.record, keys)))
+
+
 def _as_spare(outcome: DeliveryOutcome | None, record: Record) -> DeliveryOutcome:
     """Gives the outcome of a period that the commit stores as spare. One set aside stays so."""
     if outcome is None or outcome.status == DeliveryStatus.UNCHANGED:

@@ -19,7 +19,7 @@ from watcherd_jobs.loader.erased_visitors import list_visitors_met
 from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.loader.files.reading import LookupJob, PartJob
-from watcherd_jobs.loader.judging import Load, judge, outcomes
+from watcherd_jobs.loader.judging import Load, already_spare, judge, outcomes
 from watcherd_jobs.loader.saving import save, versions_of
 from watcherd_jobs.loader.swapping import Swaps, Version, as_spare
 from watcherd_jobs.spark.tasks import Progress, run_tasks
@@ -81,7 +81,9 @@ def run(
         _check_first_deliveries(spark, lake, spec, sound)
     versions = versions_of(lake, spec.app, sound)
     spare = _make_spare(spark, stored, versions, swaps.leaving(sound))
-    figures = LoaderFigures(deliveries=tuple(outcomes(loads, stored, spare)))
+    figures = LoaderFigures(
+        deliveries=tuple(outcomes(loads, stored, spare)), already_spare=already_spare(loads, stored)
+    )
     if sound or not stored.table:
         save(lake, spec.app, stored, sound, versions.values())
     for outcome in figures.deliveries:
