@@ -12,6 +12,7 @@ from unittest import mock
 import polars as pl
 import pytest
 
+from tests.crashes.figures import only_in_full
 from tests.support.auditing import events_only, verdicts
 from tests.support.privacy import VISITOR, her_hit, hit
 from watcherd.demo.packing import write_delivery
@@ -200,6 +201,22 @@ def test_a_daily_file_that_would_halve_a_day_is_held_even_past_retention(shop, d
     assert mailbox.saying("with 1 row, under half of the 4 that are there")
     shop.do("accept", "web", DAY)
     assert days.after_a_run() == ({"daily": 1}, 1) and not shop.incidents()
+
+
+@only_in_full
+def test_a_day_that_retention_keeps_from_the_connector_is_not_counted_as_built(shop, days):
+    shop.app |= {"retention": {"tb_raw": "1d"}, "connector": {}}
+    days.hours(HOURS, days.LATE)
+    assert shop.once()
+    shop.keep_up()
+    days.send(days.history, Period(FIRST), [hit(Period(FIRST, 3), 1), days.LATE])
+    shop.once()
+    assert "Cannot be built by connector" in shop.why_not(1)
+    assert "0 of 1 day built; 1 in no run" in shop.do("status")
+
+    shop.do("run", "web", "--from", FIRST, "--to", DAY, "--yes")
+    assert not shop.why_not(1) and "1 of 1 day built" in shop.do("status")
+    assert len(table(shop, "tb_xdm")) == len(table(shop, "tb_event")) == 5
 
 
 def test_history_elsewhere_is_private_and_no_gap_is_missing(shop, days, mailbox):

@@ -13,7 +13,7 @@ from watcherd.runs.loads import SET_ASIDE
 from watcherd.runs.store.inventories import days_behind
 from watcherd.state.queries import IS_UNFINISHED
 from watcherd.state.statuses import LoadStatus, RunStatus
-from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow
+from watcherd.state.tables import DayRow, DeliveryRow, LoadRow, RunRow, StoredDayRow
 from watcherd.text.wording import counted
 
 _BATCHES_TIMED = 10
@@ -81,7 +81,7 @@ def _of_app(
         r.day: loads.get((r.period, r.fingerprint or "")) for r in arrived if not r.skip_reason
     }
     loaded = {day for day, status in statuses.items() if status == LoadStatus.LOADED}
-    built = loaded.difference(days_behind(session, app))
+    built = loaded.difference(days_behind(session, app), _days_stuck(session, app))
     set_aside = {day for day, status in statuses.items() if status in SET_ASIDE}
     queued = _days_in_runs(session, app) & (statuses.keys() - built - set_aside)
     pace = _pace(session, app) if queued else None
@@ -96,6 +96,12 @@ def _of_app(
         absent=absent,
         seconds_left=None if pace is None else round(pace * len(queued)),
     )
+
+
+def _days_stuck(session: Session, app: str) -> list[date]:
+    """Lists the days that some process cannot build, since rows that it needs have gone."""
+    is_stuck = StoredDayRow.stored["stuck"][0].as_string().is_not(None)
+    return list(session.scalars(select(StoredDayRow.day).filter_by(app=app).where(is_stuck)))
 
 
 def _days_in_runs(session: Session, app: str) -> set[date]:
