@@ -17,6 +17,7 @@ from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.runs.loads import stored_as
 from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.publish import digests, process
+from watcherd_jobs.publish.tables import Publisher
 
 BUCKET = Place(uri="s3://exports/adobe", connection="aws")
 AWS = access.S3Access(region="us-east-1")
@@ -64,7 +65,8 @@ def record_of(folder, kind):
     )
     wanted = publish.PublishSpec(name="out", target=target, tables=("aa_tb_event",))
     spec = SimpleNamespace(app=app_with({}), publish={"out": wanted}, steps=())
-    with mock.patch.object(process, "open_publisher", return_value=nullcontext(mock.Mock())):
+    empty = mock.Mock(spec=Publisher, **{"holds.return_value": False})
+    with mock.patch.object(process, "open_publisher", return_value=nullcontext(empty)):
         process.run(None, lake, spec, lambda _: None, "out")
     return json.loads((folder / "_watcherd/aa/published/out/aa_tb_event.json").read_text())
 

@@ -118,11 +118,15 @@ Target = (
 )
 
 
-class UnitedApp(Message):
-    """Names the tables that one app brings to a target's views across apps."""
+class SharingApp(Message):
+    """Names the tables that one app publishes to a schema or folder, for the views across apps."""
 
     store: Place
+    prefix: str
+    target_name: str
+    target: Annotated[Target, Field(discriminator="type")]
     tables: tuple[str, ...]
+    is_counted: bool  # in totals across apps
 
 
 class PublishSpec(Message):
@@ -130,14 +134,14 @@ class PublishSpec(Message):
     target: Annotated[Target, Field(discriminator="type")]
     tables: tuple[str, ...]
     again: tuple[date, ...] = ()  # sent even if the target should have them already
-    is_shared: bool = False  # another app publishes to the same schema or folder
-    united: tuple[UnitedApp, ...] = ()  # of the apps there, those that a total counts
+    sent_before: tuple[str, ...] = ()  # the tables that the runs in the state have sent it
+    sharers: tuple[SharingApp, ...] = ()  # the apps that publish there, this one too
     order: PlatformOrder | None = None  # for Platform, in a run
 
     @property
     def connections(self) -> list[str]:
         """The names of the target's own connection and of those to folders and stores."""
-        return [name for one in (self.target, *self.united) for name in _connections_in(one)]
+        return [name for one in (self.target, *self.sharers) for name in _connections_in(one)]
 
 
 def _connections_in(message: Message) -> Iterator[str]:

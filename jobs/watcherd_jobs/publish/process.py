@@ -11,6 +11,7 @@ from watcherd.contract.places import own_folder
 from watcherd.contract.platform import PlatformFigures
 from watcherd.contract.publish import (
     LOADS,
+    FilesTarget,
     PlatformTarget,
     PublishedTable,
     PublishFigures,
@@ -22,8 +23,19 @@ from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.publish.across import replace_views_across
 from watcherd_jobs.publish.copies import CopyNote
 from watcherd_jobs.publish.digests import files_digest, privacy_digest, shape_digest, target_digest
+from watcherd_jobs.publish.marks import may_replace
 from watcherd_jobs.publish.opening import open_publisher
-from watcherd_jobs.publish.tables import WHOLE, Publisher, Rows, Versioned, Warehouse, files_by_day
+from watcherd_jobs.publish.sql import own_views
+from watcherd_jobs.publish.tables import (
+    WHOLE,
+    KeepsViews,
+    Publisher,
+    Rows,
+    Versioned,
+    Warehouse,
+    files_by_day,
+)
+from watcherd_jobs.reading.views import View
 from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
@@ -42,6 +54,7 @@ class Sent(Message):
     shape: str = _UNKNOWN
     dates: dict[date, str] = {}  # noqa: RUF012
     privacy: str = _UNKNOWN  # the store's erasures and scrubs that the target's table has had
+    has_marks: bool = False  # on its views. Release 0.1.0 marked none in BigQuery and Redshift
 
 
 def run(
@@ -119,13 +132,28 @@ class _Copy:
         target = target_digest(publish.target, access)
         sent = Sent.model_validate_json(lake.read_bytes(self._path) or b"{}")
         self._is_held = publisher.holds(self._rows)
+        # A folder holds a table only if watcherd wrote it, but a schema may have anyone's.
+        self._is_foreign = (
+            isinstance(publisher, KeepsViews)
+            and not isinstance(publish.target, FilesTarget)
+            and not self._note.is_ours(is_in_runs=table.name in publish.sent_before)
+            and publisher.has_table(table.name)
+        )
         if not self._is_held or sent.target != target:
-            sent = Sent(target=target, dates=dict.fromkeys(sent.dates, _UNKNOWN))
+            has_marks = sent.has_marks or sent.target != target
+            dates = dict.fromkeys(sent.dates, _UNKNOWN)
+            sent = Sent(target=target, dates=dates, has_marks=has_marks)
         # A date that was sent here under another name, or before a move, may have to be emptied.
         there = dict.fromkeys(self._note.dates, _UNKNOWN) | sent.dates
         self._sent = sent.model_copy(update={"dates": there})
 
     def send(self, privacy: str) -> PublishedTable | None:
+        if self._is_foreign:
+            raise JobError(
+                f"The target has a table {self._table.name} that this installation has no record"
+                " of sending, so it is left as it is. Give the target another `schema`, or rename"
+                " that table and `watcherctl retry` this run."
+            )
         current, files = self._current, self._files
         shape = shape_digest(self._rows, self._table.info)
         self._note.save({*current, *self._sent.dates})
@@ -134,12 +162,13 @@ class _Copy:
         if is_due:
             # Saved first: a crash may leave a date in the target that the table then loses.
             self._save(shape=_UNKNOWN, dates=self._sent.dates | dict.fromkeys(due, _UNKNOWN))
+            views = self._own_views()
             for start in range(0, max(len(due), 1), DATES_PER_TRANSACTION):
                 batch = sorted(due[start : start + DATES_PER_TRANSACTION])
                 days = {day: files.get(day, []) for day in batch}
-                self._publisher.replace(self._table, self._rows, days)
+                self._publisher.replace(self._table, self._rows, days, views)
                 dates = self._without(batch) | {d: current[d] for d in batch if d in current}
-                self._save(shape=shape, dates=dates)
+                self._save(shape=shape, dates=dates, has_marks=True)
             self._note.save(current)
         if isinstance(self._publisher, Versioned):
             self._publisher.sweep(self._rows, at_once=self._sent.privacy != privacy)
@@ -154,18 +183,27 @@ class _Copy:
         Those are the dates that the store has dropped and, after an erasure or a scrub, all that
         have changed: the store no longer has their old rows, so nothing tells whom they hold.
         """
-        if not (self._is_held and isinstance(self._publisher, Warehouse)):
+        if self._is_foreign or not (self._is_held and isinstance(self._publisher, Warehouse)):
             return set()
         is_erased = self._sent.privacy != privacy
         return self._changed() if is_erased else self._changed() - self._current.keys()
 
     def clear(self, days: Collection[date], privacy: str) -> None:
         assert isinstance(self._publisher, Warehouse)
+        if self._is_foreign:
+            return
         self._save(dates=self._sent.dates | dict.fromkeys(days, _UNKNOWN))
         if self._is_held:
             self._publisher.clear(self._rows, sorted(days))
         self._save(dates=self._without(days), privacy=privacy)
         self._note.save({*self._current, *self._sent.dates})
+
+    def _own_views(self) -> list[View]:
+        """Lists the table's views, without those whose names someone else has taken."""
+        publisher, views = self._publisher, own_views(self._table)
+        if not (isinstance(publisher, KeepsViews) and self._sent.has_marks):
+            return views
+        return [one for one in views if may_replace(one.name, publisher.mark_on(one.name))]
 
     def _changed(self) -> set[date]:
         current, there = self._current, self._sent.dates

@@ -73,8 +73,8 @@ class Publisher(Protocol):
     def holds(self, rows: Rows) -> bool:
         """Says whether the target has the table. If not, it is sent every date."""
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
-        """Replaces each date in `days` with its files' rows, and updates columns and views."""
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
+        """Replaces each date in `days` with its files' rows, and updates columns and `views`."""
 
 
 @runtime_checkable
@@ -93,7 +93,13 @@ class Versioned(Publisher, Protocol):
 
 @runtime_checkable
 class KeepsViews(Publisher, Protocol):
-    def replace_view_across(self, view: View) -> None:
+    def has_table(self, name: str) -> bool:
+        """Says whether a view could read a table of that name, whichever app has sent it."""
+
+    def mark_on(self, view: str) -> str | None:
+        """Returns the mark on whatever has a view's name: "" for none, or None if nothing has."""
+
+    def replace_view_across(self, view: View, mark: str) -> None:
         """Creates or updates a view of several apps' tables, all of which the target has.
 
         Another app may not have sent its newest columns yet, and the view must do without those.

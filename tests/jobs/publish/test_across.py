@@ -1,5 +1,8 @@
 """The views across apps, as `ddl` prints them and as targets keep them."""
 
+import base64
+import json
+import shutil
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -12,11 +15,12 @@ from ruamel.yaml import YAML
 from sqlglot import exp
 
 from tests.jobs.publish.test_aws import DataApi, aws  # noqa: F401
-from tests.jobs.publish.test_bigquery import service  # noqa: F401
+from tests.jobs.publish.test_bigquery import reference, service  # noqa: F401
 from tests.jobs.publish.test_trino import on_s3
 from tests.support.in_process import in_process
 from tests.support.publishing import FIRST, SECOND
 from tests.support.servers.running import serving
+from tests.support.servers.s3 import client
 from tests.support.servers.trino import ATHENA
 from watcherd_jobs.errors import JobError
 
@@ -131,9 +135,68 @@ def test_postgres(shelf, postgres):
     assert postgres("SELECT app FROM vw_event") == [("web",)]
 
     postgres("DROP VIEW vw_event; CREATE VIEW vw_event AS SELECT 1 AS mine")
-    with pytest.raises(JobError, match="that watcherd did not make"):
+    postgres("DROP VIEW aa_vw_event; CREATE VIEW aa_vw_event AS SELECT 2 AS mine")
+    commit(shelf, "web", coupon="d")
+    shelf.publish()
+    assert postgres("SELECT * FROM vw_event, aa_vw_event, (SELECT coupon FROM aa_tb_event) c") == [
+        (1, 2, "d")
+    ]
+
+
+def another_installation(shelf, *apps):
+    """Gives the site another store, and apps that know nothing of the earlier ones."""
+    for app in apps:
+        shelf.add_app(app, prefix="aa" if app == "web" else app)
+    shelf.site.settings["apps"] = {app: shelf.site.settings["apps"][app] for app in apps}
+    shutil.rmtree(shelf.site.folder / "lake")
+    for app in apps:
+        commit(shelf, app, coupon="theirs")
+
+
+def test_two_installations_in_one_schema_leave_each_other_alone(shelf, postgres, caplog):
+    shelf.target(postgres.entry, schema=postgres.schema)
+    shelf.add_app("eu")
+    for app in ("web", "eu"):
+        commit(shelf, app, coupon="ours")
+        shelf.publish(app=app)
+    another_installation(shelf, "web", "ie", "web_trial")
+    for _ in range(2):
+        with pytest.raises(JobError, match=r"aa_tb_event that .* no record of sending"):
+            shelf.publish()
+        shelf.publish(app="ie")
+    assert postgres("SELECT app, coupon FROM vw_event ORDER BY 1") == [
+        ("eu", "ours"),
+        ("web", "ours"),
+    ]
+    assert postgres("SELECT coupon FROM ie_vw_event") == [("theirs",)]
+    assert "vw_event is left as it is, since another config's apps made it" in caplog.text
+
+
+def test_a_schema_has_no_view_of_an_app_that_publishes_elsewhere(shelf, service):  # noqa: F811
+    shelf.add_app("eu", publish={"out": {"connection": "there", "schema": "other"}})
+    for app in ("eu", "web"):
+        commit(shelf, app)
+        shelf.publish(app=app)
+    assert not [name for name in service.tables if name.startswith("vw_")]
+
+
+def test_glue_unites_apps_whose_files_are_in_different_folders(shelf, aws, remote_path):  # noqa: F811
+    database = remote_path.replace("-", "_")
+    shelf.target(aws | {"type": "glue"}, schema=database, store="s3", tables=["event"])
+    shelf.add_app("eu", publish={"out": shelf.site.app["publish"]["out"] | {"path": "europe"}})
+    for app in ("eu", "web"):
+        commit(shelf, app)
+        shelf.publish(app=app)
+    view = client(aws, "glue").get_table(DatabaseName=database, Name="vw_event")["Table"]
+    sql = json.loads(base64.b64decode(view["ViewOriginalText"].split()[3]))["originalSql"]
+    assert tables_of(sql, "trino") == {"aa_tb_event", "eu_tb_event"}
+
+    shelf.site.app["publish"]["out"]["path"] = "moved"
+    assert shelf.publish() == {"aa_tb_event": [FIRST]}
+    another_installation(shelf, "web")
+    shelf.site.app["publish"]["out"]["path"] = "theirs"
+    with pytest.raises(JobError, match="no record of sending"):
         shelf.publish()
-    assert postgres("SELECT mine FROM vw_event") == [(1,)]
 
 
 def test_the_drop_that_a_changed_type_needs_works_under_the_view(shelf, postgres):
@@ -161,6 +224,16 @@ def test_trino_reads_the_ddl_and_glues_views(shelf, trino):
         assert [tuple(row.values()) for row in trino.rows(VISITS, *where)] == VISIT_ROWS
 
 
+def test_hdfs_renews_a_view_that_has_its_mark(shelf, servers, remote_path):
+    shelf.target(servers("hdfs").entry | {"root": remote_path}, path="out", tables=["event"])
+    shelf.add_app("eu")
+    for app in ("web", "eu"):
+        commit(shelf, app)
+        shelf.publish(app=app)
+    view = (servers("hdfs").folder / remote_path / "out/_views/vw_event.sql").read_bytes()
+    assert view.startswith(b"-- watcherd aa eu\n") and b"`eu_tb_event`" in view
+
+
 def test_files(shelf):
     shelf.target()
     build(shelf)
@@ -172,17 +245,34 @@ def test_files(shelf):
     assert database.sql(QUERY).fetchall() == ROWS
     assert database.sql(VISITS).fetchall() == VISIT_ROWS
 
+    (folder / "_views/vw_event.sql").write_text("SELECT 1")
+    shelf.publish()
+    assert (folder / "_views/vw_event.sql").read_text() == "SELECT 1"
 
-def test_bigquery_gets_the_view(shelf, service):  # noqa: F811
+
+def test_bigquery_gets_the_views_whose_names_are_free(shelf, service):  # noqa: F811
+    names = ("vw_visit", "aa_vw_session")
+    theirs = {n: {"tableReference": reference(n), "view": {"query": "SELECT 1"}} for n in names}
+    service.tables |= theirs
     build(shelf)
+    assert {name: service.tables[name] for name in names} == theirs
     query = service.tables["vw_event"]["view"]["query"]
     assert tables_of(query, "bigquery") == {"aa_tb_event", "eu_tb_event", "ie_tb_event"}
     assert "`cust_field7` AS `Colour`" in query
 
+    # As the first release left it: a record of what was sent, but no note and no mark.
+    own = shelf.site.folder / "lake/_watcherd/aa"
+    shutil.rmtree(own / "copies")
+    record = json.loads((own / "published/out/aa_tb_event.json").read_text())
+    del record["has_marks"], service.tables["aa_vw_event"]["description"]
+    (own / "published/out/aa_tb_event.json").write_text(json.dumps(record))
+    commit(shelf, "web", coupon="c")
+    shelf.publish()
+    assert "`coupon`" in service.tables["aa_vw_event"]["view"]["query"]
+
 
 def test_redshift_gets_the_columns_that_it_has(shelf, aws):  # noqa: F811
     api = DataApi(aws)
-    api.columns = [{"name": name, "typeName": "varchar"} for name in ("currency", "cust_field7")]
     with serving(api.answer) as port:
         entry = {"type": "redshift", "endpoint": f"http://127.0.0.1:{port}", "database": "dev"}
         entry |= {"cluster": "dwh", "username": "me"}
@@ -190,7 +280,15 @@ def test_redshift_gets_the_columns_that_it_has(shelf, aws):  # noqa: F811
         shelf.add_app("eu")
         commit(shelf, "web")
         commit(shelf, "eu")
+        api.comments["vw_event"] = ""  # the user's own
+        shelf.publish(app="eu")
         shelf.publish()
+        api.columns = [{"name": n, "typeName": "varchar"} for n in ("currency", "cust_field7")]
+        shelf.publish()
+        assert not any('"vw_event"' in sql for batch in api.batches for sql in batch["Sqls"])
+        del api.comments["vw_event"]
+        shelf.publish()
+    assert api.comments["vw_event"] == "watcherd aa eu"
     assert api.view == (
         'CREATE OR REPLACE VIEW "web"."vw_event" AS'
         """ SELECT CAST('web' AS VARCHAR(MAX)) AS "app","""

@@ -106,13 +106,15 @@ def test_glue_leaves_a_table_that_is_not_ours(shelf, aws, remote_path):
 class DataApi:
     def __init__(self, aws):
         self.aws, self.batches, self.staged, self.columns, self.error = aws, [], [], [], None
-        self.view = None
+        self.view, self.comments = None, {}
 
     def fault_of(self, sql):
         """CREATE VIEW's reference lets OR REPLACE keep only the same columns."""
         if sql.startswith("DROP VIEW"):
             self.view = None
-        if " VIEW " in sql and not sql.startswith("DROP"):
+        if comment := re.fullmatch(r"""COMMENT ON VIEW "\w+"\."(\w+)" IS '(.*)'""", sql):
+            self.comments[comment[1]] = comment[2]
+        if sql.startswith("CREATE OR REPLACE VIEW"):
             if self.view not in (None, sql):
                 return "ERROR: cannot change number of columns in view"
             self.view = sql
@@ -125,6 +127,12 @@ class DataApi:
                 return web.json_response({"ColumnList": self.columns[2:]})
             case "DescribeTable":
                 return web.json_response({"ColumnList": self.columns[:2], "NextToken": "more"})
+            case "ExecuteStatement" if asked := re.search(r"relname = '(\w+)'", body["Sql"]):
+                self.asked, self.fault, self.statuses = asked[1], None, ["FINISHED"]
+                return web.json_response({"Id": "d9b6c0c9-0747-4bf4-b142-e8883122f766"})
+            case "GetStatementResult":
+                found = [text for name, text in self.comments.items() if name == self.asked]
+                return web.json_response({"Records": [[{"stringValue": one}] for one in found]})
             case "BatchExecuteStatement" | "ExecuteStatement":
                 del body["ClientToken"]
                 self.batches.append(body)
@@ -195,7 +203,8 @@ def test_redshift_gets_exactly_these_requests(shelf, aws, remote_path):
             'CREATE OR REPLACE VIEW "web"."aa_vw_event" AS SELECT "event_date" AS "event_date",'
             ' "event_hour" AS "event_hour", "hit_time" AS "hit_time", "hit_id" AS "hit_id",'
             ' "revenue" AS "revenue", "cust_field2" AS "A ""B""" FROM "web"."aa_tb_event"'
-            " WITH NO SCHEMA BINDING"
+            " WITH NO SCHEMA BINDING",
+            """COMMENT ON VIEW "web"."aa_vw_event" IS 'watcherd'""",
         ]
         assert api.staged[0]["cust_field2"].to_list() == ["a\\x00", "é" * 32_767 + "e"]
         assert files_under(aws, staging) == []
@@ -207,8 +216,8 @@ def test_redshift_gets_exactly_these_requests(shelf, aws, remote_path):
         ]
         shelf.commit({SECOND: hits(SECOND, "b", items=[{"sku": "s"}])}, WIDER)
         shelf.publish()
-        alter, _, (_, delete, copy), [create], anew = (batch["Sqls"] for batch in api.batches[4:])
-        assert anew == ['DROP VIEW "web"."aa_vw_event"', create]
+        alter, _, (_, delete, copy), create, anew = (batch["Sqls"] for batch in api.batches[4:])
+        assert anew == ['DROP VIEW "web"."aa_vw_event"', *create]
         assert alter == ['ALTER TABLE "web"."aa_tb_event" ADD COLUMN "items" super']
         assert delete.endswith("IN ('2026-03-02')")
         assert copy.endswith("FORMAT AS PARQUET SERIALIZETOJSON")

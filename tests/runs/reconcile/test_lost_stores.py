@@ -348,6 +348,17 @@ def test_an_erasure_names_the_published_dates_that_the_store_has_lost(shop):
     assert "what 'out' has of 2026-03-03" in shop.do("erase", VISITOR, "--dry-run")
 
 
+def test_a_lost_store_goes_on_publishing_to_its_warehouse(shop, postgres):
+    shop.settings["connections"]["there"] = postgres.entry
+    shop.app["publish"] = {
+        "out": {"connection": "there", "schema": postgres.schema, "tables": ["visitor"]}
+    }
+    shop.load(1)
+    shutil.rmtree(shop.lake)
+    shop.load(2)
+    assert postgres("SELECT count(*) FROM aa_vw_visitor") == [(6,)]
+
+
 def test_a_resend_that_was_held_while_the_store_was_away_keeps_its_incident(shop):
     shop.load(1)
     shop.keep("lake")

@@ -18,40 +18,40 @@ def publish_spec(
 ) -> publish.PublishSpec:
     settings = config.apps[app]
     tables = settings.publish[name].chosen(settings.table_names, settings.prefix)
-    target = _target(config, app, name)
-    sharers = _sharers(config, app, name)
-    united = tuple(
-        publish.UnitedApp(store=store_place(config, config.apps[one].store), tables=sharers[one])
-        for one in config.in_totals(sharers)
-    )
     return publish.PublishSpec(
         name=name,
-        target=target,
+        target=_target(config, app, name),
         tables=tables,
         again=again,
-        is_shared=len(sharers) > 1,
-        united=united,
+        sharers=_sharers(config, app, name),
     )
 
 
-def _sharers(config: Config, app: str, name: str) -> dict[str, tuple[str, ...]]:
-    """Maps each app that publishes to a target's schema or folder to its built tables there."""
+def _sharers(config: Config, app: str, name: str) -> tuple[publish.SharingApp, ...]:
+    """Lists the apps that publish built tables to a target's schema or folder."""
 
     def place(app: str, name: str) -> object:
         return next(written_places(config, app, name), None)
 
-    own, sharers = place(app, name), {}
+    own, sent = place(app, name), {}
     for other, settings in config.apps.items():
-        sent = {
-            table
-            for key, target in settings.publish.items()
-            if place(other, key) == own
-            for table in target.chosen(settings.table_names, settings.prefix)
-        }
-        built = (table for process, table in settings.tables() if process in settings.builders)
-        if tables := tuple(table for table in built if table in sent):
-            sharers[other] = tables
-    return sharers
+        built = [table for process, table in settings.tables() if process in settings.builders]
+        for key, target in settings.publish.items():
+            chosen = target.chosen(settings.table_names, settings.prefix)
+            if place(other, key) == own and (tables := [one for one in built if one in chosen]):
+                sent[other, key] = tuple(tables)
+    counted = config.in_totals({other for other, _ in sent})
+    return tuple(
+        publish.SharingApp(
+            store=store_place(config, config.apps[other].store),
+            prefix=config.apps[other].prefix,
+            target_name=key,
+            target=_target(config, other, key),
+            tables=tables,
+            is_counted=other in counted,
+        )
+        for (other, key), tables in sent.items()
+    )
 
 
 def _target(config: Config, app: str, name: str) -> publish.Target:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select, true
 from sqlalchemy.orm import Session
 
 from watcherd.contract.platform import PlatformFigures
@@ -37,6 +37,9 @@ class Publish(Hooks):
                 if outcome := await platform.look(preparing, step, spec):
                     ended.append(outcome)
                     continue
+            else:
+                sent = await preparing.state.read(_sent_before, preparing.app.name, step)
+                spec = spec.model_copy(update={"sent_before": sent})
             specs[step] = spec
         return Prepared({"publish": specs}, decided=ended)
 
@@ -63,6 +66,13 @@ class Publish(Hooks):
                     same.due_at = None
                 lifecycle.refresh(other, now)
                 after_success(session, settling.config, other, now)
+
+
+def _sent_before(session: Session, app: str, step: str) -> tuple[str, ...]:
+    """Lists the tables that the app's runs have sent to a target, which a lost store forgets."""
+    tables = func.json_each(StepRow.figures, "$.tables").table_valued("key")
+    sent = select(tables.c.key).select_from(StepRow).join(RunRow).join(tables, true())
+    return tuple(session.scalars(sent.where(RunRow.app == app, StepRow.name == step).distinct()))
 
 
 def _follow_audit(run: RunRow, submitted: Sequence[StepRow], now: datetime) -> None:

@@ -19,7 +19,8 @@ from watcherd.contract.access import BigQueryAccess
 from watcherd.contract.publish import BigQueryTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import BIGQUERY, own_views
+from watcherd_jobs.publish.marks import MARK
+from watcherd_jobs.publish.sql import BIGQUERY
 from watcherd_jobs.publish.tables import WHOLE, Days, Rows, refuse_retyped, refuse_too_wide, size_of
 from watcherd_jobs.publish.values import fitted, flattened, plain_name
 from watcherd_jobs.reading.views import Source, View
@@ -95,9 +96,9 @@ class BigQuery:
         self._dataset = bigquery.DatasetReference(access.project, dataset)
 
     def holds(self, rows: Rows) -> bool:
-        return self._get(rows.table) is not None
+        return self.has_table(rows.table)
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
         names = _column_names(rows.types)
         here = {names[column]: _type_name(kind) for column, kind in rows.types.items()}
         schema = [field.to_api_repr() for field in self._add_columns(rows, here)]
@@ -106,16 +107,23 @@ class BigQuery:
         self._delete(rows, [day for day in days if day not in dict(filled)])
         load = partial(_load, self._access, self._dataset.dataset_id, rows, schema, names)
         run_tasks(self._spark, load, filled, size=lambda item: size_of(item[1]))
-        for view in own_views(table):
-            self._replace_view(view)
+        for view in views:
+            self._replace_view(view, MARK)
 
-    def replace_view_across(self, view: View) -> None:
+    def has_table(self, name: str) -> bool:
+        return self._get(name) is not None
+
+    def mark_on(self, view: str) -> str | None:
+        found = self._get(view)
+        return None if found is None else found.description or ""
+
+    def replace_view_across(self, view: View, mark: str) -> None:
         def held(source: Source) -> set[str]:
             table, names = self._get(source.table), _column_names(source.schema.names)
             there = {field.name: field.field_type for field in table.schema} if table else {}
             return {c.name for c in source.schema if there.get(names[c.name]) == _type_name(c.type)}
 
-        self._replace_view(view.within(held))
+        self._replace_view(view.within(held), mark)
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         if not rows.date_column:
@@ -151,15 +159,15 @@ class BigQuery:
             self._client.update_table(table, ["schema"], **_CALL)
         return old + new
 
-    def _replace_view(self, view: View) -> None:
+    def _replace_view(self, view: View, mark: str) -> None:
         schema = self._access.project, self._dataset.dataset_id
         text = BIGQUERY.sql(BIGQUERY.query(view, *schema, names=_column_names))
         old = self._get(view.name)
         entry = old or bigquery.Table(self._dataset.table(view.name))
-        if entry.view_query != text:
-            entry.view_query = text
+        if (entry.view_query, entry.description) != (text, mark):
+            entry.view_query, entry.description = text, mark
             if old:
-                self._client.update_table(entry, ["view_query"], **_CALL)
+                self._client.update_table(entry, ["view_query", "description"], **_CALL)
             else:
                 self._client.create_table(entry, **_CALL)
 

@@ -55,7 +55,7 @@ class Files:
             raise JobError(f"{place} is a Delta table. Give the target another `path`.")
         return COLUMNS_FILE in names
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
         top = self._folder.names(rows.table)
         work = partial(_replace_day, self._folder, self._target.layout, rows, top)
         run_tasks(self._spark, work, list(days.items()), size=lambda d: size_of(d[1]))
@@ -65,8 +65,19 @@ class Files:
                 self._folder.remove(f"{rows.table}/{path}")
         self._describe(table, rows)
 
-    def replace_view_across(self, view: View) -> None:
-        self._put(f"{VIEWS_FOLDER}/{view.name}.sql", _statement(without_unlike_nests(view)))
+    def has_table(self, name: str) -> bool:
+        return COLUMNS_FILE in self._folder.names(name)
+
+    def mark_on(self, view: str) -> str | None:
+        """Reads the mark from the first line of the view's file."""
+        if f"{view}.sql" not in self._folder.names(VIEWS_FOLDER):
+            return None
+        text = self._folder.read(f"{VIEWS_FOLDER}/{view}.sql").decode(errors="replace")
+        return text.partition("\n")[0].removeprefix("-- ")
+
+    def replace_view_across(self, view: View, mark: str) -> None:
+        statement = _statement(without_unlike_nests(view))
+        self._put(f"{VIEWS_FOLDER}/{view.name}.sql", f"-- {mark}\n{statement}")
 
     def _describe(self, table: Table, rows: Rows) -> None:
         labels = table.info.labels if table.info else {}

@@ -16,6 +16,8 @@ class Folder(Protocol):
     def names(self, folder: str) -> list[str]:
         """Returns the names directly inside a folder. A sub-folder's name ends with `/`."""
 
+    def read(self, path: str) -> bytes: ...
+
     def put(self, file: Path, path: str) -> None:
         """Uploads a local file. A reader sees the old content or the new, never a part."""
 
@@ -28,6 +30,9 @@ class StoreFolder:
 
     def names(self, folder: str) -> list[str]:
         return [one.base_name + ("" if one.is_file else "/") for one in self.lake.listing(folder)]
+
+    def read(self, path: str) -> bytes:
+        return self.lake.read_bytes(path) or b""
 
     def put(self, file: Path, path: str) -> None:
         if not self.lake.place.is_local:

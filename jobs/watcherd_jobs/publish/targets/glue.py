@@ -13,7 +13,8 @@ from watcherd.contract.access import GlueAccess
 from watcherd.contract.publish import GlueTarget
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake, Table
-from watcherd_jobs.publish.sql import ATHENA, athena_view, own_views, sql_type, without_unlike_nests
+from watcherd_jobs.publish.marks import MARK
+from watcherd_jobs.publish.sql import ATHENA, athena_view, sql_type, without_unlike_nests
 from watcherd_jobs.publish.tables import WHOLE, Days, Rows, files_by_day
 from watcherd_jobs.publish.targets import aws
 from watcherd_jobs.publish.targets.files import partition_keys
@@ -28,6 +29,7 @@ Entry = dict[str, Any]  # of a table, a view or a partition
 Partitions = Mapping[tuple[str, ...], Entry]  # each one's storage, by its values
 
 _OURS = {"watcherd": "published"}
+_MARK_KEY = "watcherd_mark"  # not the description: Trino takes a view with one for a table
 _HIVE = "org.apache.hadoop.hive.ql.io.parquet"
 _PARQUET = {
     "InputFormat": f"{_HIVE}.MapredParquetInputFormat",
@@ -56,7 +58,7 @@ class Glue:
         entry = self._get(rows.table)
         return self._files.holds(rows) and entry is not None and self._has_keys(entry, rows)
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
         keys, old = partition_keys(rows, self._files.layout), self._get(rows.table)
         if old and not self._has_keys(old, rows):
             self._glue.delete_table(**self._database, Name=rows.table)  # its files stay
@@ -92,10 +94,18 @@ class Glue:
             written = {_values(folder): storage(folder) for folder in folders}
             dates = set(map(str, days))
             self._swap(rows.table, {k: one for k, one in there.items() if k[0] in dates}, written)
-        for view in own_views(table):
-            self._replace_view(view)
+        for view in views:
+            self._replace_view(view, MARK)
 
-    def replace_view_across(self, view: View) -> None:
+    def has_table(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def mark_on(self, view: str) -> str | None:
+        if (entry := self._find(view)) is None:
+            return None
+        return entry["Parameters"].get(_MARK_KEY, MARK) if _is_published(entry) else ""
+
+    def replace_view_across(self, view: View, mark: str) -> None:
         def held(source: Source) -> set[str]:
             entry = self._get(source.table) or {}
             columns = entry.get("StorageDescriptor", {}).get("Columns", [])
@@ -106,10 +116,12 @@ class Glue:
                 c.name for c in source.schema if there.get(c.name.lower()) == _hive_type(c.type)
             }
 
-        self._replace_view(without_unlike_nests(view.within(held)))
+        self._replace_view(without_unlike_nests(view.within(held)), mark)
 
-    def _replace_view(self, view: View) -> None:
-        self._put(_view(view, self._database["DatabaseName"]), self._get(view.name))
+    def _replace_view(self, view: View, mark: str) -> None:
+        entry = _view(view, self._database["DatabaseName"])
+        entry["Parameters"][_MARK_KEY] = mark
+        self._put(entry, self._get(view.name))
 
     def sweep(self, rows: Rows, *, at_once: bool) -> None:
         if not (entry := self._get(rows.table)):
@@ -128,12 +140,16 @@ class Glue:
         keys = [key["Name"] for key in entry.get("PartitionKeys", [])]
         return keys == partition_keys(rows, self._files.layout)
 
-    def _get(self, name: str) -> Entry | None:
+    def _find(self, name: str) -> Entry | None:
         try:
             entry: Entry = self._glue.get_table(**self._database, Name=name)["Table"]
         except self._glue.exceptions.EntityNotFoundException:
             return None
-        if not _OURS.items() <= entry.get("Parameters", {}).items():
+        return entry
+
+    def _get(self, name: str) -> Entry | None:
+        entry = self._find(name)
+        if entry and not _is_published(entry):
             raise JobError(
                 f"Glue has a {self._target.schema_name}.{name} that watcherd did not publish."
                 " Drop it, or give the target another `schema`."
@@ -182,6 +198,10 @@ class Glue:
         where = {**self._database, "TableName": table}
         for batch in _batches(entries):
             _check(self._glue.batch_update_partition(**where, Entries=batch))
+
+
+def _is_published(entry: Entry) -> bool:
+    return bool(_OURS.items() <= entry.get("Parameters", {}).items())
 
 
 def _values(folder: str) -> tuple[str, ...]:

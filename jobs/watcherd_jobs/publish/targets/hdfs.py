@@ -34,6 +34,13 @@ class HdfsFolder:
             return [one["pathSuffix"] + ("" if one["type"] == "FILE" else "/") for one in statuses]
         return []
 
+    def read(self, path: str) -> bytes:
+        async def download(client: WebHdfs, full_path: str) -> bytes:
+            async with await client.open(full_path, 0) as reply:
+                return await reply.read()
+
+        return self._call(download, path)
+
     def put(self, file: Path, path: str) -> None:
         folder, _, name = path.rpartition("/")
 

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import ssl
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from tempfile import NamedTemporaryFile
@@ -16,7 +16,8 @@ from watcherd.contract.access import PostgresAccess
 from watcherd.contract.publish import PostgresTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import POSTGRES, own_views
+from watcherd_jobs.publish.marks import MARK, comment_query, is_marked
+from watcherd_jobs.publish.sql import POSTGRES
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped
 from watcherd_jobs.publish.targets.postgres_layout import TableLayout, column_types, view_sql
 from watcherd_jobs.publish.values import slices
@@ -29,7 +30,6 @@ _COLUMNS = """
     SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
     WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
-_MARK = "watcherd "  # starts the comment on each of our views
 # Classes of SQLSTATE: a read-only server, a dependent object, a missing schema, names and rights.
 _NOT_ABOUT_ROWS = ("25", "2B", "3F", "42")
 
@@ -93,14 +93,13 @@ class Postgres:
         self._db, self._target, self._schema = connection, target, target.schema_name
 
     def holds(self, rows: Rows) -> bool:
-        return bool(self._columns(rows.table))
+        return self.has_table(rows.table)
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
         name, there = self._name(rows.table), self._columns(rows.table)
-        views = own_views(table)
         # Without CASCADE, which would take users' own views too.
         names = [view.name for view in views]
-        names += filter(self._is_ours, map(name_across, list(names)))
+        names += [one for one in map(name_across, names) if is_marked(self.mark_on(one))]
         drops = [f"DROP VIEW IF EXISTS {self._name(one)}; " for one in names]
         refuse_retyped(rows.table, there, column_types(rows), f"{''.join(drops)}DROP TABLE {name}")
         files = {file.path: file for own in days.values() for file in own}
@@ -112,17 +111,20 @@ class Postgres:
             for path, file in files.items():
                 self._copy(layout, file, [one for one in rows.types if one in filled[path]])
             for view in views:
-                self._replace_view(view.name, view_sql(view, self._schema, [layout]))
+                self._replace_view(view.name, view_sql(view, self._schema, [layout]), MARK)
 
-    def replace_view_across(self, view: View) -> None:
+    def has_table(self, name: str) -> bool:
+        return bool(self._columns(name))
+
+    def mark_on(self, view: str) -> str | None:
+        query = comment_query(POSTGRES, self._schema, POSTGRES.fit(view))
+        found = self._db.execute(query.encode()).fetchone()
+        return str(found[0]) if found else None
+
+    def replace_view_across(self, view: View, mark: str) -> None:
         with _translated_errors(self._target), self._db.transaction():
             # Apps take turns, so that none writes a view from columns that are out of date.
             self._value("SELECT pg_advisory_xact_lock(hashtext(%s))", self._name(view.name))
-            if self._columns(view.name) and not self._is_ours(view.name):
-                raise JobError(
-                    f"PostgreSQL has a {self._name(view.name)} that watcherd did not make. Rename"
-                    " it, or give the target another `schema`."
-                )
             layouts = {
                 one.table: TableLayout(
                     Rows(self._lake, one.table, one.schema, None), self._columns(one.table)
@@ -130,7 +132,8 @@ class Postgres:
                 for one in view.sources
             }
             view = view.within(lambda source: layouts[source.table].held())
-            self._replace_view(view.name, view_sql(view, self._schema, list(layouts.values())))
+            query = view_sql(view, self._schema, list(layouts.values()))
+            self._replace_view(view.name, query, mark)
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         with _translated_errors(self._target), self._db.transaction():
@@ -169,14 +172,14 @@ class Postgres:
                 csv.write_csv(layout.arrange(part), text, csv.WriteOptions(include_header=False))
                 copy.write(text.getvalue())
 
-    def _replace_view(self, view: str, query: str) -> None:
+    def _replace_view(self, view: str, query: str, mark: str) -> None:
         """Creates the view, or updates it if its query has changed.
 
         Dropping a view loses its grants, so that is done only when a column's label has changed.
         """
         name = self._name(view)
-        mark = f"{_MARK}{hashlib.sha256(query.encode()).hexdigest()[:16]}"
-        if self._comment(view) == mark:
+        comment = f"{mark} {hashlib.sha256(query.encode()).hexdigest()[:16]}"
+        if self.mark_on(view) == comment:
             return
         try:
             with self._db.transaction():
@@ -190,14 +193,7 @@ class Postgres:
                     f" {error.diag.message_detail}. Drop that, retry, and create it again."
                 ) from None
             self._run(f"CREATE VIEW {name} AS {query}")
-        self._run(f"COMMENT ON VIEW {name} IS '{mark}'")
-
-    def _comment(self, view: str) -> str:
-        query = "SELECT obj_description(to_regclass(%s), 'pg_class')"
-        return str(self._value(query, self._name(view)) or "")
-
-    def _is_ours(self, view: str) -> bool:
-        return self._comment(view).startswith(_MARK)
+        self._run(f"COMMENT ON VIEW {name} IS {POSTGRES.text(comment)}")
 
     def _columns(self, table: str) -> dict[str, str]:
         return dict(self._db.execute(_COLUMNS, [self._name(table)]).fetchall())

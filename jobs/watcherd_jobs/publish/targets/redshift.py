@@ -13,7 +13,8 @@ from watcherd.contract.access import RedshiftAccess
 from watcherd.contract.publish import RedshiftTarget
 from watcherd_jobs.errors import JobError, QuotingJobError, QuotingRetryableError, RetryableError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.publish.sql import REDSHIFT, own_views, type_nulls
+from watcherd_jobs.publish.marks import MARK, comment_query
+from watcherd_jobs.publish.sql import REDSHIFT, type_nulls
 from watcherd_jobs.publish.tables import Days, Rows, refuse_retyped, refuse_too_wide
 from watcherd_jobs.publish.targets import aws
 from watcherd_jobs.publish.targets.redshift_rows import (
@@ -81,9 +82,9 @@ class Redshift:
         self._where = {key: value for key, value in where.items() if value}
 
     def holds(self, rows: Rows) -> bool:
-        return bool(self._describe(rows.table))
+        return self.has_table(rows.table)
 
-    def replace(self, table: Table, rows: Rows, days: Days) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
         name, described = self._name(rows.table), self._describe(rows.table)
         there = {column["name"]: _type_of(column) for column in described}
         names = _column_names(rows.types)
@@ -107,18 +108,28 @@ class Redshift:
             self._change_dates(rows, days, *copy)
         finally:  # also what a killed run has left, which holds hit data
             self._staging.delete_folder("")
-        for view in own_views(table):
+        for view in views:
             if not view.sources[0].as_visits:  # which needs an aggregate that Redshift lacks
-                self._replace_view(view)
+                self._replace_view(view, MARK)
 
-    def replace_view_across(self, view: View) -> None:
+    def has_table(self, name: str) -> bool:
+        return bool(self._describe(name))
+
+    def mark_on(self, view: str) -> str | None:
+        sql = comment_query(REDSHIFT, self._schema, view.lower())
+        started = self._client().execute_statement(**self._where, Sql=sql)
+        self._await(started)
+        records = self._client().get_statement_result(Id=started["Id"])["Records"]
+        return records[0][0].get("stringValue", "") if records else None
+
+    def replace_view_across(self, view: View, mark: str) -> None:
         def held(source: Source) -> set[str]:
             names = _column_names(source.schema.names)
             there = {column["name"]: _type_of(column) for column in self._describe(source.table)}
             return {c.name for c in source.schema if there.get(names[c.name]) == type_name(c.type)}
 
         if not view.sources[0].as_visits:
-            self._replace_view(view.within(held))
+            self._replace_view(view.within(held), mark)
 
     def clear(self, rows: Rows, days: Collection[date]) -> None:
         self._change_dates(rows, days)
@@ -187,7 +198,7 @@ class Redshift:
         nested = " SERIALIZETOJSON" if is_nested else ""
         return f"COPY {name} FROM {source} IAM_ROLE {role} FORMAT AS PARQUET{nested}"
 
-    def _replace_view(self, view: View) -> None:
+    def _replace_view(self, view: View, mark: str) -> None:
         """Creates or updates the view.
 
         Dropping a view loses its grants, so that is done only if Redshift will not change its
@@ -198,12 +209,13 @@ class Redshift:
             type_nulls(view, select, type_name)
         name, query = self._name(view.name), REDSHIFT.sql(union(selects))
         create = f"CREATE OR REPLACE VIEW {name} AS {query} WITH NO SCHEMA BINDING"
+        comment = f"COMMENT ON VIEW {name} IS {REDSHIFT.text(mark)}"
         try:
-            self._run([create])
+            self._run([create, comment])
         except RetryableError as error:
             if "cannot change" not in str(error):
                 raise
-            self._run([f"DROP VIEW {name}", create])
+            self._run([f"DROP VIEW {name}", create, comment])
 
     def _describe(self, table: str) -> list[dict[str, Any]]:
         """Returns the table's columns in the table's order, which COPY goes by."""
