@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, overload
 
-from watcherd.errors import WatcherdError
+from watcherd.errors import UsageError, WatcherdError
 from watcherd.operations.runs.control import RunInfo
 from watcherd.web.api.arguments import Arguments, validated
 from watcherd.web.api.endpoints import Endpoint, endpoint_of
@@ -29,6 +29,10 @@ class Transport(ABC):
         """Returns the reply of an endpoint. An argument that is None takes its default."""
         endpoint = endpoint_of(function)
         given = {name: value for name, value in arguments.items() if value is not None}
+        # Over HTTP a blank would mean the default, so `--currency "$UNSET"` would not convert.
+        for name, field in endpoint.arguments.model_fields.items():
+            if given.get(name) == "" != field.default:
+                raise UsageError(f"'{field.alias or name}' cannot be left blank.")
         return self._call(endpoint, validated(endpoint.arguments, given, by_name=True))
 
     def ask_pages(
