@@ -138,6 +138,7 @@ SAME = {
         f"run --all --period {DAY} --mode drop_and_replace",
         f"wait --all --date {DAY} --until audited",
         *("report wbe --metrics visits", "report web --metrics visits --compare"),
+        "report web --metrics revenue --currency=",
     ],
 }  # fmt: skip
 
@@ -255,6 +256,20 @@ def test_several_deploys_are_all_or_none(daemon, tmp_path, monkeypatch):
     monkeypatch.setattr("watcherd.cli.commands.deploy.confirm", deploy_meanwhile)
     assert "Someone else has just deployed 'web'" in site.ctl("deploy", "--all").err
     assert [len(site.json("versions", app)) for app in ("web", "lab")] == [2, 1]
+
+
+def test_a_templates_edit_is_deployed_and_rolled_back_in_each_app(daemon, tmp_path):
+    site = Site(tmp_path)
+    apps = site.settings["apps"] = {name: site.app | {"prefix": name} for name in ("lab", "web")}
+    site.do("deploy", "--all", "--yes")
+    site.settings["templates"] = {"retail": site.app | {"privacy": {"drop": "evar3"}}}
+    apps |= {name: {"extends": "retail", "prefix": name} for name in apps}
+    changed = re.findall(r"^[+-][a-z ].*", site.do("deploy", "--all", "--yes"), re.MULTILINE)
+    assert changed == ["+privacy:", "+  drop: evar3"] * 2
+
+    advice = site.ctl("rollback", "--all", "--yes").err.partition("run: watcherctl ")[2]
+    site.do(*advice.split(), "--yes")
+    assert [app.privacy.drop for app in site.workspace.production().apps.values()] == [(), ()]
 
 
 def test_wait_and_a_followed_run_outlast_a_restart(daemon, monkeypatch):

@@ -199,19 +199,23 @@ def apply(
     for change in changes:
         with naming(change.app, changes):
             refuse_unsafe(change, rebuild=rebuild)
-            _refuse_unagreed(session, change, weaken_privacy=weaken_privacy)
+            if change.exposes and not weaken_privacy:
+                raise _unagreed(change, [one.app for one in changes])
+            _refuse_overtaken(session, change)
     live = {change.app: _make_live(session, edited, change) for change in changes}
     runs = [_queue_rebuild(session, edited, change) for change in changes if rebuild]
     return live, [run_id for run_id in runs if run_id]
 
 
-def _refuse_unagreed(session: Session, change: Change, *, weaken_privacy: bool) -> None:
-    if change.exposes and not weaken_privacy:
-        command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
-        raise WatcherdError(
-            f"{change.privacy_warning} Nothing was deployed. If you want that, run:"
-            f" watcherctl {command} {change.app}"
-        )
+def _unagreed(change: Change, apps: Sequence[str]) -> WatcherdError:
+    command = "deploy" if change.to_version is None else "rollback --weaken-privacy"
+    return WatcherdError(
+        f"{change.privacy_warning} Nothing was deployed. If you want that, run:"
+        f" watcherctl {command} {' '.join(apps)}"
+    )
+
+
+def _refuse_overtaken(session: Session, change: Change) -> None:
     live = live_version(session, change.app)
     if (live.version if live else None) != change.from_version:
         raise WatcherdError(f"Someone else has just deployed '{change.app}'. Look again.")
@@ -300,12 +304,22 @@ def _edits(config: EditedConfig, app: str, live: DeploymentRow | None) -> list[s
 
 
 def _difference(live: DeploymentRow, definition: str, label: str) -> list[str]:
-    old, new = _as_yaml(live.definition), _as_yaml(definition)
+    before = json.loads(live.definition)
+    old, new = _as_yaml(before), _as_yaml(_ordered_as(before, json.loads(definition)))
     return list(difflib.unified_diff(old, new, f"version {live.version}", label, lineterm=""))
 
 
-def _as_yaml(definition: str) -> list[str]:
+def _ordered_as(old: object, new: object) -> object:
+    """Puts the keys that both have in `old`'s order, since moving one to a template is no edit."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    shared = (key for key in old if key in new)
+    keys = [next(shared) if key in old else key for key in new]
+    return {key: _ordered_as(old.get(key), new[key]) for key in keys}
+
+
+def _as_yaml(settings: object) -> list[str]:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 10_000
-    yaml.dump(json.loads(definition), text)
+    yaml.dump(settings, text)
     return text.getvalue().splitlines()
