@@ -159,5 +159,9 @@ def test_a_template_takes_an_import_and_an_app_only_what_differs_from_it(config)
     added = shared.replace("apps:", "        - {name: cust_field3, label: Size}\napps:")
     assert config.read_text() == added.replace("Campaign", "Ad") + own
 
+    file.write_text("name,label\ncust_field2,\n")
+    with pytest.raises(WatcherdError, match=r"would break the config:\n.*remove it from `without`"):
+        mapping(config, "import", "retail", file)
+
     imported(config, mapping(config, "export", "retail"))
     assert config.read_text().endswith("    extends: retail\n    event:\n      mapping: []\n")

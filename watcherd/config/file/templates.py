@@ -254,8 +254,11 @@ def _without(inherited: Written, dotted: str, path: Where) -> Written:
             folded, key, value = members[index]
             members[index] = folded, key, _without(value, dotted[len(name) + 1 :], (*path, name))
             return _holding(inherited, members)
-    hint = did_you_mean(dotted.partition(".")[0], names) or " Remove it from `without`."
-    raise ValueError(f"no template that it extends has '{dotted}' there.{hint}")
+    hint = did_you_mean(dotted.partition(".")[0], names)
+    advice = f"{hint} If not, remove" if hint else " Remove"
+    raise ValueError(
+        f"no template that it extends has '{dotted}' there.{advice} it from `without`."
+    )
 
 
 def _strictest(inherited: Written, merged: Written, own: Written) -> Written:

@@ -17,7 +17,7 @@ from watcherd.config.sections.enrich import EnrichConfig, MappingConfig
 from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultColumn, DefaultsReply, DefaultsRequest
 from watcherd.contract.xdm import field_of, standard_leaves
-from watcherd.errors import UsageError, WatcherdError
+from watcherd.errors import ConfigError, UsageError, WatcherdError
 from watcherd.operations.apps.expressions import check_expressions
 from watcherd.operations.apps.mapping_files import FIELDS, Row, read_rows, write_csv
 from watcherd.runs.spark.tools import call_tool
@@ -139,7 +139,10 @@ async def propose(
     apps = templates.heirs(owner[1]) if owner[0] == "templates" else [name]
     wanted = _wanted(mapping_of(config, name, process, template), changes)
     draft = draft.with_value(owner, _applied(templates, owner, draft.value(owner), process, wanted))
-    candidate, notes = draft.config(), list[str]()
+    try:
+        candidate, notes = draft.config(), list[str]()
+    except ConfigError as error:  # such as an app's `without` that names a removed entry
+        raise ConfigError(f"That would break the config:\n{error}\nNothing was changed.") from None
     for app in apps:
         entries = mapping_of(candidate, app, process)
         if own := [c.name for c in changes if getattr(entries.get(c.name), c.field, None) != c.new]:
