@@ -48,7 +48,8 @@ class Lake:
     run_id: int = 0
     production: "Lake | None" = None  # in development, where it is only read
     guard: Guard | None = field(default=None, compare=False)  # of the step that it serves
-    # By table. A run opens each table many times, and reading a wide table's log is slow.
+    # A run opens each table many times, and reading a wide table's log is slow. The key is the
+    # table's URI, since a copy of the lake shares these, and may be for another place.
     handles: dict[str, Handle] = field(default_factory=dict, compare=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -77,13 +78,13 @@ class Lake:
     def _open(self, name: str) -> Table | None:
         from deltalake.exceptions import DeltaError, TableNotFoundError
 
-        self.delta_location(name)  # refuses a place that cannot hold tables
-        if (known := self.handles.get(name)) and known.is_newest():
+        uri, _ = self.delta_location(name)  # refuses a place that cannot hold tables
+        if (known := self.handles.get(uri)) and known.is_newest():
             return Table(self, name, known)
         if not self.exists(log_folder(name)):
             return None
         try:
-            self.handles[name] = handle = Handle(self, name)
+            self.handles[uri] = handle = Handle(self, name)
             return Table(self, name, handle)
         except TableNotFoundError:
             return None

@@ -226,6 +226,7 @@ def test_a_table_that_was_opened_before_shows_what_others_have_done_since(lake, 
     commit(other, {(FIRST, "b"): {"n": ["y"]}})
     commit(lake, {(FIRST, "c"): {"n": ["z"]}})
     assert (snapshot.file_count, lake.table("t").file_count) == (1, 3)
+    assert replace(lake, place=lake.place / "elsewhere").table("t") is None
 
     shutil.rmtree(root)
     assert lake.table("t") is None
