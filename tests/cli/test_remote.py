@@ -138,7 +138,7 @@ SAME = {
         f"run --all --period {DAY} --mode drop_and_replace",
         f"wait --all --date {DAY} --until audited",
         *("report wbe --metrics visits", "report web --metrics visits --compare"),
-        "report web --metrics revenue --currency=",
+        *("report web --metrics revenue --currency=", "report web --metrics visits --segment="),
     ],
 }  # fmt: skip
 

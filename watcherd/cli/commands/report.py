@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -144,8 +144,12 @@ def report(
         print(inert(notice), file=sys.stderr)
 
 
-def _split(options: Iterable[str] | None) -> list[str]:
+def _split(options: Sequence[str] | None) -> list[str]:
     """Splits lists at their commas. A name that has one is written in double quotes."""
+    if not all(one.strip() for one in options or ()):  # as from a shell variable that is not set
+        raise UsageError(
+            "An option's list of names is blank. Give a name, or leave the option out."
+        )
     rows = csv.reader((" ".join(one.splitlines()) for one in options or ()), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
 
