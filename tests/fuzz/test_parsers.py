@@ -151,7 +151,7 @@ def test_a_date_pattern_reads_what_strftime_wrote(tried, fields, separator, day,
     letters, codes = (separator.join(part) for part in zip(*fields, strict=True))
     written = datetime(day.year, day.month, day.day, hour).strftime(codes)
     assert date_pattern(letters).width == len(written)
-    assert Extraction(True, letters).search(f"hits_{written}.tsv")[0] == Period(day, hour)
+    assert Extraction("hourly", letters).search(f"hits_{written}.tsv") == Period(day, hour)
 
 
 LISTS = made_of(
