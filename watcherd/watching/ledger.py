@@ -281,8 +281,9 @@ def _periods_by_day(
     row = DeliveryRow
     is_waiting = func.json_array_length(row.waiting_for) > 0
     query = select(row.period, row.fingerprint, row.skip_reason, row.is_spare, is_waiting)
-    query = query.where(row.watcher == name, row.day.in_(found)).order_by(row.day, row.period)
-    for key, fingerprint, skip_reason, was_spare, waits in session.execute(query):
+    query = query.where(row.watcher == name, row.day.in_(found))
+    # With an ORDER BY, SQLite would walk all the watcher's periods rather than use the days' index.
+    for key, fingerprint, skip_reason, was_spare, waits in sorted(session.execute(query)):
         period = Period.from_key(key)
         own = found[period.day]
         if skip_reason:
