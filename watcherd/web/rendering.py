@@ -10,7 +10,7 @@ from aiohttp import web
 
 from watcherd.clock import show_time, utc_now
 from watcherd.feeds.period import Period
-from watcherd.notify.notices.periods import given_up, hours_text
+from watcherd.notify.notices.periods import given_up, times_text
 from watcherd.operations.access.callers import caller
 from watcherd.text.wording import counted, listed
 from watcherd.web.context import HEALTH
@@ -71,7 +71,7 @@ def _templates() -> "Environment":
         "counted": counted,
         "given_up": given_up,
         "listed": listed,
-        "hours": hours_text,
+        "times": times_text,
         "period": Period.from_key,
     }
     return templates

@@ -17,7 +17,7 @@ from watcherd.cli.context import (
 from watcherd.cli.terminal import inert
 from watcherd.clock import show_time
 from watcherd.feeds.completeness import DayStatus
-from watcherd.notify.notices.periods import given_up, hours_text, remark_lines
+from watcherd.notify.notices.periods import given_up, remark_lines, times_text
 from watcherd.operations.overview.status import OpenDay
 from watcherd.operations.runs import rebuilding
 from watcherd.text.wording import counted
@@ -61,7 +61,7 @@ def status(context: typer.Context, as_json: AsJson = False) -> None:
         lines += [_explain(day, zone) for day in now.open_days if day.watcher == watcher.name]
         lines += [
             f"{day.date} has {given_up(len(day.periods), watcher.frequency)}:"
-            f" {hours_text(day.periods)}."
+            f" {times_text(day.periods)}."
             for day in now.skipped_days
             if day.watcher == watcher.name
         ]
@@ -99,7 +99,7 @@ def _show(rebuild: rebuilding.Rebuild) -> None:
 
 
 def _explain(day: OpenDay, zone: ZoneInfo) -> str:
-    lacking = f"lacks {hours_text(day.overdue)}" if day.overdue else "is not over"
+    lacking = f"lacks {times_text(day.overdue)}" if day.overdue else "is not over"
     deadline = show_time(day.deadline, zone)
     verdict = {
         DayStatus.WAITING: f"Waiting until {deadline}.",

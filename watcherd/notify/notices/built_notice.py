@@ -13,7 +13,7 @@ from watcherd.feeds.needs import Gap
 from watcherd.feeds.period import Period
 from watcherd.notify.notice import Block, Notice, Paragraph, Table
 from watcherd.notify.notices.column_notices import gap_remarks
-from watcherd.notify.notices.periods import given_up, hours_text, periods_text
+from watcherd.notify.notices.periods import given_up, periods_text, times_text
 from watcherd.text.wording import counted, listed
 
 MOST_DAYS_SHOWN = 31  # Gmail cuts off an email of over 100 KB
@@ -52,7 +52,7 @@ def built_notice(
     blocks: list[Block] = [Paragraph(text=text) for text in remarks]
     if len(days) == 1:
         title = f"{app}: {days[0].day} is built"
-        title += f", without {hours_text(short[0].absent)}" if short else ""
+        title += f", without {times_text(short[0].absent)}" if short else ""
         rows = tuple(zip(_headings(watcher), metrics_of(days[0].totals), strict=True))
         blocks.append(Table(caption="The day's totals", rows=rows, numbers_from=1))
     else:
@@ -141,7 +141,7 @@ def _short_days(days: Sequence[BuiltDay]) -> Iterator[str]:
     for day in days:
         absent, skipped = set(day.absent), set(day.skipped)
         if keys := absent - skipped:
-            gaps.append(f"{day.day} lacks {hours_text(keys)}")
+            gaps.append(f"{day.day} lacks {times_text(keys)}")
         if keys := absent & skipped:
             lost.append(periods_text([Period.from_key(key) for key in sorted(keys)]))
         if keys := skipped - absent:

@@ -21,7 +21,7 @@ from watcherd.notify.notices.late_notices import (
     newly_late,
     unfinished_resends,
 )
-from watcherd.notify.notices.periods import given_up, hours_text, periods_text
+from watcherd.notify.notices.periods import given_up, periods_text, times_text
 from watcherd.state.inquiries import inquiries
 from watcherd.state.tables import DayRow, DeliveryRow
 from watcherd.text.wording import listed
@@ -173,7 +173,7 @@ def _path(name: str, day: date) -> str:
 
 def _title(name: str, days: Sequence[DayRow]) -> str:
     if len(days) == 1:
-        return f"{name}: {days[0].day} timed out, missing {hours_text(days[0].missing)}"
+        return f"{name}: {days[0].day} timed out, missing {times_text(days[0].missing)}"
     return f"{name}: {len(days):,} days timed out, {days[0].day} to {days[-1].day}"
 
 
@@ -223,7 +223,7 @@ def _day_lines(days: list[DayRow]) -> list[tuple[str, ...]]:
         (
             f"{first.day} to {rest[-1].day}" if rest else str(first.day),
             f"{first.received} of {first.expected}" if first.received else "nothing",
-            hours_text(first.missing) if first.received else "everything",
+            times_text(first.missing) if first.received else "everything",
             "Goes on with what has come" if first.fired else "Waits until it is whole",
         )
         for first, *rest in stretches

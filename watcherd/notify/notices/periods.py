@@ -6,7 +6,7 @@ from watcherd.feeds.period import PERIOD_NOUNS, Frequency, Period
 from watcherd.text.wording import counted, stretches
 
 
-def hours_text(keys: Iterable[str]) -> str:
+def times_text(keys: Iterable[str]) -> str:
     """Describes periods of one day, as in `03:00, 14:00, 18:00 to 23:00`."""
     periods = sorted(period for period in map(Period.from_key, keys) if period.hour is not None)
     if not periods:
@@ -34,7 +34,7 @@ def periods_text(periods: Sequence[Period]) -> str:
     if len(periods) == 1:
         return str(first)
     if first.day == last.day:
-        return f"{first.day} {hours_text(period.key for period in periods)}"
+        return f"{first.day} {times_text(period.key for period in periods)}"
     nouns = {PERIOD_NOUNS[period.frequency] for period in periods}
     noun = nouns.pop() if len(nouns) == 1 else "period"
     return f"{counted(len(periods), noun)} from {first} to {last}"
@@ -52,6 +52,6 @@ def remark_lines(remarks: Mapping[str, str]) -> list[str]:
     """Words remarks on one day's periods, as in `14:00, 15:00: Adobe is processing its job.`"""
     grouped = by_text({Period.from_key(key): text for key, text in remarks.items()})
     return [
-        text if own[0].hour is None else f"{hours_text(one.key for one in own)}: {text}"
+        text if own[0].hour is None else f"{times_text(one.key for one in own)}: {text}"
         for text, own in grouped.items()
     ]

@@ -13,7 +13,7 @@ from watcherd.config.model import DeployedConfig
 from watcherd.contract.audit import AuditStatus, DayAudit
 from watcherd.feeds.completeness import DayStatus
 from watcherd.notify.notices.audit_blocks import verdict_text
-from watcherd.notify.notices.periods import hours_text
+from watcherd.notify.notices.periods import times_text
 from watcherd.operations.overview.status import RECENT, Incident, OpenDay, Status
 from watcherd.operations.workspace import Workspace
 from watcherd.state.statuses import RunStatus
@@ -63,7 +63,7 @@ def concerns(workspace: Workspace, config: DeployedConfig, now: Status) -> list[
 
 def _short_days(name: str, days: list[OpenDay]) -> Concern:
     newest = days[-1]
-    lack = f"lacks {hours_text(newest.overdue)}" if newest.received else "has no delivery"
+    lack = f"lacks {times_text(newest.overdue)}" if newest.received else "has no delivery"
     has_fired = newest.status == DayStatus.PARTIAL
     detail = "It fired with what had come." if has_fired else "It timed out, and has not fired."
     if others := len(days) - 1:
