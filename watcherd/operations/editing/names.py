@@ -25,6 +25,8 @@ from watcherd.operations.editing.entries import Entry, Settings
 from watcherd.operations.editing.guards import forbid_new_references
 from watcherd.operations.editing.refusals import SettingFault, WrongDefinitionError
 from watcherd.operations.watchers.name_preview import NameReport, Siblings, sort_names
+from watcherd.operations.workspace import Workspace
+from watcherd.state.sightings import former_files
 
 MOST_FILES = 2000  # of a listing: the newest are kept
 LISTING_SECONDS = 20
@@ -70,9 +72,10 @@ _kept: list[_Kept] = []
 
 
 async def preview(
-    config: Config, name: str, definition: Settings, *, of_history: bool, list_again: bool
+    workspace: Workspace, name: str, definition: Settings, *, of_history: bool, list_again: bool
 ) -> NamePreview:
     """Sorts the names in a watcher's folder, or in that of its history. No file is opened."""
+    config = workspace.config
     watcher = await asyncio.to_thread(_watcher, config, name, definition)
     if of_history and not watcher.history:
         raise WrongDefinitionError([SettingFault(("history",), "the watcher has no history.")])
@@ -82,7 +85,13 @@ async def preview(
     await refuse_slow_regexes(watcher, [file.path for file in listing.newest])
     others = {key: one for key, one in config.watchers.items() if key != name}
     siblings = Siblings(config.model_copy(update={"watchers": others}), reader)
-    names = await asyncio.to_thread(sort_names, listing.newest, reader, _NAMES_SHOWN, siblings)
+    former, saved = set[ListedFile](), config.watchers.get(name)
+    # A frequency that is only being tried must show which files it would refuse.
+    if saved and saved.frequency == watcher.frequency and not of_history:
+        former = await workspace.state.read(former_files, name, watcher.frequency)
+    names = await asyncio.to_thread(
+        sort_names, listing.newest, reader, _NAMES_SHOWN, siblings, former
+    )
     return NamePreview(names, listing.count, len(listing.newest), listing.is_whole, kept.listed_at)
 
 

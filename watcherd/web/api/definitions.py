@@ -86,7 +86,7 @@ async def save_watcher(workspace: Workspace, given: Proposed) -> saving.Checked:
 async def preview_names(workspace: Workspace, given: EditedWatcher) -> names.NamePreview:
     """How an unsaved watcher reads the newest names in its folder."""
     return await names.preview(
-        workspace.config,
+        workspace,
         given.name,
         given.definition,
         of_history=given.history,
