@@ -23,6 +23,16 @@ from watcherd.feeds.period import Period
 DAY = date(2026, 3, 2)
 SCRIPT = "<img src=x onerror='window.ran = true'>"
 SIZES = ["7", "7", "n/a", "n/a", "n/a", "12,5"]
+# Ace narrows its list a moment after each key, and that clears the selection.
+LIST_HAS_CAUGHT_UP = """async (box) => {
+  const editor = ace.edit(box), list = editor.completer, word = editor.getValue().match(/\\w*$/)[0];
+  for (let tries = 0; tries < 1500; tries++) {
+    const isSettled = list.completions?.filterText === word && !list.changeTimer.isPending();
+    if (isSettled && list.popup?.isOpen) return;
+    await new Promise((wake) => setTimeout(wake, 20));
+  }
+  throw new Error(`No list opened for ${word}.`);
+}"""
 CONFIG = """\
 # The shop's tables. Ask the data team before you change a store.
 http: {listen: "127.0.0.1:PORT", join_folder: joins}
@@ -140,6 +150,15 @@ def saved_app(site):
     return YAML(typ="safe").load(site.config_file)["apps"]["web"]
 
 
+def unsaved_app(page):
+    """Returns what a save would send, and spares Spark its check."""
+    page.route("**/definition/check", lambda route: route.abort(), times=1)
+    with page.expect_request("**/definition/check") as sent:
+        press(page, "Show as a diff")
+    expect(page.get_by_role("region", name="Saving")).to_contain_text("does not answer")
+    return sent.value.post_data_json["definition"]
+
+
 def downloaded(page, button):
     with page.expect_download() as download:
         press(page, button)
@@ -205,7 +224,6 @@ def test_a_join_a_column_and_filters_are_built_and_previewed_before_they_are_sav
     page.keyboard.press("Enter")  # the focus has followed it
 
     go(page, "filters")
-    expect(page.get_by_role("region", name="Filter 1")).to_contain_text("does not edit")
     press(page, "Add a group")
     page.get_by_role("region", name="Filter 2.1").get_by_label("Left").focus()
     type_in_turn(page, "crm.tier", "", "", "gold")
@@ -258,7 +276,7 @@ def test_inherited_items_are_marked_overridden_and_left_out(page, site):
     press(page, "Leave out cust_field5")
     go(page, "filters")
     press(page, "Override no_tests")
-    page.get_by_label("Value", exact=True).fill("trial")
+    page.get_by_role("region", name="Filter 2").get_by_label("Value", exact=True).fill("trial")
     save(page)
     app = site.workspace.config.apps["web"]
     labels = {entry.name: entry.label for entry in app.event.mapping}
@@ -271,6 +289,54 @@ def test_inherited_items_are_marked_overridden_and_left_out(page, site):
     press(page, "Put back event.mapping.cust_field5")
     save(page)
     assert site.config_file.read_text() == site.text
+
+
+def test_a_filter_in_capitals_is_edited_and_a_passing_operator_loses_no_value(page, site):
+    before = site.text.replace("NOT IN, right", "NOT IN, Right")
+    site.config_file.write_text(before)
+    page.goto("/apps/web/edit#event/filters")
+    second = page.get_by_role("region", name="Filter 1.2")
+    second.get_by_label("Value", exact=True).fill("8")
+    for operator in ("is empty", "<", "in"):
+        second.get_by_label("Operator").select_option(operator)
+    save(page)
+    after = before.replace("NOT IN, Right: [007,", 'in, Right: ["8",')
+    assert site.config_file.read_text().replace("'8'", '"8"') == after
+
+
+def test_entries_move_only_by_their_arrows_and_in_plain_sight(page):
+    def order():
+        return [entry["name"][-1] for entry in unsaved_app(page)["event"]["mapping"]]
+
+    page.goto("/apps/web/edit")
+    page.get_by_role("searchbox").fill("post_evar3")
+    label = page.get_by_label("Label of cust_field3", exact=True)
+    label.fill("Size")
+    press(page, "Move cust_field3 up")
+    expect(page.get_by_role("group", name="cust_field2", exact=True)).to_be_visible()
+    label.fill("")
+    label.fill("Width")
+    assert order() == ["1", "3", "2"]
+    page.get_by_label("Label of cust_field1", exact=True).fill("")  # which removes its entry
+    press(page, "Move cust_field3 down")
+    assert order() == ["2", "3"]
+
+
+def test_an_import_takes_away_what_a_template_gives(page, site):
+    page.goto("/apps/web/edit")
+    page.get_by_label("Label of cust_field1", exact=True).fill("Unsaved")
+    press(page, "Import…")
+    content = b"name,label,function\ncust_field4,,\ncust_field5,,upper(post_evar5)\n"
+    page.get_by_label("File", exact=True).set_input_files(
+        {"name": "m.csv", "mimeType": "text/csv", "buffer": content}
+    )
+    press(page, "Read the file")
+    press(page, "Apply 3 changes")
+    body = {"definition": unsaved_app(page)}
+    text = page.request.post("/api/apps/web/draft/event/export", data=body).json()["text"]
+    rows = {row["name"]: row for row in csv.DictReader(text.lstrip("\ufeff").splitlines())}
+    found = [(rows[f"cust_field{n}"]["label"], rows[f"cust_field{n}"]["function"]) for n in "145"]
+    assert found == [("Unsaved", ""), ("evar4", ""), ("evar5", "upper(post_evar5)")]
 
 
 def test_import_export_and_autofill_work_on_the_unsaved_mapping(page, site):
@@ -308,6 +374,11 @@ def test_a_save_over_another_change_is_refused_and_the_two_can_be_combined(page,
     page.get_by_label("Label of cust_field2", exact=True).fill("Campaign")
     theirs = site.text.replace("label: Member", "label: Theirs").replace("lower(", "upper(")
     site.config_file.write_text(theirs)
+    cookies = page.context.cookies()
+    page.context.clear_cookies()
+    press(page, "Save")
+    expect(page.get_by_role("alert").last).to_contain_text("You are signed out")
+    page.context.add_cookies(cookies)
     press(page, "Save")
     both = page.get_by_role("region", name="Changed by both")
     expect(both.get_by_role("cell")).to_have_text(
@@ -323,6 +394,14 @@ def test_a_save_over_another_change_is_refused_and_the_two_can_be_combined(page,
         {"name": "cust_field1", "label": "Mine"},
         {"name": "cust_field2", "function": "upper(post_evar2)", "label": "Campaign"},
     ]
+
+
+def test_two_changes_of_order_are_shown_to_clash(page):
+    page.goto("/apps/web/edit")
+    lists = [[{"name": name} for name in names] for names in ("abc", "bac", "acb")]
+    merge = "async (lists) => (await import('/static/forms/merge.js')).merge(...lists).clashes"
+    [clash] = page.evaluate(merge, lists)
+    assert (clash["mine"], clash["theirs"]) == ("b, a, c", "a, c, b")
 
 
 def test_a_wrong_expression_is_not_saved_and_is_shown_where_it_is(page, site):
@@ -362,14 +441,14 @@ def test_a_locked_app_says_why_and_offers_a_diff_that_applies(page, site, cause)
 
 def test_typing_is_never_changed_unasked_and_failed_casts_are_a_warning(page):
     page.goto("/apps/web/mapping")
-    box, names = page.get_by_label("Try an expression"), page.locator(".ace_autocomplete")
+    box = page.get_by_label("Try an expression")
 
     def previewed(*steps):
         """Types, pressing each key that is in angle brackets, and returns what Preview sends."""
         box.press("Control+a")
         for step in steps:
             if step == "<list>":
-                expect(names).to_be_visible()
+                page.locator(".sql").evaluate(LIST_HAS_CAUGHT_UP)
             else:
                 box.press(step[1:-1]) if step[0] == "<" else page.keyboard.type(step)
         with page.expect_request("**/try") as sent:

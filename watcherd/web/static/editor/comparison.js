@@ -2,20 +2,20 @@
 
 import { actions, button, element } from "../forms/dom.js";
 import { asNumber, choiceField } from "../forms/fields.js";
-import { asList, asText, isSection } from "../forms/values.js";
+import { asList, asText, isSame, isSection } from "../forms/values.js";
 import { sqlField } from "../sql/field.js";
 import { drawn } from "../forms/lists.js";
 
 export function comparison({ choices, scope }, filter) {
-  const operator = filter.at("operator");
+  const operator = filter.atAnyCase("operator");
   // An emptied function must not pass for the value that was saved there.
-  const right = filter.at("right", {
+  const right = filter.atAnyCase("right", {
     isSwitch: true,
     expand: (value) => (isSection(value) ? value : { value }),
   });
   const counts = new Map(choices.filter_operators);
   const rightSide = element("div.right");
-  const nameOf = () => asText(operator.value) || "=";
+  const nameOf = () => asText(operator.value).toLowerCase() || "=";
   // An operator in another spelling, such as `equals`, is judged by the values that it has.
   const countOf = () => counts.get(nameOf()) ?? (right.own === undefined ? "none" : "any");
   const takesFunction = () => !["none", "two"].includes(countOf()) && !/\bin$/.test(nameOf());
@@ -35,11 +35,16 @@ export function comparison({ choices, scope }, filter) {
   });
 
   const operators = choiceField(operator, "Operator", [...counts.keys()], { byDefault: "=" });
+  // Arrow keys pass through operators that take fewer values, which must not lose the others.
+  let [typed, fit] = [right.own, right.own];
   operators.addEventListener("input", () => {
-    if (!(isSection(right.own) && takesFunction())) right.set(fitted(right.own, countOf()));
+    if (!isSame(right.own, fit)) typed = right.own;
+    fit = isSection(typed) && takesFunction() ? typed : fitted(typed, countOf());
+    right.set(fit);
     redraw();
   });
-  return element("div.sides", [sqlField(filter.at("left"), "Left", scope), operators, rightSide]);
+  const left = sqlField(filter.atAnyCase("left"), "Left", scope);
+  return element("div.sides", [left, operators, rightSide]);
 }
 
 // Keeps as many of the values as the operator takes.
@@ -47,7 +52,7 @@ function fitted(right, count) {
   const [first = "", second = "", ...rest] = isSection(right) ? [] : asList(right);
   if (count === "none") return undefined;
   if (count === "two") return [first, second];
-  return count === "any" && second !== "" ? [first, second, ...rest] : first;
+  return count === "any" && Array.isArray(right) && (second !== "" || rest.length) ? right : first;
 }
 
 function values(right, count, redraw, swapButton) {

@@ -1,15 +1,14 @@
 // Edits filters: comparisons and SQL, nested in AND and OR groups.
 
 import { actions, button, element } from "../forms/dom.js";
-import { checkField, keptField, textField } from "../forms/fields.js";
+import { checkField, textField } from "../forms/fields.js";
 import { Setting } from "../forms/setting.js";
-import { asList, asSection, asText, idOf, isSame, isSection } from "../forms/values.js";
+import { asList, asText, idOf, isSame, isSection, withLowerKeys } from "../forms/values.js";
 import { sqlField } from "../sql/field.js";
 import { comparison } from "./comparison.js";
 import { leaveOut, leaveOutButton, leftOut, nameOf, originTag } from "./inheriting.js";
 import { append, drawn, moveButtons, removeButton } from "../forms/lists.js";
 
-const KNOWN_KEYS = ["name", "sql", "left", "operator", "right", "and", "or"];
 const NEW_COMPARISON = { left: "", operator: "=", right: "" };
 const JOINERS = { and: "All of these (AND)", or: "Any of these (OR)" };
 
@@ -43,9 +42,9 @@ export function filterList(page, list, path) {
 }
 
 function inheritedFilter({ draft }, list, path, filter, redraw) {
-  const name = nameOf(filter);
+  const [name, ownName] = [nameOf(filter), asText(withLowerKeys(filter).name)];
   const override = () => {
-    if (!filter.name) leaveOut(draft, `${path}.${name}`); // or an edited copy would add to it
+    if (!ownName) leaveOut(draft, `${path}.${name}`); // or an edited copy would add to it
     append(list, filter);
     redraw(`Filter ${asList(list.own).length}`);
   };
@@ -53,7 +52,7 @@ function inheritedFilter({ draft }, list, path, filter, redraw) {
     button("Override", override, { ariaLabel: `Override ${name}` }),
     leaveOutButton(draft, `${path}.${name}`, name, redraw),
   ];
-  const title = element("h3", [asText(filter.name), " ", element("span.tag", "inherited")]);
+  const title = element("h3", [ownName, " ", element("span.tag", "inherited")]);
   const head = element("div.row", [title, actions(buttons)]);
   const hint =
     !name &&
@@ -62,7 +61,7 @@ function inheritedFilter({ draft }, list, path, filter, redraw) {
 }
 
 function inWords(filter) {
-  const { sql, left, operator = "=", right, and, or } = asSection(filter);
+  const { sql, left, operator = "=", right, and, or } = withLowerKeys(filter);
   if (and ?? or)
     return `(${asList(and ?? or)
       .map(inWords)
@@ -95,7 +94,7 @@ function members(page, list, outer, redraw, joiner = "and") {
 
 function member(page, list, index, outer, redraw) {
   const [filter, nameAt] = [list.item(index, "name"), (place) => `filter ${outer}${place + 1}`];
-  const joiner = Object.keys(JOINERS).find((key) => Array.isArray(filter.own?.[key]));
+  const joiner = Object.keys(JOINERS).find((key) => Array.isArray(withLowerKeys(filter.own)[key]));
   const title = joiner
     ? joinerChoice(filter, joiner, nameAt(index), redraw)
     : element("h3", `Filter ${outer}${index + 1}`);
@@ -106,7 +105,7 @@ function member(page, list, index, outer, redraw) {
   const parts = [
     element("div.row", [actions(title, originTag(filter)), actions(buttons)]),
     joiner
-      ? members(page, filter.at(joiner), `${outer}${index + 1}.`, redraw, joiner)
+      ? members(page, filter.atAnyCase(joiner), `${outer}${index + 1}.`, redraw, joiner)
       : condition(page, filter),
     !outer && isSection(filter.own) && element("div.fields", nameField(filter)),
   ];
@@ -116,7 +115,7 @@ function member(page, list, index, outer, redraw) {
 }
 
 function nameField(filter) {
-  return textField(filter.at("name"), "Name", {
+  return textField(filter.atAnyCase("name"), "Name", {
     placeholder: "Optional",
     hint: "Removed rows are counted under it.",
   });
@@ -126,7 +125,7 @@ function joinerChoice(filter, joiner, name, redraw) {
   const label = `How ${name} combines`;
   const oninput = ({ target }) => {
     const renamed = Object.entries(filter.own).map(([key, value]) => [
-      key === joiner ? target.value : key,
+      key.toLowerCase() === joiner ? target.value : key,
       value,
     ]);
     filter.set(Object.fromEntries(renamed));
@@ -147,10 +146,8 @@ function condition(page, filter) {
     ); // never undefined
     return sqlField(text, "SQL", page.scope, options);
   }
-  if (!Object.keys(filter.own).every((key) => KNOWN_KEYS.includes(key)))
-    return keptField(filter, "Condition");
-  return "sql" in filter.own
-    ? sqlField(filter.at("sql"), "SQL", page.scope, options)
+  return "sql" in withLowerKeys(filter.own)
+    ? sqlField(filter.atAnyCase("sql"), "SQL", page.scope, options)
     : comparison(page, filter);
 }
 

@@ -31,6 +31,7 @@ function grid(page, columns, tools, opened) {
   const [list, body] = [page.section.at("mapping"), element("div.card.columns-grid")];
   const defaults = new Map(columns.map((column) => [column.name.toLowerCase(), column]));
   const view = { opened: opened?.toLowerCase(), limit: PAGE_ROWS, added: [] };
+  let [rows, entryCount] = [[], 0]; // as they were last drawn
   const search = element("input", [], {
     type: "search",
     placeholder: "Search columns",
@@ -63,8 +64,11 @@ function grid(page, columns, tools, opened) {
 
   const redraw = drawn(body, (redraw) => {
     const names = matching();
-    const row = (name) =>
-      columnRow({ page, kind, list, view, redraw }, name, defaults.get(name.toLowerCase()));
+    entryCount = asList(list.own).length;
+    const shared = { page, kind, list, view, redraw, reveal };
+    rows = names
+      .slice(0, view.limit)
+      .map((name) => columnRow(shared, name, defaults.get(name.toLowerCase())));
     const more = () => {
       view.limit += 4 * PAGE_ROWS;
       redraw(`${kind.textLabel} of ${names[view.limit - 4 * PAGE_ROWS]}`);
@@ -75,7 +79,7 @@ function grid(page, columns, tools, opened) {
     const shown = `${Math.min(view.limit, names.length).toLocaleString("en")} of ${counted(names.length, "column")}`;
     return [
       element("div.column.headings", headings, { ariaHidden: "true" }),
-      names.slice(0, view.limit).map(row),
+      rows.map(({ row }) => row),
       leftOut(page.draft, `${page.process}.mapping`, redraw),
       element("div.row.foot", [
         element("span.dim", names.length ? shown : "No column matches.", { role: "status" }),
@@ -88,18 +92,27 @@ function grid(page, columns, tools, opened) {
     redraw();
   };
 
+  // Typing can add or remove an entry, which changes where the other rows' arrows lead.
+  body.oninput = () => {
+    if (asList(list.own).length !== entryCount) for (const { mark } of rows) mark();
+    entryCount = asList(list.own).length;
+  };
+
+  // Draws the grid so that it has this column's row, and gives the focus to the labelled control.
+  function reveal(name, label, searched = "") {
+    search.value = searched;
+    const place = matching().findIndex((one) => one.toLowerCase() === name.toLowerCase());
+    view.limit = Math.max(view.limit, place + 1);
+    redraw(label);
+  }
+
   function addColumn(name) {
     const isKnown =
       defaults.has(name.toLowerCase()) ||
       asList(list.own).some((one) => idOf(one, kind.idKey) === name.toLowerCase());
     if (!isKnown) view.added.push(name);
     view.opened = name.toLowerCase();
-    search.value = isKnown ? name : "";
-    view.limit = Math.max(
-      view.limit,
-      matching().findIndex((one) => one.toLowerCase() === view.opened) + 1,
-    );
-    redraw(`Function of ${name}`);
+    reveal(name, `Function of ${name}`, isKnown ? name : "");
   }
 
   const finding = actions(search, element("label.check", [onlyMapped, "Only mapped"]));

@@ -27,7 +27,8 @@ export const KINDS = {
 };
 const FUNCTION_HINT = "Spark SQL. Down and Enter take a name from the list; Ctrl+Enter previews.";
 
-// `builtIn` describes the column as it is with no entry, unless the mapping adds it.
+// `builtIn` describes the column as it is with no entry, unless the mapping adds it. Returns the
+// row, and a function that brings its tags and buttons up to date.
 export function columnRow(grid, name, builtIn) {
   const { page, kind, list, view, redraw } = grid;
   const [entry, id] = [list.entry(kind.idKey, name, { isWhole: kind.isWhole }), name.toLowerCase()];
@@ -70,10 +71,11 @@ export function columnRow(grid, name, builtIn) {
     isOpen &&
       element("div.opened", sqlField(sql, `Function of ${name}`, page.scopeAt(name), options)),
   ];
-  return element("div.column", cells, { role: "group", ariaLabel: name, oninput: mark });
+  const row = element("div.column", cells, { role: "group", ariaLabel: name, oninput: mark });
+  return { row, mark };
 }
 
-function rowButtons({ page, kind, list, redraw }, entry, name, builtIn) {
+function rowButtons({ page, kind, list, redraw, reveal }, entry, name, builtIn) {
   const path = `${page.process}.mapping.${name}`;
   if (!entry.own) return entry.inherited && leaveOutButton(page.draft, path, name, redraw);
   const clear = () => {
@@ -83,9 +85,11 @@ function rowButtons({ page, kind, list, redraw }, entry, name, builtIn) {
   const verb = entry.inherited ? "Inherit" : builtIn ? "Reset" : "Remove";
   // An override keeps the place of the entry that it overrides.
   const isOwn = (item) => !list.entry(kind.idKey, idOf(item, kind.idKey)).inherited;
+  // A move ends the search, which could hide the entry that this one has passed.
+  const moved = (label) => reveal(name, label);
   return [
     !entry.inherited &&
-      moveButtons(list, asList(list.own).indexOf(entry.own), () => name, redraw, isOwn),
+      moveButtons(list, asList(list.own).indexOf(entry.own), () => name, moved, isOwn),
     button(verb, clear, { ariaLabel: `${verb} ${name}` }),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { button, element } from "../forms/dom.js";
 import { Draft } from "../forms/draft.js";
-import { asList, asText, isSection } from "../forms/values.js";
+import { asList, asText, isSection, withLowerKeys } from "../forms/values.js";
 import { append } from "../forms/lists.js";
 
 export class AppDraft extends Draft {
@@ -14,9 +14,8 @@ export class AppDraft extends Draft {
 
 // An item of a list goes by its name, or a filter by its SQL.
 export function nameOf(item) {
-  return asText(
-    isSection(item) ? (item.name ?? item.alias ?? item.target ?? item.sql) : item,
-  ).trim();
+  const { name, alias, target, sql } = withLowerKeys(item);
+  return asText(isSection(item) ? (name ?? alias ?? target ?? sql) : item).trim();
 }
 
 // Removes what is at a path such as `event.joins.crm`. A name may have dots of its own.

@@ -14,8 +14,10 @@ import {
   table,
 } from "../forms/dom.js";
 import { asSection, isSection } from "../forms/values.js";
+import { leaveOut } from "./inheriting.js";
 
 const LARGEST_FILE = 5_000_000;
+const FIELDS = ["label", "function"];
 
 export function mappingTools(page, redraw) {
   const ask = (action, body) =>
@@ -113,18 +115,27 @@ function proposalDialog(take, title, verb, propose, fields) {
   ]);
 }
 
-function apply({ draft, section }, { changes, settings }) {
-  for (const change of changes) {
-    section
-      .at("mapping")
-      .entry("name", change.name)
-      .at(change.field)
-      .set(change.new ?? undefined);
-  }
+function apply(page, { changes, settings }) {
+  const { draft } = page;
+  for (const [name, own] of Map.groupBy(changes, ({ name }) => name)) changeEntry(page, name, own);
   for (const [key, value] of Object.entries(settings)) {
     const setting = draft.root.at(key);
     setting.set(isSection(value) ? { ...asSection(setting.own), ...value } : value);
   }
+}
+
+// The changes are to the resolved entry, so what it loses of a template's must be left out.
+function changeEntry({ draft, process, section }, name, changes) {
+  const [entry, path] = [section.at("mapping").entry("name", name), `${process}.mapping.${name}`];
+  const lost = [];
+  for (const { field, new: value } of changes) {
+    const { inherited } = entry.at(field);
+    entry.at(field).set(value === null || value === inherited ? undefined : value);
+    if (value === null && inherited != null) lost.push(field);
+  }
+  const isLeft = FIELDS.some((field) => !lost.includes(field) && entry.at(field).value != null);
+  if (isLeft) for (const field of lost) leaveOut(draft, `${path}.${field}`);
+  else if (lost.length) leaveOut(draft, path);
 }
 
 function inBase64(file) {

@@ -54,7 +54,9 @@ export function auditPanel({ draft, section: audit, choices }) {
     listField(setting, dimension, { placeholder: "Such as orders, revenue" });
   const draw = () => [
     fields(
-      choiceField(audit.at("connection"), "Connection to Adobe", choices.adobe_connections),
+      choiceField(audit.at("connection"), "Connection to Adobe", choices.adobe_connections, {
+        hint: !choices.adobe_connections.length && "There is none. Add one in the config file.",
+      }),
       textField(audit.at("report_suite"), "Report suite", { placeholder: "The watcher's" }),
       textField(audit.at("segment"), "Segment", {
         hint: "The id of Adobe's segment that is like the app's filters.",

@@ -84,7 +84,7 @@ function summary(reply) {
     reply.read_count < count &&
       `Only the newest ${reply.read_count.toLocaleString("en")} are counted here.`,
     names.others_count > 0 && `Other watchers have ${names.others_count.toLocaleString("en")}.`,
-    count > 0 && !names.parsed_count && "None of them would load.",
+    count > 0 && !names.parsed_count && "This watcher would load none.",
   ]
     .filter(Boolean)
     .join(" ");

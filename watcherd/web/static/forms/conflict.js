@@ -2,7 +2,7 @@
 
 import { button, counted, dialog, element, note, table } from "./dom.js";
 import { merge } from "./merge.js";
-import { asText } from "./values.js";
+import { asText, isSame } from "./values.js";
 
 const shown = (value) => (value === undefined ? "(not set)" : asText(value));
 
@@ -17,6 +17,7 @@ export function showConflict(draft, newest, say) {
   const both = clashes.map(({ where, mine, theirs }) => [where, shown(theirs), shown(mine)]);
   const content = [
     element("p", "Nothing was saved, and your edits are still on this page."),
+    !isSame(draft.inherited, newest.inherited) && element("p", "Its template has changed."),
     changes.length > 0 && table(["They changed", "From", "To"], theirs, "Their changes"),
     clashes.length > 0 && [
       note(

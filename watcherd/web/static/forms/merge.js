@@ -36,9 +36,18 @@ export function merge(base, mine, theirs) {
     const byId = versions.map((list) => new Map(list.map((item) => [idOf(item, idKey), item])));
     const [old, own, other] = byId.map((items) => [...items.keys()]);
     const shared = (ids) => ids.filter((id) => old.includes(id) && own.includes(id));
-    const order = isSame(shared(old), own.slice(0, shared(old).length))
-      ? [other, own]
-      : [own, other];
+    const hasMoved = !isSame(shared(old), own.slice(0, shared(old).length));
+    const [base, mine, theirs] = [old, own, other].map((ids) =>
+      shared(ids)
+        .filter((id) => other.includes(id))
+        .join(", "),
+    );
+    if (theirs !== base) {
+      const place = { where: [...path, "order"].join(" › "), base, mine, theirs };
+      changes.push(place);
+      if (hasMoved && mine !== theirs) clashes.push(place);
+    }
+    const order = hasMoved ? [own, other] : [other, own];
     const merged = (id) => at([...path, id], ...byId.map((items) => items.get(id)));
     return [...new Set(order.flat())].map(merged).filter((item) => item !== undefined);
   }

@@ -109,7 +109,7 @@ export function saveBar({ draft, url, locked, goesLive, ownFaults, onFaults, goT
   });
   const hide = () => {
     fill(output, []);
-    buttons.at(-1).focus();
+    buttons.at(-1).focus({ preventScroll: true });
   };
   const row = element("div.row", [
     actions(state, button("Hide messages", hide, { className: "quiet" })),

@@ -1,6 +1,6 @@
 // Points at one place in a definition, so that a field can change it and nothing else.
 
-import { asList, asSection, idOf, isSame, valueAt, withKey } from "./values.js";
+import { asList, asSection, idOf, isSame, spellingOf, valueAt, withKey } from "./values.js";
 
 export class Setting {
   #read;
@@ -54,6 +54,11 @@ export class Setting {
     return new Setting(read, write, options);
   }
 
+  // A key that may be written in any letter case, which it then keeps.
+  atAnyCase(key, options) {
+    return this.at(spellingOf(key, this.own) ?? key, options);
+  }
+
   // An item of this list. It replaces the inherited item that has the same `idKey`.
   item(index, idKey) {
     const read = (version) =>
@@ -64,17 +69,30 @@ export class Setting {
     return new Setting(read, write, { isSwitch: true, isWhole: true });
   }
 
-  // The item of this list whose `idKey` is `id`. It exists only while it has another key too.
+  // The item of this list whose `idKey` is `id`. It exists only while it has another key too, and
+  // returns to its place if it is emptied and typed again.
   entry(idKey, id, options) {
     const read = (version) => this.#find(version, idKey, id.toLowerCase());
+    let emptiedAt;
     const write = (value = {}) => {
       const [items, old] = [asList(this.own), read("own")];
       const isKept = Object.keys(value).some((key) => key !== idKey);
       const kept = isKept ? [{ [idKey]: read("saved")?.[idKey] ?? id, ...value }] : [];
-      const place = old ? items.indexOf(old) : asList(this.saved).indexOf(read("saved"));
-      this.setList(items.toSpliced(place < 0 ? items.length : place, old ? 1 : 0, ...kept));
+      const place = old ? items.indexOf(old) : (emptiedAt ?? this.#savedPlace(idKey, id));
+      emptiedAt = isKept ? undefined : place;
+      this.setList(items.toSpliced(place, old ? 1 : 0, ...kept));
     };
     return new Setting(read, write, options);
+  }
+
+  // Where an item goes: after the last one that was saved above it, or else at the end.
+  #savedPlace(idKey, id) {
+    const [saved, own] = [this.saved, this.own].map((list) =>
+      asList(list).map((item) => idOf(item, idKey)),
+    );
+    const place = saved.indexOf(id.toLowerCase());
+    if (place < 0) return own.length;
+    return own.findLastIndex((one) => saved.slice(0, place).includes(one)) + 1;
   }
 
   #find(version, idKey, id) {

@@ -28,5 +28,13 @@ export function withKey(section, key, value) {
   return Object.fromEntries(entries.filter(([, one]) => one !== undefined));
 }
 
+// A filter's keys take any letter case. These read them so, and find how one is written.
+export function withLowerKeys(value) {
+  const entries = Object.entries(asSection(value));
+  return Object.fromEntries(entries.map(([key, one]) => [key.toLowerCase(), one]));
+}
+export const spellingOf = (key, value) =>
+  Object.keys(asSection(value)).find((one) => one.toLowerCase() === key);
+
 // Names in the config file take any letter case.
-export const idOf = (entry, key) => asText(entry?.[key]).toLowerCase();
+export const idOf = (entry, key) => asText(withLowerKeys(entry)[key]).toLowerCase();
