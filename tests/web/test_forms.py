@@ -316,7 +316,7 @@ def test_a_preview_of_names_stays_in_the_root_and_obeys_the_guards_of_a_save(pag
 
 def test_only_the_role_full_sees_the_links(page, site):
     reader = {
-        "Authorization": f"Bearer {site.do('token', 'create', 'ann', '--role', 'read').strip()}"
+        "Authorization": f"Bearer {site.do('token', 'create', 'analyst', '--role', 'read').strip()}"
     }
     for address, links in {
         "/": ["/new/watcher"],

@@ -115,7 +115,7 @@ async def test_every_route_answers_each_role_as_it_is_listed(site, connect):
     client = await connect(token=False)
     reader, admin, gone = [
         await create(site, name, role)
-        for name, role in (("ann", "read"), ("ops", "full"), ("gone", "full"))
+        for name, role in (("analyst", "read"), ("ops", "full"), ("gone", "full"))
     ]
     gone_cookie = await cookie_for(client, gone)
     assert (await client.get("/runs", headers=gone_cookie)).status == 200
@@ -150,19 +150,19 @@ async def test_every_route_answers_each_role_as_it_is_listed(site, connect):
         for token in (admin, console):
             assert await refusal(method, idle, bearing(token)) is None, route
 
-    actions = await (await client.get("/api/actions?who=ann", headers=bearing(admin))).json()
+    actions = await (await client.get("/api/actions?who=analyst", headers=bearing(admin))).json()
     assert actions == []
     assert not files_holding(site.folder, [reader, admin, gone, *reader_cookie.values()])
 
 
 def test_token_commands_refuse_what_would_mislead(site):
-    token = site.do("token", "create", "Ann", "--role", "READ").strip()
+    token = site.do("token", "create", "Analyst", "--role", "READ").strip()
     for arguments, words in (
-        (("create", "ann", "--role", "full"), "already a token 'Ann'"),
+        (("create", "analyst", "--role", "full"), "already a token 'Analyst'"),
         (("create", "Console", "--role", "read"), "Choose another"),
         (("create", "two words", "--role", "read"), "letters, digits"),
-        (("create", "bob"), "--role"),
-        (("revoke", "an"), "Did you mean 'Ann'"),
+        (("create", "other"), "--role"),
+        (("revoke", "analist"), "Did you mean 'Analyst'"),
         (("revoke", "console"), "console --rotate"),
         (("revoke", token), "the token's name"),
     ):
@@ -171,13 +171,13 @@ def test_token_commands_refuse_what_would_mislead(site):
         assert words in reply.err
         assert token not in reply.err
     [found] = site.json("token", "list")
-    assert (found["name"], found["role"], len(found)) == ("Ann", "read", 4)
+    assert (found["name"], found["role"], len(found)) == ("Analyst", "read", 4)
 
 
 async def test_each_action_says_who_took_it_for_as_long_as_its_run_is_kept(
     site, connect, monkeypatch
 ):
-    monkeypatch.setenv("SUDO_USER", "alice")
+    monkeypatch.setenv("SUDO_USER", "operator")
     site.watcher["frequency"] = "daily"
     site.deliver(Period(DAY))
     assert await asyncio.to_thread(site.once)
@@ -190,7 +190,7 @@ async def test_each_action_says_who_took_it_for_as_long_as_its_run_is_kept(
     await client.post("/api/runs/1/retry", headers=cookie)
     await do(site, "pause", "shop")
 
-    found, me = await asyncio.to_thread(site.json, "actions"), f"alice as {getpass.getuser()}"
+    found, me = await asyncio.to_thread(site.json, "actions"), f"operator as {getpass.getuser()}"
     keys = ("who", "via", "name", "subject", "status", "runs")
     assert [tuple(one[key] for key in keys) for one in reversed(found)] == [
         (me, "watcherctl", "token create", "ops", "done", []),
@@ -290,7 +290,7 @@ async def test_a_reader_finds_no_hit_and_nothing_that_it_would_be_refused(
 ):
     run_ids = await asyncio.to_thread(with_marks, site, quick_adobe, monkeypatch)
     admin, client = await connect(), await connect(token=False)
-    reader = bearing(await create(site, "ann", "read"))
+    reader = bearing(await create(site, "analyst", "read"))
 
     async def text_of(client, path, **headers):
         reply = await client.get(path, headers=headers | {"Accept": "text/html"})
@@ -340,7 +340,7 @@ async def test_a_reader_finds_no_hit_and_nothing_that_it_would_be_refused(
         assert not re.search(r"data-(post|put)|data-url=\"[^\"]*/log", page), path
         assert set(re.findall(r'data-opens="(\w+)"', page)) <= {"sql", "breakdown"}, path
         if "</html>" in page:
-            assert "ann" in words_of(page).split(), path
+            assert "analyst" in words_of(page).split(), path
         for link in map(html.unescape, re.findall(r'<a [^>]*href="([^"#]+)', page)):
             link = urljoin(path, link)
             kind = re.sub(r"\d{4}-\d\d-\d\d|\?.*", "", link)
@@ -357,7 +357,7 @@ class Novelty:
 
 
 def test_a_new_text_is_hidden_until_it_is_listed():
-    value, before = Novelty(3, MARK, {MARK: 1}), CALLER.set(Caller("ann", "read", "api"))
+    value, before = Novelty(3, MARK, {MARK: 1}), CALLER.set(Caller("analyst", "read", "api"))
     try:
         assert readers.reply_for_caller([value]) == [Novelty(3, readers.HIDDEN, {})]
         assert readers.page_for_caller("run", {"note": MARK}) == {"note": readers.HIDDEN}
