@@ -58,3 +58,25 @@ def signed_in(workspace):
         page.goto(sign_in_link(workspace), wait_until="commit")
         page.wait_for_url("/")
         yield page
+
+
+@contextmanager
+def watched(page):
+    """Fails on any error in a script, breach of the page's policy, or planted script that ran.
+
+    It accepts the browser's own questions, and lists their kinds in `page.questions`.
+    """
+    page.questions, errors = [], []
+    listeners = {
+        "pageerror": lambda error: errors.append(error),
+        "console": lambda said: "Security Policy" in said.text and errors.append(said.text),
+        "dialog": lambda asked: (page.questions.append(asked.type), asked.accept()),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    yield page
+    has_run = page.evaluate("window.ran")
+    page.goto("about:blank")
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    assert (errors, has_run) == ([], None)

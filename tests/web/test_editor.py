@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 from ruamel.yaml import YAML
 
-from tests.support.browser import console_of, signed_in
+from tests.support.browser import console_of, signed_in, watched
 from tests.support.in_process import in_process
 from tests.support.site import Site, page_views
 from watcherd.demo.adobe import StandIn
@@ -106,23 +106,10 @@ def window(site):
 
 @pytest.fixture
 def page(window, site):
-    """Any error in a script, or breach of the page's policy, fails the test."""
-    window.questions, errors = [], []
-    listeners = {
-        "pageerror": lambda error: errors.append(error),
-        "console": lambda said: "Security Policy" in said.text and errors.append(said.text),
-        "dialog": lambda asked: (window.questions.append(asked.type), asked.accept()),
-    }
-    for event, listener in listeners.items():
-        window.on(event, listener)
-    yield window
-    has_run = window.evaluate("window.ran")
-    window.goto("about:blank")
-    for event, listener in listeners.items():
-        window.remove_listener(event, listener)
-    site.config_file.chmod(0o644)
-    site.config_file.write_text(site.text)
-    assert (errors, has_run) == ([], None)
+    with watched(window):
+        yield window
+        site.config_file.chmod(0o644)
+        site.config_file.write_text(site.text)
 
 
 def press(within, name):

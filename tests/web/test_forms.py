@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from ruamel.yaml import YAML
 
-from tests.support.browser import chromium, console_of
+from tests.support.browser import console_of, signed_in, watched
 from tests.support.site import Site
 from watcherd.clock import utc_now
 from watcherd.config.file.loading import load_config
@@ -18,7 +18,6 @@ from watcherd.config.sections.naming import NamingConfig
 from watcherd.config.sections.watchers import WatcherConfig
 from watcherd.connections.kinds.local import LocalConnection
 from watcherd.operations.editing import names
-from watcherd.operations.overview.console import sign_in_link
 from watcherd.operations.workspace import Workspace
 from watcherd.runs.deployments import deploy_first_versions
 
@@ -87,29 +86,17 @@ def site(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def window(site):
-    with chromium() as browser:
-        page = browser.new_page(base_url=site.served.config.http.url)
-        expect.set_options(timeout=30_000)
-        page.goto(sign_in_link(site.served), wait_until="commit")
-        page.wait_for_url("/")
-        page.questions, page.errors = [], []
-        page.on("pageerror", lambda error: page.errors.append(error))
-        page.on("console", lambda said: "Security Policy" in said.text and page.errors.append(said))
-        page.on("dialog", lambda asked: (page.questions.append(asked.type), asked.accept()))
+    with signed_in(site.served) as page:
         yield page
 
 
 @pytest.fixture
 def page(window, site):
-    """Any error in a script, or breach of the page's policy, fails the test."""
-    window.questions.clear()
-    yield window
-    has_run = window.evaluate("window.ran")
-    window.goto("about:blank")
-    site.config_file.chmod(0o644)
-    site.config_file.write_text(site.text)
-    site.served.config = load_config(site.config_file)
-    assert (window.errors, has_run) == ([], None)
+    with watched(window):
+        yield window
+        site.config_file.chmod(0o644)
+        site.config_file.write_text(site.text)
+        site.served.config = load_config(site.config_file)
 
 
 def press(within, name):

@@ -14,7 +14,7 @@ from sqlalchemy import update
 
 from tests.crashes.stand_in import StandIn
 from tests.support.auditing import EXACT, add_auditor, audit_again, events_only
-from tests.support.browser import console_of, signed_in
+from tests.support.browser import console_of, signed_in, watched
 from tests.support.in_process import cancelling_before, in_process
 from tests.support.site import Site, page_views
 from watcherd.clock import utc_now
@@ -88,17 +88,9 @@ def window(site):
 
 @pytest.fixture
 def page(window):
-    """Any error in a script fails the test."""
-    errors = []
-
-    def keep(error):
-        errors.append(error)
-
-    window.on("pageerror", keep)
     window.set_viewport_size({"width": 1280, "height": 800})
-    yield window
-    window.remove_listener("pageerror", keep)
-    assert errors == []
+    with watched(window):
+        yield window
 
 
 @contextmanager
