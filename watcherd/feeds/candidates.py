@@ -85,10 +85,8 @@ def from_manifest(view: PeriodFiles, reading: Reading, manifest: Manifest) -> Ca
         others = _own_lookups(view, reading.path) or view.borrowed
         found += others
         lookups = tuple(map(_delivered, others))
-        is_due_with_first = (
-            view.period.hour or view.period.minute
-        ) and not view.first_of_day_has_come
-        if not others and is_due_with_first and _needs_lookups(view):
+        is_later = view.period.hour or view.period.minute
+        if not others and is_later and not view.first_of_day_has_come and _needs_lookups(view):
             first = f"the day's first {PERIOD_NOUNS[view.period.frequency]}"
             lacks.append(f"the lookups of {first}, with {HEADER_FILE}, have not come")
     marker = DeliveredFile(reading.path, view.files[reading.path].size, "plain", reading.md5)

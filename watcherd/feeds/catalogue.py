@@ -100,7 +100,7 @@ class Catalogue:
     def excuse(self, period: Period) -> None:
         """Takes back the refusal of a period's files, which came under an earlier `frequency`."""
         del self.refused[period]
-        self._doubted_hours.discard(Period(period.day, period.hour))
+        self._doubted_hours.discard(period.whole_hour)
 
     def parse(self, path: str) -> FileName | None:
         if (inside := path_below(self._folder, path)) is not None:
@@ -199,8 +199,8 @@ class Catalogue:
         name = named.name
         if cause := self.refusal(name):
             if cause == _QUARTER_IN_HOURLY_FEED:
-                self._split_hours.add(Period(name.period.day, name.period.hour))
-                self._doubted_hours.add(Period(name.period.day, name.period.hour))
+                self._split_hours.add(name.period.whole_hour)
+                self._doubted_hours.add(name.period.whole_hour)
             self.refused[name.period].append(named)
             return
         if name.role == "lookup" and not name.is_uploading:

@@ -32,7 +32,7 @@ def choose_cover(
         return expected_periods(day, frequency, zone)
     if known == {Period(day)}:  # as most days of history are
         return (Period(day),)
-    by_hour = groupby(expected_periods(day, "15m", zone), lambda one: Period(day, one.hour))
+    by_hour = groupby(expected_periods(day, "15m", zone), lambda one: one.whole_hour)
     hours = tuple(
         period
         for hour, quarters in by_hour

@@ -53,6 +53,11 @@ class Period:
         return datetime.combine(self.day, time(self.hour or 0, self.minute or 0))
 
     @property
+    def whole_hour(self) -> "Period":
+        """Gives the hour that a quarter is part of. An hour or a day gives itself."""
+        return Period(self.day, self.hour)
+
+    @property
     def time_text(self) -> str:
         return f"{self.hour or 0:02}:{self.minute or 0:02}"
 

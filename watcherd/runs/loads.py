@@ -114,8 +114,9 @@ def untaken(
 
 def cover_of(row: DayRow, watcher: WatcherConfig) -> tuple[Period, ...]:
     """Lists the periods that a judged day comes from."""
-    usual = expected_periods(row.day, watcher.frequency, watcher.zone)
-    return tuple(map(Period.from_key, row.cover)) or usual
+    if row.cover:
+        return tuple(map(Period.from_key, row.cover))
+    return expected_periods(row.day, watcher.frequency, watcher.zone)
 
 
 def is_old(day: date, watcher: WatcherConfig, now: datetime) -> bool:

@@ -96,9 +96,8 @@ def _successes(session: Session, config: DeployedConfig, run: RunRow) -> dict[st
     if set_aside and run.app in config.apps:
         set_aside -= spare_periods(session, config.apps[run.app].watcher, days)
     days -= {Period.from_key(period).day for period in set_aside.intersection(run.periods)}
-    if (
-        run.trigger in ("watcher", "history") and not run.dates
-    ):  # another run may have got there first
+    if run.trigger in ("watcher", "history") and not run.dates:
+        # Another run may have got there first.
         days &= {load.day for load in loads if load.run_id == run.id}
     done = [step.name for step in run.steps if step.status in lifecycle.DONE]
     for process in done:

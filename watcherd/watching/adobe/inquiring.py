@@ -173,7 +173,7 @@ async def _answers(
             answers[one] = (
                 Answer(f"{jobs[one].sentence} {_BLANK_REPORT}")
                 if one.day in blank
-                else _judged(watcher, feed, one, jobs[one], hits.get(_reported(one), 0), began)
+                else _judged(watcher, feed, one, jobs[one], hits.get(one.whole_hour, 0), began)
             )
     return answers
 
@@ -191,11 +191,6 @@ async def _count_hits(
     return {period: ceil(abs(values[_HITS])) for period, values in report.rows.items()}
 
 
-def _reported(period: Period) -> Period:
-    """Returns the hour or day of Adobe's report that includes a period."""
-    return Period(period.day, period.hour)
-
-
 def _judged(
     watcher: WatcherConfig,
     feed: Feed,
@@ -210,7 +205,7 @@ def _judged(
         return Answer(f"{found.sentence} {in_hour}")
     if hits:
         return Answer(f"{found.sentence} Its report has {counted(hits, 'hit')}.", has_hits=True)
-    settles_at = period_end(_reported(period), watcher.zone) + watcher.adobe.lag
+    settles_at = period_end(period.whole_hour, watcher.zone) + watcher.adobe.lag
     if asked_at < settles_at:
         when = show_time(settles_at, watcher.zone)
         return Answer(f"{found.sentence} It has no hits so far. Its figures settle at {when}.")

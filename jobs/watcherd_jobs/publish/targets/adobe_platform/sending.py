@@ -409,8 +409,7 @@ def _hold_exactly(batches: Iterable[PlatformBatch], pieces: Pieces) -> bool:
 
 
 def _overlaps(period: str, others: Collection[str]) -> bool:
-    own = Period.from_key(period)
-    return period in others or any(own.overlaps(Period.from_key(other)) for other in others)
+    return any(map(Period.from_key(period).overlaps, map(Period.from_key, others)))
 
 
 def _changed(batch: PlatformBatch, pieces: Pieces) -> set[str]:
