@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks import sites, year
 from benchmarks.cluster import standalone
-from benchmarks.feed import DAY, Feed, daily_feed, hourly_feed
+from benchmarks.feed import DAY, Feed, daily_feed, two_days_feed
 from benchmarks.measuring import PROGRAMS, Command
 from benchmarks.totals import METRICS, SALES, differences, table_faults
 
@@ -99,7 +99,7 @@ def _small(_: int) -> Feed:
 
 
 def _hourly(_: int) -> Feed:
-    return hourly_feed(SMALL)
+    return two_days_feed(SMALL)
 
 
 _tenfold = partial(daily_feed, copies=10)
