@@ -5,11 +5,13 @@ import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
-# Partition values are text: `{"event_date": "2026-03-01", "period": "2026-03-01T13"}`.
+# Partition values are text: `{"event_date": "2026-03-01"}`, or `{"period": "2026-03-01T13"}`.
 Partition = Mapping[str, str]
 
 EVENT_DATE = "event_date"  # the first partition column of every table but the loader's
+PERIOD = "period"  # the column that names a row's delivery
 # The one column whose range the log keeps. An id there would outlive an erasure.
 HIT_DATE = "hit_date"
 # Starts the tag of the connector's files in tb_rejects, which it shares with the loader.
@@ -17,11 +19,21 @@ XDM_TAG = "xdm"
 _OWN_PATH = re.compile(r"[a-z]\w*=[^/]*/.+|run\d+-[^/]*\.parquet")
 
 
+class Share(NamedTuple):
+    """Counts the rows that one delivery has in one row group of a file."""
+
+    group: int
+    period: str  # empty in a table without that column
+    rows: int
+    run_id: int  # of the run that built them, or 0
+
+
 @dataclass(frozen=True)
 class DataFile:
-    """Describes one Parquet file of a table.
+    """Describes one Parquet file of a table, or a slice of one.
 
-    A file never changes, so its path and a row's position in it are that row's address.
+    A slice is one row group, or the rows that some deliveries have in it (see `slices.py`). A file
+    never changes, so `address` and a position find the same row for good.
     """
 
     table: str
@@ -32,6 +44,25 @@ class DataFile:
     hit_dates: tuple[date, date] | None = None  # first and last, where it has that column
     in_production: bool = False  # as development sees it
     added_at: int = field(default=0, compare=False)  # to its table, in milliseconds
+    shares: tuple[Share, ...] = field(default=(), compare=False)  # the table's log has none
+    group: int | None = None  # of a slice, whose `size` is then its part of the file's
+
+    @property
+    def address(self) -> str:
+        """Names the file, or tells the slice from the file's others."""
+        return self.path if self.group is None else f"{self.path}#{self.group}.{self.periods[0]}"
+
+    @property
+    def periods(self) -> tuple[str, ...]:
+        if PERIOD in self.partition:
+            return (self.partition[PERIOD],)
+        return tuple(dict.fromkeys(share.period for share in self.shares))
+
+    @property
+    def period(self) -> str:
+        """Gives the delivery of rows that are all from one."""
+        (period,) = self.periods
+        return period
 
     @property
     def name(self) -> str:
@@ -40,6 +71,8 @@ class DataFile:
     @property
     def run_id(self) -> int | None:
         """Gives the run that built its rows, or None for a file that another program wrote."""
+        if self.group is not None:
+            return max(share.run_id for share in self.shares)
         number = self.name.partition("-")[0].removeprefix("run")
         return int(number) if number.isdecimal() else None
 

@@ -19,8 +19,9 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place, log_folder
 from watcherd_jobs.lake import disk, filesystems
 from watcherd_jobs.lake.builds import Built
-from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, new_path
+from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, Share, new_path
 from watcherd_jobs.lake.guard import Guard
+from watcherd_jobs.lake.parquet import decode, encode
 from watcherd_jobs.lake.table import Handle, Table, TableInfo
 from watcherd_jobs.spark.compat import blank_task_errors
 
@@ -128,42 +129,38 @@ class Lake:
         *,
         compression: str = "zstd",
         tag: str = "part",
+        period: str = "",
     ) -> DataFile:
-        """Writes one file, without partition columns or those that are null in every row."""
+        """Writes one file, without partition columns or those that are null in every row.
+
+        `period` is the rows' delivery, in a table that is replaced by delivery.
+        """
         names = [name for name in rows.column_names if name not in partition]
         filled = [name for name in names if rows[name].null_count < rows.num_rows]
         path = new_path(partition, self.run_id, tag)
         with self.writing(f"{table}/{path}") as sink:
-            pq.write_table(
-                rows.select(filled or names[:1]),
-                sink,
-                compression=compression,
-                store_schema=False,
-                write_batch_size=8192,
-                # A text's range takes a quarter of the time, and lets a reader skip nothing.
-                write_statistics=[name for name in filled if rows[name].type != pa.string()],
-            )
+            encode(rows.select(filled or names[:1]), sink, compression)
             size = sink.tell()
         hit_dates = None
         if HIT_DATE in filled and rows[HIT_DATE].type == pa.date32():
             span = pc.min_max(rows[HIT_DATE]).as_py()
             hit_dates = (span["min"], span["max"])
-        return DataFile(table, path, dict(partition), rows.num_rows, size, hit_dates)
+        shares = (Share(0, period, rows.num_rows, self.run_id),) if period else ()
+        return DataFile(table, path, dict(partition), rows.num_rows, size, hit_dates, shares=shares)
 
     def read(self, file: DataFile, columns: pa.Schema | Iterable[str] | None = None) -> pa.Table:
-        """Reads a file's rows in order. Without `columns`, it reads those that the file holds.
+        """Reads the rows of a file or a slice in order. Without `columns`, it reads all it has.
 
         A named column that the file lacks is null: text, unless a schema gives its type.
         """
-        with self.filesystem.open_input_file(self.path_of(file)) as source:
+        types = {c.name: c.type for c in columns} if isinstance(columns, pa.Schema) else {}
+        names = None if columns is None else list(types or columns)
+        with self.opened(file) as source:
             parquet = pq.ParquetFile(source, pre_buffer=not self._is_local)
-            if columns is None:
-                return parquet.read(use_threads=False)
-            types = {c.name: c.type for c in columns} if isinstance(columns, pa.Schema) else {}
-            names = list(types or columns)
-            # By position, since pyarrow takes a dot in a name for a nested field.
-            held = parquet.reader.read_all(_leaves(parquet, set(names)), use_threads=False)
-            count = parquet.metadata.num_rows
+            held = decode(parquet, file, names)
+            count = parquet.metadata.num_rows if file.group is None else file.rows
+        if names is None:
+            return held
         arrays = dict(zip(held.column_names, held.columns, strict=True))
         for name in file.partition.keys() & names:
             arrays[name] = pa.repeat(file.partition[name], count)
@@ -178,8 +175,11 @@ class Lake:
 
     def columns_in(self, file: DataFile) -> set[str]:
         """Returns the names of the columns that the file itself holds, without reading its rows."""
-        with self.filesystem.open_input_file(self.path_of(file)) as source:
+        with self.opened(file) as source:
             return {path[0] for path in pq.ParquetFile(source).reader.column_paths}
+
+    def opened(self, file: DataFile) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path_of(file))
 
     def copy(self, file: DataFile, tag: str) -> DataFile:
         """Copies a file within its partition, under a new name that has this run's id and `tag`."""
@@ -319,7 +319,3 @@ class Lake:
 
     def _infos(self, paths: Sequence[str]) -> list[fs.FileInfo]:
         return self.each(self.filesystem.get_file_info, map(self.full_path, paths))
-
-
-def _leaves(parquet: pq.ParquetFile, names: Collection[str]) -> list[int]:
-    return [index for index, path in enumerate(parquet.reader.column_paths) if path[0] in names]

@@ -1,0 +1,46 @@
+"""Turns rows into Parquet, and reads back the rows of a file or a slice."""
+
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from watcherd_jobs.lake.files import PERIOD, DataFile
+
+
+def encode(rows: pa.Table, sink: Any, compression: str) -> None:
+    """Writes the rows as a Parquet file, with all their columns. A million make a row group."""
+    pq.write_table(
+        rows,
+        sink,
+        compression=compression,
+        store_schema=False,
+        write_batch_size=8192,
+        # A text's range takes a quarter of the time, and lets a reader skip nothing.
+        write_statistics=[column.name for column in rows.schema if column.type != pa.string()],
+    )
+
+
+def decode(parquet: pq.ParquetFile, file: DataFile, names: Collection[str] | None) -> pa.Table:
+    """Reads those of the named columns that the file holds, or all, for the rows of `file`."""
+    if file.group is None:
+        return parquet.reader.read_all(_leaves(parquet, names), use_threads=False)
+    rows = read_group(parquet, file.group, names)
+    if file.rows == parquet.metadata.row_group(file.group).num_rows or not rows.num_columns:
+        return rows
+    periods = read_group(parquet, file.group, [PERIOD])[PERIOD]
+    return rows.take(pc.indices_nonzero(pc.is_in(periods, pa.array(file.periods))))
+
+
+def read_group(parquet: pq.ParquetFile, group: int, names: Collection[str] | None) -> pa.Table:
+    return parquet.reader.read_row_group(group, _leaves(parquet, names), use_threads=False)
+
+
+def _leaves(parquet: pq.ParquetFile, names: Collection[str] | None) -> list[int] | None:
+    """Finds columns by position, since pyarrow takes a dot in a name for a nested field."""
+    if names is None:
+        return None
+    wanted = set(names)
+    return [index for index, path in enumerate(parquet.reader.column_paths) if path[0] in wanted]
