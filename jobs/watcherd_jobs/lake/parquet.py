@@ -7,19 +7,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from watcherd_jobs.dictionaries import ENCODED, compacted
 from watcherd_jobs.lake.files import PERIOD, DataFile
 
 
 def encode(rows: pa.Table, sink: Any, compression: str) -> None:
     """Writes the rows as a Parquet file, with all their columns. A million make a row group."""
     pq.write_table(
-        rows,
+        compacted(rows),  # or the file would keep the values of rows that it lacks
         sink,
         compression=compression,
         store_schema=False,
         write_batch_size=8192,
         # A text's range takes a quarter of the time, and lets a reader skip nothing.
-        write_statistics=[column.name for column in rows.schema if column.type != pa.string()],
+        write_statistics=[c.name for c in rows.schema if c.type not in (pa.string(), ENCODED)],
+    )
+
+
+def open_parquet(source: Any, encoded: Collection[str], pre_buffer: bool) -> pq.ParquetFile:
+    """Opens a file so that its text columns in `encoded` are read with their dictionaries."""
+    parquet = pq.ParquetFile(source, pre_buffer=pre_buffer)
+    if not encoded:
+        return parquet
+    # pyarrow takes them only as it opens a file, and refuses a name that the file lacks.
+    leaves = _leaves(parquet, encoded)
+    return pq.ParquetFile(
+        source, metadata=parquet.metadata, pre_buffer=pre_buffer, read_dictionary=leaves
     )
 
 

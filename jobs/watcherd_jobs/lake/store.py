@@ -17,11 +17,12 @@ from pyarrow import fs
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place, log_folder
+from watcherd_jobs.dictionaries import ENCODED
 from watcherd_jobs.lake import disk, filesystems
 from watcherd_jobs.lake.builds import Built
 from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, Share, new_path
 from watcherd_jobs.lake.guard import Guard
-from watcherd_jobs.lake.parquet import decode, encode
+from watcherd_jobs.lake.parquet import decode, encode, open_parquet
 from watcherd_jobs.lake.table import Handle, Table, TableInfo
 from watcherd_jobs.spark.compat import blank_task_errors
 
@@ -151,12 +152,14 @@ class Lake:
     def read(self, file: DataFile, columns: pa.Schema | Iterable[str] | None = None) -> pa.Table:
         """Reads the rows of a file or a slice in order. Without `columns`, it reads all it has.
 
-        A named column that the file lacks is null: text, unless a schema gives its type.
+        A named column that the file lacks is null: text, unless a schema gives its type. Text
+        whose type is ENCODED keeps the file's own dictionary.
         """
         types = {c.name: c.type for c in columns} if isinstance(columns, pa.Schema) else {}
         names = None if columns is None else list(types or columns)
+        encoded = [name for name, kind in types.items() if kind == ENCODED]
         with self.opened(file) as source:
-            parquet = pq.ParquetFile(source, pre_buffer=not self._is_local)
+            parquet = open_parquet(source, encoded, pre_buffer=not self._is_local)
             held = decode(parquet, file, names)
             count = parquet.metadata.num_rows if file.group is None else file.rows
         if names is None:
@@ -169,7 +172,10 @@ class Lake:
         def column(name: str) -> pa.Array | pa.ChunkedArray:
             if name not in arrays:
                 return nulls[types.get(name, pa.string())]
-            return arrays[name].cast(types[name]) if types else arrays[name]
+            values = arrays[name]
+            if not types or values.type == types[name]:
+                return values
+            return (values.cast(pa.string()) if name in encoded else values).cast(types[name])
 
         return pa.table({name: column(name) for name in names})
 

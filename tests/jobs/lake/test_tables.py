@@ -12,6 +12,7 @@ import pytest
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place
+from watcherd_jobs.dictionaries import ENCODED
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake, TableInfo, table
 from watcherd_jobs.lake.guard import Guard
@@ -233,3 +234,22 @@ def test_a_table_that_was_opened_before_shows_what_others_have_done_since(lake, 
     for period in "def":  # the same version, of another table
         commit(other, {(SECOND, period): {"n": ["x"]}})
     assert lake.table("t").partition_values("period") == ["d", "e", "f"]
+
+
+def test_encoded_text_is_stored_as_text_without_the_values_that_no_row_has(lake, root):
+    chunks = [["kept", "filtered-out", None], ["other", "kept", "filtered-out"]]
+    pages = pa.chunked_array([pa.array(chunk).dictionary_encode() for chunk in chunks])
+    rows = pa.table({"a.page": pages, "n": range(6)}).take([0, 2, 3, 4])
+    file = lake.write("t", {"day": FIRST}, rows, compression="none")
+
+    assert b"filtered-out" not in (root / "t" / file.path).read_bytes()
+    assert lake.read(file).schema == pa.schema({"a.page": pa.string(), "n": pa.int64()})
+    schema = pa.schema(dict.fromkeys(["a.page", "n", "day", "absent"], ENCODED))
+    read = lake.read(file, schema)
+    assert read.schema == schema
+    assert read.to_pydict() == {
+        "a.page": ["kept", None, "other", "kept"],
+        "n": ["0", "2", "3", "4"],
+        "day": [FIRST] * 4,
+        "absent": [None] * 4,
+    }
