@@ -11,11 +11,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from watcherd.cli.app import COMMANDS, commands_in
 from watcherd.config.file.loading import parse_config
 from watcherd.contract.reading import QueryReply, QueryRequest
 from watcherd.errors import WatcherdError
 from watcherd.operations.data.query import query, store_at, stores_of
-from watcherd.runs.spark.tools import call_tool
+from watcherd.runs.spark.tools import call_tool, started_ahead
 from watcherd_jobs.lake import Lake
 
 FIRST, SECOND = date(2026, 3, 1), date(2026, 3, 2)
@@ -92,6 +93,36 @@ async def test_a_tool_is_stopped_at_its_time_limit(wide):
         limit = timedelta(seconds=0.3)
         await call_tool("query", request, QueryReply, stores.credentials, time_limit=limit)
     assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.cold_tools
+async def test_a_tool_started_ahead_serves_the_call_or_is_ended(wide, tmp_path, monkeypatch):
+    def started():
+        return set(psutil.Process().children()) - before
+
+    before = set(psutil.Process().children())
+    async with started_ahead("query", prints=True):
+        assert started()
+    assert not started()
+
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    async with started_ahead("query", prints=True):
+        (tool,) = started()
+        with next(Path(tool.environ()["TMPDIR"]).glob("log")).open() as log:
+            rows = await query("select count(*) as n from aa_tb_event", store_at(wide))
+            imported = {line.rpartition("|")[2].strip() for line in log}
+        assert (rows, started()) == ([{"n": 150}], set())
+    assert "duckdb" in imported
+    assert imported.isdisjoint({"pandas.core", "sqlglot"})
+
+
+def test_every_command_is_listed_under_its_module_and_query_imports_no_state_or_logs():
+    assert {module: list(commands_in(module)) for module in COMMANDS} == COMMANDS
+    code = (
+        "import sys, watcherd.cli.app as cli, watcherd.operations.data.query;"
+        "cli.commands_in('query'); assert not {'sqlalchemy', 'structlog'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 async def test_a_store_on_s3(servers, remote_path, put_table, tmp_path):

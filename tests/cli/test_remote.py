@@ -98,7 +98,7 @@ def daemon(tmp_path_factory):
         mock.patch.object(remote, "CHECK_SECONDS", 0.1),
         pytest.MonkeyPatch.context() as patch,
         # Or the daemon's log would be part of each command's stderr.
-        mock.patch("watcherd.cli.app.configure_logging"),
+        mock.patch("watcherd.logs.configure_logging"),
     ):
         configure_logging(logging.ERROR)
         daemon = Daemon(estate(tmp_path_factory.mktemp("served")))

@@ -71,7 +71,7 @@ def _become(arguments, environment, folder, streams):
     os.environ.update(environment)
     sys.argv, code = arguments, 0
     sys.modules["tempfile"].tempdir = None
-    del sys.modules[arguments[0]]
+    del sys.modules[f"{arguments[0]}.__main__"]
     try:
         runpy.run_module(arguments[0], run_name="__main__")
     except SystemExit as ended:

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import os
-import sys
 from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from functools import cache
@@ -17,8 +16,7 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.processes import PROCESSES
 from watcherd.contract.spec import Spec
 from watcherd.errors import ForbiddenError, WatcherdError
-from watcherd.operations.apps import deploying
-from watcherd.runs.spark import local_processes
+from watcherd.runs.spark import local_processes, tools
 from watcherd.runs.spark.submit import Submit
 from watcherd_jobs import steps
 from watcherd_jobs.errors import JobError, NotAllowedError
@@ -47,10 +45,9 @@ def in_process(spark):
         result = steps.run_steps(spec, credentials, lambda: spark)
         return int(any(step.status == "failed" for step in result.steps))
 
-    async def tool(name, request, time_limit, environment, on_output):
+    async def tool(name, request, credentials, time_limit, environment, on_output):
         request = type(request).model_validate_json(request.model_dump_json())
-        with mock.patch.dict(os.environ, environment):
-            credentials = Credentials.from_environment()
+        credentials = Credentials.model_validate_json(credentials.model_dump_json())
         printed = io.TextIOWrapper(io.BytesIO())
         try:
             with redirect_stdout(printed) if on_output else nullcontext():
@@ -64,7 +61,8 @@ def in_process(spark):
 
     with (
         mock.patch.object(Submit, "run", submit),
-        mock.patch.object(sys.modules[deploying.call_tool.__module__], "_run", tool),
+        mock.patch.object(tools, "_run", tool),
+        mock.patch.object(tools, "_started", lambda *_: nullcontext()),
         mock.patch.object(expressions, "_spark", lambda: spark),
         # The rest only saves time. No process is started, no power is cut, and nobody reads the
         # SQL that describes a published table.

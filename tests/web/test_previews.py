@@ -122,7 +122,16 @@ def test_a_tool_ends_when_its_caller_is_killed():
         "from watcherd_jobs.tools.serving import serve;"
         "serve(Message, lambda *_: (print(os.getpid(), flush=True), time.sleep(100)))"
     )
-    command = ["sh", "-c", 'echo {} | "$@"; :', "sh", sys.executable, "-c", tool, os.devnull]
+    command = [
+        "sh",
+        "-c",
+        '(echo {}; echo {}) | "$@"; :',
+        "sh",
+        sys.executable,
+        "-c",
+        tool,
+        os.devnull,
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as caller:
         pid = int(caller.stdout.readline())
         caller.send_signal(signal.SIGKILL)

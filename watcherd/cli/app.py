@@ -1,64 +1,94 @@
 """Assembles the watcherctl program from its commands."""
 
+import gc
 import logging
 import os
 import sys
-from functools import partial
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from watcherd.cli.commands import (
-    access,
-    audit,
-    backfill,
-    backup,
-    check,
-    classifications,
-    console,
-    dataflows,
-    days,
-    ddl,
-    demo,
-    deploy,
-    environment,
-    erase,
-    init,
-    load,
-    mapping,
-    notify,
-    profile,
-    query,
-    report,
-    runs,
-    status,
-    tables,
-    wait,
-    watchers,
-)
 from watcherd.cli.terminal import Version, program, run_program
 from watcherd.errors import UsageError
-from watcherd.logs import configure_logging
 
+# By module of `commands/`, in the order of the help.
+COMMANDS = {
+    "demo": ["demo"],
+    "init": ["init"],
+    "load": ["load"],
+    "check": ["check"],
+    "environment": ["environment"],
+    "notify": ["notify"],
+    "status": ["status", "rebuild"],
+    "console": ["console"],
+    "access": ["actions", "token"],
+    "backup": ["backup"],
+    "watchers": ["list", "pause", "resume", "poll", "reset"],
+    "days": ["days", "skip", "resend", "accept"],
+    "backfill": ["run"],
+    "runs": ["runs", "logs", "retry", "cancel"],
+    "wait": ["wait"],
+    "deploy": ["deploy", "rollback", "adopt", "versions", "jobs"],
+    "erase": ["erase", "scrub"],
+    "report": ["report"],
+    "query": ["query"],
+    "tables": ["tables"],
+    "ddl": ["ddl"],
+    "mapping": ["mapping"],
+    "classifications": ["classifications"],
+    "audit": ["audit"],
+    "dataflows": ["dataflows"],
+    "profile": ["profile"],
+}
 # These reach the state only through `transport_of`.
 REMOTE_COMMANDS = (
     *("status", "list", "pause", "resume", "poll", "reset", "days", "skip", "resend", "accept"),
     *("jobs", "run", "runs", "logs", "retry", "cancel", "rebuild", "wait"),
     *("deploy", "rollback", "versions", "adopt", "audit", "report", "dataflows", "actions"),
 )
+_WITHOUT_LOGS = ("query", "tables")  # they log nothing, and structlog is slow to import
 _SHARED_OPTIONS = ("--config", "-c", "--url", "--ca-file")
+_YOUNG_OBJECTS = 100_000  # at Python's 700, the garbage collector slows every import
+
+
+@cache
+def commands_in(module: str) -> Mapping[str, Any]:
+    part = program()
+    part.add_typer(import_module(f"watcherd.cli.commands.{module}").commands)
+    return typer.main.get_group(part).commands
+
+
+class _LazyCommands(Mapping[str, Any]):
+    """Imports a command when it is asked for, so that none pays for the others' imports."""
+
+    def __init__(self) -> None:
+        self._modules = {name: module for module, names in COMMANDS.items() for name in names}
+
+    def __getitem__(self, name: str) -> Any:
+        return commands_in(self._modules[name])[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._modules)
+
+    def __len__(self) -> int:
+        return len(self._modules)
+
+
+class _Group(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        settings["commands"] = _LazyCommands()
+        super().__init__(**settings)
+
 
 app = program()
-for module in (
-    *(demo, init, load, check, environment, notify, status, console, access, backup),
-    *(watchers, days, backfill, runs, wait, deploy, erase),
-    *(report, query, tables, ddl, mapping, classifications, audit, dataflows, profile),
-):
-    app.add_typer(module.commands)
 
 
-@app.callback()
+@app.callback(cls=_Group)
 def watcherctl(
     context: typer.Context,
     config: Annotated[
@@ -77,7 +107,10 @@ def watcherctl(
 ) -> None:
     """Look at and steer watcherd. It works on the state, with the daemon up or down."""
     context.obj = config
-    configure_logging(logging.WARNING)
+    if context.invoked_subcommand not in _WITHOUT_LOGS:
+        from watcherd.logs import configure_logging
+
+        configure_logging(logging.WARNING)
     if url is None:
         return
     if context.invoked_subcommand not in REMOTE_COMMANDS:
@@ -106,4 +139,5 @@ def _shared_options_first(arguments: list[str]) -> list[str]:
 
 
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
     run_program(app, _shared_options_first(sys.argv[1:]))

@@ -1,11 +1,10 @@
-"""Holds what every watcherctl command shares: the config, the state, output and confirmation."""
+"""Holds what every watcherctl command shares: the config, output and confirmation."""
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic_core import to_jsonable_python
@@ -14,14 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from watcherd.cli.terminal import inert
-from watcherd.cli.transports.base import Transport
-from watcherd.cli.transports.local import Local, Opening
-from watcherd.config.file.loading import load_config
-from watcherd.config.model import EditedConfig
 from watcherd.errors import UsageError, WatcherdError
-from watcherd.operations.access.actions import Outcome, recording
-from watcherd.operations.workspace import Workspace
-from watcherd.state.database import StateError
+
+if TYPE_CHECKING:
+    from watcherd.config.model import EditedConfig
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV that is safe in a spreadsheet.")]
@@ -38,70 +33,10 @@ def config_path(context: typer.Context) -> Path:
     return path
 
 
-def config_of(context: typer.Context) -> EditedConfig:
+def config_of(context: typer.Context) -> "EditedConfig":
+    from watcherd.config.file.loading import load_config  # slow: `query` starts its tool first
+
     return load_config(config_path(context))
-
-
-def workspace_of(context: typer.Context) -> Workspace:
-    """Opens the state, and creates it if there is none."""
-    return Workspace.open(config_of(context))
-
-
-def transport_of(context: typer.Context, opening: Opening) -> Transport:
-    """Returns the way to the daemon at `--url`, or else to the state, which `opening` opens."""
-    remote: Callable[[], Transport] | None = context.meta.get("remote")
-    return remote() if remote else Local(config_of(context), opening, print_bytes)
-
-
-def local_transport(workspace: Workspace) -> Transport:
-    return Local(workspace.config, lambda _: workspace, print_bytes)
-
-
-def found_workspace_of(context: typer.Context) -> Workspace:
-    return found_workspace(config_of(context))
-
-
-def found_workspace(config: EditedConfig) -> Workspace:
-    """Opens the state without creating one, and warns if no daemon has used it."""
-    workspace = Workspace.find(config)
-    if not workspace.is_used:
-        print(unused_state(workspace.config), file=sys.stderr)
-    return workspace
-
-
-def used_workspace(config: EditedConfig, advice: str = "") -> Workspace:
-    """Opens the state, and refuses one that no daemon has used.
-
-    It is for commands such as `pause`, which would mislead if they changed a state that nothing
-    reads.
-    """
-    workspace = Workspace.find(config)
-    if not workspace.is_used:
-        raise WatcherdError(f"{unused_state(config)} Nothing was changed. {advice}".strip())
-    return workspace
-
-
-@contextmanager
-def recording_if_possible(config: EditedConfig, name: str, subject: str = "") -> Iterator[Outcome]:
-    """Records an action that needs no state, if there is a state that this user may write.
-
-    Whoever edits the config need not be the daemon's user, so the action goes on without it.
-    """
-    outcome = Outcome()
-    with ExitStack() as stack:
-        try:
-            if Workspace.has_state(config):
-                outcome = stack.enter_context(recording(Workspace.open(config), name, subject))
-        except (StateError, OSError) as error:
-            print(f"This is not recorded as an action. {inert(str(error))}", file=sys.stderr)
-        yield outcome
-
-
-def unused_state(config: EditedConfig) -> str:
-    return (
-        f"No daemon has used this state, {inert(str(config.state_dir))}. If one runs elsewhere,"
-        " use watcherctl on its machine, or with --url."
-    )
 
 
 def plain(value: object) -> Text:

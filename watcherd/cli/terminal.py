@@ -9,7 +9,6 @@ import signal
 import sys
 import threading
 from collections.abc import Coroutine
-from importlib.metadata import version
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -39,6 +38,8 @@ def program() -> typer.Typer:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"watcherd {version('watcherd')}")
         raise typer.Exit
 

@@ -1,4 +1,4 @@
-"""The credentials that the data plane signs in with. They go by environment, never in a spec."""
+"""The credentials that the data plane signs in with. They are never in a spec."""
 
 import os
 from abc import abstractmethod

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -17,7 +18,9 @@ from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.development import readable_names, readable_table
 from watcherd_jobs.lake.scanning import TableFiles
 from watcherd_jobs.lake.store import store_errors
-from watcherd_jobs.reading.views import View, views_of
+
+if TYPE_CHECKING:
+    from watcherd_jobs.reading.views import View
 
 _PARALLEL_OPENS = 8
 
@@ -63,8 +66,10 @@ class Catalog:
             return [(t, s) for t, s in zip(self.tables, snapshots, strict=True) if s is not None]
 
     @cached_property
-    def views(self) -> list[tuple[str, View]]:
+    def views(self) -> list[tuple[str, "View"]]:
         """Lists every view with the name of its store. This opens every table."""
+        from watcherd_jobs.reading.views import views_of  # slow, and most queries name no view
+
         opened = self.opened()
         return [
             (store, view)
@@ -72,7 +77,7 @@ class Catalog:
             for view in views_of(snapshot for table, snapshot in opened if table.store == store)
         ]
 
-    def sql_names(self, views: Iterable[tuple[str, View]]) -> dict[tuple[str, str], str]:
+    def sql_names(self, views: Iterable[tuple[str, "View"]]) -> dict[tuple[str, str], str]:
         """Maps each (store, name) to its name in SQL: `store.name` if another store has it too."""
         keys = {(table.store, table.name): None for table in self.tables}
         keys |= {(store, view.name): None for store, view in views}

@@ -1,17 +1,19 @@
 """Runs one statement in a DuckDB that sees the stores' tables and nothing else."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
-from sqlglot import exp
 
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.reading.catalog import Catalog
+
+if TYPE_CHECKING:
+    from watcherd_jobs.reading.views import View
 
 _BATCH_ROWS = 1000
 _READS = {"SELECT", "EXPLAIN", "PRAGMA", "CALL", "MULTI"}  # a PIVOT is MULTI
@@ -91,8 +93,9 @@ def _attach(database: duckdb.DuckDBPyConnection, catalog: Catalog, sql: str) -> 
             database.register(names[key], table.dataset(table.snapshot))
             attached.append(key)
     for store, view in views:
-        query = view.query({s.table: _table(names[store, s.table]) for s in view.sources})
-        _create_view(database, "TEMP", _table(names[store, view.name]), query)
+        query = _view_sql(view, {s.table: names[store, s.table] for s in view.sources})
+        name = _quoted(names[store, view.name])
+        database.execute(f"CREATE TEMP VIEW IF NOT EXISTS {name} AS {query}")
         attached.append((store, view.name))
     for store, name in attached:
         if re.search(rf'(?<!\w){re.escape(store)}"?\s*\.', sql, re.I):
@@ -101,17 +104,19 @@ def _attach(database: duckdb.DuckDBPyConnection, catalog: Catalog, sql: str) -> 
 
 def _qualify(database: duckdb.DuckDBPyConnection, store: str, name: str, attached: str) -> None:
     """Lets the SQL write `store.name`."""
-    database.execute(f"CREATE SCHEMA IF NOT EXISTS {_table(store).sql('duckdb')}")
-    everything = exp.select("*").from_(exp.table_(attached, "main", "temp", quoted=True))
-    _create_view(database, "", exp.table_(name, store, quoted=True), everything)
+    database.execute(
+        f"CREATE SCHEMA IF NOT EXISTS {_quoted(store)};"
+        f"CREATE VIEW IF NOT EXISTS {_quoted(store)}.{_quoted(name)}"
+        f" AS FROM temp.main.{_quoted(attached)}"
+    )
 
 
-def _create_view(
-    database: duckdb.DuckDBPyConnection, kind: str, name: exp.Table, query: exp.Query
-) -> None:
-    sql = query.sql("duckdb", copy=False)
-    database.execute(f"CREATE {kind} VIEW IF NOT EXISTS {name.sql('duckdb')} AS {sql}")
+def _view_sql(view: "View", names: Mapping[str, str]) -> str:
+    from sqlglot import exp
+
+    tables = {table: exp.table_(name, quoted=True) for table, name in names.items()}
+    return view.query(tables).sql("duckdb", copy=False)
 
 
-def _table(name: str) -> exp.Table:
-    return exp.table_(name, quoted=True)
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

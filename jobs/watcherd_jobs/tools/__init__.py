@@ -1,1 +1,1 @@
-"""Short requests from the control plane. Each public module is a program that answers one."""
+"""Short requests from the control plane. A tool is a module with a function `answer`."""

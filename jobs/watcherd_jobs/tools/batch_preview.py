@@ -5,7 +5,6 @@ from watcherd.contract.connector import Preview, PreviewRequest
 from watcherd_jobs.connector.lookup import Event, events_in
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.catalog import reading
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: PreviewRequest, credentials: Credentials) -> Preview:
@@ -16,7 +15,3 @@ def answer(request: PreviewRequest, credentials: Credentials) -> Preview:
             if file.run_id == request.run_id and len(events) < request.limit:
                 events += events_in(lake.read(file).slice(0, request.limit - len(events)))
     return Preview(events=tuple(events))
-
-
-if __name__ == "__main__":
-    serve(PreviewRequest, answer)

@@ -6,7 +6,6 @@ from watcherd_jobs.classify.files import read_changes
 from watcherd_jobs.classify.keys import folded
 from watcherd_jobs.classify.rows import Classification
 from watcherd_jobs.classify.variables import variable_of
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: FileCheck, credentials: Credentials) -> Contents:
@@ -14,7 +13,3 @@ def answer(request: FileCheck, credentials: Credentials) -> Contents:
         variable_of(request.app, request.source.dimension)
     changes = read_changes(request.source)
     return Classification.of(changes, folded(changes.keys, None)).contents
-
-
-if __name__ == "__main__":
-    serve(FileCheck, answer)

@@ -12,7 +12,6 @@ from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.guard import Guard
 from watcherd_jobs.lake.store import store_errors
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: ClassifyRequest, credentials: Credentials) -> ClassifyFigures:
@@ -54,7 +53,3 @@ def _load(lake: Lake, request: ClassifyRequest) -> ClassifyFigures:
     table.commit()
     stored = {dimension: table.contents(dimension) for dimension in request.dimensions}
     return ClassifyFigures(stored=stored, faults=faults, rows=table.rows_written)
-
-
-if __name__ == "__main__":
-    serve(ClassifyRequest, answer)

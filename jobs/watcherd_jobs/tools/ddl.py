@@ -9,7 +9,6 @@ from watcherd_jobs.publish.dbt_sources import dbt_sources
 from watcherd_jobs.publish.registering import Registered, registration
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reading.views import views_across
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(requests: DdlRequests, credentials: Credentials) -> DdlReply:
@@ -30,7 +29,3 @@ def _opened(request: DdlRequest, credentials: Credentials) -> Registered:
         tables = [table for table in map(lake.table, request.tables) if table]
     access = credentials.connections.get(request.store.connection or "")
     return Registered(request, tables, access.account if isinstance(access, AzureAccess) else None)
-
-
-if __name__ == "__main__":
-    serve(DdlRequests, answer)

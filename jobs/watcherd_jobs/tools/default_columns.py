@@ -4,7 +4,6 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.reading import DefaultColumn, DefaultsReply, DefaultsRequest
 from watcherd_jobs.hits.columns.catalog import COLUMNS
 from watcherd_jobs.reading.descriptions import type_name
-from watcherd_jobs.tools.serving import serve
 
 _ONCE_USED = " (in the table once it is used)"
 
@@ -21,7 +20,3 @@ def answer(request: DefaultsRequest, _: Credentials) -> DefaultsReply:
             for c in COLUMNS[request.process]
         )
     )
-
-
-if __name__ == "__main__":
-    serve(DefaultsRequest, answer)

@@ -16,7 +16,6 @@ from watcherd_jobs.privacy.searching import search
 from watcherd_jobs.publish.copies import copies_of
 from watcherd_jobs.publish.tables import day_of
 from watcherd_jobs.reading.catalog import reading
-from watcherd_jobs.tools.serving import serve
 
 _PARALLEL_FILES = 8
 
@@ -61,7 +60,3 @@ def answer(request: SearchRequest, credentials: Credentials) -> SearchReply:
 def _in_threads(erased: Erased, searches: Sequence[Search]) -> list[Finding]:
     with ThreadPoolExecutor(_PARALLEL_FILES) as pool:
         return list(pool.map(lambda one: one.run(erased), searches))
-
-
-if __name__ == "__main__":
-    serve(SearchRequest, answer)

@@ -20,7 +20,6 @@ from watcherd_jobs.loader.files.damage import FaultError
 from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.loader.files.header import HEADER_FILE, parse_header
 from watcherd_jobs.tools.local_spark import start_local_spark
-from watcherd_jobs.tools.serving import serve
 
 _NO_FEED = (
     "Columns, types and joined files are not checked: nothing is loaded yet, and no delivery has"
@@ -74,7 +73,3 @@ def _described_by(files: Sequence[DeliveredFile]) -> Unloaded | None:
                 else:
                     lookups.add(member.name.lower().removesuffix(".tsv"))
     return Unloaded(columns, lookups) if columns else None
-
-
-if __name__ == "__main__":
-    serve(ExpressionRequest, answer)

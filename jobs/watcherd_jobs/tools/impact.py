@@ -20,7 +20,6 @@ from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reading.labels import Labelled, clashes
 from watcherd_jobs.reading.views import functions_of, views_of
 from watcherd_jobs.spark.arrow import spark_name
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: ImpactRequest, credentials: Credentials) -> Impact:
@@ -129,7 +128,3 @@ def _compared(
             if kind and old.get(name, kind) != kind and table.file_count
         },
     )
-
-
-if __name__ == "__main__":
-    serve(ImpactRequest, answer)

@@ -8,7 +8,6 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.store import store_errors
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.inventory import take_inventory
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: InventoryRequest, credentials: Credentials) -> Inventory:
@@ -17,7 +16,3 @@ def answer(request: InventoryRequest, credentials: Credentials) -> Inventory:
         return take_inventory(lineage, request.known_months)
     except store_errors() as error:
         raise JobError(str(error).partition("\n")[0]) from None
-
-
-if __name__ == "__main__":
-    serve(InventoryRequest, answer)

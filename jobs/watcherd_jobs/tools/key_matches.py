@@ -12,7 +12,6 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.catalog import reading
 from watcherd_jobs.reports.reporter import Reporter
-from watcherd_jobs.tools.serving import serve
 
 _MOST_MISSING = 5
 _COUNTS = pa.schema({"item": pa.string(), "hits": pa.int64()})
@@ -57,7 +56,3 @@ def _match(counts: pa.Table, keys: pa.ChunkedArray) -> Match:
         found=pc.sum(counts["hits"].filter(is_found)).as_py() or 0,
         missing={row["item"]: row["hits"] for row in missing.slice(0, _MOST_MISSING).to_pylist()},
     )
-
-
-if __name__ == "__main__":
-    serve(MatchRequest, answer)

@@ -4,12 +4,7 @@ from watcherd.contract.access import Credentials
 from watcherd.contract.reading import TablesReply, TablesRequest
 from watcherd_jobs.reading.catalog import Catalog
 from watcherd_jobs.reading.descriptions import summaries
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: TablesRequest, credentials: Credentials) -> TablesReply:
     return TablesReply(tables=tuple(summaries(Catalog(request.stores, credentials, request.dev))))
-
-
-if __name__ == "__main__":
-    serve(TablesRequest, answer)

@@ -6,7 +6,6 @@ from watcherd.contract.spec import PlatformRequest
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.publish.targets.adobe_platform.sending import send
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: PlatformRequest, credentials: Credentials) -> PlatformFigures:
@@ -15,7 +14,3 @@ def answer(request: PlatformRequest, credentials: Credentials) -> PlatformFigure
         return send(None, lake, request.app, request.publish)
     except (RetryableError, OSError) as error:
         raise JobError(str(error)) from None
-
-
-if __name__ == "__main__":
-    serve(PlatformRequest, answer)

@@ -6,7 +6,6 @@ from watcherd_jobs.connector.lookup import profile_of
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.catalog import reading
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: ProfileRequest, credentials: Credentials) -> Profile:
@@ -19,7 +18,3 @@ def answer(request: ProfileRequest, credentials: Credentials) -> Profile:
         raise JobError("No profile table has been built yet. See: watcherctl dataflows")
     with reading("the profile store"):
         return profile_of(tables, request.namespace, request.id, request.limit)
-
-
-if __name__ == "__main__":
-    serve(ProfileRequest, answer)

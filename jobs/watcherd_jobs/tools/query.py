@@ -9,7 +9,6 @@ from watcherd_jobs.reading.csv_rows import csv_lines
 from watcherd_jobs.reading.database import run_query
 from watcherd_jobs.reading.json_rows import json_array
 from watcherd_jobs.reading.text_rows import text_table
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: QueryRequest, credentials: Credentials) -> QueryReply:
@@ -22,7 +21,3 @@ def answer(request: QueryRequest, credentials: Credentials) -> QueryReply:
             pieces = text_table(rows.names, rows.batches, request.width)
         sys.stdout.buffer.writelines(piece.encode() for piece in pieces)
     return QueryReply()
-
-
-if __name__ == "__main__":
-    serve(QueryRequest, answer)

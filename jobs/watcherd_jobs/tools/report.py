@@ -9,7 +9,6 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.reading.csv_rows import csv_lines
 from watcherd_jobs.reading.json_rows import json_array
 from watcherd_jobs.reports.reporter import Reporter
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: ReportRequest, credentials: Credentials) -> ReportReply:
@@ -32,7 +31,3 @@ def answer(request: ReportRequest, credentials: Credentials) -> ReportReply:
             currency=reporter.currency,
             has_converted=reporter.has_converted,
         )
-
-
-if __name__ == "__main__":
-    serve(ReportRequest, answer)

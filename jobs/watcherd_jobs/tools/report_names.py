@@ -7,7 +7,6 @@ from watcherd.contract.reports import NamesReply, NamesRequest
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reports.reporter import Reporter
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: NamesRequest, credentials: Credentials) -> NamesReply:
@@ -20,7 +19,3 @@ def answer(request: NamesRequest, credentials: Credentials) -> NamesReply:
                 faults[name] = str(error)
         dimensions, metrics = reporter.names(date.today(), date.today()).offered()
         return NamesReply(dimensions=dimensions, metrics=metrics, faults=faults)
-
-
-if __name__ == "__main__":
-    serve(NamesRequest, answer)

@@ -5,14 +5,9 @@ from watcherd.contract.reports import PanelReply, PanelRequest
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.reports.panels import panel
 from watcherd_jobs.reports.reporter import Reporter
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: PanelRequest, credentials: Credentials) -> PanelReply:
     lake = Lake(request.store, credentials)
     with Reporter.open(lake, request.source, request.memory_mb, request.others) as reporter:
         return panel(reporter, request.report, request.interval)
-
-
-if __name__ == "__main__":
-    serve(PanelRequest, answer)

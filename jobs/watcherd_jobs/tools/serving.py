@@ -17,15 +17,15 @@ Request = TypeVar("Request", bound=Message)
 
 
 def serve(request_type: type[Request], answer: Callable[[Request, Credentials], Message]) -> None:
-    """Reads a request from stdin, and writes `answer`'s reply to the file named by `argv[1]`.
+    """Reads a request from stdin, and writes `answer`'s reply to the file `argv[-1]`.
 
     If `answer` raises JobError, its text is written there for the user, and the process exits with
     REFUSED or FORBIDDEN.
     """
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    reply = Path(sys.argv[1])
+    reply = Path(sys.argv[-1])
+    credentials = Credentials.model_validate_json(sys.stdin.buffer.readline())
     request = request_type.model_validate_json(sys.stdin.buffer.read())
-    credentials = Credentials.from_environment()
     try:
         reply.write_bytes(answer(request, credentials).model_dump_json().encode())
     except JobError as error:

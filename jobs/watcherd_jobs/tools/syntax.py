@@ -20,7 +20,6 @@ from watcherd_jobs.expressions.text.lexer import called, tokenize
 from watcherd_jobs.expressions.text.refusals import refuse_what_is_not_one_value
 from watcherd_jobs.spark.compat import Catalyst
 from watcherd_jobs.tools.local_spark import start_local_spark
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: SyntaxRequest, _: Credentials) -> SyntaxReply:
@@ -60,7 +59,3 @@ def _parse(trees: Catalyst, text: str, functions: Collection[str]) -> None:
     # Only the tree tells a call from a keyword before brackets, such as IN (...).
     for name in sorted(called(tokens).difference(functions) & calls):
         raise ExpressionError(no_such_function(name, functions))
-
-
-if __name__ == "__main__":
-    serve(SyntaxRequest, answer)

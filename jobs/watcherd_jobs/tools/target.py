@@ -11,7 +11,6 @@ from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.publish.opening import open_publisher
 from watcherd_jobs.publish.tables import Rows
-from watcherd_jobs.tools.serving import serve
 
 
 def answer(request: TargetRequest, credentials: Credentials) -> TargetReply:
@@ -23,7 +22,3 @@ def answer(request: TargetRequest, credentials: Credentials) -> TargetReply:
     except (RetryableError, OSError) as error:
         raise JobError(str(error)) from None
     return TargetReply(held=tuple(held))
-
-
-if __name__ == "__main__":
-    serve(TargetRequest, answer)

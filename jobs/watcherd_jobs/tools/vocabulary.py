@@ -17,7 +17,6 @@ from watcherd_jobs.expressions.text.functions import FUNCTIONS
 from watcherd_jobs.expressions.text.lexer import tokenize
 from watcherd_jobs.expressions.text.refusals import refuse_what_is_not_one_value
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.tools.serving import serve
 
 # PySpark has a function for nearly each of Spark SQL's. These are the differences.
 _ONLY_IN_PYTHON = re.compile(
@@ -63,7 +62,3 @@ def _xdm_names(app: AppSpec) -> dict[str, str]:
     custom = [*map(field_of, own.leaves), *(entry.target for entry in own.mapping)]
     standard = dict.fromkeys(map(field_of, standard_leaves()), "standard field")
     return standard | dict.fromkeys(custom, "custom field")
-
-
-if __name__ == "__main__":
-    serve(VocabularyRequest, answer)

@@ -5,14 +5,10 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import (
-    AsJson,
-    console,
+from watcherd.cli.context import AsJson, console, plain, print_json, print_table
+from watcherd.cli.state import (
     found_workspace,
     found_workspace_of,
-    plain,
-    print_json,
-    print_table,
     transport_of,
     unused_state,
     workspace_of,

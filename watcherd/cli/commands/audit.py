@@ -1,6 +1,5 @@
-"""Defines the `audit` and `mapping autofill` commands."""
+"""Defines the `audit` command."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,21 +11,14 @@ import typer
 
 from watcherd.cli.arguments import FirstDate, LastDate, date_option
 from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
-from watcherd.cli.commands.mapping import App, Process, Template, mapping, save_proposal
 from watcherd.cli.context import (
     AsJson,
-    Yes,
-    config_of,
-    confirm,
     console,
-    found_workspace,
     plain,
     print_json,
-    print_table,
-    transport_of,
 )
+from watcherd.cli.state import found_workspace, transport_of
 from watcherd.clock import show_time
-from watcherd.contract.spec import Weekday
 from watcherd.errors import UsageError, WatcherdError
 from watcherd.text.wording import counted
 
@@ -138,38 +130,3 @@ def _drawn(chart: "Chart") -> str:
         f"{name:6}{''.join(f'{cell:3}' for cell in cells)}".rstrip()
         for name, cells in (*lines, ("", labels))
     )
-
-
-@mapping.command()
-def autofill(
-    context: typer.Context,
-    app: App,
-    week_start: Annotated[
-        Weekday | None,
-        typer.Option(case_sensitive=False, metavar="DAY", help="Also set the week's first day."),
-    ] = None,
-    process: Process = "event",
-    connection: Annotated[
-        str | None, typer.Option(help="By default, the audit's or the watcher's.")
-    ] = None,
-    template: Template = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show only.")] = False,
-    yes: Yes = False,
-) -> None:
-    """Fill in labels and variables' settings from Adobe."""
-    from watcherd.operations.apps.autofill import fetch_filling, propose_autofill
-
-    config = config_of(context)
-    filling = asyncio.run(fetch_filling(config, app, process, connection, week_start, template))
-    proposal = asyncio.run(propose_autofill(config, app, process, filling, template))
-    changes = proposal.changes
-    if changes:
-        rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
-        print_table(["NAME", "BECOMES", "FUNCTION"], rows)
-    for note in (*filling.remarks, *proposal.notes):
-        console.print(plain(note))
-    if not changes or dry_run:
-        console.print("Nothing was written." if changes else "Nothing changes.")
-        return
-    confirm(f"Save {counted(len(changes), 'change')}?", yes)
-    save_proposal(config, proposal, "mapping autofill", f"{template or app} {process}")

@@ -9,12 +9,8 @@ from watcherd.cli.arguments import FirstDate, LastDate, period_argument, share_a
 from watcherd.cli.choosing import Every, Tags, apps_of, choice_of
 from watcherd.cli.commands.deploy import DryRun
 from watcherd.cli.commands.runs import Wait, follow
-from watcherd.cli.context import (
-    Yes,
-    confirm,
-    console,
-    transport_of,
-)
+from watcherd.cli.context import Yes, confirm, console
+from watcherd.cli.state import transport_of
 from watcherd.feeds.period import Period
 from watcherd.operations.workspace import Workspace
 from watcherd.text.wording import counted, listed

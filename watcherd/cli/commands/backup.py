@@ -4,7 +4,8 @@ from pathlib import Path
 
 import typer
 
-from watcherd.cli.context import config_of, console, used_workspace
+from watcherd.cli.context import config_of, console
+from watcherd.cli.state import used_workspace
 
 commands = typer.Typer()
 

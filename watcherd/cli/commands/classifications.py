@@ -10,16 +10,8 @@ import typer
 from watcherd.cli.arguments import FirstDate, LastDate
 from watcherd.cli.commands.mapping import App
 from watcherd.cli.commands.runs import follow
-from watcherd.cli.context import (
-    AsJson,
-    console,
-    found_workspace_of,
-    local_transport,
-    plain,
-    print_json,
-    print_table,
-    workspace_of,
-)
+from watcherd.cli.context import AsJson, console, plain, print_json, print_table
+from watcherd.cli.state import found_workspace_of, local_transport, workspace_of
 from watcherd.cli.terminal import inert, run_until_stopped
 from watcherd.clock import show_time
 from watcherd.errors import UsageError, WatcherdError

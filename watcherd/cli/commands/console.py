@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import unused_state, workspace_of
+from watcherd.cli.state import unused_state, workspace_of
 from watcherd.operations.access.actions import recording
 from watcherd.operations.overview.console import read_token, rotate_token, sign_in_link
 

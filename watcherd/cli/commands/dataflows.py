@@ -8,15 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from watcherd.cli.arguments import date_option, duration_argument
-from watcherd.cli.context import (
-    AsJson,
-    console,
-    found_workspace,
-    plain,
-    print_json,
-    print_table,
-    transport_of,
-)
+from watcherd.cli.context import AsJson, console, plain, print_json, print_table
+from watcherd.cli.state import found_workspace, transport_of
 from watcherd.clock import utc_now
 from watcherd.errors import UsageError
 

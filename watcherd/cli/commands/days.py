@@ -11,15 +11,8 @@ from rich.text import Text
 from watcherd.cli.arguments import FirstDate, LastDate, period_argument
 from watcherd.cli.commands.runs import follow
 from watcherd.cli.commands.watchers import WatcherName
-from watcherd.cli.context import (
-    AsJson,
-    Yes,
-    console,
-    found_workspace,
-    plain,
-    print_json,
-    transport_of,
-)
+from watcherd.cli.context import AsJson, Yes, console, plain, print_json
+from watcherd.cli.state import found_workspace, transport_of
 from watcherd.feeds.completeness import DayStatus
 from watcherd.feeds.period import QUARTERS, Period
 from watcherd.notify.notices.periods import remark_lines

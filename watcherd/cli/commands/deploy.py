@@ -6,17 +6,8 @@ import typer
 
 from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
 from watcherd.cli.commands.runs import follow
-from watcherd.cli.context import (
-    AsJson,
-    Yes,
-    confirm,
-    console,
-    found_workspace,
-    plain,
-    print_json,
-    print_table,
-    transport_of,
-)
+from watcherd.cli.context import AsJson, Yes, confirm, console, plain, print_json, print_table
+from watcherd.cli.state import found_workspace, transport_of
 from watcherd.cli.transports.base import Transport
 from watcherd.clock import show_time
 from watcherd.errors import WatcherdError

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import config_of, console, recording_if_possible
+from watcherd.cli.context import config_of, console
+from watcherd.cli.state import recording_if_possible
 from watcherd.cli.terminal import run_until_stopped
 
 commands = typer.Typer()

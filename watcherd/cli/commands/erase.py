@@ -7,15 +7,8 @@ import typer
 
 from watcherd.cli.commands.deploy import DryRun
 from watcherd.cli.commands.runs import Wait, follow
-from watcherd.cli.context import (
-    Yes,
-    confirm,
-    console,
-    local_transport,
-    plain,
-    print_table,
-    workspace_of,
-)
+from watcherd.cli.context import Yes, confirm, console, plain, print_table
+from watcherd.cli.state import local_transport, workspace_of
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.operations.access.actions import recording
 from watcherd.text.wording import counted, listed

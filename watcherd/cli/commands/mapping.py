@@ -1,4 +1,4 @@
-"""Defines the `mapping` commands `show`, `export`, `import` and `try`."""
+"""Defines the `mapping` commands `show`, `export`, `import`, `try` and `autofill`."""
 
 import asyncio
 import sys
@@ -13,11 +13,13 @@ from watcherd.cli.context import (
     config_of,
     confirm,
     console,
+    plain,
     print_json,
     print_table,
-    recording_if_possible,
 )
 from watcherd.cli.display import folded
+from watcherd.cli.state import recording_if_possible
+from watcherd.contract.spec import Weekday
 from watcherd.errors import WatcherdError
 from watcherd.text.wording import counted
 
@@ -151,15 +153,50 @@ def import_(
         return
     if replace:
         confirm("Replace the mapping?", yes)
-    save_proposal(config, proposal, "mapping import", f"{template or app} {process}")
+    _save_proposal(config, proposal, "mapping import", f"{template or app} {process}")
 
 
-def save_proposal(config: "EditedConfig", proposal: "Proposal", action: str, subject: str) -> None:
+mapping.command("try")(try_expression)
+
+
+@mapping.command()
+def autofill(
+    context: typer.Context,
+    app: App,
+    week_start: Annotated[
+        Weekday | None,
+        typer.Option(case_sensitive=False, metavar="DAY", help="Also set the week's first day."),
+    ] = None,
+    process: Process = "event",
+    connection: Annotated[
+        str | None, typer.Option(help="By default, the audit's or the watcher's.")
+    ] = None,
+    template: Template = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show only.")] = False,
+    yes: Yes = False,
+) -> None:
+    """Fill in labels and variables' settings from Adobe."""
+    from watcherd.operations.apps.autofill import fetch_filling, propose_autofill
+
+    config = config_of(context)
+    filling = asyncio.run(fetch_filling(config, app, process, connection, week_start, template))
+    proposal = asyncio.run(propose_autofill(config, app, process, filling, template))
+    changes = proposal.changes
+    if changes:
+        rows = ([c.name, c.new, filling.functions.get(c.name)] for c in changes)
+        print_table(["NAME", "BECOMES", "FUNCTION"], rows)
+    for note in (*filling.remarks, *proposal.notes):
+        console.print(plain(note))
+    if not changes or dry_run:
+        console.print("Nothing was written." if changes else "Nothing changes.")
+        return
+    confirm(f"Save {counted(len(changes), 'change')}?", yes)
+    _save_proposal(config, proposal, "mapping autofill", f"{template or app} {process}")
+
+
+def _save_proposal(config: "EditedConfig", proposal: "Proposal", action: str, subject: str) -> None:
     saved = f"Saved {counted(len(proposal.changes), 'change')}"
     with recording_if_possible(config, action, subject) as outcome:
         proposal.draft.save()
         outcome.message = f"{saved}."
     console.print(f"{saved} in {config.path}. {proposal.next_step}")
-
-
-mapping.command("try")(try_expression)

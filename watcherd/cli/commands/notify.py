@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from watcherd.cli.context import AsJson, config_of, print_json, print_table, recording_if_possible
+from watcherd.cli.context import AsJson, config_of, print_json, print_table
+from watcherd.cli.state import recording_if_possible
 from watcherd.cli.terminal import run_until_stopped
 from watcherd.errors import UsageError
 

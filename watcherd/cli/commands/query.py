@@ -10,6 +10,7 @@ import typer
 from watcherd.cli.context import AsCsv, AsJson, config_of, console, print_bytes
 from watcherd.contract.reading import RowFormat
 from watcherd.errors import UsageError
+from watcherd.runs.spark.tools import started_ahead
 
 if TYPE_CHECKING:
     from watcherd.operations.data.query import Stores
@@ -23,10 +24,10 @@ Store = Annotated[
 Dev = Annotated[bool, typer.Option("--dev", help="The tables that `run --dev` built.")]
 
 
-def chosen_stores(context: typer.Context, store: str | None, dev: bool) -> "Stores":
+async def chosen_stores(context: typer.Context, store: str | None, dev: bool) -> "Stores":
     from watcherd.operations.data.query import store_at, stores_of
 
-    stores = asyncio.run(stores_of(config_of(context))) if store is None else store_at(store)
+    stores = await stores_of(config_of(context)) if store is None else store_at(store)
     return replace(stores, dev=dev)
 
 
@@ -41,12 +42,17 @@ def query(
     dev: Dev = False,
 ) -> None:
     """Run SQL over the tables and views. It cannot change them."""
-    from watcherd.operations.data.query import stream_query
-
     if as_json and as_csv:
         raise UsageError("Choose one of --json and --csv.")
-    stores = chosen_stores(context, store, dev)
     text = sys.stdin.read().removeprefix("\ufeff") if sql == "-" else sql
     width = console.width if console.is_terminal else None
     form: RowFormat = "json" if as_json else "csv" if as_csv else "text"
-    asyncio.run(stream_query(text, stores, print_bytes, form, width))
+
+    async def print_rows() -> None:
+        async with started_ahead("query", prints=True):
+            from watcherd.operations.data.query import stream_query
+
+            stores = await chosen_stores(context, store, dev)
+            await stream_query(text, stores, print_bytes, form, width)
+
+    asyncio.run(print_rows())

@@ -11,15 +11,8 @@ import typer
 from watcherd.cli.arguments import FirstDate, LastDate
 from watcherd.cli.choosing import AppNames, Every, Tags, choice_of
 from watcherd.cli.commands.report_comparison import print_comparison
-from watcherd.cli.context import (
-    AsCsv,
-    AsJson,
-    console,
-    print_bytes,
-    print_json,
-    print_table,
-    transport_of,
-)
+from watcherd.cli.context import AsCsv, AsJson, console, print_bytes, print_json, print_table
+from watcherd.cli.state import transport_of
 from watcherd.cli.terminal import inert
 from watcherd.contract.reports import SqlEngine
 from watcherd.errors import UsageError

@@ -7,17 +7,9 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import (
-    AsJson,
-    Yes,
-    console,
-    found_workspace,
-    plain,
-    print_json,
-    print_table,
-    transport_of,
-)
+from watcherd.cli.context import AsJson, Yes, console, plain, print_json, print_table
 from watcherd.cli.display import progress_bar
+from watcherd.cli.state import found_workspace, transport_of
 from watcherd.cli.transports.base import Transport
 from watcherd.clock import show_time
 from watcherd.contract.result import StepStatus

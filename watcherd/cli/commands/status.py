@@ -5,15 +5,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from watcherd.cli.context import (
-    AsJson,
-    console,
-    found_workspace,
-    plain,
-    print_json,
-    transport_of,
-    used_workspace,
-)
+from watcherd.cli.context import AsJson, console, plain, print_json
+from watcherd.cli.state import found_workspace, transport_of, used_workspace
 from watcherd.cli.terminal import inert
 from watcherd.clock import show_time
 from watcherd.feeds.completeness import DayStatus

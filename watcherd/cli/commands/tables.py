@@ -11,6 +11,7 @@ from rich.filesize import decimal as size_text
 from watcherd.cli.commands.query import Dev, Store, chosen_stores
 from watcherd.cli.context import AsJson, console, plain, print_json, print_table
 from watcherd.cli.display import folded
+from watcherd.runs.spark.tools import started_ahead
 from watcherd.text.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -35,19 +36,24 @@ def tables(
     ] = False,
 ) -> None:
     """List the tables, or show one: its schema, state and rows."""
-    from watcherd.operations.data.query import describe_table, list_tables
 
-    stores = chosen_stores(context, store, dev)
-    if table is None:
-        found = asyncio.run(list_tables(stores))
-        return print_json(found) if as_json else _print_list(found)
-    reply = asyncio.run(describe_table(table, stores))
-    if as_json:
-        return print_json(reply)
-    _print_details(reply.details)
-    _print_schema(reply, every_column)
-    _print_state(reply)
-    return _print_preview(reply)
+    async def show() -> None:
+        async with started_ahead("list_tables" if table is None else "describe_table"):
+            from watcherd.operations.data.query import describe_table, list_tables
+
+            stores = await chosen_stores(context, store, dev)
+            if table is None:
+                found = await list_tables(stores)
+                return print_json(found) if as_json else _print_list(found)
+            reply = await describe_table(table, stores)
+        if as_json:
+            return print_json(reply)
+        _print_details(reply.details)
+        _print_schema(reply, every_column)
+        _print_state(reply)
+        return _print_preview(reply)
+
+    asyncio.run(show())
 
 
 def _dates(table: "TableSummary") -> str:

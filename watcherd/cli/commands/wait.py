@@ -10,12 +10,8 @@ import typer
 
 from watcherd.cli.arguments import date_argument, duration_argument
 from watcherd.cli.choosing import AppNames, Every, Tags, apps_of, choice_of
-from watcherd.cli.context import (
-    AsJson,
-    console,
-    print_json,
-    transport_of,
-)
+from watcherd.cli.context import AsJson, console, print_json
+from watcherd.cli.state import transport_of
 from watcherd.cli.transports.base import Transport
 from watcherd.errors import WatcherdError
 from watcherd.operations.apps.choosing import naming

@@ -5,17 +5,8 @@ from typing import Annotated
 
 import typer
 
-from watcherd.cli.context import (
-    AsJson,
-    Yes,
-    confirm,
-    console,
-    found_workspace,
-    print_json,
-    print_table,
-    transport_of,
-    used_workspace,
-)
+from watcherd.cli.context import AsJson, Yes, confirm, console, print_json, print_table
+from watcherd.cli.state import found_workspace, transport_of, used_workspace
 from watcherd.cli.terminal import StoppedError
 from watcherd.cli.transports.base import TransportError
 from watcherd.clock import show_time

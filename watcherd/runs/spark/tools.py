@@ -5,10 +5,11 @@ import os
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
@@ -40,12 +41,23 @@ class Limits:
     slots: asyncio.Semaphore
 
 
+@dataclass(frozen=True)
+class _Started:
+    """A tool's process, which waits for its request."""
+
+    name: str
+    process: asyncio.subprocess.Process
+    reply: Path
+    log: Path
+
+
 class BusyError(WatcherdError):
     """Says that as many tools are running as the limit allows."""
 
 
 # Set by a caller that shares the machine with runs. It binds every tool that its task calls.
 LIMITS: ContextVar[Limits | None] = ContextVar("limits", default=None)
+_AHEAD: ContextVar[_Started | None] = ContextVar("ahead", default=None)
 
 
 async def call_tool(
@@ -60,10 +72,24 @@ async def call_tool(
 ) -> Reply:
     """Runs `watcherd_jobs.tools.NAME`. What it prints reaches `on_output` as it comes."""
     async with _within_limits(name) as mark:
-        environment = {**(environment or {}), **credentials.to_environment(), **mark}
+        environment = {**(environment or {}), **mark}
         return reply_type.model_validate_json(
-            await _run(name, request, time_limit, environment, on_output)
+            await _run(name, request, credentials, time_limit, environment, on_output)
         )
+
+
+@asynccontextmanager
+async def started_ahead(name: str, *, prints: bool = False) -> AsyncIterator[None]:
+    """Starts a tool for the next call of it, so that it does its imports while the caller works.
+
+    `prints` says whether that call will have an `on_output`.
+    """
+    async with _started(name, {}, prints) as tool:
+        token = _AHEAD.set(tool)
+        try:
+            yield
+        finally:
+            _AHEAD.reset(token)
 
 
 @asynccontextmanager
@@ -96,25 +122,50 @@ async def _within_limits(name: str) -> AsyncIterator[dict[str, str]]:
         await asyncio.to_thread(end_processes, token)
 
 
+@asynccontextmanager
+async def _started(
+    name: str, environment: Mapping[str, str], prints: bool
+) -> AsyncIterator[_Started]:
+    """Starts a tool's process, and kills it afterwards if it has not ended."""
+    with scratch_folder() as folder:
+        reply, log = folder / "reply", folder / "log"
+        with log.open("wb") as stderr:
+            # -P keeps a user's own duckdb.py or csv.py in the working folder from being imported.
+            process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "watcherd_jobs.tools", name, reply),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE if prints else stderr,
+                stderr=stderr,
+                env={**os.environ, **environment, **scratch_environment(folder)},
+            )
+        try:
+            yield _Started(name, process, reply, log)
+        finally:
+            if process.returncode is None:
+                _kill_with_children(process.pid)
+                await process.communicate()
+
+
 async def _run(
     name: str,
     request: Message,
+    credentials: Credentials,
     time_limit: timedelta | None,
     environment: Mapping[str, str],
     on_output: Output | None,
 ) -> bytes:
-    with scratch_folder() as folder:
-        request_file, reply, log = (folder / file for file in ("request", "reply", "log"))
-        request_file.write_bytes(request.model_dump_json().encode())
-        with request_file.open("rb") as stdin, log.open("wb") as stderr:
-            # -P keeps a user's own duckdb.py or csv.py in the working folder from being imported.
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", f"watcherd_jobs.tools.{name}", reply),
-                stdin=stdin,
-                stdout=asyncio.subprocess.PIPE if on_output else stderr,
-                stderr=stderr,
-                env={**os.environ, **environment, **scratch_environment(folder)},
-            )
+    async with AsyncExitStack() as stack:
+        tool = _AHEAD.get()
+        if tool and tool.name == name and not environment:
+            _AHEAD.set(None)
+        else:
+            tool = await stack.enter_async_context(_started(name, environment, bool(on_output)))
+        process, reply, log = tool.process, tool.reply, tool.log
+        assert process.stdin
+        process.stdin.write(
+            f"{credentials.model_dump_json()}\n{request.model_dump_json()}".encode()
+        )
+        process.stdin.close()
         await _finish(process, name, time_limit, on_output)
         if process.returncode in (REFUSED, FORBIDDEN) and reply.exists():
             kind = ForbiddenError if process.returncode == FORBIDDEN else WatcherdError
@@ -149,10 +200,7 @@ async def _finish(
         raise WatcherdError(f"The {name} process was stopped at its limit of {limit}.") from None
     finally:
         ending.cancel()
-        if process.returncode is None:
-            _kill_with_children(process.pid)
-            await asyncio.gather(ending, return_exceptions=True)  # so that the pipe has one reader
-            await process.communicate()
+        await asyncio.gather(ending, return_exceptions=True)  # so that the pipe has one reader
 
 
 async def _read_to_end(process: asyncio.subprocess.Process, on_output: Output | None) -> None:
