@@ -56,16 +56,26 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
     ) -> "_Scan":
         names = self.schema.names if columns is None else columns
         most_rows = _PORTION_VALUES // max(len(names), 1)
+        schema = self._narrowed(names, filter)
         batches = (
             batch
             for portion in self._portions(filter, most_rows)
             for batch in ds.FileSystemDataset(
-                list(map(self._signed_in, portion)), self.schema, self.format
+                list(map(self._signed_in, portion)), schema, self.format
             )
-            .to_table(columns=columns, filter=filter)
+            .to_table(columns=names, filter=filter)
             .to_batches()
         )
         return _Scan(pa.schema(map(self.schema.field, names)), batches)
+
+    def _narrowed(self, names: list[str], wanted: ds.Expression | None) -> pa.Schema:
+        """Keeps the columns that a scan may need, since Arrow spends time on each for every file.
+
+        Arrow does not list a filter's columns, so any name that is in its text stays.
+        """
+        partitions = (column for file in self._files.values() for column in file.partition)
+        needed, text = {*names, *partitions, HIT_DATE}, str(wanted)
+        return pa.schema(one for one in self.schema if one.name in needed or one.name in text)
 
     def _portions(self, wanted: ds.Expression | None, most_rows: int) -> Iterator[list[_Piece]]:
         """Groups the pieces to read. Small files go together, which hides a bucket's latency."""

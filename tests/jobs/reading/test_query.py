@@ -279,3 +279,14 @@ def test_files_are_read_only_as_their_rows_are_wanted(lake, monkeypatch):
     next(lake.glob("aa_tb_event/event_date=2026-03-02/*")).unlink()
     with pytest.raises(FileNotFoundError):
         reader.read_next_batch()
+
+
+def test_a_filter_may_name_columns_that_are_not_selected(tmp_path, put_table):
+    odd = "größe \"a.b\" 'c'"
+    rows = [
+        {"event_date": date(2026, 3, 1), "n": n, odd: n % 2, "web": {"page": f"p{n // 2}"}}
+        for n in range(4)
+    ]
+    put_table(tmp_path, "aa_tb_event", rows)
+    where = f""""{odd.replace('"', '""')}" = 1 and web.page = 'p1' and event_date < '2027-01-01'"""
+    assert ask(f"select n from aa_tb_event where {where}", lake=tmp_path) == [{"n": 3}]
