@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from watcherd_jobs.building.bundles import BUNDLE_IDS, PART, ROW, bundled, unbundled
 from watcherd_jobs.building.output import NO_COLUMNS, Written
 from watcherd_jobs.expressions import Inputs, RowFilter
-from watcherd_jobs.hits.values import Numbers, numbers, split_by
+from watcherd_jobs.hits.values import Numbers, numbers, split_by, whole
 from watcherd_jobs.spark.shuffle import dealt_out
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -19,9 +20,7 @@ if TYPE_CHECKING:
 
     from watcherd_jobs.expressions import ExpressionPlan
 
-PART = "_part"
-ROW = "_row"
-ROW_IDS = pa.schema({PART: pa.int32(), ROW: pa.int64()})
+__all__ = ["PART", "ROW"]
 
 # A task holds the narrow results of this many rows, and the wide rows of one part.
 _ROWS_PER_TASK = 500_000
@@ -63,26 +62,38 @@ def build(
     """Writes the parts in tasks. Returns what each wrote, and the types of the mapped columns."""
     if plan is None:
         return _run(spark, parts, None, progress), NO_COLUMNS
-    inputs, row_filter = plan.inputs, plan.row_filter
+    from watcherd_jobs.spark.arrow import streamed
+
+    inputs, row_filter, strands = plan.inputs, plan.row_filter, plan.strands()
     tasks = task_count(spark, len(parts), sum(part.rows for part in parts))
     # Parts are dealt to the tasks like cards, largest first, so that none ends the job alone.
     order = sorted(range(len(parts)), key=lambda index: -parts[index].rows)
     parts = [parts[index] for index in order]
-    dealt = sorted(range(len(parts)), key=lambda index: index % tasks)
     shared = spark.sparkContext.broadcast(parts)
 
-    def narrow(turn: int) -> pa.Table:
-        index = dealt[turn]
-        return with_row_ids(shared.value[index].narrow(inputs), index)
+    def narrow(task: int) -> Iterator[pa.Table]:
+        own = range(task, len(shared.value), tasks)
+        return bundled(((index, shared.value[index].narrow(inputs)) for index in own), strands)
 
-    def write(index: int, results: pa.Table) -> Written:
-        return write_kept_rows(shared.value[index].write, results, row_filter, schema)
+    def write(_: int, results: pa.Table) -> dict[int, Written]:
+        return {
+            index: write_kept_rows(shared.value[index].write, own, row_filter, schema)
+            for index, own in unbundled(results, strands)
+        }
 
-    narrow_schema = pa.schema([*ROW_IDS, *inputs.schema])
-    results = plan.map_rows(frame(spark, narrow, len(parts), tasks, narrow_schema), ROW_IDS.names)
+    def mapped() -> "DataFrame":
+        columns = pa.schema([*BUNDLE_IDS, *inputs.schema])
+        rows = streamed(spark.range(0, tasks, 1, tasks), narrow, columns)
+        return plan.map_rows(rows, BUNDLE_IDS.names)
+
+    results = mapped()
+    if (analysed := plan.strands()) != strands:  # Spark has found that one is random
+        strands = analysed
+        results = mapped()
     schema = plan.output_schema(results)
     with plan.explaining_failures():
-        written = by_part(results, tasks, write)
+        bundles = by_part(results, tasks, write)
+    written = {index: one for bundle in bundles.values() for index, one in bundle.items()}
     # A part whose rows all fell to the default filters has no results, but has counts.
     rest = [index for index in range(len(parts)) if index not in written]
     nothing = Mapped(np.zeros(0, np.int64), schema.empty_table())
@@ -108,7 +119,8 @@ def write_kept_rows(
 
     kept, tally = row_filter.split(results)
     kept = kept.sort_by(ROW)
-    mapped = Mapped(numbers(kept[ROW]), kept.select(schema.names).cast(schema))
+    columns = pa.table({name: _decoded(kept[name]) for name in schema.names})
+    mapped = Mapped(numbers(kept[ROW]), columns.cast(schema) if schema.names else kept.select([]))
     # A join that multiplies can give more wide rows than a task can hold at once.
     written, *more = (
         write(mapped.piece(start, WIDE_ROWS))
@@ -121,6 +133,10 @@ def write_kept_rows(
     written.tally = tally
     written.multiplied = results.num_rows - len(np.unique(numbers(results[ROW])))
     return written
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return whole(column).dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
 def task_count(spark: "SparkSession", parts: int, rows: int) -> int:

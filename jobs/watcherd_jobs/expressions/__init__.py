@@ -3,17 +3,27 @@
 from typing import TYPE_CHECKING, Any
 
 from watcherd_jobs.expressions.accounting import RowFilter, Tally
-from watcherd_jobs.expressions.scope import Inputs, Lookup, Scope, feed_name, hit_name
+from watcherd_jobs.expressions.scope import (
+    PASSENGER,
+    Inputs,
+    Lookup,
+    Scope,
+    Strand,
+    feed_name,
+    hit_name,
+)
 
 if TYPE_CHECKING:
     from watcherd_jobs.expressions.plan import ExpressionPlan
 
 __all__ = [
+    "PASSENGER",
     "ExpressionPlan",
     "Inputs",
     "Lookup",
     "RowFilter",
     "Scope",
+    "Strand",
     "Tally",
     "feed_name",
     "hit_name",

@@ -35,19 +35,24 @@ class Entry:
         return blaming(self.where, self.spec)
 
     @property
+    def notes(self) -> str:
+        """How the name of each of its bookkeeping columns starts."""
+        return f"{BOOKKEEPING}{self.number}_"
+
+    @property
     def keeps(self) -> str:
-        return f"{BOOKKEEPING}{self.number}_keeps"
+        return f"{self.notes}keeps"
 
     @property
     def repeated_key(self) -> str:
-        return f"{BOOKKEEPING}{self.number}_repeated"
+        return f"{self.notes}repeated"
 
     @property
     def failed_in_dataset(self) -> str:
-        return f"{BOOKKEEPING}{self.number}_dataset"
+        return f"{self.notes}dataset"
 
     def failed(self, column: str = "") -> str:
-        return f"{BOOKKEEPING}{self.number}_failed_{column}"
+        return f"{self.notes}failed_{column}"
 
 
 @dataclass(frozen=True)

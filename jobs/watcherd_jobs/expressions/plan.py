@@ -14,12 +14,13 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from watcherd.contract.enrich import EnrichSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import QuotingJobError, describe
-from watcherd_jobs.expressions.accounting import BOOKKEEPING, RowFilter
+from watcherd_jobs.expressions.accounting import BOOKKEEPING, Entry, RowFilter
 from watcherd_jobs.expressions.compiling import compile_process
 from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
 from watcherd_jobs.expressions.jvm.frames import aggregated, columns_of, in_layers, with_short_names
-from watcherd_jobs.expressions.scope import Inputs, Scope
+from watcherd_jobs.expressions.scope import Inputs, Scope, Strand
+from watcherd_jobs.expressions.strands import strands_of
 from watcherd_jobs.expressions.text.aggregates import HIT_ORDER
 from watcherd_jobs.expressions.text.binder import Expression
 from watcherd_jobs.lake import Lake
@@ -57,10 +58,16 @@ class ExpressionPlan:
             tuple(hits.lookups),
             tuple(hits.events),
         )
+        self._random: set[Entry] = set()
+
+    def strands(self) -> list[Strand]:
+        """Splits the entries into strands. Which are random is known only after `map_rows`."""
+        return strands_of(self._compiled, self.inputs, self._random)
 
     def map_rows(self, rows: DataFrame, ids: Sequence[str]) -> DataFrame:
         """Returns every row as its ids, its mapped columns and what `row_filter` reads."""
         analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
+        self._random = analyser.random
         return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
 
     def map_groups(

@@ -10,6 +10,7 @@ from watcherd_jobs.hits.event_ids import ids_in_delivery
 from watcherd_jobs.hits.values import AMOUNT, TEXT
 
 GROUPED_PROCESSES = ("session", "visitor")
+PASSENGER = "_passenger"  # a row with a value in this id only carries it, and joins nothing
 _MATCHES_NOTHING = "(?!)"
 
 
@@ -86,6 +87,22 @@ class Inputs:
             pattern = None if ids == [event] else "|".join(map(str, ids)) or _MATCHES_NOTHING
             columns[ids_name(event)] = pa.repeat(pa.scalar(pattern, TEXT), count)
         return columns
+
+
+@dataclass(frozen=True)
+class Strand:
+    """Some of a process's entries, which share no column with its others.
+
+    Their results depend on only these inputs, so Spark needs to see each distinct row of them once.
+    """
+
+    inputs: tuple[str, ...]
+    outputs: frozenset[str]  # mapped columns
+    notes: tuple[str, ...]  # how the names of their bookkeeping columns start
+    is_random: bool = False  # equal inputs may give different results, as with rand()
+
+    def gives(self, column: str) -> bool:
+        return column in self.outputs or column.startswith(self.notes)
 
 
 def feed_name(column: str) -> str:

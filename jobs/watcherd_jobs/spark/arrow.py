@@ -1,6 +1,6 @@
 """Moves Arrow's types and rows into and out of Spark SQL, alike on every version of Spark."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -75,14 +75,21 @@ def arrow_type(kind: T.DataType) -> pa.DataType:
 
 def expanded(seeds: DataFrame, read: Callable[[Any], pa.Table], schema: pa.Schema) -> DataFrame:
     """Makes a frame of the rows of `read(value)` for each value of a one-column frame."""
+    return streamed(seeds, lambda seed: [read(seed)], schema)
+
+
+def streamed(
+    seeds: DataFrame, read: Callable[[Any], Iterable[pa.Table]], schema: pa.Schema
+) -> DataFrame:
+    """Like `expanded`, where `read` gives its rows in several tables."""
     columns = T.StructType([T.StructField(field.name, spark_type(field.type)) for field in schema])
     expected = pa.schema(arrow_type(columns))
 
     def rows(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for seed in batch.column(0):
-                table = read(seed.as_py()).select(schema.names).cast(expected)
-                yield from table.to_batches(_BATCH_ROWS)
+                for table in read(seed.as_py()):
+                    yield from table.select(schema.names).cast(expected).to_batches(_BATCH_ROWS)
 
     return seeds.mapInArrow(rows, columns)
 

@@ -267,6 +267,10 @@ class Node:
         """The value of a Literal."""
         return self._java.value()
 
+    @property
+    def is_deterministic(self) -> bool:
+        return bool(self._java.deterministic())
+
     def walk(self) -> list["Node"]:
         return [self, *(node for child in self.children for node in child.walk())]
 

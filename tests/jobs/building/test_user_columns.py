@@ -84,6 +84,50 @@ def test_expressions_in_all_four_processes(spark, tmp_path, monkeypatch):
     )
 
 
+def test_repeated_values_give_each_hit_its_own_results_and_counts(events, tmp_path):
+    """Spark sees each distinct input once, over several deliveries and strands of entries."""
+    functions = mapping(
+        number="int(post_evar2)",
+        twice="number * 2",
+        pair="concat_ws('/', post_evar3, raw.post_evar4)",
+        segment="upper(crm.segment)",
+        known="if(ip IS NULL, raise_error('no real row'), 'yes')",
+        constant="7",
+    )
+    joins = joining(tmp_path / "crm.csv", "id,segment\n0,gold\n1,new\n", type="inner")
+    events.configure(event={"mapping": functions, "joins": joins, "filters": keeping("ip != '0'")})
+
+    def values(n):
+        evars = (n % 3, ("x", "4", "", "5")[n % 4], "ab"[n % 2], n % 5)
+        return {f"post_evar{i}": value for i, value in enumerate(evars, 1)} | {"ip": str(n % 7)}
+
+    hours = {
+        f"2026-03-02T1{h}": [
+            hit(f"2026-03-02 1{h}:00:00", position=n + 1, **values(n)) for n in range(h, 60, 4)
+        ]
+        for h in range(4)
+    }
+    figures = events.deliver(hours)["event"]
+
+    names = ("visit_page_number", "number", "twice", "pair", "segment", "known", "constant")
+    kept = [n for n in range(60) if n % 3 < 2 and n % 7]
+    assert set(events.rows("event", *names)) == {
+        (n + 1, v, v and v * 2, f"{'ab'[n % 2]}/{n % 5}", ("GOLD", "NEW")[n % 3], "yes", 7)
+        for n in kept
+        for v in [(None, 4, None, 5)[n % 4]]
+    }
+    assert figures.counts.filtered == {"join crm": 20, "mine": 40 - len(kept)}
+    assert figures.failed_casts == {"number": 15}
+
+
+def test_a_random_function_is_drawn_anew_for_equal_hits(events):
+    functions = {"drawn": "uuid()", "salted": "hex(aes_encrypt(ip, '0123456789abcdef'))"}
+    events.configure(event={"mapping": mapping(**functions, again="lower(drawn)")})
+    events.deliver({"2026-03-02T10": [hit(ip="a") for _ in range(5)]})
+    drawn, salted, again = zip(*events.rows("event", *functions, "again"), strict=True)
+    assert (len(set(drawn)), len(set(salted)), again) == (5, 5, drawn)
+
+
 def test_a_join_multiplies_hits_only_when_it_may(events, tmp_path):
     crm = "id,segment\n1,gold\n1,silver\n2,new\n"
     settings = {"mapping": mapping(segment="crm.segment")}

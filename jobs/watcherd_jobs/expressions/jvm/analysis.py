@@ -14,6 +14,7 @@ from pyspark.sql.types import StructType
 
 from watcherd.contract.expressions import Analysis
 from watcherd.text.wording import did_you_mean
+from watcherd_jobs.expressions.accounting import Entry
 from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.casts import CastGuard
 from watcherd_jobs.expressions.text.aggregates import REWRITTEN
@@ -36,6 +37,7 @@ _WITH_TIME_FORMAT = {
 }
 _WITH_ZONE = {"FromUTCTimestamp", "ToUTCTimestamp"}
 _WITH_CHARSET = {"Encode", "StringDecode"}
+_SALTED = {"aes_encrypt"}  # it draws a random vector, though Spark calls it deterministic
 # Spark 3.5 also takes Java's other names, for which Spark 4 would give null in every row.
 _CHARSETS = ("utf-8", "us-ascii", "iso-8859-1", "utf-16", "utf-16be", "utf-16le", "utf-32")
 
@@ -143,12 +145,15 @@ class Analyser:
         settings = SETTINGS | (_WHERE_ERRORS_ARE_CAUGHT if survives_errors else {})
         compat.apply_settings(spark, settings)
         self.trees = Catalyst(spark)
+        self.random: set[Entry] = set()  # those whose result may differ between equal rows
 
     def evaluate(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Evaluated]:
         evaluated = []
         for expression, tree in zip(expressions, self._resolve(frame, expressions), strict=True):
             with expression.entry.blamed():
                 evaluated.append(self._guard(tree))
+            if not tree.is_deterministic or expression.functions & _SALTED:
+                self.random.add(expression.entry)
         if (noted := _analyses.get()) is not None:
             columns = frame.schema.json()
             noted += (

@@ -15,7 +15,7 @@ from watcherd_jobs.expressions.errors import ExpressionError
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated, first_sentence
 from watcherd_jobs.expressions.jvm.casts import is_number, type_to_compare_text_with
 from watcherd_jobs.expressions.jvm.frames import columns_of, with_short_names
-from watcherd_jobs.expressions.scope import Scope
+from watcherd_jobs.expressions.scope import PASSENGER, Scope
 from watcherd_jobs.expressions.text.binder import Binder, Expression
 from watcherd_jobs.expressions.text.lexer import quote_name
 from watcherd_jobs.expressions.text.resolver import Names
@@ -128,6 +128,8 @@ class Join:
         if operator != "=":
             negation = "NOT" if operator in NEGATIONS else ""
             condition = f"cast(_left AS string) != '' AND {negation} ({condition})"
+        if PASSENGER in frame.columns:
+            condition = f"({condition}) AND {PASSENGER} IS NULL"
         with self.dataset.entry.blamed():
             try:
                 return frame.join(other, F.expr(condition), "left")

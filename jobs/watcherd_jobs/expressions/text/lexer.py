@@ -127,6 +127,11 @@ def called(tokens: Tokens) -> set[str]:
     return {level[index].name for level, index in everywhere(tokens) if is_call(level, index)}
 
 
+def names_in(sql: str) -> set[str]:
+    """Returns every identifier in the text, in lower case."""
+    return {token.name for token in _flat_tokens(sql)}
+
+
 def literal_text(tokens: Tokens) -> str | None:
     """Returns the text inside a lone, plain string literal, or None for anything else."""
     is_literal = len(tokens) == 1 and tokens[0].kind == "string" and tokens[0].text[0] in "'\""
