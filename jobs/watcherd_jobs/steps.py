@@ -42,6 +42,7 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
     store = Lake(spec.app.store, credentials, spec.run_id, production)
     report = _Report(spec, credentials)
     unbuilt: set[str] = set()
+    lazy = cast("SparkSession", _OnFirstUse(spark))
     is_upgraded = False
     for name in spec.steps:
         if cause := next((one for one in upstream_of(name) if one in unbuilt), None):
@@ -51,11 +52,11 @@ def run_steps(spec: Spec, credentials: Credentials, spark: Callable[[], "SparkSe
         began = datetime.now(UTC) - _FILE_CLOCK_LAG
         try:
             if not is_upgraded:
-                upgrade(Lineage(_guarded(store, spec), spec.app))
+                upgrade(lazy, Lineage(_guarded(store, spec), spec.app))
                 is_upgraded = True
             figures = _run_process(name, spark, _guarded(store, spec), spec, report.progress)
             record_after(name, figures, _guarded(store, spec), spec)
-            is_due = is_erasure_due(name, cast("SparkSession", _OnFirstUse(spark)), store, spec)
+            is_due = is_erasure_due(name, lazy, store, spec)
         except Exception as error:
             with suppress(Exception):  # the commits before it; else the next run finds them
                 record_after(name, None, _guarded(store, spec), spec)

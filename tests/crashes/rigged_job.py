@@ -15,6 +15,7 @@ from tests.crashes import points
 from tests.crashes.stand_in import run_spec_file
 from watcherd_jobs import steps
 from watcherd_jobs.lake import Lake, commit, upkeep
+from watcherd_jobs.lake.merged_file import MergedFiles
 from watcherd_jobs.publish.targets.folders import StoreFolder
 from watcherd_jobs.publish.targets.postgres import Postgres
 
@@ -58,6 +59,7 @@ def _surround_durable_steps():
 
     steps._Report.start = note_step
     surround(Lake, "write", lambda _, table, *rest: f"file of {table}")
+    surround(MergedFiles, "write", lambda _, sources: f"merged file of {sources[0].table}")
     surround(Lake, "write_bytes", _small_file)
     surround(Lake, "delete", lambda _, path: f"delete {_kind_of(path)}")
     surround(commit, "create_table_with_add_actions", lambda uri, *_: f"commit {_table_at(uri)}")

@@ -25,7 +25,7 @@ from watcherd.demo import shop
 from watcherd.runs.spark.specs import app_spec
 from watcherd.state import database
 from watcherd.state.tables import AppRow
-from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake import Lake, commit
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.first_format import upgrade
 from watcherd_jobs.lineage.inventory import stored_days
@@ -49,8 +49,20 @@ def rows(site, table, column):
     return pl.scan_delta(site.folder / "lake" / table).select(column).collect()[column].to_list()
 
 
-def data_files(site):
-    return {name: set(DeltaTable(site.folder / "lake" / name).file_uris()) for name in TABLES}
+def contents(site):
+    """Gives each table's rows, in the columns that its files hold."""
+    lake, found = lineage(site).lake, {}
+    for name in TABLES:
+        table = lake.table(name)
+        held = {*table.partition_by}.union(*map(lake.columns_in, table.files()))
+        frame = pl.scan_delta(site.folder / "lake" / name).select(sorted(held)).collect()
+        found[name] = sorted(frame.write_ndjson().splitlines())
+    return found
+
+
+def files_a_date(site):
+    tables = map(lineage(site).table, TABLES[1:])
+    return {len(paths) for table in tables for paths in table.paths_by_date.values()}
 
 
 def lineage(site):
@@ -65,13 +77,16 @@ def is_ready(site, day):
 def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasure(old, spark):
     shutil.rmtree(old.feed)
     old.feed.mkdir()
-    before = data_files(old)
+    before, loads = contents(old), rows(old, "aa_tb_loads", "committed_at")
+    assert files_a_date(old) == {1, 2}
     with in_process(spark):
         old.do("resume", "shop", "--yes")
         old.do("rebuild", "web", "--pause")
         assert old.once()
         assert (is_ready(old, FIRST), is_ready(old, SECOND)) == (True, True)
-        assert (data_files(old), old.run_statuses()[0]) == (before, "succeeded")
+        assert (contents(old), files_a_date(old)) == (before, {1})
+        assert set(old.run_statuses()) == {"succeeded"}
+        assert {one.format_version for one in map(lineage(old).table, TABLES)} == {2}
 
         # The same day again, without its last ten rows.
         periods = Counter(rows(old, "aa_tb_raw", "period"))
@@ -79,7 +94,9 @@ def test_it_keeps_every_row_without_its_source_then_takes_a_resend_and_an_erasur
         assert old.once()
         periods[str(FIRST)] -= 10
         assert Counter(rows(old, "aa_tb_raw", "period")) == periods
-        assert {one.format_version for one in map(lineage(old).table, TABLES)} == {2}
+        after = pl.read_delta(old.folder / "lake/aa_tb_loads")
+        assert after.filter(pl.col("committed_at") <= max(loads)).height == len(loads)
+        assert set(after["run_id"]) == {1, old.json("runs")[0]["id"]}  # merging is no load
         assert len(rows(old, "aa_tb_xdm", "event_date")) == len(rows(old, "aa_tb_event", "period"))
 
         visitors = Counter(filter(None, rows(old, "aa_tb_event", "visitor_id")))
@@ -129,8 +146,13 @@ def test_a_kill_at_any_write_of_the_tables_upgrade_loses_nothing(old):
     lake, stale = old.folder / "lake", old.folder / "lake/_watcherd/aa/stale/visitor.json"
     stale.parent.mkdir(exist_ok=True)
     stale.write_text(json.dumps({"periods": [], "dates": [str(SECOND)]}))
-    kept, files = shutil.copytree(lake, old.folder / "kept"), data_files(old)
-    expected = stored_days(lineage(old))
+    kept, before = shutil.copytree(lake, old.folder / "kept"), contents(old)
+
+    def days():
+        found = stored_days(lineage(old)).items()
+        return {day: one.model_copy(update={"samples": ()}) for day, one in found}
+
+    expected = days()
     assert {day: one.behind for day, one in expected.items() if one.behind} == {
         SECOND: ("visitor",)
     }
@@ -139,13 +161,21 @@ def test_a_kill_at_any_write_of_the_tables_upgrade_loses_nothing(old):
         shutil.rmtree(lake)
         shutil.copytree(kept, lake)
         with dying_after(survived), suppress(Killed):
-            upgrade(lineage(old))
+            upgrade(StandIn(), lineage(old))
             break
-        assert stored_days(lineage(old)) == expected, survived
-        upgrade(lineage(old))
-        assert (stored_days(lineage(old)), data_files(old)) == (expected, files), survived
+        assert days() == expected, survived
+        upgrade(StandIn(), lineage(old))
+        assert (days(), files_a_date(old)) == (expected, {1}), survived
+        assert survived % 4 or contents(old) == before, survived
     assert survived > 2 * len(TABLES)
-    assert (stored_days(lineage(old)), data_files(old), stale.exists()) == (expected, files, False)
+    assert (days(), contents(old), stale.exists()) == (expected, before, False)
+
+
+def test_a_date_that_has_lost_a_file_is_upgraded_as_stale(old):
+    (late,) = old.folder.glob(f"lake/aa_tb_event/event_date={FIRST}/period={SECOND}/*")
+    late.unlink()
+    upgrade(StandIn(), lineage(old))
+    assert lineage(old).stale("aa_tb_event") == {FIRST: {str(FIRST), str(SECOND)}}
 
 
 def dying_after(count):
@@ -160,7 +190,11 @@ def dying_after(count):
 
         return call
 
-    writes = ((Lake, "write_bytes"), (Lake, "delete"), (DeltaTable, "create_write_transaction"))
+    writes = (
+        *((Lake, name) for name in ("write_bytes", "delete")),
+        (DeltaTable, "create_write_transaction"),
+        (commit, "create_table_with_add_actions"),
+    )
     for owner, name in writes:
         stack.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
     return stack

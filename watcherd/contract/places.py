@@ -13,6 +13,7 @@ A store holds:
     _dev/                      development's own tables, and its own `_watcherd`
 """
 
+from datetime import timedelta
 from pathlib import PurePath
 from typing import Self
 
@@ -21,6 +22,9 @@ from watcherd.contract.base import Message
 BUCKET_KINDS = {"s3": "s3", "gs": "gcs", "az": "azure"}  # the kind of connection, by scheme
 
 DELTA_LOG = "_delta_log"
+# A date's files are merged from this long after its start. Daily maintenance has then merged them
+# before the date counts as settled, a day later.
+MERGED_AFTER = timedelta(days=2)
 DEVELOPMENT_FOLDER = "_dev"
 OWN_FOLDER = "_watcherd"
 OWNERS = f"{OWN_FOLDER}/_owners"

@@ -82,6 +82,9 @@ class AppSpec(Message):
             self.table(name): process for process, names in others.items() for name in names
         }
 
+    def compression_of(self, table: str) -> str:
+        return next((one.compression for one in self.enrich.values() if one.table == table), "zstd")
+
     def settings_of(self, process: str) -> EnrichSpec | ConnectorSpec | None:
         return self.connector if process == "connector" else self.enrich.get(process)
 

@@ -39,6 +39,7 @@ from watcherd_jobs.hits.hits import (
 from watcherd_jobs.hits.stored import PERIOD, REJECTS
 from watcherd_jobs.hits.values import Numbers, numbers
 from watcherd_jobs.lake import DataFile
+from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lineage import Lineage
 
 _ROLES = {
@@ -81,7 +82,7 @@ class EventDay:
         roles = _ROLES | {metric: _column_of(metric) for metric in tally.sums}
         held = {role: name for role, name in roles.items() if name in self.schema.names}
         for file in self.events:
-            period = Period.from_key(file.partition[PERIOD])
+            period = Period.from_key(file.period)
             own = {"grp": self._lateness(period), PERIOD: f"'{period.key}'", RAW_ROW: RAW_ROW}
             tally.add(self.reader.lake.read(file, self.schema), held | own)
         return Evidence(
@@ -209,7 +210,7 @@ class EventDay:
         return self.reader.hits(raw, needed - {ignored or ""})
 
     def _kept_rows(self, period: str) -> Numbers:
-        own = [file for file in self.events if file.partition[PERIOD] == period]
+        own = [file for file in self.events if file.period == period]
         schema = pa.schema({RAW_ROW: pa.int64()})
         rows = [numbers(self.reader.lake.read(file, schema)[RAW_ROW]) for file in own]
         return np.concatenate([np.zeros(0, np.int64), *rows])
@@ -220,7 +221,7 @@ class EventDay:
         The row's own date_time is used if it can still be found, or else every hour of its
         delivery.
         """
-        period = Period.from_key(file.partition[PERIOD])
+        period = Period.from_key(file.period)
         for text in self.reader.lake.read(file, ["row_text"])["row_text"].to_pylist():
             if time := re.search(r"(?:^|[\t,])(\d{4}-\d\d-\d\d) (\d\d):\d\d:\d\d", text or ""):
                 if time[1] == self.day.isoformat():
@@ -288,7 +289,7 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
             day=day,
             metrics=metrics,
             schema=schema,
-            events=table.files(event_date=[day.isoformat()]),
+            events=by_period(table.slices_on([day])),
             raw=raw_files(stored, stored.periods_with_hits_on([day])),
             rejects=[f for f in rejects.files(period=near) if not f.is_of_xdm] if rejects else [],
             loaded=frozenset(

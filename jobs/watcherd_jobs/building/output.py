@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,10 +17,13 @@ from watcherd_jobs.building.extent import app_details, drops_other_dates, sample
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Tally
 from watcherd_jobs.hits.columns.catalog import COLUMNS, labels_of
-from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table, TableInfo
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lineage.comparing import Builds, Lineage
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 NO_COLUMNS = pa.schema([])
 METRICS = ("page_views", "orders", "units", "revenue")
@@ -53,10 +56,13 @@ class Output:
     def spec(self) -> EnrichSpec:
         return self.app.enrich[self.process]
 
-    def write(self, written: Written, partition: Partition, rows: pa.Table) -> None:
+    def write(
+        self, written: Written, partition: Partition, rows: pa.Table, period: str = ""
+    ) -> None:
         if not rows.num_rows:
             return
-        file = self.lake.write(self.spec.table, partition, rows, compression=self.spec.compression)
+        table, compression = self.spec.table, self.spec.compression
+        file = self.lake.write(table, partition, rows, compression=compression, period=period)
         # An order with three products is on three rows.
         sums = sums_of(rows, ("units", "revenue") if self.process == "product" else METRICS)
         written.files.append((file, sums))
@@ -85,6 +91,7 @@ class Output:
 
     def commit_dates(
         self,
+        spark: "SparkSession",
         spec: Spec,
         lineage: Lineage,
         parts: Sequence[Written],
@@ -95,25 +102,30 @@ class Output:
         name = self.spec.table
         built = lineage.records_after_build(name, lineage.all_periods(name, dates))
         if self.replaces_table(spec, mapped):
-            self.commit(parts, mapped, WHOLE_TABLE, lineage.records_after_replace(name, built))
+            self.commit(
+                spark, parts, mapped, lineage.records_after_replace(name, built), WHOLE_TABLE
+            )
         else:
-            self.commit(parts, mapped, date_partitions(dates), built)
+            self.commit(spark, parts, mapped, built, date_partitions(dates))
 
     def commit(
         self,
+        spark: "SparkSession",
         parts: Sequence[Written],
         mapped: pa.Schema,
-        partitions: Collection[Partition],
         built: Builds,
+        partitions: Collection[Partition],
+        slices: Collection[DataFile] = (),
     ) -> None:
+        """Commits the parts' files in place of `partitions` and `slices`."""
         schema = self._schema(parts, mapped)
         try:
-            self.lake.replace(
+            Merger(spark, self.lake, self.app.feed.timezone, self.spec.compression).replace(
                 self.spec.table,
                 schema=schema,
                 info=self._info(schema),
-                partition_by=[EVENT_DATE, PERIOD] if self.process == "event" else [EVENT_DATE],
                 partitions=partitions,
+                slices=slices,
                 files=[file for part in parts for file, _ in part.files],
                 built=built,
             )
@@ -129,7 +141,7 @@ class Output:
     ) -> EnrichFigures:
         """Returns the step's row counts, its failed casts, and the totals of each of `dates`.
 
-        `kept_files` are the files on those dates that the step did not rewrite.
+        `kept_files` are the slices on those dates that the step did not rewrite.
         """
         days: dict[date, dict[str, Any]] = {day: {"rows": 0} for day in sorted(dates)}
         for file, sums in [*(file for part in parts for file in part.files), *kept_files]:

@@ -18,9 +18,11 @@ from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.expressions import Inputs, feed_name, hit_name
 from watcherd_jobs.hits.event_ids import SENT_LINK_CODES
 from watcherd_jobs.hits.hits import Hits, Origin
-from watcherd_jobs.hits.stored import PERIOD, Record, Stored, read_lookup
+from watcherd_jobs.hits.stored import Record, Stored, read_lookup
 from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lake.files import date_of
+from watcherd_jobs.lake.slices import by_period, joined
 from watcherd_jobs.lineage import Lineage
 
 RAW_ROW = "raw_row"
@@ -40,7 +42,7 @@ class RawFile:
 
 @dataclass(frozen=True)
 class EventFile:
-    file: DataFile
+    file: DataFile  # a slice of tb_event
     record: Record | None = None
     raw_files: tuple[RawFile, ...] = ()  # its delivery's, where expressions need them
 
@@ -149,7 +151,7 @@ def raw_files(stored: Stored, periods: Collection[str]) -> list[RawFile]:
     rows_before: dict[str, int] = defaultdict(int)
     shared = cache(frozenset[str])
     for file in stored.files(periods):
-        if record := stored.record(file.partition[PERIOD]):
+        if record := stored.record(file.period):
             own = shared(stored.columns_in(record, file))
             found.append(RawFile(file, record, own, rows_before[record.period]))
             rows_before[record.period] += file.rows
@@ -177,23 +179,28 @@ def dates_to_rebuild(lineage: Lineage, spec: Spec, name: str) -> set[date]:
 
 
 def event_files(
-    lineage: Lineage, files: Sequence[DataFile], inputs: Inputs | None
+    lineage: Lineage, slices: Sequence[DataFile], inputs: Inputs | None
 ) -> list[EventFile]:
-    stored = lineage.stored
-    by_period: dict[str, list[RawFile]] = defaultdict(list)
-    if inputs and feed_columns(inputs):
-        if outdated := [f.partition[PERIOD] for f in files if not lineage.points_at_raw(f)]:
-            raise RetryableError(
-                f"Delivery {min(outdated)} was loaded again after its events were built, so the"
-                " feed's columns cannot be matched to them. Run the event process first."
-            )
-        for raw in raw_files(stored, {file.partition[PERIOD] for file in files}):
-            by_period[raw.record.period].append(raw)
-    return [
-        EventFile(file, stored.record(period), tuple(by_period[period]))
-        for file in files
-        for period in [file.partition[PERIOD]]
-    ]
+    """Links slices of tb_event to their deliveries.
+
+    They are cut by delivery where `inputs` need raw rows, and else only where event ids differ.
+    """
+    stored, slices = lineage.stored, by_period(slices)
+
+    def event_lookup(one: DataFile) -> str | None:
+        return record.lookups.get("event") if (record := stored.record(one.period)) else None
+
+    if not (inputs and feed_columns(inputs)):
+        return [EventFile(f, stored.record(f.periods[0])) for f in joined(slices, event_lookup)]
+    if outdated := [f.period for f in slices if not lineage.points_at_raw(date_of(f), f.period)]:
+        raise RetryableError(
+            f"Delivery {min(outdated)} was loaded again after its events were built, so the"
+            " feed's columns cannot be matched to them. Run the event process first."
+        )
+    raws: dict[str, list[RawFile]] = defaultdict(list)
+    for raw in raw_files(stored, {one.period for one in slices}):
+        raws[raw.record.period].append(raw)
+    return [EventFile(f, stored.record(f.period), tuple(raws[f.period])) for f in slices]
 
 
 def in_batches(files: Iterable[EventFile], rows: int) -> Iterator[tuple[EventFile, ...]]:

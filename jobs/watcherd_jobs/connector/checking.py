@@ -16,7 +16,6 @@ from watcherd_jobs.connector.process import sources_of
 from watcherd_jobs.connector.tables import leaves_in
 from watcherd_jobs.enrich.samples import first_rows
 from watcherd_jobs.enrich.trial import RESULT, SAMPLE_ROWS, WHERE, trial_result
-from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.nesting import as_stored
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.spark.arrow import frame_of, rows_of, spark_name
@@ -57,11 +56,11 @@ class ConnectorCheck:
         column = list(plan.columns.targets)[-1]
         kind = dict(plan.on_no_rows(spark).dtypes)[column]
         events = self.lake.table(self.app.enrich["event"].table)
-        files = events.files(event_date=events.partition_values(EVENT_DATE)[-1:]) if events else []
+        files = events.newest_slices() if events else []
         reader, lineage = Reader(self.lake, self.app), Lineage(self.lake, self.app)
         parts = (
             XdmPart(reader, layout.spec, layout.passed, plan.columns, source)
-            for source in sources_of(lineage, files[::-1])
+            for source in sources_of(lineage, files)
         )
         rows = first_rows(parts, plan.inputs, SAMPLE_ROWS)
         if not rows.num_rows:

@@ -115,9 +115,10 @@ class XdmPart:
             written.files.append((self._write_file(PROFILE, fields), {}))
 
     def _write_file(self, table: str, fields: Fields) -> DataFile:
-        partition = self.source.file.partition
+        partition = {EVENT_DATE: self.source.file.partition[EVENT_DATE]}
         rows = pa.table(nested({p: v for p, v in fields.items() if p not in partition}))
-        return self.reader.lake.write(self.reader.app.table(table), partition, rows)
+        name = self.reader.app.table(table)
+        return self.reader.lake.write(name, partition, rows, period=self.source.file.period)
 
     def _fields(self, wanted: Collection[str] | None) -> tuple[Fields, Variables]:
         """Computes the standard and passed-through fields within `wanted`, or all if it is None."""
@@ -151,7 +152,7 @@ class XdmPart:
 
     def _own_columns(self) -> Fields:
         own = {"report_suite": self.reader.app.feed.report_suite}
-        own |= {PERIOD: self.source.file.partition[PERIOD]}
+        own |= {PERIOD: self.source.file.period}
         values = {**own, EVENT_DATE: date_of(self.source.file)}
         return {name: pa.repeat(value, self.rows) for name, value in values.items()}
 

@@ -72,7 +72,8 @@ def _events_under(
         return []
 
     with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-        yield from pool.map(read, [(lake, f) for lake, table in tables for f in table.files()])
+        slices = [(lake, one) for lake, table in tables for one in table.slices(table.files())]
+        yield from pool.map(read, slices)
 
 
 def _order(event: Event) -> tuple[Any, str]:

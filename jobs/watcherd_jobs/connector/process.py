@@ -1,7 +1,7 @@
 """The connector process: turns each hit of tb_event into one XDM event in tb_xdm."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date
@@ -33,10 +33,12 @@ from watcherd_jobs.connector.rejects import commit_rejects
 from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
-from watcherd_jobs.hits.stored import PERIOD, REJECTS
-from watcherd_jobs.lake import DataFile, Lake, Partition, Table
+from watcherd_jobs.hits.stored import REJECTS
+from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.commit import refuse_changed_types
-from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.files import date_of
+from watcherd_jobs.lake.merging import Merger
+from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lineage.comparing import Lineage, Periods
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -48,7 +50,7 @@ _READS_THE_FEED = Inputs(pa.schema([]), pa.schema([]), ("date_time",), ())
 
 @dataclass(frozen=True)
 class Work:
-    """Describes the partitions that a run replaces: whole dates, or only their stale periods."""
+    """Describes the rows that a run replaces: whole dates, or only their stale periods."""
 
     dates: frozenset[date] = frozenset()  # whole
     stale_dates: frozenset[date] = frozenset()  # in `stale_periods` only
@@ -60,22 +62,19 @@ class Work:
         return self.is_whole_table or day in self.dates or is_stale
 
     def holds(self, file: DataFile) -> bool:
-        return self.covers(date_of(file), file.partition[PERIOD])
+        return self.covers(date_of(file), file.period)
 
     def periods(self, lineage: Lineage, table: str) -> Periods:
         every = lineage.all_periods(table, self.dates | self.stale_dates)
         return {day: {one for one in own if self.covers(day, one)} for day, own in every.items()}
 
-    def files_in(self, table: Table | None) -> list[DataFile]:
-        days = [day.isoformat() for day in self.dates | self.stale_dates]
-        files = table.files(event_date=days) if table else []
-        return [file for file in files if self.holds(file)]
+    def slices_in(self, table: Table | None) -> list[DataFile]:
+        slices = by_period(table.slices_on(self.dates | self.stale_dates)) if table else []
+        return [one for one in slices if self.holds(one)]
 
-    def partitions(self, table: Table | None, new: Iterable[DataFile]) -> Sequence[Partition]:
-        if self.is_whole_table:
-            return WHOLE_TABLE
-        files = (*self.files_in(table), *new)
-        return [dict(one) for one in {tuple(file.partition.items()) for file in files}]
+    def leaves_rows_in(self, table: Table) -> bool:
+        held = table.periods_by_date.items()
+        return not all(self.covers(day, period) for day, periods in held for period in periods)
 
 
 def run(
@@ -92,7 +91,7 @@ def run(
         return EnrichFigures(table=app.table(XDM))
     refuse_unusable_limits(connector.leaves)
     layout = Layout(connector, readable_columns(app, feed))
-    sources = sources_of(lineage, work.files_in(events))
+    sources = sources_of(lineage, work.slices_in(events))
     written, columns, calculated = _build(spark, Reader(lake, app), layout, sources, progress)
 
     files: dict[str, list[DataFile]] = defaultdict(list)
@@ -107,7 +106,7 @@ def run(
     try:
         figures = _figures(app, connector, written, columns, sources)
         for name, table in tables.items():
-            if table and len(work.files_in(table)) < table.file_count and not work.is_whole_table:
+            if table and work.leaves_rows_in(table):
                 refuse_changed_types(table, schemas[name])
     except JobError:
         lake.discard(file for own in files.values() for file in own)
@@ -120,12 +119,12 @@ def run(
         new = [file for file in files[app.table(name)] if own.holds(file)]
         lake.discard(file for file in files[app.table(name)] if not own.holds(file))
         built = lineage.records_after_build(app.table(name), own.periods(lineage, app.table(name)))
-        lake.replace(
+        Merger(spark, lake, app.feed.timezone).replace(
             app.table(name),
             schema=schemas[name],
             info=info_for(name, app),
-            partition_by=[EVENT_DATE, PERIOD],
-            partitions=own.partitions(tables[name], new),
+            partitions=WHOLE_TABLE if own.is_whole_table else (),
+            slices=own.slices_in(tables[name]),
             files=new,
             built=lineage.records_after_replace(app.table(name), built)
             if work.is_whole_table
@@ -165,19 +164,19 @@ def _build(
 
         scope = scope_of(reader.lake, reader.app, "connector")
         plan = Calculations(layout, scope, reader.lake, reader.app.table(XDM))
-    partitions = defaultdict(list)
+    pieces = defaultdict(list)
     for source in sources:
-        partitions[tuple(source.file.partition.values())].append(source)
+        pieces[date_of(source.file), source.file.period].append(source)
     found = run_tasks(
         spark,
         partial(find_twins, reader),
-        list(partitions.values()),
+        list(pieces.values()),
         size=lambda own: sum(source.file.size for source in own),
     )
-    twins = {path: one for own in found for path, one in own.items()}
+    twins = {address: one for own in found for address, one in own.items()}
     columns = plan.columns if plan else Columns()
     parts = [
-        XdmPart(reader, layout.spec, layout.passed, columns, source, twins.get(source.file.path))
+        XdmPart(reader, layout.spec, layout.passed, columns, source, twins.get(source.file.address))
         for source in sources
     ]
     with plan.each_on_its_own(spark) if plan else nullcontext():

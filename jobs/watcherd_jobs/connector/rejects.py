@@ -36,7 +36,7 @@ def write_rejects(
             "row_text": ids,
         }
     ).filter(reasons.is_valid())
-    partition = {PERIOD: source.file.partition[PERIOD]}
+    partition = {PERIOD: source.file.period}
     tag = f"{XDM_TAG}{date_of(source.file):%Y%m%d}"
     counts = pc.value_counts(rows["reason"]).to_pylist()
     file = reader.lake.write(reader.app.table(REJECTS), partition, rows, tag=tag)

@@ -124,7 +124,7 @@ def run(
     parts = product_parts(lineage, dates, plan.inputs if plan else None)
     written, mapped = build(spark, parts, plan, progress)
     output.check(written)
-    output.commit_dates(spec, lineage, written, mapped, dates)
+    output.commit_dates(spark, spec, lineage, written, mapped, dates)
     return output.figures(written, dates)
 
 
@@ -132,7 +132,7 @@ def product_parts(
     lineage: Lineage, dates: Collection[date], inputs: Inputs | None
 ) -> list[ProductPart]:
     reader, events = Reader(lineage.lake, lineage.app), event_table(lineage)
-    days = (events.files(event_date=[day.isoformat()]) for day in sorted(dates))
+    days = (events.slices_on([day]) for day in sorted(dates))
     mapped = frozenset(lineage.app.enrich["product"].computed)
     overwritten = mapped.difference(inputs.columns if inputs else ())
     return [

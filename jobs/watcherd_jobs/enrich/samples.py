@@ -14,7 +14,7 @@ from watcherd_jobs.enrich.rollups.groups import GROUP_IDS, HIT_ORDER, ID, OWN, B
 from watcherd_jobs.enrich.rollups.writing import narrow_grouped
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.spark.shuffle import gathered
 
@@ -50,8 +50,8 @@ def first_rows(parts: Iterable[Part], inputs: Inputs, limit: int) -> pa.Table:
 
 def _newest_events(lineage: Lineage, inputs: Inputs) -> tuple[EventFile, ...]:
     table = lineage.table(lineage.event_table)
-    files = table.files(event_date=table.partition_values(EVENT_DATE)[-1:]) if table else []
-    return next(in_batches(event_files(lineage, files[::-1], inputs), _HITS), ())
+    files = table.newest_slices() if table else []
+    return next(in_batches(event_files(lineage, files, inputs), _HITS), ())
 
 
 def _groups(

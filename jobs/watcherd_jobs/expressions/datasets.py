@@ -143,7 +143,7 @@ def _table(store: Lake, name: str) -> Dataset:
         schema = pa.schema(map(table.schema.field, columns))
         if table.info is None:  # another program's, which may use more of Delta than ours do
             return table.scan(columns).cast(schema)
-        parts = (store.read(file, schema) for file in table.files())
+        parts = (store.read(file, schema) for file in table.slices(table.files()))
         return _gathered((batch for part in parts for batch in part.to_batches()), schema)
 
     return Dataset(table.schema.names, read)

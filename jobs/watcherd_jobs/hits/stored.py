@@ -22,12 +22,12 @@ from watcherd_jobs.hits.merchandising import evars_in
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.files import HIT_DATE, tag_in
+from watcherd_jobs.lake.files import PERIOD as PERIOD
 
 Content = TypeVar("Content")
 
 RAW = "tb_raw"
 REJECTS = "tb_rejects"
-PERIOD = "period"  # the partition column of both
 KEPT_PART = 9999  # the part number of kept late hits, which follow a delivery's own rows
 ERASED_REJECTS = "stale/erase.json"  # the periods whose records still count erased rejects
 LAST_SCRUB = "last_scrub"  # a random token, which each scrub replaces

@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
 from watcherd.contract.inventory import short_digest
-from watcherd_jobs.lake.files import EVENT_DATE, DataFile, date_of, periods_in
+from watcherd_jobs.lake.files import EVENT_DATE, DataFile, date_of
 
 if TYPE_CHECKING:
     from watcherd_jobs.lake.store import Lake
@@ -62,7 +62,7 @@ def read_builds(table: "Table") -> dict[date, Built]:
         if true := _true_of(paths, own):
             builds[day] = true
         elif paths:
-            builds[day] = _unknown(paths, own)
+            builds[day] = unknown_build(table, day, own)
     return builds
 
 
@@ -116,13 +116,13 @@ def _true_of(paths: Collection[str], entries: list[Built]) -> Built | None:
     return next((entry for entry in reversed(entries) if entry.files == files), None)
 
 
-def _unknown(paths: Collection[str], entries: list[Built]) -> Built:
+def unknown_build(table: "Table", day: date, entries: list[Built]) -> Built:
     """Makes the record of a date whose files match no entry.
 
     It names every period that the files may hold rows of, so that no rebuild loses one.
     """
-    periods = periods_in(paths) or {period for entry in entries for period in entry.pieces}
-    piece = Piece(UNKNOWN, f"{UNKNOWN}.{UNKNOWN}.{_digest(paths)}")
+    periods = table.periods_on(day) or {period for entry in entries for period in entry.pieces}
+    piece = Piece(UNKNOWN, f"{UNKNOWN}.{UNKNOWN}.{_digest(table.paths_by_date[day])}")
     return Built(pieces=dict.fromkeys(periods, piece), is_known=False)
 
 

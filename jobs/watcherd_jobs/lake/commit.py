@@ -51,7 +51,7 @@ class Replacement:
 
 
 def replace(lake: "Lake", change: Replacement) -> None:
-    if stray := set(_paths(change.files)) - set(_paths(_within(change.files, change.partitions))):
+    if stray := set(_paths(change.files)) - set(_paths(within(change.files, change.partitions))):
         raise ValueError(f"Files outside the replaced partitions: {listed(sorted(stray))}")
     _require_files(lake, change.files)
 
@@ -77,6 +77,37 @@ def swap(lake: "Lake", table: Table, old: Collection[DataFile], new: Collection[
         lake.guard.allow_commit(lake, table.name, lake.table(table.name))
     save_builds(lake, table.name, table, old, new, {})
     _append(lake, table, old, new, data_change=False)
+
+
+def repartition(
+    lake: "Lake",
+    table: Table,
+    partition_by: Sequence[str],
+    files: Collection[DataFile],
+    built: Mapping[date, Built],
+) -> None:
+    """Commits `files`, which hold the table's rows, under other partition columns.
+
+    Delta calls that replacing the table. It keeps its history and settings, but gets a new id.
+    """
+    _require_files(lake, files)
+    if lake.guard:
+        lake.guard.allow_commit(lake, table.name, lake.table(table.name))
+    save_builds(lake, table.name, table, table.files(), files, built)
+    uri, options = lake.delta_location(table.name)
+    create_table_with_add_actions(
+        uri,
+        table.delta.schema(),
+        [_add(file, data_change=False) for file in files],
+        mode="overwrite",
+        partition_by=list(partition_by),
+        name=table.name,
+        configuration=table.delta.metadata().configuration,
+        storage_options=options,
+        commit_properties=_properties(lake),
+        post_commithook_properties=_AFTER_COMMIT,
+    )
+    _committed(lake, table.name, table.version + 1)
 
 
 def _until_committed(name: str, attempt: Callable[[], None]) -> None:
@@ -124,8 +155,8 @@ def _replace_in(lake: "Lake", table: Table, change: Replacement) -> None:
         )
     box = _bounding_box(change.partitions, table.partition_by)
     in_box = table.files(**box)
-    old = _within(in_box, change.partitions)
-    schema = change.schema if len(old) == table.file_count else _union(table, change.schema)
+    old = within(in_box, change.partitions)
+    schema = change.schema if len(old) == table.file_count else union(table, change.schema)
     # An older format stays until the table's records come, as its new one promises them.
     version = table.format_version if change.built is None else FORMAT_VERSION
     annotated = Schema.from_arrow(with_info(schema, change.info, table.partition_by, version))
@@ -151,7 +182,8 @@ def refuse_changed_types(table: Table, schema: pa.Schema) -> None:
         )
 
 
-def _union(table: Table, schema: pa.Schema) -> pa.Schema:
+def union(table: Table, schema: pa.Schema) -> pa.Schema:
+    """Adds the table's other columns to `schema`, and raises if that changes a column's type."""
     refuse_changed_types(table, schema)
     return pa.unify_schemas([as_stored(schema), table.schema], promote_options="permissive")
 
@@ -166,7 +198,8 @@ def _bounding_box(
     }
 
 
-def _within(files: Collection[DataFile], partitions: Collection[Partition]) -> list[DataFile]:
+def within(files: Collection[DataFile], partitions: Collection[Partition]) -> list[DataFile]:
+    """Picks the files that lie in any of the partitions."""
     wanted = {frozenset(partition.items()) for partition in partitions}
     shapes = {tuple(partition) for partition in partitions}
     return [

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
@@ -77,6 +77,11 @@ class DataFile:
         return int(number) if number.isdecimal() else None
 
     @property
+    def is_foreign(self) -> bool:
+        """Says whether another program wrote the file, which may then have other types."""
+        return not self.name.startswith("run")
+
+    @property
     def tag(self) -> str:
         return tag_in(self.name)
 
@@ -87,10 +92,6 @@ class DataFile:
 
 def date_of(file: DataFile) -> date:
     return date.fromisoformat(file.partition[EVENT_DATE])
-
-
-def periods_in(paths: Iterable[str]) -> set[str]:
-    return {path.partition("period=")[2].partition("/")[0] for path in paths} - {""}
 
 
 def tag_in(name: str) -> str:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from watcherd_jobs.dictionaries import ENCODED, compacted
 from watcherd_jobs.lake.files import PERIOD, DataFile
+from watcherd_jobs.lake.nesting import as_stored
 
 
 def encode(rows: pa.Table, sink: Any, compression: str) -> None:
@@ -43,7 +44,9 @@ def decode(parquet: pq.ParquetFile, file: DataFile, names: Collection[str] | Non
     rows = read_group(parquet, file.group, names)
     if file.rows == parquet.metadata.row_group(file.group).num_rows or not rows.num_columns:
         return rows
-    periods = read_group(parquet, file.group, [PERIOD])[PERIOD]
+    if file.is_foreign:  # Arrow cannot take rows from the string views that deltalake writes
+        rows = rows.cast(as_stored(rows.schema))
+    periods = read_group(parquet, file.group, [PERIOD])[PERIOD].cast(pa.string())
     return rows.take(pc.indices_nonzero(pc.is_in(periods, pa.array(file.periods))))
 
 

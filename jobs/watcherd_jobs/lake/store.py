@@ -108,8 +108,7 @@ class Lake:
     ) -> None:
         """Makes `files` the whole content of `partitions`, atomically. Creates the table.
 
-        A partition may name only some columns: `{"period": key}` is that period on every date,
-        and `{}` is the whole table. Columns that `schema` lacks stay while any old file does.
+        `{}` is the whole table. Columns that `schema` lacks stay while any old file does.
         `built` says what dates are now built from. Any other date keeps its record.
         """
         from watcherd_jobs.lake import commit
@@ -200,8 +199,7 @@ class Lake:
 
     def discard(self, files: Iterable[DataFile]) -> None:
         """Removes files that will not be committed."""
-        for file in files:
-            self.delete(f"{file.table}/{file.path}")
+        self.each(self.delete, [f"{file.table}/{file.path}" for file in files])
 
     def discard_uncommitted(self, since: datetime) -> None:
         """Deletes the uncommitted files that this run has written from `since` on.

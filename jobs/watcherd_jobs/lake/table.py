@@ -2,10 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -15,8 +15,19 @@ import pyarrow.compute as pc
 from watcherd.contract.places import commit_path
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.builds import Built, read_builds
-from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, DataFile, periods_in
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, PERIOD, DataFile, date_of
 from watcherd_jobs.lake.nesting import as_stored, conflicts
+from watcherd_jobs.lake.slices import (
+    SLICE_ROWS,
+    Index,
+    by_period,
+    is_by_delivery,
+    joined,
+    month_of,
+    read_index,
+    read_shares,
+    row_groups,
+)
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -77,6 +88,7 @@ class Handle:
         self.partition_by = tuple(self._delta.metadata().partition_columns)
         self.annotated_schema = pa.schema(self._delta.schema().to_arrow())
         self._commit = self._stamp()
+        self.shares: Index = {}  # of the files that have been asked about
 
     @cached_property
     def actions(self) -> pa.Table:
@@ -176,8 +188,63 @@ class Table:
         return {date.fromisoformat(day): own for day, own in paths.items()}
 
     def periods_on(self, day: date) -> set[str]:
-        """Gives the periods that have rows on a date, in a table that is partitioned by both."""
-        return periods_in(self.paths_by_date.get(day, ()))
+        return self.periods_by_date.get(day, set())
+
+    @cached_property
+    def periods_by_date(self) -> dict[date, set[str]]:
+        """Gives the periods that have rows on each date, in a table that is kept by delivery."""
+        periods: dict[date, set[str]] = defaultdict(set)
+        if self.info and is_by_delivery(self.info.process):
+            for file in self.with_shares(self.files()):
+                periods[date_of(file)].update(filter(None, file.periods))
+        return dict(periods)
+
+    @property
+    def is_indexed(self) -> bool:
+        """Says whether its files mix deliveries, which its index of slices then tells apart."""
+        is_mixed = self.info is not None and is_by_delivery(self.info.process)
+        return is_mixed and PERIOD not in self.partition_by
+
+    def slices(self, files: Iterable[DataFile]) -> list[DataFile]:
+        """Cuts the files into slices that a task can hold. A small file is its own slice."""
+        return [one for file in self.with_shares(files) for one in row_groups(file)]
+
+    def slices_on(self, days: Iterable[date]) -> list[DataFile]:
+        return self.slices(self.files(event_date=[day.isoformat() for day in days]))
+
+    def newest_slices(self) -> list[DataFile]:
+        """Lists the slices of the last date, with the latest deliveries first."""
+        slices = self.slices_on(sorted(self.paths_by_date)[-1:])
+        return sorted(slices, key=lambda one: max(one.periods, default=""), reverse=True)
+
+    def slices_of(self, periods: Collection[str]) -> list[DataFile]:
+        """Lists the slices that have the rows of those deliveries, on any date."""
+        wanted = set(periods)
+        days = [day for day, own in self.periods_by_date.items() if own & wanted]
+        return [one for one in by_period(self.slices_on(days)) if one.period in wanted]
+
+    def slices_built_by(self, run_id: int) -> list[DataFile]:
+        # A merged file is named for the newest run that it has rows of.
+        files = (file for file in self.files() if (file.run_id or 0) >= run_id)
+        return joined(one for one in by_period(self.slices(files)) if one.run_id == run_id)
+
+    def with_shares(self, files: Iterable[DataFile]) -> list[DataFile]:
+        """Gives their shares to the files that mix deliveries, or are too large for a task."""
+        files, known = list(files), self.handle.shares
+        if self.is_indexed:
+            months = {month_of(file) for file in files if file.path not in known}
+            for index in self.lake.each(partial(read_index, self.lake, self.name), months):
+                known.update(index)
+        is_merged = self.partition_by == (EVENT_DATE,)
+        unread = {
+            file.path: file
+            for file in files
+            if file.path not in known
+            and (self.is_indexed or (is_merged and file.rows > SLICE_ROWS))
+        }
+        read = self.lake.each(lambda p: read_shares(self.lake, unread[p], self.is_indexed), unread)
+        known.update((file.path, file.shares) for file in read)
+        return [replace(f, shares=known[f.path]) if f.path in known else f for f in files]
 
     def newest_file(self) -> DataFile:
         (file,) = self._as_files(self._actions.sort_by("modification_time")[-1:])
@@ -192,7 +259,7 @@ class Table:
         return dict(sorted(paths, reverse=True))
 
     def files(self, **wanted: Collection[str]) -> list[DataFile]:
-        """Lists the files in path order. `files(period=keys)` lists only those partitions."""
+        """Lists the files in path order. `files(event_date=days)` lists only those partitions."""
         actions = self._actions
         for column, values in wanted.items():
             if actions.num_rows:

@@ -1,53 +1,17 @@
-"""Compacts a table's small files, and deletes the files that no kept version needs."""
+"""Deletes the files that no kept version of a table needs."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import timedelta
-from itertools import groupby
 from urllib.parse import unquote
 
-import pyarrow as pa
-
-from watcherd_jobs.lake.files import DataFile, is_own_path
+from watcherd_jobs.lake.files import is_own_path
 from watcherd_jobs.lake.store import Lake
 from watcherd_jobs.lake.table import Table
 
-# A task holds a whole file in memory, so a merged one is no larger than those of the loader.
-_MERGED_ROWS = 50_000
-_MERGED_BYTES = 32 << 20
 _DELTA_KEEPS_HOURS = {
     "delta.deletedFileRetentionDuration": 7 * 24,
     "delta.logRetentionDuration": 720,
 }
-
-
-def mergeable(table: Table) -> list[list[DataFile]]:
-    """Groups the small files that can be merged: two or more, within one partition."""
-    partitions = groupby((f for f in table.files() if not f.is_of_xdm), key=lambda f: f.partition)
-    return [group for _, files in partitions for group in _fill(list(files)) if len(group) > 1]
-
-
-def _fill(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
-    group: list[DataFile] = []
-    rows = size = 0
-    for file in sorted(files, key=lambda file: file.rows):
-        if group and (rows + file.rows > _MERGED_ROWS or size + file.size > _MERGED_BYTES):
-            yield group
-            group, rows, size = [], 0, 0
-        group.append(file)
-        rows, size = rows + file.rows, size + file.size
-    yield group
-
-
-def merge(lake: Lake, compression: str, files: Sequence[DataFile]) -> DataFile:
-    """Writes the rows of `files` as one uncommitted file, and returns it.
-
-    The new file is named for the newest run that built them, not for this run.
-    """
-    rows = pa.concat_tables(map(lake.read, files), promote_options="permissive")
-    builder = replace(lake, run_id=max(file.run_id or 0 for file in files))
-    return builder.write(files[0].table, files[0].partition, rows, compression=compression)
 
 
 def vacuum(table: Table, keep: timedelta) -> int:

@@ -18,10 +18,9 @@ from watcherd.contract.processes import PROCESSES, RULES
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.hits.stored import PERIOD, Stored
-from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.hits.stored import Stored
+from watcherd_jobs.lake import Lake, Table
 from watcherd_jobs.lake.builds import DROPPED, Built, Piece, id_of
-from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.table import FORMAT_VERSION
 from watcherd_jobs.lineage import first_format
 
@@ -177,9 +176,8 @@ class Lineage:
         app = self.app
         return settings_digest(app.settings_of(process), app.week_start, app.feed.timezone)
 
-    def points_at_raw(self, events: DataFile) -> bool:
-        """Says whether a file of tb_event was built from the rows that tb_raw has now."""
-        day, period = date_of(events), events.partition[PERIOD]
+    def points_at_raw(self, day: date, period: str) -> bool:
+        """Says whether a period's events on a date were built from the rows that tb_raw has now."""
         piece = self.pieces(self.event_table, day).get(period)
         return piece is not None and piece.source == self.loads.get(day, {}).get(period)
 
@@ -209,7 +207,8 @@ class Lineage:
         that only yields to them is not, since a rebuild finds those duplicates in tb_event again.
         """
         events = self.table(self.event_table)
-        gone = set(events.partition_values(PERIOD) if events else ()) - self.stored.index.keys()
+        held: set[str] = set().union(*events.periods_by_date.values()) if events else set()
+        gone = held - self.stored.index.keys()
         return gone | {
             p for p, piece in self._event_pieces() if gone.intersection(piece.depends_on)
         }

@@ -1,11 +1,12 @@
 """Reads and upgrades tables of format 1, which kept lists of pending work, not build records.
 
 Their records are worked out from their files and those lists, so neither a source file nor a raw
-row is needed. Each table is upgraded in one commit that changes no row, and its list is deleted
-after.
+row is needed. Each table gets them in one commit that changes no row, and its list is deleted
+after. A second commit rewrites each table that had a partition for every period of a date.
 """
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import date
@@ -15,20 +16,43 @@ from typing import TYPE_CHECKING, Any
 from watcherd.contract.builds import BuildTime
 from watcherd.contract.connector import PROFILE
 from watcherd.contract.publish import LOADS
+from watcherd.contract.spec import AppSpec
+from watcherd.text.wording import counted
 from watcherd_jobs.hits.stored import PERIOD, RAW, REJECTS, own_path
 from watcherd_jobs.lake import DataFile, Table
 from watcherd_jobs.lake.builds import DROPPED, UNKNOWN, Built, Piece
 from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.table import FORMAT_VERSION
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from watcherd_jobs.lineage.comparing import Lineage
+
+log = logging.getLogger(__name__)
 
 _RULES = "1."  # how the name of a build under the first rules starts
 
 
-def upgrade(lineage: "Lineage") -> None:
+def upgrade(spark: "SparkSession", lineage: "Lineage") -> None:
     """Brings the app's tables to today's format. It must come before any other commit to them."""
+    _add_records(lineage)
+    lake, app = lineage.lake, lineage.app
+    for name in lineage.processes:
+        table = lake.table(name)
+        if table and table.partition_by == (EVENT_DATE, PERIOD) and _is_apps(table, app):
+            log.info("%s: merging its %s, once", name, counted(table.file_count, "file"))
+            Merger(spark, lake, app.feed.timezone, app.compression_of(name)).repartition(table)
+
+
+def _is_apps(table: Table, app: AppSpec) -> bool:
+    """Says whether the app may write the table. If not, the step that writes it refuses it."""
+    info = table.info
+    return bool(info and (info.report_suite == app.feed.report_suite or info.app == app.name))
+
+
+def _add_records(lineage: "Lineage") -> None:
     lake, app = lineage.lake, lineage.app
     others = [*map(app.table, (REJECTS, LOADS)), *app.tables]
     # Downstream first, as each record is worked out from the old form of the table that it reads.
@@ -36,8 +60,8 @@ def upgrade(lineage: "Lineage") -> None:
         table = lineage.table(name)
         if not (table and table.info and table.format_version < FORMAT_VERSION):
             continue
-        if table.info.report_suite != app.feed.report_suite and table.info.app != app.name:
-            continue  # the step that writes it refuses it
+        if not _is_apps(table, app):
+            continue
         lake.replace(
             name,
             schema=table.schema,

@@ -99,7 +99,7 @@ class Swaps:
         events = stored.lake.table(event.table) if event and days else None
         in_raw, found = set(stored.periods()), {}
         for day in days:
-            built = events.periods_on(day) if events and PERIOD in events.partition_by else set()
+            built = events.periods_on(day) if events else set()
             own = sorted(key for key in in_raw | built if key.startswith(day.isoformat()))
             found[day] = [
                 Period.from_key(key)

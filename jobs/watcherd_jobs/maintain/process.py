@@ -1,8 +1,7 @@
-"""The maintain process: drops expired dates, merges small files, and deletes unused ones."""
+"""The maintain process: drops expired dates, merges past dates' files, and deletes unused ones."""
 
 import logging
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import TYPE_CHECKING
 
 from watcherd.contract.places import own_folder
@@ -19,10 +18,11 @@ from watcherd_jobs.hits.stored import (
     lookup_path,
     record_path,
 )
-from watcherd_jobs.lake import Lake, Table, commit, upkeep
-from watcherd_jobs.lake.files import tag_in
+from watcherd_jobs.lake import Lake, upkeep
+from watcherd_jobs.lake.files import EVENT_DATE, tag_in
+from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.privacy.retention import drop_old_dates, own_table
-from watcherd_jobs.spark.tasks import Progress, run_tasks
+from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -71,32 +71,19 @@ def run(
     spark: "SparkSession", lake: Lake, spec: Spec, progress: Progress, step: str
 ) -> MaintenanceFigures:
     app = spec.app
-    compressions = {app.table(REJECTS): "zstd"}
-    compressions |= {process.table: process.compression for process in app.enrich.values()}
-    compressions |= dict.fromkeys(
-        map(app.table, app.connector.tables if app.connector else ()), "zstd"
-    )
-    # tb_raw is never compacted: its files are its rows' addresses, and name their deliveries.
-    names = dict.fromkeys([app.table(RAW), app.table(LOADS), *compressions, *app.tables])
+    names = dict.fromkeys([*map(app.table, (RAW, LOADS, REJECTS)), *app.built_tables, *app.tables])
     dropped = drop_old_dates(lake, app)
     compacted = removed = 0
     for done, name in enumerate(names):
         progress(done / len(names))
         if table := own_table(lake, app, name):
-            if name in compressions:
-                compacted += _compact(spark, lake, table, compressions[name])
+            # tb_raw is never merged: its files are its rows' addresses, and name their deliveries.
+            if table.partition_by == (EVENT_DATE,):
+                merger = Merger(spark, lake, app.feed.timezone, app.compression_of(name))
+                compacted += merger.compact(table)
             removed += upkeep.vacuum(lake.table(name) or table, app.keep_versions)
     removed += remove_unused(lake, app.prefix, app.keep_versions)
     log.info("maintain: files compacted: %s; removed: %s", compacted, removed)
     return MaintenanceFigures(
         files_compacted=compacted, files_removed=removed, dates_dropped=dropped
     )
-
-
-def _compact(spark: "SparkSession", lake: Lake, table: Table, compression: str) -> int:
-    groups = upkeep.mergeable(table)
-    merge = partial(upkeep.merge, lake, compression)
-    merged = run_tasks(spark, merge, groups, size=lambda group: sum(file.size for file in group))
-    old = [file for group in groups for file in group]
-    commit.swap(lake, table, old, merged)
-    return len(old)

@@ -48,10 +48,10 @@ def _app_of(holding: Holding) -> str | None:
 
 def _rows(items: Holding, erased: Erased, clear: set[str]) -> Iterator[tuple[str, Positions]]:
     """Yields each file's rows to remove. On the `clear` dates, those are only listed values."""
-    for file in items.table.files():
+    for file in items.slices:
         goes = np.ones(file.rows, bool)
         if file.partition[EVENT_DATE] in clear:
             texts = whole(items.lake.read(file, ["item"])["item"])
             goes = np.any([erased.among(c, texts) for c in (VISITOR_ID, *erased.columns)], axis=0)
         if goes.any():
-            yield file.path, np.flatnonzero(goes)
+            yield file.address, np.flatnonzero(goes)

@@ -57,19 +57,17 @@ def run(
         lake.write_bytes(erasure.path, erasure.content)
     progress(0.5)
 
-    compressions = {one.table: one.compression for one in spec.app.enrich.values()}
     built = [one for one in held if one.process != "loader"]
     _note_edited(Lineage(lake, spec.app), built, found)
     for holding in sorted(built, key=lambda one: one.process == "event"):
-        compression = compressions.get(holding.name, "zstd")
-        rewrite_files(spark, holding, _removals(holding, found), compression)
+        rewrite_files(spark, spec.app, holding, _removals(holding, found))
     for holding in (one for one in held if one.is_rejects):
         periods = [file.partition[PERIOD] for file, _ in found.files_in(holding)]
         if periods:
             noted = {"periods": sorted({*periods, *_with_erased_rejects(holding)})}
             path = own_path(holding.prefix, ERASED_REJECTS)
             holding.lake.write_bytes(path, json.dumps(noted).encode())
-        rewrite_files(spark, holding, _removals(holding, found))
+        rewrite_files(spark, spec.app, holding, _removals(holding, found))
     for holding in (one for one in held if one.is_raw):
         _erase_raw(spark, holding, found)
 
@@ -92,9 +90,8 @@ def _in_tasks(spark: "SparkSession", erased: Erased, searches: Sequence[Search])
 
 
 def _removals(holding: Holding, found: Found) -> Changes:
-    return {
-        path: partial(_without, rows) for path, rows in found.rows.get(holding.name, {}).items()
-    }
+    found_rows = found.rows.get(holding.name, {})
+    return {address: partial(_without, rows) for address, rows in found_rows.items()}
 
 
 def _without(positions: Positions, rows: pa.Table) -> pa.Table:

@@ -61,7 +61,7 @@ class Finding:
     visitors: frozenset[str] = frozenset()  # of the rows that are on the list
     ecids: frozenset[str] = frozenset()  # likewise
     leads: frozenset[Lead] = frozenset()
-    raw_rows: frozenset[int] = frozenset()  # where events point
+    raw_rows: frozenset[tuple[str, int]] = frozenset()  # where events point: a period and a row
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,13 @@ class Search:
         for key in keys_of(self.kind):
             found |= needs_lead & is_in(rows[key], self.keys)
         led_to = {key: rows[key] for key in (*keys, _PLACE)} if self.kind == "event" else {}
+        is_pointer = listed & numbers(rows[RAW_ROW].is_valid()) & (self.kind == "event")
+        periods, raw_rows = (rows[name].filter(is_pointer).to_pylist() for name in place)
         return Finding(
             np.flatnonzero(found),
             visitors=ids_of(rows[VISITOR_ID], listed) | ids_of(uploads, listed),
             leads=_leads(rows[EVENT_DATE], led_to, found & needs_lead),
-            raw_rows=frozenset(map(int, rows[RAW_ROW].filter(listed).drop_null().to_pylist())),
+            raw_rows=frozenset(zip(periods, map(int, raw_rows), strict=True)),
         )
 
     def _in_xdm(self, erased: Erased) -> Finding:

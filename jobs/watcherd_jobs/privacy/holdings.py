@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from watcherd.contract.places import DEVELOPMENT_FOLDER, LANDING, OWN_FOLDER, own_folder
 from watcherd.contract.privacy import Share
 from watcherd_jobs.hits.stored import RAW, REJECTS
-from watcherd_jobs.lake import Lake, Table
+from watcherd_jobs.lake import DataFile, Lake, Table
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Holding:
     @property
     def name(self) -> str:
         return f"{DEVELOPMENT_FOLDER}/{self.table.name}" if self.is_development else self.table.name
+
+    @cached_property
+    def slices(self) -> list[DataFile]:
+        return self.table.slices(self.table.files())
 
     @property
     def process(self) -> str:

@@ -30,7 +30,7 @@ def _list_mapped_visitors(spark: "SparkSession", lake: Lake, spec: Spec) -> None
     """
     erased = Erased.read(lake)
     table = lake.table(spec.app.enrich["event"].table) if erased else None
-    files = [file for file in table.files() if file.run_id == lake.run_id] if table else []
+    files = table.slices_built_by(lake.run_id) if table else []
     findings = run_tasks(
         spark, lambda file: Search(lake, file, "event").run(erased), files, size=lambda f: f.size
     )

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from watcherd.contract.spec import AppSpec
 from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, record_path, retagged
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.privacy.holdings import Holding
 from watcherd_jobs.spark.tasks import run_tasks
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 Change = Callable[[pa.Table], pa.Table]
-Changes = Mapping[str, Change]  # by path
+Changes = Mapping[str, Change]  # by a file's or slice's address
 
 
 def replace_partitions(
@@ -43,14 +45,12 @@ def replace_partitions(
     )
 
 
-def rewrite_files(
-    spark: "SparkSession", holding: Holding, changes: Changes, compression: str = "zstd"
-) -> None:
-    """Rewrites the changed files of any table but tb_raw, and commits them.
+def rewrite_files(spark: "SparkSession", app: AppSpec, holding: Holding, changes: Changes) -> None:
+    """Rewrites the changed slices of any table but tb_raw, and commits them.
 
     A new file still names the run that built its rows.
     """
-    lake, every = holding.lake, holding.table.files()
+    lake, table, compression = holding.lake, holding.table, app.compression_of(holding.name)
 
     def rewritten(item: tuple[DataFile, Change]) -> DataFile | None:
         file, change = item
@@ -61,13 +61,18 @@ def rewrite_files(
         tag = "part" if file.partition else file.tag
         return builder.write(file.table, file.partition, rows, compression=compression, tag=tag)
 
-    items = [(file, changes[file.path]) for file in every if file.path in changes]
+    items = [(one, changes[one.address]) for one in holding.slices if one.address in changes]
     new = run_tasks(spark, rewritten, items, size=lambda item: item[0].size)
-    touched = {tuple(file.partition.items()) for file, _ in items}
-    kept = [f for f in every if tuple(f.partition.items()) in touched and f.path not in changes]
     if items:
-        files = [*kept, *filter(None, new)]
-        replace_partitions(lake, holding.table, [dict(one) for one in touched], files)
+        assert table.info
+        Merger(spark, lake, app.feed.timezone, compression).replace(
+            table.name,
+            schema=table.schema,
+            info=table.info,
+            partition_by=table.partition_by,
+            slices=[one for one, _ in items],
+            files=list(filter(None, new)),
+        )
 
 
 @dataclass(frozen=True)

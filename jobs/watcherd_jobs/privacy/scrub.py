@@ -52,7 +52,10 @@ def run(
         elif holding.is_rejects:
             files = [file for file in holding.table.files() if not file.is_of_xdm]
             rewrite_files(
-                spark, holding, {f.path: partial(_scrubbed_rejects, screen) for f in files}
+                spark,
+                spec.app,
+                holding,
+                {f.address: partial(_scrubbed_rejects, screen) for f in files},
             )
         elif holding.name == spec.app.table(CLASSIFICATION):
             classifications = Classifications(lake, spec.app)

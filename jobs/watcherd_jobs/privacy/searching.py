@@ -12,7 +12,7 @@ from watcherd_jobs.hits.additions import add_unlisted
 from watcherd_jobs.hits.erased import IN_REJECTS, Erased
 from watcherd_jobs.hits.stored import PERIOD, RAW
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.privacy.finding import Finding, Positions, Search, keys_of
 from watcherd_jobs.privacy.holdings import Holding
@@ -24,7 +24,7 @@ RunAll = Callable[[Erased, Sequence[Search]], Sequence[Finding]]
 class Found:
     """Collects the rows and ids that a search finds. The plain ids never leave memory."""
 
-    rows: dict[str, dict[str, Positions]] = field(default_factory=dict)  # by holding, then path
+    rows: dict[str, dict[str, Positions]] = field(default_factory=dict)  # by holding, then address
     visitors: set[str] = field(default_factory=set)
     ecids: set[str] = field(default_factory=set)
     additions: list[Erasure] = field(default_factory=list)  # ids that the list lacked
@@ -37,7 +37,7 @@ class Found:
 
     def files_in(self, holding: Holding) -> list[tuple[DataFile, Positions]]:
         rows = self.rows.get(holding.name, {})
-        return [(file, rows[file.path]) for file in holding.table.files() if file.path in rows]
+        return [(file, rows[file.address]) for file in holding.slices if file.address in rows]
 
 
 def search(
@@ -59,15 +59,15 @@ def search(
         (holding, one)
         for holding in held
         for one in leads.searches(holding)
-        if done.get((holding.name, one.file.path)) != one
+        if done.get((holding.name, one.file.address)) != one
     ]:
         for (holding, one), finding in zip(due, run(erased, [s for _, s in due]), strict=True):
-            done[holding.name, one.file.path] = one
+            done[holding.name, one.file.address] = one
             found.visitors |= finding.visitors
             found.ecids |= finding.ecids
             leads.add(holding, one.file, finding)
             if len(finding.rows):
-                found.rows.setdefault(holding.name, {})[one.file.path] = finding.rows
+                found.rows.setdefault(holding.name, {})[one.file.address] = finding.rows
         if found.put_on(erased, VISITOR_ID, found.visitors):
             done.clear()
         others = set(found.ecids)
@@ -100,8 +100,9 @@ class _Leads:
             self._keys[day, column].add(value)
         if holding.name in self._pointers:
             raw, points_at_raw = self._pointers[holding.name]
-            if finding.raw_rows and points_at_raw(file):
-                self._raw_rows[raw, file.partition[PERIOD]] |= finding.raw_rows
+            for period, row in finding.raw_rows:
+                if points_at_raw(date_of(file), period):
+                    self._raw_rows[raw, period].add(row)
 
     def searches(self, holding: Holding) -> Iterator[Search]:
         kind, rows_before = _kind_of(holding), Counter[str]()
@@ -110,7 +111,7 @@ class _Leads:
                 for file in files_of(holding.table, dimension):
                     yield Search(holding.lake, file, kind, names=variable.names)
             return
-        for file in holding.table.files():
+        for file in holding.slices:
             if not file.rows or file.is_of_xdm:  # the connector's rejects name no visitor
                 continue
             period = file.partition.get(PERIOD, "")

@@ -126,7 +126,9 @@ def _commits(lake: Lake, table: Table, first: int) -> Iterator[Row]:
         actions = [json.loads(line) for line in text.splitlines()]
         changes = [action.get("add") or action.get("remove") or {} for action in actions]
         found = [_DATE_IN_PATH.match(one["path"]) for one in changes if one.get("dataChange")]
-        if not (days := {match[1] for match in found if match}):
+        # An upgrade's merge of a whole table takes its old files out as if their rows went.
+        is_merge = any(action.get("add", {}).get("dataChange") is False for action in actions)
+        if is_merge or not (days := {match[1] for match in found if match}):
             continue
         commit = next(action["commitInfo"] for action in actions if "commitInfo" in action)
         counts = _row_counts(table.at(version), days)

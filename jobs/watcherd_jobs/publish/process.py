@@ -165,7 +165,7 @@ class _Copy:
             views = self._own_views()
             for start in range(0, max(len(due), 1), DATES_PER_TRANSACTION):
                 batch = sorted(due[start : start + DATES_PER_TRANSACTION])
-                days = {day: files.get(day, []) for day in batch}
+                days = {day: self._table.slices(files.get(day, [])) for day in batch}
                 self._publisher.replace(self._table, self._rows, days, views)
                 dates = self._without(batch) | {d: current[d] for d in batch if d in current}
                 self._save(shape=shape, dates=dates, has_marks=True)

@@ -20,7 +20,7 @@ PERIOD_DATE = "period_date"  # added to the loader's tables, which are kept by d
 # A table without dates, such as tb_channel, is sent whole, as if all its rows were of this date.
 WHOLE = date.min
 
-Days = Mapping[date, Sequence[DataFile]]  # a date with no file is to be emptied
+Days = Mapping[date, Sequence[DataFile]]  # slices; a date with none is to be emptied
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Rows:
     def read(
         self, files: Sequence[DataFile], names: Sequence[str] | None = None
     ) -> Iterator[pa.Table]:
-        """Yields the rows one file at a time, which bounds the memory."""
+        """Yields the rows one slice at a time, which bounds the memory."""
         schema = pa.schema((name, self.types[name]) for name in names) if names else self.schema
         position = schema.get_field_index(self.date_column) if self.date_column else -1
         for file in files:
@@ -59,7 +59,7 @@ class Rows:
             yield rows
 
     def filled(self, file: DataFile) -> set[str]:
-        """Returns the columns that have a value in the file. A file stores no all-null column."""
+        """Returns the columns that have a value in the slice's file, which stores no others."""
         held = self.lake.columns_in(file)
         return self.types.keys() & {*held, *file.partition, self.date_column}
 

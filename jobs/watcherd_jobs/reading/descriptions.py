@@ -161,7 +161,8 @@ def _state(files: list[DataFile]) -> tuple[DateState, ...]:
 
 def _newest_rows(table: StoredTable, snapshot: Table) -> Iterator[dict[str, str]]:
     snapshot.refuse_unreadable()
-    for file in reversed(snapshot.files()):
+    files = reversed(snapshot.files())
+    for file in (one for own in files for one in reversed(snapshot.slices([own]))):
         with reading(f"{table.location}/{file.path}"):
             rows = table.lake.read(file, snapshot.schema).slice(0, PREVIEW_ROWS)
         filled = [

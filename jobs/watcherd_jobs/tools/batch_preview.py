@@ -11,7 +11,7 @@ def answer(request: PreviewRequest, credentials: Credentials) -> Preview:
     lake, events = Lake(request.store, credentials), list[Event]()
     with reading((request.store / request.table).uri):
         table = lake.table(request.table)
-        for file in reversed(table.files() if table else []):
-            if file.run_id == request.run_id and len(events) < request.limit:
+        for file in reversed(table.slices_built_by(request.run_id) if table else []):
+            if len(events) < request.limit:
                 events += events_in(lake.read(file).slice(0, request.limit - len(events)))
     return Preview(events=tuple(events))

@@ -9,8 +9,12 @@ from tests.crashes.acts.loading import DAYS, deliver
 from tests.crashes.acts.outputs import published_files
 from tests.crashes.reader import read, stray_files
 from tests.support.privacy import ADDRESS, EMAIL, MARKS, cut_short, files_holding, her_hit, hit
+from tests.support.unmerging import split_files
+from watcherd.contract.access import Credentials
+from watcherd.contract.places import Place
 from watcherd.contract.privacy import keyed_hash
 from watcherd.demo.packing import write_delivery
+from watcherd_jobs.lake import Lake
 
 DAY = DAYS[0]
 HERS, OTHERS = 3, 4
@@ -123,6 +127,7 @@ class Maintain(Act):
         deliver(self.rig, DAYS[0], 4)
         deliver(self.rig, DAYS[2], 6, parts=3)
         self.rig.work_off()
+        split_files(Lake(Place.local(self.rig.store), Credentials()), "aa_tb_event")
         assert len(self._event_files()) > 2
         self.rig.ask("update apps set maintained_at = datetime('now', '-25 hours')")
 

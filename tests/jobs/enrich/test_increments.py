@@ -24,11 +24,15 @@ def events(spark, tmp_path):
 
 def test_a_late_hit_lands_on_its_own_day_and_leaves_with_a_resend(feed):
     feed.deliver({"2026-03-01T10": [hit("2026-03-01 10:00:00")]})
-    untouched = feed.table("event").files()
+    (before,) = feed.table("event").files()
     on_time = hit("2026-03-02 10:00:00", visitor=3)
     figures = feed.deliver({"2026-03-02T10": [on_time, hit("2026-03-01 10:05:00", visitor=2)]})
     assert feed.rows("visitor", "event_date") == [(FIRST,), (FIRST,), (SECOND,)]
-    assert feed.table("event").files(period=["2026-03-01T10"]) == untouched
+    (merged,) = feed.table("event").slices_on([FIRST])
+    assert merged.periods == ("2026-03-02T10", "2026-03-01T10")
+    assert [one.run_id for one in feed.table("event").slices_of(["2026-03-01T10"])] == [
+        before.run_id
+    ]
     assert {day: t.page_views for day, t in figures["event"].days.items()} == {FIRST: 2, SECOND: 1}
 
     feed.deliver({"2026-03-02T10": [on_time]})

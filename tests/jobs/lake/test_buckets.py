@@ -27,6 +27,7 @@ from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs import steps
 from watcherd_jobs.lake import Lake, TableInfo, commit, upkeep
 from watcherd_jobs.lake.clouds import azure, gcs, s3
+from watcherd_jobs.lake.merged_file import MergedFiles
 from watcherd_jobs.lake.scanning import TableFiles
 from watcherd_jobs.loader.files.download import Downloader
 from watcherd_jobs.publish.targets.folders import StoreFolder
@@ -112,7 +113,7 @@ async def outlives_its_tokens(gate, entry, path):
     rows = dataset.scanner().to_reader().read_all().sort_by("n").to_pydict()
     assert rows == {"event_date": [date(2026, 3, 2)] * 2, "n": [1, 2]}
 
-    merged = upkeep.merge(lake, "zstd", table.files())
+    merged = MergedFiles(lake, table.schema, ["event_date"], False, "zstd").write(table.files())
     commit.swap(lake, table, table.files(), [merged])
     table = lake.table("t")
     gate.let_an_hour_pass()

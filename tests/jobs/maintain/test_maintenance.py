@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tests.support.loading import DAY, hits, load, pages, send, statuses, stray_files
 from tests.support.steps import ENRICH
+from tests.support.unmerging import split_files
 from watcherd.demo.shop import Shop
 from watcherd_jobs.hits.stored import Stored, read_lookup
 from watcherd_jobs.lake import TableInfo
@@ -62,23 +63,6 @@ def test_an_old_log_is_cut_and_the_table_still_reads(app):
     assert app.table("tb_event")["n"].to_pylist() == [24]
 
 
-def test_small_files_merge_within_their_partition(app):
-    full = {"n": list(range(50_000))}
-    commit_events(app, [("a", {"n": [1]}), ("a", {"m": [2]}), ("b", {"n": [3]}), ("b", full)])
-    before = pl.read_delta(str(app.store / "aa_tb_event")).sort("period", "n")
-
-    assert maintain(app, timedelta(days=7)).files_compacted == 2
-    files = app.lake.table("aa_tb_event").files()
-    assert sorted((f.partition["period"], f.rows) for f in files) == [
-        ("a", 2),
-        ("b", 1),
-        ("b", 50_000),
-    ]
-    assert {file.run_id for file in files} == {0}
-    assert pl.read_delta(str(app.store / "aa_tb_event")).sort("period", "n").equals(before)
-    assert maintain(app, timedelta(days=7)).files_compacted == 0
-
-
 def commit_events(app, contents):
     app.lake.replace(
         "aa_tb_event",
@@ -92,7 +76,7 @@ def commit_events(app, contents):
     )
 
 
-def test_maintenance_changes_no_row_of_any_table(app, feed):
+def test_maintenance_merges_past_dates_and_changes_no_row_of_any_table(app, feed):
     Shop(DAY, frequency="daily", hits_per_day=300).write(feed, parts=3)
     app.run(feed)
     names = ["tb_raw", *(f"tb_{process}" for process in ENRICH)]
@@ -101,6 +85,13 @@ def test_maintenance_changes_no_row_of_any_table(app, feed):
         return {name: sorted(map(repr, app.table(name).to_pylist())) for name in names}
 
     before = rows()
-    assert maintain(app, timedelta(0)).files_compacted >= 3
+    for name in names[1:]:
+        split_files(app.lake, f"aa_{name}")
+    split = sum(app.lake.table(f"aa_{name}").file_count for name in names[1:])
+    assert maintain(app, timedelta(0)).files_compacted == split
+    for table in (app.lake.table(f"aa_{name}") for name in names[1:]):
+        assert table.file_count == len(table.paths_by_date)
+        assert all(built.is_known for built in table.builds.values())
+    assert maintain(app, timedelta(0)).files_compacted == 0
     assert rows() == before
     assert all(before.values())

@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from watcherd.config.model import DeployedConfig
+from watcherd.contract.places import MERGED_AFTER
 from watcherd.feeds.period import Period
 from watcherd.runs.loads import TRIED_AT_EACH_POLL, follow_binding, is_old, take, untaken
 from watcherd.runs.queue.batches import Order, batch_size, order_for, order_for_app
@@ -66,12 +67,13 @@ def _is_history(deliveries: list[DeliveryRow]) -> bool:
 def queue_upkeep(session: Session, config: DeployedConfig, app: str, now: datetime) -> None:
     """Queues an app's `maintain` step once a day, while there may be work for it.
 
-    That is while a recent run may have left old versions behind, or if the app has a retention.
+    That is while a recent run may have left dates to merge or old versions behind, or if the app
+    has a retention.
     """
     row = follow_binding(session, config, app, now)
     if abs(now - row.maintained_at) < UPKEEP_INTERVAL:
         return
-    since = row.maintained_at - config.apps[app].keep_versions - UPKEEP_INTERVAL
+    since = row.maintained_at - config.apps[app].keep_versions - MERGED_AFTER - UPKEEP_INTERVAL * 2
     row.maintained_at = now
     runs = select(RunRow.id).filter_by(app=app).limit(1)
     if session.scalar(runs.where(RunRow.trigger == "upkeep", RunRow.due_at.is_not(None))):

@@ -44,7 +44,7 @@ def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
 
 
 def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]:
-    """Finds and numbers the twins among the files of one date and delivery, by file path."""
+    """Finds and numbers the twins among the slices of one date and delivery, by address."""
     keys = [_hashes(_keys(reader, reader.event_hits(source, ID_COLUMNS))) for source in sources]
     every = np.sort(np.concatenate(keys))
     repeated = every[1:][every[1:] == every[:-1]]
@@ -60,7 +60,7 @@ def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]
     key, file, row = key[order], file[order], row[order]
     number = np.arange(len(key)) - np.searchsorted(key, key) + 1
     return {
-        source.file.path: (row[later], number[later])
+        source.file.address: (row[later], number[later])
         for index, source in enumerate(sources)
         if (later := (file == index) & (number > 1)).any()
     }

@@ -20,7 +20,7 @@ from watcherd_jobs.enrich.event.overlaps import compared_by_key, hours_of, rows_
 from watcherd_jobs.hits.columns.declaring import filled, schema_of
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
-from watcherd_jobs.hits.stored import PERIOD, Record, Stored
+from watcherd_jobs.hits.stored import Record, Stored
 from watcherd_jobs.hits.values import TEXT, Numbers, numbers, split_by, whole, without
 from watcherd_jobs.lake import DataFile
 from watcherd_jobs.lake.files import date_of
@@ -105,7 +105,7 @@ def find_in_frozen(
 def _rows_in_events(
     reader: Reader, pair: tuple[RawFile, list[DataFile]]
 ) -> list[tuple[str, Numbers]]:
-    """Lists the event files that have hits of a raw file: each one's period, and those raw rows."""
+    """Lists the slices that have hits of a raw file: each one's period, and those raw rows."""
     raw, events = pair
     hits = reader.hits(raw, {name for column in _EVENT_KEY for name in column.reads})
     keys, losses = _event_keys(pa.table(filled(_EVENT_KEY, hits))), []
@@ -114,7 +114,7 @@ def _rows_in_events(
         if len(rows):
             theirs = _event_keys(reader.lake.read(file, schema_of(_EVENT_KEY))).drop_null()
             if len(lost := rows[numbers(pc.is_in(keys.take(rows), theirs))]):
-                losses.append((file.partition[PERIOD], lost))
+                losses.append((file.period, lost))
     return losses
 
 

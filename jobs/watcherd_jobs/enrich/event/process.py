@@ -42,10 +42,11 @@ from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
 from watcherd_jobs.hits.hits import CONVERSION_SOURCES, VISIT_START, Hits
-from watcherd_jobs.hits.stored import PERIOD, Stored
+from watcherd_jobs.hits.stored import Stored
 from watcherd_jobs.hits.values import numbers, split_by
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.slices import by_period, joined
 from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -90,7 +91,7 @@ class EventPart:
         output = Output(self.reader.lake, self.reader.app, "event")
         for rows in split_by(events, numbers(hits.event_date.cast(pa.int32()))).values():
             day = rows[EVENT_DATE][0].as_py().isoformat()
-            output.write(written, {EVENT_DATE: day, PERIOD: self.raw.record.period}, rows)
+            output.write(written, {EVENT_DATE: day}, rows, self.raw.record.period)
         written.malformed = hits.malformed
         return written
 
@@ -167,9 +168,9 @@ def run(
         counts = {p: _with_other_dates(own, before, p, extent) for p, own in counts.items()}
 
     is_whole = output.replaces_table(spec, mapped)
-    partitions, old_files = _replaced(before, periods, extent, is_whole)
-    dates = {*map(date_of, old_files), *(date_of(f) for part in written for f, _ in part.files)}
-    kept_files = _kept_files(spark, lake, before, dates, old_files)
+    partitions, old = _replaced(before, periods, extent, is_whole)
+    dates = {*map(date_of, old), *(date_of(f) for part in written for f, _ in part.files)}
+    kept_files = [] if partitions else _kept_slices(spark, lake, before, dates, periods)
     depends_on = {p: duplicates.winners[p] | starts.lenders[p] for p in periods}
     built = lineage.records_after_build(
         name,
@@ -178,12 +179,9 @@ def run(
         duplicates.frozen_winners,
         is_upgrade=spec.is_upgrade,
     )
-    output.commit(
-        written,
-        mapped,
-        partitions,
-        lineage.records_after_replace(name, built) if is_whole else built,
-    )
+    if is_whole:
+        built = lineage.records_after_replace(name, built)
+    output.commit(spark, written, mapped, built, partitions, [] if partitions else old)
 
     figures = Gaps(stored, app).added_to(output.figures(written, dates, kept_files))
     _log_gaps(figures)
@@ -212,14 +210,12 @@ def _rebuildable(lineage: Lineage, extent: Extent, periods: set[str]) -> list[st
 
 
 def _frozen_events(lineage: Lineage, files: Sequence[RawFile]) -> list[DataFile]:
-    """Lists tb_event's files that cannot be rebuilt, on the dates that `files` have hits on."""
+    """Lists tb_event's slices that cannot be rebuilt, on the dates that `files` have hits on."""
     events = lineage.table(lineage.event_table)
     if lineage.app.development or not (events and lineage.frozen_periods):
         return []
-    days = {day.isoformat() for raw in files for day in raw.record.dates}
-    return [
-        f for f in events.files(event_date=days) if f.partition[PERIOD] in lineage.frozen_periods
-    ]
+    slices = by_period(events.slices_on({day for raw in files for day in raw.record.dates}))
+    return [one for one in slices if one.period in lineage.frozen_periods]
 
 
 def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) -> Periods:
@@ -234,13 +230,16 @@ def _rebuilt_pieces(lineage: Lineage, extent: Extent, periods: Collection[str]) 
 def _replaced(
     table: Table | None, periods: Sequence[str], extent: Extent, is_whole: bool
 ) -> tuple[Sequence[Partition], list[DataFile]]:
-    """Gives the partitions that the commit replaces, and the files that are in them now."""
+    """Gives the partitions that the commit replaces whole, and all that it takes out.
+
+    An ordinary run replaces no partition, and takes out only the slices of its periods.
+    """
     if is_whole:
         return WHOLE_TABLE, table.files() if table else []
     if extent.dates is not None:
         days = [day.isoformat() for day in extent.dates]
         return date_partitions(extent.dates), table.files(event_date=days) if table else []
-    return [{PERIOD: period} for period in periods], table.files(period=periods) if table else []
+    return [], table.slices_of(periods) if table else []
 
 
 def _counts_by_period(
@@ -266,25 +265,24 @@ def _with_other_dates(counts: RowCounts, table: Table, period: str, extent: Exte
 
     Its hits that the table still has on the other dates count as written, not as filtered.
     """
-    others = (f for f in table.files(period=[period]) if date_of(f) not in (extent.dates or ()))
+    others = (f for f in table.slices_of([period]) if date_of(f) not in (extent.dates or ()))
     kept = min(sum(file.rows for file in others), counts.filtered.get(OTHER_DATES, 0))
     filtered = Counter(counts.filtered) - Counter({OTHER_DATES: kept})
     return counts.model_copy(update={"rows_out": counts.rows_out + kept, "filtered": filtered})
 
 
-def _kept_files(
+def _kept_slices(
     spark: "SparkSession",
     lake: Lake,
     table: Table | None,
     dates: Collection[date],
-    replaced: Iterable[DataFile],
+    replaced: Collection[str],
 ) -> list[tuple[DataFile, Sums]]:
-    """Returns the table's files on `dates` that are not in `replaced`, each with its sums."""
-    files = table.files(event_date=[day.isoformat() for day in dates]) if table else []
-    gone = {file.path for file in replaced}
+    """Returns the slices that other periods than `replaced` have on `dates`, each with its sums."""
+    slices, gone = by_period(table.slices_on(dates)) if table else [], set(replaced)
     return run_tasks(
         spark,
-        lambda file: (file, sums_of(lake.read(file, _METRIC_SCHEMA), METRICS)),
-        [file for file in files if file.path not in gone],
-        size=lambda file: file.rows,
+        lambda one: (one, sums_of(lake.read(one, _METRIC_SCHEMA), METRICS)),
+        joined(one for one in slices if one.period not in gone),
+        size=lambda one: one.rows,
     )

@@ -17,8 +17,8 @@ from watcherd_jobs.enrich.rollups.groups import (
     Grouper,
 )
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.lake import DataFile, Table
+from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lineage import Lineage
 
 HITS_PER_BUCKET = 250_000
@@ -38,7 +38,7 @@ class Planner:
 
     def neighbours(self, dates: Collection[date]) -> set[date]:
         near = {day + STEPS[side] for day in dates for side in self._sides}
-        return {day for day in near if _files_on(self.events, day)}
+        return {day for day in near if _slices_on(self.events, day)}
 
     def batches(self, dates: Collection[date], checks_neighbours: bool) -> dict[Day, list[Batch]]:
         table = self.lineage.table(self.lineage.app.enrich[self.grouper.process].table)
@@ -47,14 +47,14 @@ class Planner:
         for when in sorted(dates):
             day = self._day(when, first_bucket, unbuilt)
             first_bucket = day.buckets.stop
-            own = _files_on(self.events, when)
+            own = _slices_on(self.events, when)
             sources: dict[str, Iterable[EventFile]] = {
                 OWN: event_files(self.lineage, own, self.inputs) if self.inputs else _plain(own)
             }
             for side in self._sides:
-                sources[side] = self._beside(_files_on(self.events, when + STEPS[side]))
+                sources[side] = self._beside(_slices_on(self.events, when + STEPS[side]))
             for side in day.checked_sides:
-                sources[FLAGS[side]] = _plain(_files_on(table, when + STEPS[side]))
+                sources[FLAGS[side]] = _plain(_slices_on(table, when + STEPS[side]))
             planned[day] = [
                 Batch(day, purpose, batch)
                 for purpose, files in sources.items()
@@ -63,7 +63,7 @@ class Planner:
         return planned
 
     def hits_on(self, day: date) -> int:
-        return sum(file.rows for file in _files_on(self.events, day))
+        return sum(file.rows for file in _slices_on(self.events, day))
 
     @property
     def _sides(self) -> tuple[str, ...]:
@@ -78,17 +78,15 @@ class Planner:
         if not (self.inputs and self.grouper.judges_whole_visits):
             return _plain(files)
         frozen = self.lineage.frozen_periods
-        lost = [file for file in files if file.partition[PERIOD] in frozen]
-        held = [file for file in files if file.partition[PERIOD] not in frozen]
+        lost = [one for one in by_period(files) if one.period in frozen]
+        held = [one for one in by_period(files) if one.period not in frozen]
         return [*event_files(self.lineage, held, self.inputs), *_plain(lost)]
 
     def _day(self, when: date, first_bucket: int, unbuilt: Collection[date]) -> Day:
         near = (when, *(when + STEPS[side] for side in self._sides))
         buckets = 1 + max(map(self.hits_on, near)) // HITS_PER_BUCKET
         before = when + STEPS[BEFORE]
-        periods = (
-            Period.from_key(file.partition[PERIOD]) for file in _files_on(self.events, before)
-        )
+        periods = map(Period.from_key, self.events.periods_on(before))
         return Day(
             when,
             range(first_bucket, first_bucket + buckets),
@@ -111,8 +109,8 @@ class Planner:
         )
 
 
-def _files_on(table: Table | None, day: date) -> list[DataFile]:
-    return table.files(event_date=[day.isoformat()]) if table else []
+def _slices_on(table: Table | None, day: date) -> list[DataFile]:
+    return table.slices_on([day]) if table else []
 
 
 def _plain(files: Sequence[DataFile]) -> Iterator[EventFile]:

@@ -58,7 +58,7 @@ def run(
         written += _build(spark, planner, outdated, plan, checks_neighbours=False)[0]
         dates |= outdated
     output.check(written)
-    output.commit_dates(spec, lineage, written, mapped, dates)
+    output.commit_dates(spark, spec, lineage, written, mapped, dates)
     return output.figures(written, dates)
 
 

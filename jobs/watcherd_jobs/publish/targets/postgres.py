@@ -102,14 +102,14 @@ class Postgres:
         names += [one for one in map(name_across, names) if is_marked(self.mark_on(one))]
         drops = [f"DROP VIEW IF EXISTS {self._name(one)}; " for one in names]
         refuse_retyped(rows.table, there, column_types(rows), f"{''.join(drops)}DROP TABLE {name}")
-        files = {file.path: file for own in days.values() for file in own}
-        filled = {path: rows.filled(file) for path, file in files.items()}
+        files = {file.address: file for own in days.values() for file in own}
+        filled = {address: rows.filled(file) for address, file in files.items()}
         layout = TableLayout.planned(rows, there, set().union(*filled.values()))
         with _translated_errors(self._target), self._db.transaction():
             self._add_columns(rows, there, layout)
             self._delete(rows, days)
-            for path, file in files.items():
-                self._copy(layout, file, [one for one in rows.types if one in filled[path]])
+            for address, file in files.items():
+                self._copy(layout, file, [one for one in rows.types if one in filled[address]])
             for view in views:
                 self._replace_view(view.name, view_sql(view, self._schema, [layout]), MARK)
 

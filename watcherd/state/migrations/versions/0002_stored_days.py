@@ -94,6 +94,8 @@ def upgrade() -> None:
         """UPDATE apps SET rewrites = '["scrub"]'"""
         " WHERE scrubbed IS NOT NULL AND target LIKE '% gs://%'"
     )
+    # Maintenance is then due at once, and merges the tables even if nothing else runs.
+    op.execute("UPDATE apps SET maintained_at = '2000-01-01 00:00:00.000000'")
 
 
 def _create_access_tables() -> None:

@@ -145,7 +145,9 @@ class _Flow:
             self.ledger.put_sender(sender.model_copy(update={"is_taking_over": False}))
         self._allowance = limits.Allowance(self._batches, events.access.profile_batches_per_day)
         table = lineage.table(dataset.table)
-        self._files = files_by_day(table) if table else {}
+        self._files = (
+            {day: table.slices(own) for day, own in files_by_day(table).items()} if table else {}
+        )
 
     def advance(self) -> None:
         for batch in list(self.ledger.batches()):
@@ -184,15 +186,17 @@ class _Flow:
         """Measures the files that the ledger does not know. Returns the dates that stay unread."""
         known = {day: self.ledger.of(day).measures for day in days}
         files = {day: self._files.get(day, []) for day in days}
-        new = [(day, one) for day in days for one in files[day] if one.path not in known[day]]
+        new = [(day, one) for day in days for one in files[day] if one.address not in known[day]]
         if new and self._spark is None:
             return {day for day, _ in new}
         fresh, unread = {}, [file for _, file in new]
         if self._spark is not None:
             found = run_tasks(self._spark, self._events.measure, unread, size=lambda f: f.size)
-            fresh = {file.path: one for file, one in zip(unread, found, strict=True)}
+            fresh = {file.address: one for file, one in zip(unread, found, strict=True)}
         measures = {
-            day: {one.path: fresh.get(one.path) or known[day][one.path] for one in files[day]}
+            day: {
+                one.address: fresh.get(one.address) or known[day][one.address] for one in files[day]
+            }
             for day in days
         }
         self.ledger.put_measures({day: one for day, one in measures.items() if one != known[day]})
@@ -301,7 +305,9 @@ class _Flow:
     def _upload(self, day: date, periods: set[str], batch: str) -> int:
         assert self._spark is not None
         measures = self.ledger.of(day).measures
-        files = [file for file in self._files[day] if not periods.isdisjoint(measures[file.path])]
+        files = [
+            file for file in self._files[day] if not periods.isdisjoint(measures[file.address])
+        ]
         count = min(len(files), limits.SHARES)
         shares: list[tuple[int, list[DataFile]]] = [(n, files[n::count]) for n in range(count)]
         upload = partial(self._events.upload, batch, periods)
