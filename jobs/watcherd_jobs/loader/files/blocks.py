@@ -67,24 +67,26 @@ def whole_rows(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """Regroups pieces of bytes into blocks that each end with the line feed of a row."""
     rest = b""
     for piece in pieces:
-        text = rest + piece
-        end = _after_last_row(text, len(rest))
-        rest = text[end:]
+        end = _after_last_row(piece, rest)
+        block = b"".join((rest, memoryview(piece)[:end])) if end else b""
+        rest = piece[end:] if end else rest + piece
         if len(rest) > MAX_ROW:
             raise too_long()
-        if end:
-            yield text[:end]
+        if block:
+            yield block
     if rest:
         yield rest + b"\n"
 
 
-def _after_last_row(text: bytes, start: int) -> int:
-    end = len(text)
-    while (line_feed := text.rfind(b"\n", start, end)) >= 0:
+def _after_last_row(piece: bytes, before: bytes) -> int:
+    """Returns the position after the piece's last line feed that is not escaped, or else 0."""
+    end = len(piece)
+    while (line_feed := piece.rfind(b"\n", 0, end)) >= 0:
         end = line_feed
-        while end and text[end - 1] == _BACKSLASH:
+        while end and piece[end - 1] == _BACKSLASH:
             end -= 1
-        if (line_feed - end) % 2 == 0:
+        earlier = 0 if end else len(before) - len(before.rstrip(b"\\"))
+        if (line_feed - end + earlier) % 2 == 0:
             return line_feed + 1
     return 0
 
