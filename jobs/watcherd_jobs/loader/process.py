@@ -3,11 +3,12 @@
 import logging
 import secrets
 from collections.abc import Sequence
-from operator import methodcaller
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from watcherd.contract.result import DeliveryOutcome, DeliveryStatus, LoaderFigures
 from watcherd.contract.spec import Spec
+from watcherd.feeds.delivery import DeliveredFile
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted
 from watcherd_jobs.errors import RetryableError
@@ -18,7 +19,7 @@ from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.erased_visitors import list_visitors_met
 from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.download import Downloader
-from watcherd_jobs.loader.files.reading import LookupJob, PartJob
+from watcherd_jobs.loader.files.reading import FileResult, Headers, LookupJob, PartJob
 from watcherd_jobs.loader.judging import Load, already_spare, judge, outcomes
 from watcherd_jobs.loader.saving import save, versions_of
 from watcherd_jobs.loader.swapping import Swaps, Version, as_spare
@@ -138,25 +139,42 @@ def _read(
     progress: Progress,
 ) -> None:
     app = spec.app
-    parts: list[PartJob] = []
-    lookups = {}  # by file, as a day's hours may share one
+    headers: Headers = {}
+    lookups: dict[DeliveredFile, LookupJob] = {}  # by file, as a day's hours may share one
+    batches: list[list[LookupJob | PartJob]] = []
     for load in loads:
         delivery = load.delivery
         sources = Downloader(spec.source_connection, lake.credentials, delivery.marker)
         address = LoadAddress(lake, app.prefix, load.period, load.load_id)
-        for part in range(len(delivery.data_files)):
-            parts.append(PartJob(delivery, part, sources, address, app.feed, screen))
-        for file in delivery.lookup_files:
-            lookups[file] = LookupJob(file, sources, lake, app.prefix, app.feed)
+        parts = [
+            PartJob(delivery, part, sources, address, app.feed, screen, headers)
+            for part in range(len(delivery.data_files))
+        ]
+        unread = {
+            file: LookupJob(file, sources, lake, app.prefix, app.feed, headers)
+            for file in delivery.lookup_files
+            if file not in lookups
+        }
+        lookups |= unread
+        # After its lookups, in the same task, a part need not inflate them again for the header.
+        batches += [[*unread.values(), *parts[:1]]] if unread or parts else []
+        batches += [[part] for part in parts[1:]]
 
-    jobs: list[PartJob | LookupJob] = [*lookups.values(), *parts]
-    results = iter(
-        run_tasks(spark, methodcaller("run"), jobs, size=lambda j: j.file.size, progress=progress)
-    )
-    by_file = {file: next(results) for file in lookups}
+    results = run_tasks(spark, _run_all, batches, size=_size_of, progress=progress)
+    done = list(zip(chain(*batches), chain(*results), strict=True))
+    by_file = {job.file: result for job, result in done if isinstance(job, LookupJob)}
+    of_parts = (result for job, result in done if isinstance(job, PartJob))
     for load in loads:
         load.lookup_files = [by_file[file] for file in load.delivery.lookup_files]
-        load.parts = [next(results) for _ in load.delivery.data_files]
+        load.parts = [next(of_parts) for _ in load.delivery.data_files]
+
+
+def _run_all(jobs: Sequence[LookupJob | PartJob]) -> list[FileResult]:
+    return [job.run() for job in jobs]
+
+
+def _size_of(jobs: Sequence[LookupJob | PartJob]) -> int:
+    return sum(job.file.size for job in jobs)
 
 
 def _log(outcome: DeliveryOutcome) -> None:

@@ -69,12 +69,12 @@ def members(source: HashingReader) -> Iterator[Member]:
 
 
 def read_whole(member: Member) -> bytes:
-    content = bytearray()
+    pieces: list[bytes] = []
     while piece := member.stream.read(8 << 20):
-        content += piece
-        if len(content) > MAX_WHOLE_MEMBER:
+        pieces.append(piece)
+        if sum(map(len, pieces)) > MAX_WHOLE_MEMBER:
             raise DamageError(f"has a lookup, {member.name}, of over {MAX_WHOLE_MEMBER >> 20} MiB")
-    return bytes(content)
+    return b"".join(pieces)
 
 
 def _zip_members(source: HashingReader, expansion: "_Expansion") -> Iterator[Member]:

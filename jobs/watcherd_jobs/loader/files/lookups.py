@@ -27,13 +27,13 @@ class LookupKeeper:
     prefix: str
     feed: FeedSpec
     hashes: dict[str, str] = field(default_factory=dict)  # by lookup name
-    saw_header: bool = False
+    header: bytes | None = None  # the first that it met
 
     def offer(self, member: Member) -> None:
         file_name = member.name.lower()
         name = file_name.removesuffix(".tsv")
         if file_name == HEADER_FILE:
-            self.saw_header = True
+            self.header = read_whole(member) if self.header is None else self.header
         elif name != file_name and self._is_wanted(name):
             content = read_whole(member)
             self.hashes[name] = content_hash(content)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
@@ -22,6 +22,9 @@ from watcherd_jobs.loader.files.lookups import LookupKeeper
 from watcherd_jobs.loader.files.raw_rows import Counts, HitSorter
 
 Item = TypeVar("Item")
+# The header in each file that has been looked into. A task's jobs share it, since Adobe packs the
+# header behind megabytes of other lookups.
+Headers = dict[DeliveredFile, Header | None]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class LookupJob:
     lake: Lake
     prefix: str
     feed: FeedSpec
+    headers: Headers
 
     def run(self) -> FileResult:
         keeper = LookupKeeper(self.lake, self.prefix, self.feed)
@@ -56,6 +60,8 @@ class LookupJob:
                         keeper.offer(member)
         except FaultError as error:
             return FileResult(name_of(self.file), error.fault)
+        with suppress(DamageError):  # a part that needs this header meets the damage itself
+            self.headers[self.file] = None if keeper.header is None else parse_header(keeper.header)
         return FileResult(name_of(self.file), lookups=keeper.hashes)
 
 
@@ -67,6 +73,7 @@ class PartJob:
     address: LoadAddress
     feed: FeedSpec
     screen: Screen
+    headers: Headers
 
     @property
     def file(self) -> DeliveredFile:
@@ -75,8 +82,8 @@ class PartJob:
     def run(self) -> FileResult:
         writer = ChunkWriter(self.address, self.part, name_of(self.file))
         keeper = LookupKeeper(self.address.lake, self.address.prefix, self.feed)
+        reader = _PartReader(self, writer)
         try:
-            reader = _PartReader(self, self._find_header(), writer)
             with self.sources.open(self.file) as source:
                 reader.read(source, keeper)
             files = writer.finish()
@@ -92,14 +99,17 @@ class PartJob:
             columns=reader.header.columns if reader.header else None,
             counts=reader.counts,
             lookups=keeper.hashes,
-            has_header=keeper.saw_header,
+            has_header=keeper.header is not None,
         )
 
-    def _find_header(self) -> Header | None:
+    def find_header(self, passed: bytes | None) -> Header | None:
         """Looks for the header in this archive, then in the lookups, then in the other parts.
 
-        Its own archive comes first, since the lookups may be another hour's.
+        Its own archive comes first, since the lookups may be another hour's. `passed` is the
+        header that the reader has already passed in it, if any.
         """
+        if passed is not None:
+            return parse_header(passed)
         own = [self.file] if is_archive(self.file) else []
         siblings = [f for f in self.delivery.data_files if is_archive(f) and f != self.file]
         lookups = [
@@ -107,17 +117,20 @@ class PartJob:
             for file in self.delivery.lookup_files
             if is_archive(file) or name_of(file).lower().startswith(HEADER_FILE)
         ]
-        for file in (*own, *lookups, *siblings):
+        return next(filter(None, map(self._header_in, (*own, *lookups, *siblings))), None)
+
+    def _header_in(self, file: DeliveredFile) -> Header | None:
+        if file not in self.headers:
             with self.sources.open(file, verify=False) as source:
-                for member in members(source):
-                    if member.name.lower() == HEADER_FILE:
-                        return parse_header(read_whole(member))
-        return None
+                named = (one for one in members(source) if one.name.lower() == HEADER_FILE)
+                header = next((parse_header(read_whole(one)) for one in named), None)
+            self.headers[file] = header
+        return self.headers[file]
 
 
 class _PartReader:
-    def __init__(self, job: PartJob, header: Header | None, writer: ChunkWriter) -> None:
-        self.header = header
+    def __init__(self, job: PartJob, writer: ChunkWriter) -> None:
+        self.header: Header | None = None
         self._job = job
         self._writer = writer
         self._sorter: HitSorter | None = None
@@ -132,6 +145,7 @@ class _PartReader:
         for member in members(source):
             if not is_archive(file) or holds_hits(member, file, event_file):
                 found_hits = True
+                self.header = self.header or self._job.find_header(keeper.header)
                 self._read_hits(member)
             else:
                 others.append(member.name)
@@ -141,6 +155,7 @@ class _PartReader:
                 f"has no member {event_file} among its regular files ({listed(others) or 'none'}). "
                 "If the hits go by another name, set the watcher's naming.event_file"
             )
+        self.header = self.header or self._job.find_header(keeper.header)
         records = self.counts.records
         if file.records not in (None, records):
             raise DamageError(
