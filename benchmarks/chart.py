@@ -6,14 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.goals import Medians
-from benchmarks.report import medians_of
+from benchmarks.summary import medians_of
 
 # Each has its own scale: a heading, the peer's name, the peer, and watcherd's contender.
 PAIRS = (
     ("200,000 hits to raw and event tables", "plain PySpark", "plain", "event"),
-    ("2,000,000 hits to raw and event tables", "DuckDB alone", "duckdb10", "event10"),
-    ("2,000,000 hits to a raw table", "pyarrow alone", "pyarrow10", "load10"),
-    ("1,000 hits to all tables", "empty spark-submit", "empty", "small"),
+    ("2 million hits to raw and event tables", "DuckDB", "duckdb10", "event10"),
+    (
+        "2 million hits to the five tables (ClickHouse: to raw only)",
+        "ClickHouse",
+        "clickhouse10",
+        "tables10",
+    ),
+    ("2 million hits to a raw table", "pyarrow", "pyarrow10", "load10"),
+    ("1,000 hits to the five tables", "empty spark-submit", "empty", "small"),
 )
 WIDTH, LEFT, LONGEST, TOP, PAIR, BAR = 720, 160, 480, 44, 88, 20
 OURS, THEIRS = "#1f6feb", "#9aa4b1"

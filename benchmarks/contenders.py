@@ -1,200 +1,180 @@
-"""What the speed benchmark runs, and how it checks each one's tables against the true totals."""
+"""Lists all that the benchmark runs, in running order. The titles assume 200,000 hits."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import psutil
+from benchmarks import builds, daemon, footprint, queries, reports, sites
+from benchmarks.builds import RAW_AND_EVENT, SPARK_SUBMIT, build, peer, raw_peer
+from benchmarks.feed import Feed, daily_feed, hourly_feed, long_feed, two_days_feed
+from benchmarks.measuring import Figures
+from benchmarks.totals import METRICS, SALES
 
-from benchmarks import sites, year
-from benchmarks.cluster import standalone
-from benchmarks.feed import DAY, Feed, daily_feed, two_days_feed
-from benchmarks.measuring import PROGRAMS, Command
-from benchmarks.totals import METRICS, SALES, differences, table_faults
-
-PEERS = Path(__file__).with_name("peers")
-EVENT = ("raw", "event")
-ALL_TABLES = (*EVENT, "product", "session", "visitor")
-SMALL = 1000
-
-
-@dataclass(frozen=True)
-class Start:
-    command: Command
-    helpers: Sequence[psutil.Process] = ()
-
-
-Prepare = Callable[[Feed, Path], AbstractContextManager[Start]]
-Faults = Callable[[Feed, Path], Iterable[str]]
+Run = Callable[[int, Path], Figures]  # takes the usual number of hits, and a folder to work in
 
 
 @dataclass(frozen=True)
 class Contender:
-    """One thing that is timed.
-
-    `prepare` and `faults` get the feed and a folder of the contender's own. Neither is timed.
-    """
+    """Is one program on one input. Its `run` raises FailedError if the totals are wrong."""
 
     title: str
-    feed: Callable[[int], Feed]  # of the usual number of hits
-    prepare: Prepare
-    faults: Faults
+    run: Run
     is_slow: bool = False
+    follows: str | None = None  # the contender whose folder it works in, straight after it
 
 
-def _peer(script: str, *program: str | Path) -> Prepare:
-    return lambda feed, folder: nullcontext(
-        Start([*program, PEERS / script, feed.deliveries, folder])
-    )
-
-
-def _peer_faults(**metrics: dict[str, str]) -> Faults:
-    def faults(feed: Feed, folder: Path) -> Iterator[str]:
-        for table, own in metrics.items():
-            yield from differences(table, [f"{folder}/{table}/*.parquet"], own, feed.truth["all"])
-
-    return faults
-
-
-def _watcherd(app: sites.Settings | None = None) -> Prepare:
-    return lambda feed, folder: nullcontext(Start(sites.once(folder, feed.deliveries, app)))
-
-
-def _holds(tables: Sequence[str], part: str = "all", where: str = "true") -> Faults:
-    return lambda feed, folder: table_faults(folder, tables, feed.truth[part], where)
-
-
-@contextmanager
-def _with_expressions(feed: Feed, folder: Path) -> Iterator[Start]:
-    yield Start(sites.once(folder, feed.deliveries, sites.with_expressions(feed.crm)))
-
-
-def _expression_faults(feed: Feed, folder: Path) -> Iterator[str]:
-    yield from table_faults(folder, ["event"], feed.truth["kept"])
-    yield from table_faults(folder, ["event"], feed.truth["gold"], "segment = 'gold'")
-
-
-@contextmanager
-def _first_fire(feed: Feed, folder: Path) -> Iterator[Start]:
-    yield Start(sites.once(folder, feed.folder / "last", watcher=sites.EACH_HOUR))
-
-
-@contextmanager
-def _last_fire(feed: Feed, folder: Path) -> Iterator[Start]:
-    yield Start(year.before_last_hour(feed, folder))
-
-
-@contextmanager
-def _on_cluster(workers: int, feed: Feed, folder: Path) -> Iterator[Start]:
-    with standalone(folder, workers) as (url, helpers):
-        runtime = {"master": url, "executors": workers, "executor_cores": 1}
-        yield Start(sites.once(folder, feed.deliveries, sites.EVENT_ONLY, runtime=runtime), helpers)
+def _on(feed: Callable[[int], Feed], run: Callable[[Feed, Path], Figures]) -> Run:
+    return lambda hits, folder: run(feed(hits), folder)
 
 
 def _small(_: int) -> Feed:
-    return daily_feed(SMALL, parts=1)
+    return daily_feed(1000, parts=1)
 
 
-def _hourly(_: int) -> Feed:
-    return two_days_feed(SMALL)
+def _two_days(_: int) -> Feed:
+    return two_days_feed(1000)
+
+
+def _week(hits: int) -> Feed:
+    return long_feed(7, hits // 100, "hourly")
 
 
 _tenfold = partial(daily_feed, copies=10)
-_SUBMIT = PROGRAMS / "spark-submit"
+_tenfold_hours = partial(hourly_feed, copies=10)
+
+_raw = partial(build, app=sites.LOAD_ONLY, tables=["raw"])
+_raw_and_event = partial(build, app=sites.EVENT_ONLY, tables=RAW_AND_EVENT)
+_hours = partial(build, watcher=sites.HOURLY)
 _TUNED = ("--master", "local[*]", "--driver-memory", "4g", "--conf", "spark.ui.enabled=false")
+# Sales only: no purchase holds an escape, and the script misreads the hits that do.
+_plain = partial(peer, "plain_pyspark.py", program=(SPARK_SUBMIT, *_TUNED), event=SALES)
+_duckdb = partial(peer, "duckdb_alone.py", raw=METRICS["raw"], event=METRICS["event"])
 
 CONTENDERS = {
-    "event": Contender("load and event", daily_feed, _watcherd(sites.EVENT_ONLY), _holds(EVENT)),
-    "tables": Contender("load and all four tables", daily_feed, _watcherd(), _holds(ALL_TABLES)),
+    "small": Contender("1,000 hits to the five tables", _on(_small, build)),
+    "start-up": Contender(
+        "a query's start-up", lambda _, folder: queries.start_up(folder), follows="small"
+    ),
+    "empty": Contender(
+        "an empty spark-submit",
+        _on(_small, partial(peer, "empty_submit.py", program=[SPARK_SUBMIT])),
+    ),
+    "first-hour": Contender(
+        "one hour's delivery into an empty store", _on(_two_days, builds.hour_into_nothing)
+    ),
+    "last-hour": Contender(
+        "one hour's delivery into a store with a year and the day's other 23 hours",
+        _on(_two_days, builds.hour_into_year),
+    ),
+    "week": Contender(
+        "a week of hours with late hits to the five tables and the connector's",
+        _on(_week, partial(_hours, app={"connector": {}}, tables=[*builds.FIVE_TABLES, "xdm"])),
+        is_slow=True,
+    ),
+    # The usual size.
+    "event": Contender("200,000 hits to raw and event", _on(daily_feed, _raw_and_event)),
+    "tables": Contender("200,000 hits to the five tables", _on(daily_feed, build)),
     "expressions": Contender(
-        "load and event, with expressions", daily_feed, _with_expressions, _expression_faults
+        "200,000 hits to raw and event, with expressions", _on(daily_feed, builds.with_expressions)
     ),
     "connector": Contender(
-        "load, event and connector", daily_feed, _watcherd(sites.WITH_CONNECTOR), _holds(["xdm"])
+        "200,000 hits to raw, event and the connector's tables",
+        _on(daily_feed, partial(build, app=sites.WITH_CONNECTOR, tables=["xdm"])),
     ),
-    "rules": Contender(
-        "the same, with a function and a profile rule",
-        daily_feed,
-        _watcherd(sites.WITH_RULES),
-        _holds(["xdm"]),
+    "hours": Contender(
+        "200,000 hits in 24 deliveries with full-size lookups, to the five tables",
+        _on(hourly_feed, _hours),
     ),
-    # Sales only: no purchase holds an escape, and the script misreads the hits that do.
+    "light-hours": Contender(
+        "200,000 hits in 24 deliveries with small lookups, to the five tables",
+        _on(partial(hourly_feed, browsers=0), _hours),
+    ),
     "plain": Contender(
-        "plain PySpark script",
-        daily_feed,
-        _peer("plain_pyspark.py", _SUBMIT, *_TUNED),
-        _peer_faults(event=SALES),
+        "the plain PySpark script: 200,000 hits to raw and event",
+        _on(daily_feed, _plain),
         is_slow=True,
-    ),
-    "small": Contender("1,000 hits, all four tables", _small, _watcherd(), _holds(ALL_TABLES)),
-    "empty": Contender(
-        "empty default spark-submit", _small, _peer("empty_submit.py", _SUBMIT), _peer_faults()
-    ),
-    "first-fire": Contender(
-        "one hour's delivery, into an empty store", _hourly, _first_fire, _holds(EVENT, "last")
-    ),
-    "last-fire": Contender(
-        "the same, into a store with a year and the day's other 23 hours",
-        _hourly,
-        _last_fire,
-        _holds(ALL_TABLES[1:], where=f"event_date = '{DAY}'"),
     ),
     "one-part": Contender(
-        "load of 800,000 hits in one part",
-        partial(daily_feed, copies=4, parts=1),
-        _watcherd(sites.LOAD_ONLY),
-        _holds(["raw"]),
+        "800,000 hits in one part to raw",
+        _on(partial(daily_feed, copies=4, parts=1), _raw),
         is_slow=True,
     ),
-    "load10": Contender(
-        "tenfold: load", _tenfold, _watcherd(sites.LOAD_ONLY), _holds(["raw"]), is_slow=True
-    ),
-    "pyarrow10": Contender(
-        "tenfold: pyarrow alone, load",
-        _tenfold,
-        _peer("pyarrow_alone.py", sys.executable),
-        _peer_faults(raw=METRICS["raw"]),
+    # Ten times the usual size.
+    "tables10": Contender("2 million hits to the five tables", _on(_tenfold, build), is_slow=True),
+    "rebuild10": Contender(
+        "their rebuild from raw, with one more column",
+        _on(_tenfold, builds.rebuild),
         is_slow=True,
+        follows="tables10",
+    ),
+    "reports": Contender(
+        "reports on those tables",
+        lambda _, folder: reports.figures(folder),
+        is_slow=True,
+        follows="tables10",
+    ),
+    "floor10": Contender(
+        "isal's inflate and MD5 of 2 million hits", _on(_tenfold, builds.inflate_floor)
+    ),
+    "clickhouse10": Contender(
+        "ClickHouse: 2 million hits to raw",
+        _on(_tenfold, partial(raw_peer, "clickhouse_alone.py")),
+        is_slow=True,
+    ),
+    "hours10": Contender(
+        "2 million hits in 24 deliveries with full-size lookups, to the five tables",
+        _on(_tenfold_hours, _hours),
+        is_slow=True,
+    ),
+    "resend10": Contender(
+        "a resend of one of those hours",
+        _on(_tenfold_hours, builds.resend),
+        is_slow=True,
+        follows="hours10",
     ),
     "event10": Contender(
-        "tenfold: load and event",
-        _tenfold,
-        _watcherd(sites.EVENT_ONLY),
-        _holds(EVENT),
+        "2 million hits to raw and event", _on(_tenfold, _raw_and_event), is_slow=True
+    ),
+    "expressions10": Contender(
+        "2 million hits to raw and event, with expressions",
+        _on(_tenfold, builds.with_expressions),
         is_slow=True,
     ),
     "duckdb10": Contender(
-        "tenfold: DuckDB alone, load and event",
-        _tenfold,
-        _peer("duckdb_alone.py", sys.executable),
-        _peer_faults(raw=METRICS["raw"], event=METRICS["event"]),
+        "DuckDB: 2 million hits to raw and event", _on(_tenfold, _duckdb), is_slow=True
+    ),
+    "load10": Contender("2 million hits to raw", _on(_tenfold, _raw), is_slow=True),
+    "pyarrow10": Contender(
+        "pyarrow: 2 million hits to raw",
+        _on(_tenfold, partial(raw_peer, "pyarrow_alone.py")),
         is_slow=True,
     ),
-    "tables10": Contender(
-        "tenfold: load and all four tables", _tenfold, _watcherd(), _holds(ALL_TABLES), is_slow=True
-    ),
     "skewed10": Contender(
-        "tenfold: the same, one visitor has 30% of the hits",
-        partial(_tenfold, merged=3),
-        _watcherd(),
-        _holds(ALL_TABLES),
+        "2 million hits, 30% of them one visitor's, to the five tables",
+        _on(partial(_tenfold, merged=3), build),
         is_slow=True,
     ),
     "one-worker": Contender(
-        "tenfold: load and event, one worker",
-        _tenfold,
-        partial(_on_cluster, 1),
-        _holds(EVENT),
+        "2 million hits to raw and event, on one worker",
+        _on(_tenfold, partial(builds.on_cluster, 1)),
         is_slow=True,
     ),
     "two-workers": Contender(
-        "tenfold: load and event, two workers",
-        _tenfold,
-        partial(_on_cluster, 2),
-        _holds(EVENT),
+        "2 million hits to raw and event, on two workers",
+        _on(_tenfold, partial(builds.on_cluster, 2)),
         is_slow=True,
+    ),
+    # These take their own medians. A quick trial has a year of a few days.
+    "year-query": Contender(
+        "a query over a year",
+        lambda hits, _: queries.over_a_year(min(hits // 500 + 1, 365)),
+        is_slow=True,
+    ),
+    "daemon": Contender(
+        "a daemon with 200 watchers", lambda _, folder: daemon.figures(folder), is_slow=True
+    ),
+    "footprint": Contender(
+        "an idle daemon with one watcher", lambda _, folder: footprint.figures(folder), is_slow=True
     ),
 }

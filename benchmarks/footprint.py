@@ -9,20 +9,26 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
-from statistics import median
 
 import boto3
 import psutil
 from moto.server import ThreadedMotoServer
 
-from benchmarks.measuring import MB, PROGRAMS, Command, FailedError, free_port, wall_time
+from benchmarks.measuring import (
+    MB,
+    PROGRAMS,
+    Command,
+    FailedError,
+    Figures,
+    free_port,
+    median_walls,
+)
 from watcherd.demo.shop import Shop
 
 IMPORTS_ALONE = [sys.executable, "-c", "import sqlalchemy.orm, pydantic"]
 SHOP = Shop(date.today() - timedelta(days=8), days=7, hits_per_day=500)
 CATCH_UP_SECONDS = 120
 IDLE_SECONDS = 15
-REPEATS = 11
 
 
 def write_config(folder: Path, connection: Mapping[str, str]) -> Path:
@@ -92,13 +98,12 @@ def _complete_days(config: Path) -> int:
     return sum(day["status"] == "complete" for day in days)
 
 
-def figures(folder: Path) -> dict[str, float]:
+def figures(folder: Path) -> Figures:
     SHOP.write(folder / "feed")
     config = write_config(folder / "local", {"type": "local", "root": str(folder)})
     local_memory = idle_memory(config)
     listing: Command = [PROGRAMS / "watcherctl", "--config", config, "list"]
-    rounds = [(wall_time(listing), wall_time(IMPORTS_ALONE)) for _ in range(REPEATS)]
-    ours, theirs = map(median, zip(*rounds, strict=True))
+    walls = median_walls(list=listing, imports=IMPORTS_ALONE)
     with s3_copy(folder / "feed") as connection:
         s3_memory = idle_memory(write_config(folder / "s3", connection))
-    return {"list": ours, "imports": theirs, "local_memory": local_memory, "s3_memory": s3_memory}
+    return walls | {"local_memory": local_memory, "s3_memory": s3_memory}

@@ -12,8 +12,8 @@ Medians = Mapping[str, Mapping[str, float]]
 class Goal:
     title: str
     figure: str  # "contender.figure", or one such over another
-    side: Literal["at least", "at most"]
-    limit: float
+    side: Literal["at least", "at most"] | None = None  # None for a figure that has no goal
+    limit: float = 0
 
     @property
     def terms(self) -> list[tuple[str, str]]:
@@ -31,22 +31,105 @@ class Goal:
 
 # By measure.
 GOALS = {
-    "pyspark": [
-        Goal("Plain PySpark, divided by load and event", "plain.wall / event.wall", "at least", 10),
-        Goal("Memory of the largest task, MB", "event.task_memory", "at most", 1000),
-    ],
-    "tables": [
-        Goal(
-            "Load and all four tables, divided by load and event",
-            "tables.wall / event.wall",
-            "at most",
-            1.5,
+    "files": [
+        Goal(f"A day's files, divided by one for each 128 MB, after {case}", figure, "at most", 1)
+        for case, figure in (
+            ("a week of hours", "week.files"),
+            ("a year of hours", "year-query.files"),
+            ("2 million hits", "tables10.files"),
+            ("2 million hits in 24 deliveries", "hours10.files"),
+            ("a resend of one of those", "resend10.files"),
         )
+    ],
+    "history": [
+        Goal(
+            "A query over a year delivered hourly, divided by the same delivered daily",
+            "year-query.hourly / year-query.daily",
+            "at most",
+            1.2,
+        )
+    ],
+    "start-up": [
+        Goal(
+            '`watcherctl query "select 1"`, divided by importing duckdb, deltalake and pyarrow',
+            "start-up.query / start-up.imports",
+            "at most",
+            3,
+        )
+    ],
+    "resend": [
+        Goal(
+            "A resend of one hour of 2 million hits, divided by building their day",
+            "resend10.wall / hours10.wall",
+            "at most",
+            0.4,
+        )
+    ],
+    "floor": [
+        Goal(
+            "CPU for 2 million hits to the five tables, divided by that for inflate and MD5",
+            "tables10.cpu / floor10.cpu",
+            "at most",
+            4,
+        )
+    ],
+    "clickhouse": [
+        Goal(
+            "ClickHouse's 2 million hits to raw, divided by watcherd's to the five tables",
+            "clickhouse10.wall / tables10.wall",
+            "at least",
+            3,
+        )
+    ],
+    "pyspark": [
+        Goal(
+            "Plain PySpark's 200,000 hits to raw and event,"
+            " divided by watcherd's to the five tables",
+            "plain.wall / tables.wall",
+            "at least",
+            15,
+        ),
+        Goal(
+            "Plain PySpark's 200,000 hits to raw and event, divided by watcherd's",
+            "plain.wall / event.wall",
+            "at least",
+            10,
+        ),
+        Goal("Memory of the largest task, MB", "event.task_memory", "at most", 1000),
     ],
     "expressions": [
         Goal(
-            "Load and event with expressions, divided by the same without",
+            "2 million hits to raw and event with expressions, divided by the same without",
+            "expressions10.wall / event10.wall",
+            "at most",
+            1.2,
+        ),
+        Goal(
+            "200,000 hits to raw and event with expressions, divided by the same without",
             "expressions.wall / event.wall",
+            "at most",
+            1.5,
+        ),
+    ],
+    "rebuild": [
+        Goal(
+            "A rebuild of 2 million hits with one more column, divided by their first build",
+            "rebuild10.wall / tables10.wall",
+            "at most",
+            0.4,
+        )
+    ],
+    "lookups": [
+        Goal(
+            "200,000 hits in 24 deliveries with full-size lookups,"
+            " divided by the same with small ones",
+            "hours.wall / light-hours.wall",
+        )
+    ],
+    "tables": [
+        Goal(
+            "200,000 hits to the five tables, divided by the same to raw and event",
+            "tables.wall / event.wall",
             "at most",
             1.5,
         )
@@ -57,17 +140,11 @@ GOALS = {
             "connector.connector / connector.event",
             "at most",
             2,
-        ),
-        Goal(
-            "The same, with a function and a profile rule",
-            "rules.connector / rules.event",
-            "at most",
-            2,
-        ),
+        )
     ],
     "small": [
         Goal(
-            "A run of 1,000 hits, divided by an empty spark-submit",
+            "1,000 hits to the five tables, divided by an empty spark-submit",
             "small.wall / empty.wall",
             "at most",
             2,
@@ -76,23 +153,22 @@ GOALS = {
     "year": [
         Goal(
             "A day's last hour into a store of a year, divided by the same into an empty store",
-            "last-fire.wall / first-fire.wall",
+            "last-hour.wall / first-hour.wall",
             "at most",
             1.5,
         )
     ],
     "part": [
         Goal(
-            "Cores kept busy by loading one 2 GB part",
-            "one-part.cpu / one-part.wall",
-            "at least",
-            1.6,
-        ),
-        Goal("Memory of that part's task, MB", "one-part.task_memory", "at most", 1000),
+            "Memory of the task that loads one part of 2 GB, MB",
+            "one-part.task_memory",
+            "at most",
+            1000,
+        )
     ],
     "pyarrow": [
         Goal(
-            "The tenfold load, divided by pyarrow alone",
+            "watcherd's 2 million hits to raw, divided by pyarrow's",
             "load10.wall / pyarrow10.wall",
             "at most",
             1.1,
@@ -100,7 +176,7 @@ GOALS = {
     ],
     "duckdb": [
         Goal(
-            "DuckDB alone, divided by the tenfold load and event",
+            "DuckDB's 2 million hits to raw and event, divided by watcherd's",
             "duckdb10.wall / event10.wall",
             "at least",
             2,

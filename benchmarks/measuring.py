@@ -11,9 +11,9 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -23,6 +23,8 @@ _SEARCH_SPACING = 1.03  # a new process is found within 3% of the time gone by
 PROGRAMS = Path(sys.executable).parent
 
 Command = Sequence[str | Path]
+Figures = dict[str, float]
+_ROUNDS = 11
 _PYTHON_WORKERS = {"pyspark.daemon", "watcherd_jobs.spark.workers"}
 
 
@@ -30,16 +32,8 @@ class FailedError(Exception):
     """A contender failed, or its totals are wrong."""
 
 
-@dataclass(frozen=True)
-class Measure:
-    wall: float  # seconds
-    cpu: float  # seconds, of every process
-    task_memory: float  # peak MB of the largest Python task; 0 if there was none
-    total_memory: float  # peak MB of all processes at once
-
-
-def measure(command: Command, log: Path, helpers: Sequence[psutil.Process] = ()) -> Measure:
-    """Runs a command, and measures it with all that it and the `helpers` start meanwhile.
+def measure(command: Command, folder: Path, helpers: Sequence[psutil.Process] = ()) -> Figures:
+    """Runs a command in the folder, and measures it with all that it and the `helpers` start.
 
     It samples, because Spark never waits for its workers and so their CPU reaches no parent.
     """
@@ -57,8 +51,8 @@ def measure(command: Command, log: Path, helpers: Sequence[psutil.Process] = ())
             sampler.sample(processes)
 
     began = time.perf_counter()
-    with log.open("wb") as output, ThreadPoolExecutor(1) as thread:
-        child = subprocess.Popen(command, stdout=output, stderr=output, cwd=log.parent)
+    with _log_in(folder).open("ab") as output, ThreadPoolExecutor(1) as thread:
+        child = subprocess.Popen(command, stdout=output, stderr=output, cwd=folder)
         process = psutil.Process(child.pid)
         sampling = thread.submit(sample)
         try:
@@ -67,9 +61,30 @@ def measure(command: Command, log: Path, helpers: Sequence[psutil.Process] = ())
         finally:
             ended.set()
     sampling.result()
-    if child.returncode:
-        raise FailedError(f"{command[0]} exited with {child.returncode}. Its output is in {log}.")
-    return Measure(wall, sum(sampler.cpu.values()), sampler.task_peak / MB, sampler.peak / MB)
+    _check_exit(command, child.returncode, folder)
+    return {
+        "wall": wall,  # seconds
+        "cpu": sum(sampler.cpu.values()),  # seconds, of every process
+        "task_memory": sampler.task_peak / MB,  # the peak of the largest Python task, or 0
+        "total_memory": sampler.peak / MB,  # the peak of all processes at once
+    }
+
+
+def run_untimed(command: Command, folder: Path) -> None:
+    with _log_in(folder).open("ab") as output:
+        _check_exit(command, subprocess.call(command, stdout=output, stderr=output), folder)
+
+
+def median_walls(**commands: Command) -> Figures:
+    """Runs short commands in turn, several times, and gives the median wall time of each."""
+
+    def wall(command: Command) -> float:
+        started = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - started
+
+    rounds = [list(map(wall, commands.values())) for _ in range(_ROUNDS)]
+    return dict(zip(commands, map(median, zip(*rounds, strict=True)), strict=True))
 
 
 def free_port() -> int:
@@ -77,17 +92,20 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def wall_time(command: Command) -> float:
-    started = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - started
-
-
 def describe_machine() -> str:
     return (
         f"{len(os.sched_getaffinity(0))} {platform.machine()} cores, "
         f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}"
     )
+
+
+def _log_in(folder: Path) -> Path:
+    return folder / "output.log"
+
+
+def _check_exit(command: Command, code: int, folder: Path) -> None:
+    if code:
+        raise FailedError(f"{command[0]} exited with {code}. Its output is in {_log_in(folder)}.")
 
 
 class _Sampler:

@@ -1,14 +1,13 @@
 """Times reports against hand-written DuckDB queries that give the same rows."""
 
-import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from benchmarks import sites
-from benchmarks.feed import DAY, daily_feed
-from benchmarks.measuring import PROGRAMS, FailedError, measure
+from benchmarks.feed import DAY
+from benchmarks.measuring import FailedError, Figures, measure, run_untimed
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place
 from watcherd.contract.reports import Attribution, Report, ReportSource
@@ -130,16 +129,16 @@ CASES = {
 }
 
 
-def figures(folder: Path, hits: int) -> dict[str, float]:
-    """Gives each case's seconds, as a report and by hand, and the most memory that one took."""
-    subprocess.run(sites.once(folder, daily_feed(hits, copies=10).deliveries, APP), check=True)
-    program = [PROGRAMS / "watcherctl", "--config", folder / "watcherd.yaml", "report", "web"]
-    commands = ([*program, *case.arguments] for case in CASES.values())
-    memory = max(measure(one, folder / "output.log").total_memory for one in commands)
+def figures(folder: Path) -> Figures:
+    """Gives each case's seconds in a built site, as a report and by hand, and the most memory."""
+    sites.edit_app(folder, APP)
+    run_untimed(sites.watcherctl(folder, "deploy", "web", "--yes"), folder)
+    commands = (sites.watcherctl(folder, "report", "web", *one.arguments) for one in CASES.values())
+    memory = max(measure(command, folder)["total_memory"] for command in commands)
     return {"memory": memory} | timed(Place.local(folder / "lake"))
 
 
-def timed(store: Place) -> dict[str, float]:
+def timed(store: Place) -> Figures:
     """Times each side from opening the tables to its last row, in this process."""
 
     def as_report(case: Case) -> list[list[object]]:

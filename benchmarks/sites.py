@@ -13,14 +13,11 @@ Settings = Mapping[str, Any]
 EVENT_ONLY = {process: {"enabled": False} for process in ("product", "session", "visitor")}
 LOAD_ONLY = {"event": {"enabled": False}, **EVENT_ONLY}
 WITH_CONNECTOR: Settings = {"connector": {}, **EVENT_ONLY}
-WITH_RULES: Settings = {
-    "connector": {
-        "mapping": [{"target": "_acme.transactionId", "function": "lower(trim(post_evar2))"}],
-        "profile": {"include_rows": ["placeContext.geo.countryCode = 'US'"]},
-    },
-    **EVENT_ONLY,
+WITH_COLUMN = {
+    "event": {"mapping": [{"name": "is_kept", "function": f"geo_country <> '{FILTERED_COUNTRY}'"}]}
 }
-EACH_HOUR = {"frequency": "hourly", "complete_day": False}
+HOURLY = {"frequency": "hourly"}
+EACH_HOUR = {**HOURLY, "complete_day": False}
 _EXPRESSIONS = {
     "cust_field2": "lower(trim(post_evar2))",
     "segment": "crm.segment",
@@ -64,3 +61,13 @@ def once(
     }
     (folder / "watcherd.yaml").write_text(json.dumps(config, indent=2))
     return [PROGRAMS / "watcherd", "--config", folder / "watcherd.yaml", "--once"]
+
+
+def edit_app(folder: Path, settings: Settings) -> None:
+    config = json.loads((folder / "watcherd.yaml").read_text())
+    config["apps"]["web"] |= settings
+    (folder / "watcherd.yaml").write_text(json.dumps(config, indent=2))
+
+
+def watcherctl(folder: Path, *arguments: str) -> Command:
+    return [PROGRAMS / "watcherctl", "--config", folder / "watcherd.yaml", *arguments]

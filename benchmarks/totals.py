@@ -1,13 +1,18 @@
-"""Compares the tables that a contender wrote with the generator's true totals."""
+"""Compares the tables that a contender wrote with the true totals, and counts their files."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from deltalake import DeltaTable
 
 from benchmarks.feed import Metrics
+from benchmarks.measuring import MB, FailedError
 
+FILE_BYTES = 128 * MB
 SALES = {"orders": "sum(orders)", "units": "sum(units)", "revenue": "sum(revenue)"}
 _IN_VISITS = {f"{metric} in visits": sql for metric, sql in SALES.items()}
 _PAGES = {"page_views": "sum(page_views)"}
@@ -24,20 +29,32 @@ METRICS = {
 }
 
 
-def table_faults(
-    folder: Path, tables: Iterable[str], truth: Metrics, where: str = "true"
-) -> Iterator[str]:
-    """Yields each total that differs from the truth. `where` may name partition columns."""
+def check_tables(folder: Path, tables: Iterable[str], truth: Metrics, where: str = "true") -> None:
+    """Raises if a total of watcherd's tables is not true. `where` may name partition columns."""
     for table in tables:
         files = DeltaTable(folder / "lake" / f"aa_tb_{table}").file_uris()
-        yield from differences(table, files, METRICS[table], truth, where)
+        check_files(table, files, METRICS[table], truth, where)
 
 
-def differences(
+def check_files(
     table: str, files: list[str], metrics: dict[str, str], truth: Metrics, where: str = "true"
-) -> Iterator[str]:
+) -> None:
     rows = duckdb.read_parquet(files, union_by_name=True, hive_partitioning=True).filter(where)
     [values] = rows.aggregate(", ".join(metrics.values())).fetchall()
     for metric, value in zip(metrics, values, strict=True):
         if value != truth[metric]:
-            yield f"{table} has {metric} {value}, not {truth[metric]}"
+            raise FailedError(f"{table} has {metric} {value}, not {truth[metric]}.")
+
+
+def files_per_allowance(folder: Path) -> float:
+    """Divides a day's files by one for each 128 MB or part of it, where that is highest.
+
+    It looks at every day of every table but tb_raw, as the Delta log has them.
+    """
+    sizes = defaultdict(list)
+    for table in (folder / "lake").glob("aa_tb_*"):
+        if table.name != "aa_tb_raw":
+            for file in pa.table(DeltaTable(table).get_add_actions(flatten=True)).to_pylist():
+                day = file.get("partition.event_date") or file["partition.period"]
+                sizes[table, str(day)[:10]].append(file["size_bytes"])
+    return max(len(own) / math.ceil(sum(own) / FILE_BYTES) for own in sizes.values())

@@ -17,7 +17,7 @@ def medians_of(runs: Runs) -> Medians:
     }
 
 
-def report(runs: Runs) -> str:
+def summary(runs: Runs) -> str:
     return "\n".join(["", *_contenders(runs), "", *_goals(medians_of(runs))])
 
 
@@ -26,7 +26,7 @@ def _contenders(runs: Runs) -> Iterator[str]:
     yield "| --- | --- | --- | --- | --- | --- |"
     medians = medians_of(runs)
     for name, contender in CONTENDERS.items():
-        if one := medians.get(name):
+        if "wall" in (one := medians.get(name, {})):
             task = f"{one['task_memory']:,.0f}" if one["task_memory"] else ""
             yield (
                 f"| {contender.title} | {len(runs[name])} | {one['wall']:.1f} | {one['cpu']:.1f} "
@@ -40,7 +40,9 @@ def _goals(medians: Medians) -> Iterator[str]:
     for measure, goals in GOALS.items():
         for goal in goals:
             if (value := goal.value(medians)) is not None:
-                verdict = "met" if goal.is_met(value) else "**missed**"
-                limit = f"{goal.side} {goal.limit:,}"
+                limit, verdict = "none", ""
+                if goal.side:
+                    limit = f"{goal.side} {goal.limit:,}"
+                    verdict = "met" if goal.is_met(value) else "**missed**"
                 shown = f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
                 yield f"| `{measure}` | {goal.title} | {limit} | {shown} | {verdict} |"
