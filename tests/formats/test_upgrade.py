@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
@@ -25,6 +26,7 @@ from watcherd.demo import shop
 from watcherd.runs.spark.specs import app_spec
 from watcherd.state import database
 from watcherd.state.tables import AppRow
+from watcherd_jobs.hits.rejects import rejects_by_period
 from watcherd_jobs.lake import Lake, commit
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.lineage.first_format import upgrade
@@ -169,6 +171,26 @@ def test_a_kill_at_any_write_of_the_tables_upgrade_loses_nothing(old):
         assert survived % 4 or contents(old) == before, survived
     assert survived > 2 * len(TABLES)
     assert (days(), contents(old), stale.exists()) == (expected, before, False)
+
+
+def test_rejects_keep_their_period_and_the_connectors_their_date(old):
+    lake, name = lineage(old).lake, "aa_tb_rejects"
+    table, tags = lake.table(name), {"part": None, "xdm20260302": FIRST, "xdm20260303": SECOND}
+    periods = (f"{SECOND}T09", f"{SECOND}T10")
+    files = [
+        lake.write(name, {"period": period}, pa.table({"reason": [tag]}), tag=tag)
+        for period in periods
+        for tag in tags
+    ]
+    same = {"schema": table.schema, "info": table.info, "partition_by": table.partition_by}
+    lake.replace(name, partitions=[{}], files=files, **same)
+    assert rejects_by_period(lake, "aa", periods) == dict.fromkeys(periods, 1)
+
+    upgrade(StandIn(), lineage(old))
+    found = pl.read_delta(old.folder / "lake" / name).select("period", "reason", "event_date")
+    assert Counter(found.rows()) == {(p, tag, day): 1 for p in periods for tag, day in tags.items()}
+    assert (rows(old, name, "period_date"), lake.table(name).file_count) == ([SECOND] * 6, 1)
+    assert rejects_by_period(lake, "aa", periods) == dict.fromkeys(periods, 1)
 
 
 def test_a_date_that_has_lost_a_file_is_upgraded_as_stale(old):

@@ -49,4 +49,4 @@ def stray_files(app):
     """Parquet files of the loader's tables that their current versions do not hold."""
     tables = map(app.lake.table, ("aa_tb_raw", "aa_tb_rejects"))
     held = {file.name for table in tables if table for file in table.files()}
-    return {path.name for path in app.store.glob("aa_*/period=*/*.parquet")} - held
+    return {path.name for path in app.store.glob("aa_*/period*=*/*.parquet")} - held

@@ -291,7 +291,7 @@ def event_days(reader: Reader, days: Sequence[date], metrics: tuple[str, ...]) -
             schema=schema,
             events=by_period(table.slices_on([day])),
             raw=raw_files(stored, stored.periods_with_hits_on([day])),
-            rejects=[f for f in rejects.files(period=near) if not f.is_of_xdm] if rejects else [],
+            rejects=[f for f in rejects.slices_of(near) if not f.is_of_xdm] if rejects else [],
             loaded=frozenset(
                 Period.from_key(key) for key in near if not stored.index[key].is_spare
             ),

@@ -25,7 +25,7 @@ from watcherd_jobs.connector.fields.shapes import (
 from watcherd_jobs.connector.fields.standard import standard_groups
 from watcherd_jobs.connector.fields.validation import reasons_to_reject
 from watcherd_jobs.connector.fields.variables import Variables, column_for
-from watcherd_jobs.connector.rejects import write_rejects
+from watcherd_jobs.connector.rejects import write_rejected
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS
 from watcherd_jobs.hits.stored import PERIOD
@@ -91,7 +91,7 @@ class XdmPart:
         reasons = reasons_to_reject(fields, self.spec.leaves, len(raw_rows))
         if reasons.null_count < len(reasons):
             written.files.append(
-                write_rejects(self.reader, self.source, fields["_id"], raw_rows, reasons)
+                write_rejected(self.reader, self.source, fields["_id"], raw_rows, reasons)
             )
             sound = np.flatnonzero(numbers(reasons.is_null()))
             fields, results = _taken(fields, sound), _taken(results, sound)

@@ -29,7 +29,7 @@ from watcherd_jobs.connector.fields.ids import find_twins
 from watcherd_jobs.connector.fields.layout import Layout
 from watcherd_jobs.connector.fields.shapes import Types
 from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
-from watcherd_jobs.connector.rejects import commit_rejects
+from watcherd_jobs.connector.rejects import commit_rejected
 from watcherd_jobs.connector.tables import info_for, leaves_in, schema_for
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
@@ -112,7 +112,7 @@ def run(
         lake.discard(file for own in files.values() for file in own)
         raise
 
-    commit_rejects(lake, app, files[app.table(REJECTS)], work.covers)
+    commit_rejected(spark, lake, app, files[app.table(REJECTS)], work.covers)
     for name in reversed(tables):
         # Retention may have dropped a date from just one of the tables.
         own = _work(lineage, spec, [app.table(name)]) if spec.is_upgrade else work

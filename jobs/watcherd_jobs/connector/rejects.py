@@ -1,11 +1,8 @@
-"""Writes the connector's rejects to tb_rejects, which it shares with the loader.
-
-A file's tag marks it as the connector's, and gives its date. The loader replaces a resent
-delivery's whole partition, and the connector's run then follows.
-"""
+"""Writes the connector's rejects to tb_rejects."""
 
 from collections.abc import Callable, Collection
 from datetime import date
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +11,18 @@ from watcherd.contract.connector import XDM
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.building.output import Sums
 from watcherd_jobs.building.sources import EventFile, Reader
-from watcherd_jobs.hits.stored import PERIOD, REJECTS, replace_periods
+from watcherd_jobs.hits.rejects import replace_rejects, write_rejects
+from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.hits.values import Numbers
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import XDM_TAG, date_of
-from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA
+from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.slices import by_period
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
-def write_rejects(
+def write_rejected(
     reader: Reader, source: EventFile, ids: pa.Array, raw_rows: Numbers, reasons: pa.Array
 ) -> tuple[DataFile, Sums]:
     """Writes the rejected events to a file, and returns it with a count for each reason.
@@ -34,25 +35,28 @@ def write_rejects(
             "row_number": raw_rows + 1,
             "reason": reasons,
             "row_text": ids,
+            EVENT_DATE: pa.repeat(date_of(source.file), len(ids)),
         }
     ).filter(reasons.is_valid())
-    partition = {PERIOD: source.file.period}
-    tag = f"{XDM_TAG}{date_of(source.file):%Y%m%d}"
     counts = pc.value_counts(rows["reason"]).to_pylist()
-    file = reader.lake.write(reader.app.table(REJECTS), partition, rows, tag=tag)
+    file = write_rejects(reader.lake, reader.app.prefix, source.file.period, rows)
     return file, {one["values"]: one["counts"] for one in counts}
 
 
-def commit_rejects(
-    lake: Lake, app: AppSpec, new: Collection[DataFile], is_rebuilt: Callable[[date, str], bool]
+def commit_rejected(
+    spark: "SparkSession",
+    lake: Lake,
+    app: AppSpec,
+    new: Collection[DataFile],
+    is_rebuilt: Callable[[date, str], bool],
 ) -> None:
-    def is_outdated(file: DataFile) -> bool:
-        day = file.tag.removeprefix(XDM_TAG)
-        return file.is_of_xdm and is_rebuilt(date.fromisoformat(day), file.partition[PERIOD])
-
+    """Commits the new rejects in place of those of each date and period that was rebuilt."""
     table = lake.table(app.table(REJECTS))
-    held = table.files() if table else []
-    periods = {file.partition[PERIOD] for file in (*filter(is_outdated, held), *new)}
-    if periods:
-        others = [f for f in held if f.partition[PERIOD] in periods and not is_outdated(f)]
-        replace_periods(lake, app, REJECTS, REJECTS_SCHEMA, periods, [*others, *new])
+    held = by_period(table.slices(table.files())) if table else []
+    old = [
+        one
+        for one in held
+        if one.is_of_xdm and is_rebuilt(date.fromisoformat(one.shares[0].event_date), one.period)
+    ]
+    if old or new:
+        replace_rejects(spark, lake, app, old, new)

@@ -5,7 +5,6 @@ the commit of those files alone decides which record is current.
 """
 
 import codecs
-from collections import Counter
 from collections.abc import Callable, Collection
 from datetime import date, datetime
 from functools import cached_property
@@ -16,10 +15,10 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from watcherd.contract.base import Message
 from watcherd.contract.places import own_folder
-from watcherd.contract.spec import AppSpec, FeedSpec
+from watcherd.contract.spec import FeedSpec
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.hits.merchandising import evars_in
-from watcherd_jobs.lake import DataFile, Lake, TableInfo
+from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.files import HIT_DATE, tag_in
 from watcherd_jobs.lake.files import PERIOD as PERIOD
@@ -252,34 +251,6 @@ class Stored:
             )
         except ValidationError:  # it is only a copy
             return {}
-
-
-def rejects_by_period(lake: Lake, prefix: str, periods: Collection[str]) -> Counter[str]:
-    """Counts the loader's rejects in each period, leaving out the connector's."""
-    table = readable_table(lake, f"{prefix}_{REJECTS}") if periods else None
-    counts = Counter[str]()
-    for file in table.files(period=periods) if table else ():
-        counts[file.partition[PERIOD]] += 0 if file.is_of_xdm else file.rows
-    return counts
-
-
-def replace_periods(
-    lake: Lake,
-    app: AppSpec,
-    name: str,
-    schema: pa.Schema,
-    periods: Collection[str],
-    files: Collection[DataFile],
-) -> None:
-    """Replaces the periods in tb_raw or tb_rejects with those of the files that belong to it."""
-    lake.replace(
-        app.table(name),
-        schema=schema,
-        info=TableInfo(app=app.name, report_suite=app.feed.report_suite, process="loader"),
-        partition_by=[PERIOD],
-        partitions=[{PERIOD: period} for period in periods],
-        files=[file for file in files if file.table == app.table(name)],
-    )
 
 
 def raw_tag(load_id: str, part: int, chunk: int) -> str:

@@ -82,6 +82,7 @@ def swap(lake: "Lake", table: Table, old: Collection[DataFile], new: Collection[
 def repartition(
     lake: "Lake",
     table: Table,
+    schema: pa.Schema,
     partition_by: Sequence[str],
     files: Collection[DataFile],
     built: Mapping[date, Built],
@@ -90,6 +91,7 @@ def repartition(
 
     Delta calls that replacing the table. It keeps its history and settings, but gets a new id.
     """
+    assert table.info
     _require_files(lake, files)
     if lake.guard:
         lake.guard.allow_commit(lake, table.name, lake.table(table.name))
@@ -97,7 +99,7 @@ def repartition(
     uri, options = lake.delta_location(table.name)
     create_table_with_add_actions(
         uri,
-        table.delta.schema(),
+        Schema.from_arrow(with_info(schema, table.info, partition_by, FORMAT_VERSION)),
         [_add(file, data_change=False) for file in files],
         mode="overwrite",
         partition_by=list(partition_by),

@@ -3,12 +3,15 @@
 Development's own copies add only the periods that production lacks.
 """
 
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd_jobs.lake.files import XDM_TAG
+from watcherd_jobs.lake.files import DataFile
+from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lake.store import Lake
 from watcherd_jobs.lake.table import IN_PRODUCTION, Table
 
@@ -28,7 +31,9 @@ def readable_table(lake: Lake, name: str) -> Table | None:
     """
     own = lake.table(name)
     shared = lake.production.table(name) if lake.production and name.endswith(LOADED) else None
-    return _Overlay(shared, own) if shared else own
+    if shared is None:
+        return own
+    return _Raw(shared, own) if name.endswith(LOADED[0]) else _Rejects(shared, own)
 
 
 class _Overlay(Table):
@@ -42,21 +47,35 @@ class _Overlay(Table):
     def schema(self) -> pa.Schema:
         return pa.unify_schemas([one.schema for one in (self._production, self._own) if one])
 
+
+class _Raw(_Overlay):
     @cached_property
     def _actions(self) -> pa.Table:
         shared = self._production._actions
-        shared = shared.filter(pc.invert(_is_of_xdm(shared))) if shared.num_rows else shared
         shared = shared.append_column(IN_PRODUCTION, pa.repeat(True, shared.num_rows))
         if not (self._own and self._own.file_count):
             return shared
         own = self._own._actions
         if not shared.num_rows:
             return own
-        is_shared = pc.is_in(own[_PERIOD], shared[_PERIOD].combine_chunks())
-        own = own.filter(pc.or_(pc.invert(is_shared), _is_of_xdm(own)))
+        own = own.filter(pc.invert(pc.is_in(own[_PERIOD], shared[_PERIOD].combine_chunks())))
         return pa.concat_tables([shared, own], promote_options="permissive")
 
 
-def _is_of_xdm(actions: pa.Table) -> pa.ChunkedArray:
-    """Marks the connector's rejects, which belong to one version of an app and are never shared."""
-    return pc.match_substring(actions["path"], f"-{XDM_TAG}")
+class _Rejects(_Overlay):
+    """Lists slices for files, since a file may mix rows that are shown with rows that are not.
+
+    The connector's rejects belong to one version of an app, and are never shared.
+    """
+
+    def files(self, **wanted: Collection[str]) -> list[DataFile]:
+        theirs, own = (
+            by_period(table.slices(table.files(**wanted))) if table else []
+            for table in (self._production, self._own)
+        )
+        shared = [replace(one, in_production=True) for one in theirs if not one.is_of_xdm]
+        periods = {one.period for one in shared}
+        return shared + [one for one in own if one.is_of_xdm or one.period not in periods]
+
+    def slices(self, files: Iterable[DataFile]) -> list[DataFile]:
+        return list(files)

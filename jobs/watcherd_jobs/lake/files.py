@@ -11,10 +11,11 @@ from typing import NamedTuple
 Partition = Mapping[str, str]
 
 EVENT_DATE = "event_date"  # the first partition column of every table but the loader's
-PERIOD = "period"  # the column that names a row's delivery
+PERIOD = "period"  # the column that names a row's delivery, and partitions tb_raw
+PERIOD_DATE = "period_date"  # the delivery's date, which partitions tb_rejects
 # The one column whose range the log keeps. An id there would outlive an erasure.
 HIT_DATE = "hit_date"
-# Starts the tag of the connector's files in tb_rejects, which it shares with the loader.
+# In format 1, this and a date were the tag of the connector's files in tb_rejects.
 XDM_TAG = "xdm"
 _OWN_PATH = re.compile(r"[a-z]\w*=[^/]*/.+|run\d+-[^/]*\.parquet")
 
@@ -26,6 +27,12 @@ class Share(NamedTuple):
     period: str  # empty in a table without that column
     rows: int
     run_id: int  # of the run that built them, or 0
+    event_date: str = ""  # in tb_rejects, where it tells the connector's rows from the loader's
+
+    @property
+    def key(self) -> str:
+        """Tells the share from the others of its row group."""
+        return self.period + self.event_date
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class DataFile:
     @property
     def address(self) -> str:
         """Names the file, or tells the slice from the file's others."""
-        return self.path if self.group is None else f"{self.path}#{self.group}.{self.periods[0]}"
+        return self.path if self.group is None else f"{self.path}#{self.group}.{self.shares[0].key}"
 
     @property
     def periods(self) -> tuple[str, ...]:
@@ -87,11 +94,13 @@ class DataFile:
 
     @property
     def is_of_xdm(self) -> bool:
-        return self.tag.startswith(XDM_TAG)
+        """Says whether these rows of tb_rejects are the connector's."""
+        return any(share.event_date for share in self.shares) or self.tag.startswith(XDM_TAG)
 
 
 def date_of(file: DataFile) -> date:
-    return date.fromisoformat(file.partition[EVENT_DATE])
+    """Gives the date of a file's hits or, in the loader's tables, that of their delivery."""
+    return date.fromisoformat(next(iter(file.partition.values()))[:10])
 
 
 def tag_in(name: str) -> str:

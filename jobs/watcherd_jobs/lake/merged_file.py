@@ -100,10 +100,9 @@ class _RowGroups:
     def _count(self, slices: Iterable[DataFile]) -> None:
         """Notes the shares of the row group that has just been written."""
         group = self.shares[-1].group + 1 if self.shares else 0
-        periods = defaultdict(list)
+        alike = defaultdict(list)
         for share in (share for one in slices for share in one.shares):
-            periods[share.period].append(share)
-        self.shares += [
-            Share(group, period, sum(one.rows for one in own), max(one.run_id for one in own))
-            for period, own in periods.items()
-        ]
+            alike[share.key].append(share)
+        for own in alike.values():
+            rows, run_id = sum(one.rows for one in own), max(one.run_id for one in own)
+            self.shares.append(own[0]._replace(group=group, rows=rows, run_id=run_id))

@@ -22,6 +22,7 @@ from watcherd_jobs.lake.builds import Built, unknown_build
 from watcherd_jobs.lake.files import (
     EVENT_DATE,
     PERIOD,
+    PERIOD_DATE,
     DataFile,
     Partition,
     date_of,
@@ -113,24 +114,26 @@ class Merger:
         commit.swap(self.lake, table, old, _without(files, held))
         return len(old)
 
-    def repartition(self, table: Table) -> None:
-        """Writes a table that is partitioned by date and period anew, by date alone.
+    def repartition(
+        self, table: Table, schema: pa.Schema, column: str, held: Sequence[DataFile]
+    ) -> None:
+        """Writes the table's files, which are `held`, anew, with a partition for each date.
 
-        A date that has lost a file keeps its other rows, and becomes stale.
+        Their other partition values become columns. A date that has lost a file keeps its other
+        rows, and becomes stale.
         """
         table.refuse_unreadable()
-        held = table.files()
         lost = self.lake.missing(held)
         by_date: dict[str, Sources] = defaultdict(list)
         for file in _without(held, lost):
-            by_date[file.partition[EVENT_DATE]].append(file)
+            by_date[file.partition[column]].append(file)
         groups = [group for own in by_date.values() for group in _filled([[one] for one in own])]
-        writer = self._writer(table.schema, [EVENT_DATE], table.info)
+        writer = self._writer(schema, [column], table.info)
         files = self._written(writer, groups)
         merged = self._merged(writer, files, drafts=files)
         save_index(self.lake, table.name, None, merged)
         unknown = {day: unknown_build(table, day, []) for day in {*map(date_of, lost)}}
-        commit.repartition(self.lake, table, [EVENT_DATE], merged, unknown)
+        commit.repartition(self.lake, table, schema, [column], merged, unknown)
 
     def _merged(
         self, writer: MergedFiles, files: list[DataFile], drafts: Sequence[DataFile] = ()
@@ -156,7 +159,8 @@ class Merger:
                 partitions[tuple(file.partition.items())][file.path].append(file)
         for by_path in partitions.values():
             groups = list(by_path.values())
-            day = groups[0][0].partition.get(EVENT_DATE)
+            partition = groups[0][0].partition
+            day = partition.get(EVENT_DATE) or partition.get(PERIOD_DATE)
             if day and day <= last and len(groups) > math.ceil(_size(*groups) / FILE_BYTES):
                 groups = list(_filled(groups))
             yield from (own for own in groups if len(own) > 1 or own[0].group is not None)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from watcherd_jobs.dictionaries import ENCODED, compacted
-from watcherd_jobs.lake.files import PERIOD, DataFile
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, DataFile
 from watcherd_jobs.lake.nesting import as_stored
 
 
@@ -46,8 +46,16 @@ def decode(parquet: pq.ParquetFile, file: DataFile, names: Collection[str] | Non
         return rows
     if file.is_foreign:  # Arrow cannot take rows from the string views that deltalake writes
         rows = rows.cast(as_stored(rows.schema))
-    periods = read_group(parquet, file.group, [PERIOD])[PERIOD].cast(pa.string())
-    return rows.take(pc.indices_nonzero(pc.is_in(periods, pa.array(file.periods))))
+    keys = pc.binary_join_element_wise(*share_keys(parquet, file, file.group).columns, "")
+    wanted = pa.array([share.key for share in file.shares])
+    return rows.take(pc.indices_nonzero(pc.is_in(keys, wanted)))
+
+
+def share_keys(parquet: pq.ParquetFile, file: DataFile, group: int) -> pa.Table:
+    """Reads, as text, the columns that say which share each row of a group is in."""
+    keys = read_group(parquet, group, {PERIOD, EVENT_DATE} - file.partition.keys())
+    names = [name for name in (PERIOD, EVENT_DATE) if name in keys.column_names]
+    return pa.table({name: keys[name].cast(pa.string()).fill_null("") for name in names})
 
 
 def read_group(parquet: pq.ParquetFile, group: int, names: Collection[str] | None) -> pa.Table:

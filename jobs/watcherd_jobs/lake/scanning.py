@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -43,7 +44,9 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
     """
 
     def __init__(self, lake: Lake, schema: pa.Schema, files: Sequence[DataFile]) -> None:
-        self._lake, self._files = lake, {lake.path_of(file): file for file in files}
+        self._lake = lake
+        self._files = {lake.path_of(file): file for file in files if file.group is None}
+        self._slices = [one for one in files if one.group is not None]  # of development's rejects
         parquet, filesystem = ds.ParquetFileFormat(), lake.filesystem
         fragments = [
             parquet.make_fragment(path, filesystem, _known_of(file, schema), file_size=file.size)
@@ -57,14 +60,15 @@ class TableFiles(ds.FileSystemDataset):  # type: ignore[misc]
         names = self.schema.names if columns is None else columns
         most_rows = _PORTION_VALUES // max(len(names), 1)
         schema = self._narrowed(names, filter)
+        portions = (
+            ds.FileSystemDataset(list(map(self._signed_in, portion)), schema, self.format)
+            for portion in self._portions(filter, most_rows)
+        )
+        slices = (ds.dataset(self._lake.read(one, self.schema)) for one in self._slices)
         batches = (
             batch
-            for portion in self._portions(filter, most_rows)
-            for batch in ds.FileSystemDataset(
-                list(map(self._signed_in, portion)), schema, self.format
-            )
-            .to_table(columns=names, filter=filter)
-            .to_batches()
+            for rows in chain(portions, slices)
+            for batch in rows.to_table(columns=names, filter=filter).to_batches()
         )
         return _Scan(pa.schema(map(self.schema.field, names)), batches)
 

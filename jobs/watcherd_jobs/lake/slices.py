@@ -10,13 +10,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
 
-from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, DataFile, Share
-from watcherd_jobs.lake.parquet import read_group
+from watcherd_jobs.lake.files import PERIOD, DataFile, Share, date_of
+from watcherd_jobs.lake.parquet import share_keys
 
 if TYPE_CHECKING:
     from watcherd_jobs.lake.store import Lake
@@ -26,7 +24,8 @@ SLICE_ROWS = 100_000  # a file with more is read a row group at a time
 
 Index = dict[str, tuple[Share, ...]]  # by path
 _INDEX = TypeAdapter(Index)
-_BY_DELIVERY = ("event", "connector")  # the processes that replace one delivery's rows at a time
+# The processes that replace one delivery's rows at a time.
+_BY_DELIVERY = ("loader", "event", "connector")
 
 
 def is_by_delivery(process: str) -> bool:
@@ -79,11 +78,16 @@ def read_shares(lake: "Lake", file: DataFile, by_delivery: bool) -> DataFile:
 
     def shares(parquet: pq.ParquetFile) -> Iterator[Share]:
         for group in range(parquet.num_row_groups):
-            counts = {file.partition.get(PERIOD, ""): parquet.metadata.row_group(group).num_rows}
-            if by_delivery and (rows := read_group(parquet, group, [PERIOD])).num_columns:
-                found = pc.value_counts(rows[PERIOD].cast(pa.string()).fill_null("")).to_pylist()
-                counts = {one["values"]: one["counts"] for one in found}
-            yield from (Share(group, p, count, file.run_id or 0) for p, count in counts.items())
+            whole = Share(group, "", parquet.metadata.row_group(group).num_rows, file.run_id or 0)
+            if PERIOD in file.partition or not by_delivery:
+                yield whole._replace(period=file.partition.get(PERIOD, ""))
+                continue
+            keys = share_keys(parquet, file, group)
+            counts = keys.group_by(keys.column_names, use_threads=False).aggregate(
+                [([], "count_all")]
+            )
+            for one in counts.to_pylist():
+                yield whole._replace(rows=one.pop("count_all"), **one)
 
     if file.shares:
         return file
@@ -115,7 +119,7 @@ def save_index(lake: "Lake", name: str, table: "Table | None", files: Collection
 
 
 def month_of(file: DataFile) -> str:
-    return file.partition[EVENT_DATE][:7]
+    return f"{date_of(file):%Y-%m}"
 
 
 def _path(table: str, month: str) -> str:

@@ -20,7 +20,7 @@ from watcherd.contract.places import Place, log_folder
 from watcherd_jobs.dictionaries import ENCODED
 from watcherd_jobs.lake import disk, filesystems
 from watcherd_jobs.lake.builds import Built
-from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, Share, new_path
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, DataFile, Partition, Share, new_path
 from watcherd_jobs.lake.guard import Guard
 from watcherd_jobs.lake.parquet import decode, encode, open_parquet
 from watcherd_jobs.lake.table import Handle, Table, TableInfo
@@ -145,7 +145,8 @@ class Lake:
         if HIT_DATE in filled and rows[HIT_DATE].type == pa.date32():
             span = pc.min_max(rows[HIT_DATE]).as_py()
             hit_dates = (span["min"], span["max"])
-        shares = (Share(0, period, rows.num_rows, self.run_id),) if period else ()
+        day = str(rows[EVENT_DATE][0]) if period and EVENT_DATE in filled else ""
+        shares = (Share(0, period, rows.num_rows, self.run_id, day),) if period else ()
         return DataFile(table, path, dict(partition), rows.num_rows, size, hit_dates, shares=shares)
 
     def read(self, file: DataFile, columns: pa.Schema | Iterable[str] | None = None) -> pa.Table:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from watcherd.contract.places import commit_path
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.builds import Built, read_builds
-from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, PERIOD, DataFile, date_of
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, PERIOD_DATE, DataFile, date_of
 from watcherd_jobs.lake.nesting import as_stored, conflicts
 from watcherd_jobs.lake.slices import (
     SLICE_ROWS,
@@ -182,9 +182,9 @@ class Table:
     def paths_by_date(self) -> dict[date, list[str]]:
         paths = defaultdict(list)
         if self.file_count:
-            days = self._values(self._actions, EVENT_DATE).to_pylist()
+            days = self._values(self._actions, self.partition_by[0]).to_pylist()
             for day, path in zip(days, self._actions["path"].to_pylist(), strict=True):
-                paths[day].append(unquote(path))
+                paths[day[:10]].append(unquote(path))
         return {date.fromisoformat(day): own for day, own in paths.items()}
 
     def periods_on(self, day: date) -> set[str]:
@@ -200,17 +200,21 @@ class Table:
         return dict(periods)
 
     @property
+    def is_by_date(self) -> bool:
+        """Says whether it has one partition for each date, so that a date's files can be merged."""
+        return self.partition_by in ((EVENT_DATE,), (PERIOD_DATE,))
+
+    @property
     def is_indexed(self) -> bool:
         """Says whether its files mix deliveries, which its index of slices then tells apart."""
-        is_mixed = self.info is not None and is_by_delivery(self.info.process)
-        return is_mixed and PERIOD not in self.partition_by
+        return self.is_by_date and self.info is not None and is_by_delivery(self.info.process)
 
     def slices(self, files: Iterable[DataFile]) -> list[DataFile]:
         """Cuts the files into slices that a task can hold. A small file is its own slice."""
         return [one for file in self.with_shares(files) for one in row_groups(file)]
 
     def slices_on(self, days: Iterable[date]) -> list[DataFile]:
-        return self.slices(self.files(event_date=[day.isoformat() for day in days]))
+        return self.slices(self.files(**{self.partition_by[0]: list(map(str, days))}))
 
     def newest_slices(self) -> list[DataFile]:
         """Lists the slices of the last date, with the latest deliveries first."""
@@ -235,12 +239,11 @@ class Table:
             months = {month_of(file) for file in files if file.path not in known}
             for index in self.lake.each(partial(read_index, self.lake, self.name), months):
                 known.update(index)
-        is_merged = self.partition_by == (EVENT_DATE,)
         unread = {
             file.path: file
             for file in files
             if file.path not in known
-            and (self.is_indexed or (is_merged and file.rows > SLICE_ROWS))
+            and (self.is_indexed or (self.is_by_date and file.rows > SLICE_ROWS))
         }
         read = self.lake.each(lambda p: read_shares(self.lake, unread[p], self.is_indexed), unread)
         known.update((file.path, file.shares) for file in read)

@@ -2,13 +2,14 @@
 
 Their records are worked out from their files and those lists, so neither a source file nor a raw
 row is needed. Each table gets them in one commit that changes no row, and its list is deleted
-after. A second commit rewrites each table that had a partition for every period of a date.
+after. A second commit rewrites each table that had a partition for every period.
 """
 
 import json
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import date
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -18,10 +19,11 @@ from watcherd.contract.connector import PROFILE
 from watcherd.contract.publish import LOADS
 from watcherd.contract.spec import AppSpec
 from watcherd.text.wording import counted
+from watcherd_jobs.hits.rejects import REJECTS_SCHEMA
 from watcherd_jobs.hits.stored import PERIOD, RAW, REJECTS, own_path
 from watcherd_jobs.lake import DataFile, Table
 from watcherd_jobs.lake.builds import DROPPED, UNKNOWN, Built, Piece
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD_DATE, XDM_TAG, Share
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.table import FORMAT_VERSION
 
@@ -39,11 +41,28 @@ def upgrade(spark: "SparkSession", lineage: "Lineage") -> None:
     """Brings the app's tables to today's format. It must come before any other commit to them."""
     _add_records(lineage)
     lake, app = lineage.lake, lineage.app
-    for name in lineage.processes:
+    for name in (app.table(REJECTS), *lineage.processes):
         table = lake.table(name)
-        if table and table.partition_by == (EVENT_DATE, PERIOD) and _is_apps(table, app):
-            log.info("%s: merging its %s, once", name, counted(table.file_count, "file"))
-            Merger(spark, lake, app.feed.timezone, app.compression_of(name)).repartition(table)
+        if not (table and PERIOD in table.partition_by and _is_apps(table, app)):
+            continue
+        log.info("%s: merging its %s, once", name, counted(table.file_count, "file"))
+        merger = Merger(spark, lake, app.feed.timezone, app.compression_of(name))
+        if name in lineage.processes:
+            merger.repartition(table, table.schema, EVENT_DATE, table.files())
+        else:
+            files = list(map(_as_dated_rejects, table.files()))
+            merger.repartition(table, REJECTS_SCHEMA, PERIOD_DATE, files)
+
+
+def _as_dated_rejects(file: DataFile) -> DataFile:
+    """Gives a file of tb_rejects the dates that only its path had."""
+    day = str(date.fromisoformat(file.tag.removeprefix(XDM_TAG))) if file.is_of_xdm else ""
+    partition = {PERIOD_DATE: file.period[:10], PERIOD: file.period}
+    return replace(
+        file,
+        partition=partition | ({EVENT_DATE: day} if day else {}),
+        shares=(Share(0, file.period, file.rows, file.run_id or 0, day),),
+    )
 
 
 def _is_apps(table: Table, app: AppSpec) -> bool:

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from watcherd.contract.builds import Recipe
 from watcherd.contract.inventory import Inventory, Mark, Owner, Protection, StoredDay, short_digest
 from watcherd.contract.places import commit_path
+from watcherd_jobs.hits.rejects import rejects_by_period
 from watcherd_jobs.hits.stored import (
     ERASED_REJECTS,
     PERIOD,
@@ -14,7 +15,6 @@ from watcherd_jobs.hits.stored import (
     REJECTS,
     Expired,
     own_path,
-    rejects_by_period,
 )
 from watcherd_jobs.lake.builds import DROPPED
 from watcherd_jobs.lineage.comparing import Lineage

@@ -12,8 +12,9 @@ from watcherd.feeds.delivery import DeliveredFile
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted
 from watcherd_jobs.errors import RetryableError
+from watcherd_jobs.hits.rejects import rejects_by_period
 from watcherd_jobs.hits.screen import Screen, warn_of_absent
-from watcherd_jobs.hits.stored import PERIOD, Expired, Record, Stored, rejects_by_period
+from watcherd_jobs.hits.stored import PERIOD, Expired, Record, Stored
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.erased_visitors import list_visitors_met
@@ -86,7 +87,7 @@ def run(
         deliveries=tuple(outcomes(loads, stored, spare)), already_spare=already_spare(loads, stored)
     )
     if sound or not stored.table:
-        save(lake, spec.app, stored, sound, versions.values())
+        save(spark, lake, spec.app, stored, sound, versions.values())
     for outcome in figures.deliveries:
         _log(outcome)
     return figures

@@ -5,10 +5,12 @@ A delivery counts as loaded only once tb_raw has it, so a crash before that has 
 
 from collections.abc import Collection, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from watcherd.contract.spec import AppSpec, FeedSpec
+from watcherd_jobs.hits.rejects import replace_rejects
 from watcherd_jobs.hits.stored import (
     PERIOD,
     RAW,
@@ -18,14 +20,16 @@ from watcherd_jobs.hits.stored import (
     Stored,
     header_path,
     record_path,
-    replace_periods,
 )
-from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake import Lake, TableInfo
 from watcherd_jobs.lake.files import HIT_DATE
-from watcherd_jobs.loader.files.chunks import REJECTS_SCHEMA, LoadAddress
+from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.lookups import content_hash
 from watcherd_jobs.loader.judging import Load
 from watcherd_jobs.loader.swapping import Version
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 
 def versions_of(lake: Lake, app: AppSpec, loads: Sequence[Load]) -> dict[str, Version]:
@@ -41,7 +45,12 @@ def versions_of(lake: Lake, app: AppSpec, loads: Sequence[Load]) -> dict[str, Ve
 
 
 def save(
-    lake: Lake, app: AppSpec, stored: Stored, loads: Sequence[Load], versions: Collection[Version]
+    spark: "SparkSession",
+    lake: Lake,
+    app: AppSpec,
+    stored: Stored,
+    loads: Sequence[Load],
+    versions: Collection[Version],
 ) -> None:
     """Commits the rejects of `loads`, and then `versions` as the rows of their periods."""
     files = [file for version in versions for file in version.files]
@@ -52,11 +61,19 @@ def save(
             address = LoadAddress(lake, app.prefix, record.period, record.load_id)
             files.append(address.write_placeholder())
 
-    rejects = [file for load in loads for file in load.files]
-    replace_periods(lake, app, REJECTS, REJECTS_SCHEMA, [load.period for load in loads], rejects)
+    rejects = lake.table(app.table(REJECTS))
+    old = rejects.slices_of([load.period for load in loads]) if rejects else []
+    new = [file for load in loads for file in load.files if file.table == app.table(REJECTS)]
+    replace_rejects(spark, lake, app, old, new)
     # tb_raw goes last: once it holds a fingerprint, that delivery is not read again.
-    periods = [version.record.period for version in versions]
-    replace_periods(lake, app, RAW, _raw_schema(stored, loads), periods, files)
+    lake.replace(
+        app.table(RAW),
+        schema=_raw_schema(stored, loads),
+        info=TableInfo(app=app.name, report_suite=app.feed.report_suite, process="loader"),
+        partition_by=[PERIOD],
+        partitions=[{PERIOD: version.record.period} for version in versions],
+        files=files,
+    )
 
 
 def _save_header(lake: Lake, app: AppSpec, columns: tuple[str, ...]) -> str | None:

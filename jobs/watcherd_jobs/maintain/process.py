@@ -19,7 +19,7 @@ from watcherd_jobs.hits.stored import (
     record_path,
 )
 from watcherd_jobs.lake import Lake, upkeep
-from watcherd_jobs.lake.files import EVENT_DATE, tag_in
+from watcherd_jobs.lake.files import tag_in
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.privacy.retention import drop_old_dates, own_table
 from watcherd_jobs.spark.tasks import Progress
@@ -78,7 +78,7 @@ def run(
         progress(done / len(names))
         if table := own_table(lake, app, name):
             # tb_raw is never merged: its files are its rows' addresses, and name their deliveries.
-            if table.partition_by == (EVENT_DATE,):
+            if table.is_by_date:
                 merger = Merger(spark, lake, app.feed.timezone, app.compression_of(name))
                 compacted += merger.compact(table)
             removed += upkeep.vacuum(lake.table(name) or table, app.keep_versions)

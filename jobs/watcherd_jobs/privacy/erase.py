@@ -19,7 +19,8 @@ from watcherd.contract.privacy import PeriodCounts, PrivacyFigures
 from watcherd.contract.spec import Spec
 from watcherd_jobs.hits.additions import files_of_list, note_applied
 from watcherd_jobs.hits.erased import Erased
-from watcherd_jobs.hits.stored import ERASED_REJECTS, PERIOD, is_kept, own_path, rejects_by_period
+from watcherd_jobs.hits.rejects import rejects_by_period
+from watcherd_jobs.hits.stored import ERASED_REJECTS, PERIOD, is_kept, own_path
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.builds import save_builds
 from watcherd_jobs.lake.files import date_of
@@ -62,7 +63,7 @@ def run(
     for holding in sorted(built, key=lambda one: one.process == "event"):
         rewrite_files(spark, spec.app, holding, _removals(holding, found))
     for holding in (one for one in held if one.is_rejects):
-        periods = [file.partition[PERIOD] for file, _ in found.files_in(holding)]
+        periods = [file.period for file, _ in found.files_in(holding)]
         if periods:
             noted = {"periods": sorted({*periods, *_with_erased_rejects(holding)})}
             path = own_path(holding.prefix, ERASED_REJECTS)

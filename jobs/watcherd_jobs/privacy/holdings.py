@@ -8,6 +8,7 @@ from watcherd.contract.places import DEVELOPMENT_FOLDER, LANDING, OWN_FOLDER, ow
 from watcherd.contract.privacy import Share
 from watcherd_jobs.hits.stored import RAW, REJECTS
 from watcherd_jobs.lake import DataFile, Lake, Table
+from watcherd_jobs.lake.slices import by_period
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Holding:
 
     @cached_property
     def slices(self) -> list[DataFile]:
-        return self.table.slices(self.table.files())
+        """Cuts the table into slices. In tb_rejects each has one delivery's rows, of one kind."""
+        slices = self.table.slices(self.table.files())
+        return by_period(slices) if self.is_rejects else slices
 
     @property
     def process(self) -> str:

@@ -50,7 +50,7 @@ def run(
         if holding.is_raw:
             _scrub_raw(spark, holding, screen)
         elif holding.is_rejects:
-            files = [file for file in holding.table.files() if not file.is_of_xdm]
+            files = [file for file in holding.slices if not file.is_of_xdm]
             rewrite_files(
                 spark,
                 spec.app,

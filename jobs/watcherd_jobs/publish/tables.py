@@ -12,10 +12,8 @@ import pyarrow as pa
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import PERIOD, PERIOD_DATE, date_of
 from watcherd_jobs.reading.views import View
-
-PERIOD_DATE = "period_date"  # added to the loader's tables, which are kept by delivery
 
 # A table without dates, such as tb_channel, is sent whole, as if all its rows were of this date.
 WHOLE = date.min
@@ -36,8 +34,8 @@ class Rows:
     def of(cls, lake: Lake, table: Table) -> Self:
         if not table.partition_by:
             return cls(lake, table.name, table.schema, None)
-        if table.partition_by[0] == EVENT_DATE:
-            return cls(lake, table.name, table.schema, EVENT_DATE)
+        if table.partition_by[0] != PERIOD:
+            return cls(lake, table.name, table.schema, table.partition_by[0])
         schema = table.schema.insert(0, pa.field(PERIOD_DATE, pa.date32()))
         return cls(lake, table.name, schema, PERIOD_DATE)
 
@@ -107,8 +105,7 @@ class KeepsViews(Publisher, Protocol):
 
 
 def day_of(file: DataFile) -> date:
-    value = next(iter(file.partition.values()), None)
-    return date.fromisoformat(value[:10]) if value else WHOLE
+    return date_of(file) if file.partition else WHOLE
 
 
 def files_by_day(table: Table) -> dict[date, list[DataFile]]:

@@ -11,6 +11,7 @@ from watcherd.contract.places import path_or_uri
 from watcherd.contract.reading import DateState, TableColumn, TableReply, TableSummary
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Table
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, PERIOD_DATE
 from watcherd_jobs.reading.catalog import Catalog, StoredTable, reading
 from watcherd_jobs.reading.labels import headings
 from watcherd_jobs.reading.text_rows import text_value
@@ -140,7 +141,8 @@ def _summary(catalog: Catalog, table: StoredTable, snapshot: Table) -> TableSumm
 
 def _date(file: DataFile) -> str:
     """Returns the date of a file's hits or, in the loader's tables, that of its delivery."""
-    return file.partition.get("event_date") or file.partition.get("period", "").partition("T")[0]
+    dates = (file.partition.get(column, "") for column in (EVENT_DATE, PERIOD_DATE, PERIOD))
+    return next(filter(None, dates), "")[:10]
 
 
 def _state(files: list[DataFile]) -> tuple[DateState, ...]:

@@ -52,12 +52,11 @@ def test_ids_are_unique_and_stay_whatever_the_order_of_files(spark, tmp_path):
 def test_an_hour_costs_an_hour_and_new_fields_are_read_everywhere(spark, tmp_path):
     feed = Connected(spark, tmp_path, profile={"exclude_columns": ["productListItems.priceTotal"]})
     feed.deliver({TEN: [hit(post_pagename="a", post_event_list="200", post_product_list=";x;1;2")]})
-    (first,) = feed.delta().file_uris()
     new = hit(LATER, post_pagename="b", post_evar9="nine", post_event_list="201")
     figures = feed.deliver({ELEVEN: [new | {"post_product_list": ";y;;;;101=red"}]})["connector"]
 
     assert (figures.counts.rows_in, figures.days[DAY].rows) == (1, 2)
-    assert first in feed.delta().file_uris()
+    assert len(feed.delta().file_uris()) == 1
     assert feed.delta().version() == feed.delta("profile").version() == 1
     events = [{"event1": {"value": 1}}, {"event2": {"value": 1}}]
     assert feed.values("_experience.analytics.event1to100") == events

@@ -55,25 +55,21 @@ def test_old_versions_and_orphans_go_after_their_time(app, feed):
 
 def test_an_old_log_is_cut_and_the_table_still_reads(app):
     for number in range(25):
-        commit_events(app, [("a", {"n": [number]})])
+        app.lake.replace(
+            "aa_tb_event",
+            schema=pa.schema({"event_date": pa.date32(), "n": pa.int64()}),
+            info=TableInfo("web", "shop", "product"),
+            partition_by=["event_date"],
+            partitions=[{}],
+            files=[
+                app.lake.write("aa_tb_event", {"event_date": str(DAY)}, pa.table({"n": [number]}))
+            ],
+        )
     age(app.store, days=60)
     maintain(app, timedelta(days=7))
 
     assert not (app.store / "aa_tb_event/_delta_log/00000000000000000000.json").exists()
     assert app.table("tb_event")["n"].to_pylist() == [24]
-
-
-def commit_events(app, contents):
-    app.lake.replace(
-        "aa_tb_event",
-        schema=pa.schema([("period", pa.string()), ("n", pa.int64()), ("m", pa.int64())]),
-        info=TableInfo("web", "shop", "event"),
-        partition_by=["period"],
-        partitions=[{}],
-        files=[
-            app.lake.write("aa_tb_event", {"period": p}, pa.table(rows)) for p, rows in contents
-        ],
-    )
 
 
 def test_maintenance_merges_past_dates_and_changes_no_row_of_any_table(app, feed):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from watcherd_jobs.hits.stored import PERIOD, RAW, REJECTS, raw_tag
+from watcherd_jobs.hits.rejects import write_rejects
+from watcherd_jobs.hits.stored import PERIOD, RAW, raw_tag
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.loader.files.rows import Reject
@@ -16,16 +17,6 @@ from watcherd_jobs.loader.files.rows import Reject
 CHUNK_ROWS = 50_000
 CHUNK_BYTES = 160 << 20
 _REJECT_BYTES = 16 << 20
-
-REJECTS_SCHEMA = pa.schema(
-    [
-        ("file", pa.string()),
-        ("row_number", pa.int64()),
-        ("reason", pa.string()),
-        ("row_text", pa.string()),
-        (PERIOD, pa.string()),
-    ]
-)
 
 
 @dataclass(frozen=True)
@@ -40,7 +31,7 @@ class LoadAddress:
         return self.lake.write(f"{self.prefix}_{RAW}", {PERIOD: self.period}, rows, tag=tag)
 
     def write_rejects(self, rows: pa.Table) -> DataFile:
-        return self.lake.write(f"{self.prefix}_{REJECTS}", {PERIOD: self.period}, rows)
+        return write_rejects(self.lake, self.prefix, self.period, rows)
 
     def write_placeholder(self) -> DataFile:
         """Writes an empty file to tb_raw, which a period with no rows needs to name its record."""
@@ -108,7 +99,7 @@ class ChunkWriter:
                 }
                 for r in self._rejects
             ]
-            rows = pa.Table.from_pylist(records, REJECTS_SCHEMA)
+            rows = pa.Table.from_pylist(records)
             self._wait()
             self._writes.append(self._thread.submit(self._target.write_rejects, rows))
         self._rejects, self._reject_bytes = [], 0
