@@ -14,10 +14,11 @@ from cachetools import LRUCache
 from watcherd.contract.spec import AppSpec, Spec
 from watcherd.feeds.needs import stand_ins
 from watcherd_jobs.building.extent import asked_dates, dates_to_upgrade, drops_other_dates
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.expressions import Inputs, feed_name, hit_name
 from watcherd_jobs.hits.event_ids import SENT_LINK_CODES
-from watcherd_jobs.hits.hits import Hits, Origin
+from watcherd_jobs.hits.hits import Hits, Origin, raw_schema
 from watcherd_jobs.hits.stored import Record, Stored, read_lookup
 from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile, Lake, Table
@@ -26,6 +27,7 @@ from watcherd_jobs.lake.slices import by_period, joined
 from watcherd_jobs.lineage import Lineage
 
 RAW_ROW = "raw_row"
+FEW_ROWS = 2_000  # in a file of no more, dictionaries cost more than they save
 
 
 # By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.
@@ -55,7 +57,7 @@ class Reader:
     app: AppSpec
 
     def hits(self, raw: RawFile, columns: Iterable[str]) -> Hits:
-        rows = self._read(raw, columns)
+        rows = self._read(raw, columns, encoded=raw.file.rows > FEW_ROWS)
         return Hits(rows, raw.first_row + np.arange(raw.file.rows), self._origin(raw))
 
     def lookup(self, record: Record | None, name: str) -> pa.Table | None:
@@ -90,10 +92,11 @@ class Reader:
             feed = _taken(feed, np.argsort(np.argsort(homes, kind="stable")))
         return Hits(feed, rows, self._origin(source.raw_files[0]))
 
-    def _read(self, raw: RawFile, columns: Iterable[str]) -> pa.Table:
+    def _read(self, raw: RawFile, columns: Iterable[str], encoded: bool = False) -> pa.Table:
         wanted = set(columns)
         twins = {p: twin for p, twin in _stand_ins(self.app, raw.columns).items() if p in wanted}
-        rows = self.lake.read(raw.file, sorted(raw.columns & wanted | {*twins.values()}))
+        names = sorted(raw.columns & wanted | {*twins.values()})
+        rows = self.lake.read(raw.file, raw_schema(names) if encoded else names)
         for post, twin in twins.items():
             rows = rows.append_column(post, _as_processed(twin, rows[twin]))
         return rows
@@ -122,6 +125,7 @@ def _stand_ins(app: AppSpec, columns: Collection[str]) -> dict[str, str]:
 
 def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
     if column == "page_event":
+        values = decoded(values)
         for sent, processed in SENT_LINK_CODES.items():
             values = pc.if_else(pc.equal(values, sent), processed, values)
     return values

@@ -22,8 +22,9 @@ from watcherd_jobs.building.sources import (
     in_batches,
 )
 from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
+from watcherd_jobs.dictionaries import encoded_schema
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
+from watcherd_jobs.hits.columns.declaring import Column, encoded, filled, schema_of
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.columns.product_columns import (
     LIST_COLUMNS,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _HITS_PER_PART = 80_000
+_IDS = ("hit_id", "visitor_id", "session_id")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class ProductPart:
         shared = _shared_amounts(self.reader.app)
         needed = {*LIST_COLUMNS, *shared, *(name for column in columns for name in column.reads)}
         schema = schema_of(column for column in EVENT_COLUMNS if column.name in needed)
-        events = self.reader.lake.read(source.file, schema)
+        events = self.reader.lake.read(source.file, encoded_schema(schema, except_for=_IDS))
         return Products(events, usual_ids(self.reader.lookup(source.record, "event")), shared)
 
 
@@ -89,7 +91,7 @@ def product_rows(
     products: Sequence[Products], mapped: Mapped | None = None, overwritten: Collection[str] = ()
 ) -> pa.Table:
     """Makes the rows of tb_product as they are written, after the user's mapping and filters."""
-    tables = [pa.table(filled(PRODUCT_COLUMNS, each)) for each in products]
+    tables = [pa.table(encoded(PRODUCT_COLUMNS, each)) for each in products]
     rows = pa.concat_tables(tables, promote_options="default")
     if not rows.num_rows:
         return rows

@@ -26,6 +26,7 @@ from watcherd_jobs.hits.values import (
 _ZERO = pa.scalar(Decimal(0), AMOUNT)
 _ONE = pa.scalar(Decimal(1), AMOUNT)
 _EVENT_NUMBERS = {key: number for number, key in event_ids.CUSTOM_EVENT_IDS.items()}
+_CUSTOM_IDS = np.array(list(_EVENT_NUMBERS))
 _INSTANCE_IDS = np.array(sorted(event_ids.INSTANCE_IDS.values()))
 _MERCHANDISING_EVARS = {key: number for number, key in event_ids.MERCHANDISING_KEYS.items()}
 
@@ -64,7 +65,7 @@ class Conversions:
         """
         ids, rows = numbers(self._events["id"]), numbers(self._events["row"])
         is_success = np.isin(ids, [event_ids.PURCHASE, *event_ids.SHOPPING_EVENTS.values()])
-        has_event = self._marks(rows[is_success | np.isin(ids, list(_EVENT_NUMBERS))])
+        has_event = self._marks(rows[is_success | np.isin(ids, _CUSTOM_IDS)])
         naming = numbers(self._entry_events["row"])[numbers(self._entry_events["id"]) != 0]
         has_event[self.entry_rows[naming]] = True
         has_event |= numbers(duplicate_events.is_valid())
@@ -73,7 +74,9 @@ class Conversions:
         return np.asarray(self.has_event(event_ids.PRODUCT_VIEW) | is_implied)
 
     def sum_of_entries(self, values: pa.Array) -> pa.Array:
-        sums = _sums(pa.table({"row": self.entry_rows, "value": values}), ["row"])
+        """Adds up each hit's `entry_units` or `entry_revenue`."""
+        entries = pa.table({"row": self.entry_rows, "value": values})
+        sums = _sums(entries.filter(self.is_order[self.entry_rows]), ["row"])
         return spread(sums["value"], numbers(sums["row"]), self._count).fill_null(_ZERO)
 
     @cached_property
@@ -199,7 +202,7 @@ class Conversions:
         return values.fill_null(_ZERO)
 
     def _custom(self, events: pa.Table) -> pa.Table:
-        custom = events.filter(np.isin(numbers(events["id"]), list(_EVENT_NUMBERS)))
+        custom = events.filter(np.isin(numbers(events["id"]), _CUSTOM_IDS))
         unreadable = custom["id"].filter(pc.and_(custom["has_value"], custom["value"].is_null()))
         self.malformed.update(f"cust_metric{_EVENT_NUMBERS[k]}" for k in unreadable.to_pylist())
         return custom

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.enrich import DEFAULT_FILTERS, UPLOAD_FILTERS
+from watcherd_jobs.dictionaries import coalesced
 from watcherd_jobs.hits.hits import Hits
 from watcherd_jobs.hits.values import Numbers, is_among, numbers
 
@@ -33,14 +34,16 @@ def counted_rows(
     A row is counted under the first filter that removes it.
     """
     # Media hits have the same value in both columns.
-    page_event = pc.coalesce(hits.text("post_page_event"), hits.text("page_event"))
+    page_event = coalesced(hits.encoded("post_page_event"), hits.encoded("page_event"))
     is_processed = hits.has("post_customer_perspective")
-    perspective = hits.text("post_customer_perspective" if is_processed else "customer_perspective")
+    perspective = hits.encoded(
+        "post_customer_perspective" if is_processed else "customer_perspective"
+    )
     removes = {
-        "excluded_hits": _is_set(hits.text("exclude_hit")),
+        "excluded_hits": _is_set(hits.encoded("exclude_hit")),
         "background_hits": _is_set(perspective),
         **{
-            name: numbers(is_among(hits.text("hit_source"), *codes))
+            name: numbers(is_among(hits.encoded("hit_source"), *codes))
             for name, codes in UPLOAD_FILTERS.items()
         },
         "video_heartbeats": numbers(is_among(page_event, "53", "63")),
@@ -56,4 +59,4 @@ def counted_rows(
 
 
 def _is_set(flag: pa.Array) -> Numbers:
-    return numbers(pc.not_equal(flag, "0").fill_null(False))
+    return numbers(pc.and_not(flag.is_valid(), is_among(flag, "0")))

@@ -1,7 +1,7 @@
 """Wraps some rows of one delivery, with the ids and times that many columns are built on."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from watcherd.contract.enrich import UPLOAD_SOURCES
 from watcherd.contract.spec import Weekday
 from watcherd.feeds.period import Period
+from watcherd_jobs.dictionaries import ENCODED, decoded, recoded
 from watcherd_jobs.hits.clock import read_date_time, wall_clock
 from watcherd_jobs.hits.conversions import Conversions
 from watcherd_jobs.hits.event_ids import usual_ids
@@ -41,6 +42,10 @@ CONVERSION_SOURCES = {
 }
 CONVERSION_COLUMNS = tuple(CONVERSION_SOURCES.values())
 
+# Their values seldom repeat, so a dictionary of them would cost more than it saves.
+_PLAIN_COLUMNS = frozenset(
+    ("hitid_high", "hitid_low", *VISITOR_COLUMNS, VISIT_START, *TIME_COLUMNS)
+)
 _SECONDS = pa.timestamp("s")
 _EPOCH_DIGITS = 10
 
@@ -65,7 +70,12 @@ class Hits:
         self.origin = origin
         self.raw_rows = raw_rows  # each hit's position in its delivery
         self.count = len(raw_rows)
-        self._raw = raw
+        # Most of a feed's columns are empty.
+        self._raw = raw.select(
+            [n for n, one in enumerate(raw.columns) if one.null_count < len(raw)]
+        )
+        self._held = frozenset(self._raw.column_names)
+        self._encoded: dict[str, pa.Array] = {}
         self._text: dict[str, pa.Array] = {}
         self._malformed: dict[str, int] = {}
         self._no_text = pa.nulls(self.count, TEXT)
@@ -106,19 +116,29 @@ class Hits:
     def has(self, *columns: str) -> bool:
         return self.origin.columns.issuperset(columns)
 
+    def encoded(self, column: str) -> pa.Array:
+        """Reads a column as `text` does, but leaves it encoded if it was read so."""
+        if column not in self._held:
+            return self._no_text
+        if column not in self._encoded:
+            self._encoded[column] = text(whole(self._raw[column]))
+        return self._encoded[column]
+
     def text(self, column: str) -> pa.Array:
         if column not in self._text:
-            is_held = self._raw.schema.get_field_index(column) >= 0
-            self._text[column] = text(whole(self._raw[column])) if is_held else self._no_text
+            self._text[column] = decoded(self.encoded(column))
         return self._text[column]
 
-    def conversion_text(self, column: str) -> pa.Array:
+    def conversion_values(self, column: str) -> pa.Array:
         """Reads a column as null on duplicate purchases, whose conversion data reports hide."""
-        return without(self.text(column), self.is_duplicate_purchase)
+        return without(self.encoded(column), self.is_duplicate_purchase)
+
+    def conversion_text(self, column: str) -> pa.Array:
+        return decoded(self.conversion_values(column))
 
     def integers(self, column: str, digits: int = 18) -> pa.Array:
-        values = integers(self.text(column), digits)
-        self._malformed[column] = values.null_count - self.text(column).null_count
+        values = integers(self.encoded(column), digits)
+        self._malformed[column] = values.null_count - self.encoded(column).null_count
         return values
 
     def epoch(self, column: str) -> pa.Array:
@@ -130,23 +150,27 @@ class Hits:
         lookup = self.origin.lookup(table) if keys.null_count < len(keys) else None
         if lookup is None or field >= lookup.num_columns:
             return pa.nulls(len(keys), TEXT)
-        # Hashing the few keys in use is far quicker than hashing 200,000 browsers.
-        used = lookup.select([0, field]).filter(pc.is_in(lookup["id"], pc.unique(keys)))
-        return text(whole(used[1])).take(pc.index_in(keys, whole(used["id"])))
+
+        def named(ids: pa.Array) -> pa.Array:
+            # Hashing the few keys in use is far quicker than hashing 200,000 browsers.
+            used = lookup.select([0, field]).filter(pc.is_in(lookup["id"], pc.unique(ids)))
+            return text(whole(used[1])).take(pc.index_in(ids, whole(used["id"])))
+
+        return recoded(keys, named)
 
     @cached_property
     def is_duplicate_purchase(self) -> pa.Array:
-        return is_among(self.text("duplicate_purchase"), "1")
+        return is_among(self.encoded("duplicate_purchase"), "1")
 
     @cached_property
     def is_upload(self) -> pa.Array:
-        return is_among(self.text("hit_source"), *UPLOAD_SOURCES)
+        return is_among(self.encoded("hit_source"), *UPLOAD_SOURCES)
 
     @cached_property
     def conversions(self) -> Conversions:
         return Conversions(
-            self.text("post_event_list"),
-            self.text("post_product_list"),
+            self.encoded("post_event_list"),
+            self.encoded("post_product_list"),
             self.is_duplicate_purchase,
             usual_ids(self.origin.lookup("event")),
         )
@@ -237,6 +261,11 @@ class Hits:
         )
         # In autumn's repeated hour, a hit cannot have happened after it was received.
         return pc.if_else(pc.greater_equal(received, later).fill_null(False), later, earlier)
+
+
+def raw_schema(columns: Iterable[str]) -> pa.Schema:
+    """Gives the types in which these columns of tb_raw are best read for `Hits`."""
+    return pa.schema((name, TEXT if name in _PLAIN_COLUMNS else ENCODED) for name in columns)
 
 
 def as_time(seconds: pa.Array) -> pa.Array:

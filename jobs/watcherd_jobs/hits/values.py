@@ -10,6 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd_jobs.dictionaries import by_value, in_use, is_encoded, recoded, with_values
+
 TEXT = pa.string()
 COUNT = pa.int64()
 TIME = pa.timestamp("us", "UTC")
@@ -23,6 +25,7 @@ Numbers = npt.NDArray[Any]
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?")
 AMOUNT_LIMIT = Decimal(10**15)
 _SMALLEST_STEP = Decimal(1).scaleb(-AMOUNT.scale)
+_NO_LENGTH = pa.scalar(0, pa.int32())
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -35,22 +38,35 @@ def text(column: pa.Array) -> pa.Array:
     """Replaces empty text and Adobe's placeholders with null."""
     if column.null_count == len(column):
         return column
-    is_blank = pc.equal(pc.binary_length(column), 0)
-    if pc.starts_with(column, "::").true_count:  # which spares most columns the hashing
-        is_blank = pc.or_(is_blank, pc.is_in(column, pa.array(PLACEHOLDERS)))
-    return without(column, is_blank)
+    return recoded(column, _without_blanks)
+
+
+def _without_blanks(column: pa.Array) -> pa.Array:
+    column = without(column, pc.equal(pc.binary_length(column), _NO_LENGTH))
+    return without(column, is_among(column, *PLACEHOLDERS)) if b"::" in content(column) else column
+
+
+def content(column: pa.Array) -> bytes:
+    """Returns the bytes behind plain text, which Python searches far faster than Arrow does."""
+    data = column.buffers()[2]
+    return b"" if data is None else bytes(data.to_pybytes())
 
 
 def without(column: pa.Array, mask: pa.Array) -> pa.Array:
     """Returns the column with null wherever the mask is true."""
-    if not mask.true_count or column.null_count == len(column):
+    if column.null_count == len(column) or not mask.true_count:
         return column
+    if is_encoded(column):
+        return with_values(without(column.indices, mask), column.dictionary)
     return pc.if_else(mask, pa.scalar(None, column.type), column)
 
 
 def integers(column: pa.Array, digits: int = 18) -> pa.Array:
-    fits = pc.and_(pc.ascii_is_decimal(column), pc.less_equal(pc.binary_length(column), digits))
-    return without(column, pc.invert(fits)).cast(COUNT)
+    def read(texts: pa.Array) -> pa.Array:
+        fits = pc.and_(pc.ascii_is_decimal(texts), pc.less_equal(pc.binary_length(texts), digits))
+        return without(texts, pc.invert(fits)).cast(COUNT)
+
+    return by_value(column, read)
 
 
 def amount(number: str) -> Decimal | None:
@@ -61,13 +77,14 @@ def amount(number: str) -> Decimal | None:
 
 
 def amounts(column: pa.Array) -> pa.Array:
-    distinct = column.dictionary_encode()
+    distinct = in_use(column.dictionary_encode())
     values = pa.array([amount(number) for number in distinct.dictionary.to_pylist()], AMOUNT)
     return values.take(distinct.indices)
 
 
 def is_among(column: pa.Array, *values: str) -> pa.Array:
-    return pc.is_in(column, pa.array(values, TEXT))
+    found = by_value(column, lambda texts: pc.is_in(texts, pa.array(values, TEXT)))
+    return found.fill_null(False) if found.null_count else found
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> Numbers:
@@ -118,11 +135,15 @@ def spread_by(
 
 
 def buckets_of(keys: pa.Array | pa.ChunkedArray, count: int) -> Numbers:
-    """Assigns each key to a bucket, the same one in every process. No key may be null."""
+    """Assigns each key to a bucket, the same one in every process. Null goes to the first."""
     if count == 1:
         return np.zeros(len(keys), np.int64)
-    hashes = map(zlib.crc32, keys.cast(pa.binary()).to_pylist())
-    return np.fromiter(hashes, np.int64, len(keys)) % count
+
+    def hashed(texts: pa.Array) -> pa.Array:
+        hashes = map(zlib.crc32, numbers(texts.fill_null("").cast(pa.binary())))
+        return pa.array(np.fromiter(hashes, np.int64, len(texts)) % count)
+
+    return numbers(by_value(whole(keys), hashed).fill_null(0))
 
 
 def split_by(rows: pa.Table, keys: Numbers) -> dict[int, pa.Table]:

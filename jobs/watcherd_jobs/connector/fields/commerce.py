@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from watcherd.contract.xdm import PRODUCTS, evar_path, event_path
 from watcherd_jobs.connector.fields import parsing
 from watcherd_jobs.connector.fields.shapes import Fields, as_struct, lists_of_one, with_values
 from watcherd_jobs.connector.fields.variables import Group, Variables
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.hits.columns.event_columns import DUPLICATE_EVENTS, is_product_view
 from watcherd_jobs.hits.event_ids import EVARS, EVENTS, SHOPPING_EVENTS
 from watcherd_jobs.hits.hits import CONVERSION_COLUMNS
@@ -45,20 +45,23 @@ def _products(variables: Variables) -> Fields:
     rows = conversions.entry_rows[entries]
     is_hidden = variables.hits.is_duplicate_purchase.take(rows)
 
+    def of_entries(values: pa.Array) -> pa.Array:
+        return decoded(values.take(entries))
+
     def amount(name: str, field: str, parse: parsing.Parse) -> pa.Array:
-        given = without(conversions.entry_text(field).take(entries), is_hidden)
+        given = without(of_entries(conversions.entry_text(field)), is_hidden)
         return variables.count_lost(f"{PRODUCTS}[].{name}", given, parse(given))
 
     own = {evar_path(n): values for n, values in sorted(conversions.entry_evars.items())}
     own |= _custom_events(conversions.entry_metrics)
-    categories = as_struct({"categoryName": conversions.entry_text("category").take(entries)})
+    categories = as_struct({"categoryName": of_entries(conversions.entry_text("category"))})
     items = as_struct(
         {
-            "SKU": conversions.entry_products.take(entries),
+            "SKU": of_entries(conversions.entry_products),
             "quantity": amount("quantity", "quantity", parsing.integer),
             "priceTotal": amount("priceTotal", "price", parsing.number),
             "productCategories": lists_of_one(categories),
-            **with_values({path: pc.take(values, entries) for path, values in own.items()}),
+            **with_values({path: of_entries(values) for path, values in own.items()}),
         }
     )
     return {PRODUCTS: as_lists(items, rows, variables.hits.count)}

@@ -38,7 +38,7 @@ from watcherd_jobs.enrich.event.duplicates import (
 from watcherd_jobs.enrich.event.gaps import Gaps
 from watcherd_jobs.enrich.event.visit_starts import Borrowed, VisitStarts, borrowed_starts
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.hits.columns.declaring import Column, filled, schema_of
+from watcherd_jobs.hits.columns.declaring import Column, encoded, filled, schema_of
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.filters import DUPLICATE_HITS, FILTER_COLUMNS, counted_rows
 from watcherd_jobs.hits.hits import CONVERSION_SOURCES, VISIT_START, Hits
@@ -87,7 +87,7 @@ class EventPart:
         written = Written(rows_in=self.rows, filtered=filtered)
         if not hits.count:
             return written
-        events = with_mapped(filled(columns, hits), mapped.columns if mapped else None)
+        events = with_mapped(encoded(columns, hits), mapped.columns if mapped else None)
         output = Output(self.reader.lake, self.reader.app, "event")
         for rows in split_by(events, numbers(hits.event_date.cast(pa.int32()))).values():
             day = rows[EVENT_DATE][0].as_py().isoformat()

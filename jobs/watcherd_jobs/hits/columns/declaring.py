@@ -8,6 +8,7 @@ from typing import Generic, TypeVar, get_args
 import pyarrow as pa
 
 from watcherd.contract.spec import Weekday
+from watcherd_jobs.dictionaries import ENCODED, decoded
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.hits.values import AMOUNT, TEXT
 
@@ -31,8 +32,12 @@ class Column(Generic[Source]):
 
 def filled(columns: Iterable[Column[Source]], source: Source) -> dict[str, pa.Array]:
     """Computes the columns from `source`, leaving out those that are null in every row."""
-    arrays = ((column.name, _values(column, source)) for column in columns)
-    return {name: array for name, array in arrays if array is not None}
+    return {name: decoded(array) for name, array in encoded(columns, source).items()}
+
+
+def encoded(columns: Iterable[Column[Source]], source: Source) -> dict[str, pa.Array]:
+    """Does as `filled` does, but leaves encoded text encoded, which is quicker to write."""
+    return {c.name: array for c in columns if (array := _values(c, source)) is not None}
 
 
 def _values(column: Column[Source], source: Source) -> pa.Array | None:
@@ -40,7 +45,9 @@ def _values(column: Column[Source], source: Source) -> pa.Array | None:
         array = column.fill(source)
         if array is None or array.null_count == len(array):
             return None
-        return array if array.type == column.type else array.cast(column.type)
+        if array.type == column.type or (array.type, column.type) == (ENCODED, TEXT):
+            return array
+        return array.cast(column.type)
     except pa.ArrowInvalid as error:
         if column.type != AMOUNT or "precision" not in str(error):
             raise
@@ -68,8 +75,10 @@ def calendar_columns(
         def fill(source: Source) -> pa.Array:
             dates, week_start = dates_of(source)
             distinct = dates.dictionary_encode()
-            values = [of(day, week_start) for day in distinct.dictionary.to_pylist()]
-            return pa.array(values, kind).take(distinct.indices)
+            values = pa.array(
+                [of(day, week_start) for day in distinct.dictionary.to_pylist()], kind
+            )
+            return (values.dictionary_encode() if kind == TEXT else values).take(distinct.indices)
 
         return Column(name, kind, description, fill, reads)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd_jobs.dictionaries import by_pair, by_value, coalesced, recoded, repeated
 from watcherd_jobs.hits.columns.declaring import CUSTOM_COLUMNS, DATE, Column, calendar_columns
 from watcherd_jobs.hits.event_ids import CLICKTHROUGH, EVARS, EVENTS, PROPS, SHOPPING_EVENTS
 from watcherd_jobs.hits.hits import (
@@ -39,17 +40,17 @@ _PURCHASE_COLUMNS = ("post_event_list", "post_product_list")
 
 
 def _copy(name: str, source: str, label: str | None = None) -> Column[Hits]:
-    return Column(name, TEXT, source, lambda hits: hits.text(source), (source,), label)
+    return Column(name, TEXT, source, lambda hits: hits.encoded(source), (source,), label)
 
 
 def _conversion_copy(name: str, source: str, label: str | None = None) -> Column[Hits]:
     reads = (source, "duplicate_purchase")
-    return Column(name, TEXT, source, lambda hits: hits.conversion_text(source), reads, label)
+    return Column(name, TEXT, source, lambda hits: hits.conversion_values(source), reads, label)
 
 
 def _channel(name: str, source: str) -> Column[Hits]:
     def fill(hits: Hits) -> pa.Array:
-        return without(hits.text(source), is_among(hits.text(source), NO_CHANNEL))
+        return without(hits.encoded(source), is_among(hits.encoded(source), NO_CHANNEL))
 
     return Column(name, TEXT, f"{source}; null for 0, which is no channel", fill, (source,))
 
@@ -60,7 +61,7 @@ def _number(name: str, source: str) -> Column[Hits]:
 
 def _looked_up(name: str, table: str, key: str, field: int = 1) -> Column[Hits]:
     def fill(hits: Hits) -> pa.Array:
-        return hits.look_up(table, hits.text(key), field)
+        return hits.look_up(table, hits.encoded(key), field)
 
     return Column(name, TEXT, f"{key}, named by {table}.tsv", fill, (key,))
 
@@ -69,7 +70,7 @@ def _list_variable(number: int) -> Column[Hits]:
     source = f"post_mvvar{number}"
 
     def fill(hits: Hits) -> pa.Array:
-        return list_items(hits.conversion_text(source))
+        return list_items(hits.conversion_values(source))
 
     reads = (source, "duplicate_purchase")
     return Column(f"list_var{number}", _TEXTS, f"the distinct items of {source}", fill, reads)
@@ -79,20 +80,25 @@ def _list_instances(number: int) -> Column[Hits]:
     # Adobe says that the post_ column is usually empty.
     sources = (f"post_mvvar{number}_instances", f"mvvar{number}_instances")
 
-    variable = _list_variable(number)
+    variable = f"post_mvvar{number}"
+
+    def still_listed(instances: pa.Array, values: pa.Array) -> pa.Array:
+        # An older tb_raw can hold the plain instances of a variable that is dropped or hashed.
+        return also_in(list_items(instances), list_items(values))
 
     def fill(hits: Hits) -> pa.Array | None:
-        items = list_items(pc.coalesce(*map(hits.conversion_text, sources)))
-        # An older tb_raw can hold the plain instances of a variable that is dropped or hashed.
-        return also_in(items, variable.fill(hits)) if items.null_count < len(items) else None
+        instances = coalesced(*map(hits.conversion_values, sources))
+        if instances.null_count == hits.count:
+            return None
+        return by_pair(instances, hits.conversion_values(variable), still_listed)
 
     description = f"the items that this hit set: {sources[0]}, or else {sources[1]}"
-    reads = (*sources, *variable.reads)
+    reads = (*sources, variable, "duplicate_purchase")
     return Column(f"list_var{number}_instances", _TEXTS, description, fill, reads)
 
 
 def _channel_instances(hits: Hits) -> pa.Array | None:
-    return is_among(hits.text(_CHANNEL_SET), "1") if hits.has(_CHANNEL_SET) else None
+    return is_among(hits.encoded(_CHANNEL_SET), "1") if hits.has(_CHANNEL_SET) else None
 
 
 def _flag(name: str, description: str, of: Callable[[Hits], Numbers], *reads: str) -> Column[Hits]:
@@ -137,7 +143,7 @@ def _custom_metric(number: int) -> Column[Hits]:
 
 
 def is_product_view(hits: Hits) -> Numbers:
-    return hits.conversions.is_product_view(hits.text(DUPLICATE_EVENTS))
+    return hits.conversions.is_product_view(hits.encoded(DUPLICATE_EVENTS))
 
 
 def is_page_view(hits: Hits, page: pa.Array, is_link: pa.Array) -> pa.Array:
@@ -151,19 +157,22 @@ def is_page_view(hits: Hits, page: pa.Array, is_link: pa.Array) -> pa.Array:
 def _page_views(hits: Hits) -> pa.Array | None:
     if not any(map(hits.has, _PAGE_COLUMNS)):
         return None
-    is_link = is_among(hits.text("post_page_event"), *LINK_TYPES)
-    return is_page_view(hits, pc.coalesce(*map(hits.text, _PAGE_COLUMNS)), is_link)
+    is_link = is_among(hits.encoded("post_page_event"), *LINK_TYPES)
+    return is_page_view(hits, coalesced(*map(hits.encoded, _PAGE_COLUMNS)), is_link)
 
 
 def _link_type(hits: Hits) -> pa.Array:
-    positions = pc.index_in(hits.text("post_page_event"), pa.array(list(LINK_TYPES)))
-    return pa.array(list(LINK_TYPES.values())).take(positions)
+    codes, names = pa.array(list(LINK_TYPES)), pa.array(list(LINK_TYPES.values()))
+    return recoded(hits.encoded("post_page_event"), lambda own: names.take(pc.index_in(own, codes)))
 
 
 def _plugins(hits: Hits) -> pa.Array:
-    ids = pc.split_pattern(hits.text("plugins"), ",")
-    names = hits.look_up("plugins", pc.utf8_lpad(ids.values, 5, "0"))
-    return pa.ListArray.from_arrays(ids.offsets, names, mask=ids.is_null())
+    def named(lists: pa.Array) -> pa.Array:
+        ids = pc.split_pattern(lists, ",")
+        names = hits.look_up("plugins", pc.utf8_lpad(ids.values, 5, "0"))
+        return pa.ListArray.from_arrays(ids.offsets, names, mask=ids.is_null())
+
+    return by_value(hits.encoded("plugins"), named)
 
 
 _IDS_AND_TIMES: list[Column[Hits]] = [
@@ -171,13 +180,13 @@ _IDS_AND_TIMES: list[Column[Hits]] = [
         "report_suite",
         TEXT,
         "the watcher's report suite",
-        lambda hits: pa.repeat(hits.origin.report_suite, hits.count),
+        lambda hits: repeated(hits.origin.report_suite, hits.count),
     ),
     Column(
         "currency",
         TEXT,
         "the watcher's currency, to which Adobe has converted all amounts",
-        lambda hits: pa.repeat(pa.scalar(hits.origin.currency, TEXT), hits.count),
+        lambda hits: repeated(hits.origin.currency, hits.count) if hits.origin.currency else None,
     ),
     _copy("transaction_currency", "post_currency"),
     *calendar_columns(lambda hits: (hits.event_date, hits.origin.week_start), TIME_COLUMNS),
@@ -318,7 +327,7 @@ EVENT_COLUMNS: tuple[Column[Hits], ...] = (
     *_IDS_AND_TIMES,
     *_DIMENSIONS,
     *_METRICS,
-    Column("period", TEXT, "the hit's delivery", lambda h: pa.repeat(h.origin.period, h.count)),
+    Column("period", TEXT, "the hit's delivery", lambda h: repeated(h.origin.period, h.count)),
     Column("raw_row", COUNT, "its position there, from 0", lambda hits: pa.array(hits.raw_rows)),
     *map(_custom_field, range(1, CUSTOM_COLUMNS + 1)),
     *map(_custom_metric, range(1, EVENTS + 1)),

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd_jobs.dictionaries import codes_of
 from watcherd_jobs.hits.columns.declaring import CUSTOM_COLUMNS, Column
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.columns.sharing import shares
@@ -73,9 +74,10 @@ class Products:
 
     def metric(self, number: int) -> pa.Array | None:
         """Returns a custom event's value on each line: the hit's if it applies, else its own."""
-        own = self.of_entry(self.conversions.entry_metrics.get(number))
-        found = [values for values in (self._from_hit.get(number), own) if values is not None]
-        return pc.coalesce(*found) if found else None
+        of_hit, own = self._from_hit.get(number), self.conversions.entry_metrics.get(number)
+        if own is None:
+            return of_hit
+        return self.of_entry(own) if of_hit is None else pc.coalesce(of_hit, self.of_entry(own))
 
     @cached_property
     def hit_events(self) -> pa.Array:
@@ -182,8 +184,7 @@ def once_a_product(
     from its hit. The rows are final: a mapping may have merged products, or a filter removed lines.
     """
     if "product" in rows.column_names:
-        products = whole(rows["product"]).dictionary_encode(null_encoding="encode")
-        groups = hits * len(products.dictionary) + numbers(products.indices)
+        groups = hits << 32 | codes_of(whole(rows["product"]))
     else:
         groups = hits
     _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
