@@ -29,12 +29,15 @@ def run_spec_file(path):
 class StandIn:
     defaultParallelism = 1
 
+    def __init__(self):
+        self.shuffles = []  # for each, the items that each task received
+
     @property
     def sparkContext(self):
         return self
 
     def parallelize(self, items, tasks=1):
-        return Items(items)
+        return Tasks(self, [list(items)])
 
     def broadcast(self, value):
         return SimpleNamespace(value=value)
@@ -43,21 +46,33 @@ class StandIn:
         return SimpleNamespace(getStageInfo=None, getActiveStageIds=list)
 
 
-class Items(list):
+class Tasks:
+    """Stands in for an RDD: it holds each task's items."""
+
+    def __init__(self, spark, tasks):
+        self._spark, self._tasks = spark, tasks
+
     def map(self, work):
-        return Items(map(work, self))
+        return self.mapPartitions(lambda items: map(work, items))
 
     def flatMap(self, work):
-        return Items(chain.from_iterable(map(work, self)))
+        return self.mapPartitions(lambda items: chain.from_iterable(map(work, items)))
 
     def mapPartitions(self, work):
-        return Items(work(self))
+        return Tasks(self._spark, [list(work(iter(items))) for items in self._tasks])
 
-    def partitionBy(self, count, bucket_of):
-        return self
+    def partitionBy(self, count, task_of):
+        tasks = [[] for _ in range(count)]
+        for item in self.collect():
+            tasks[task_of(item[0]) % count].append(item)
+        self._spark.shuffles.append(tasks)
+        return Tasks(self._spark, tasks)
+
+    def __add__(self, other):
+        return Tasks(self._spark, self._tasks + other._tasks)
 
     def collect(self):
-        return list(self)
+        return list(chain(*self._tasks))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.spark.shuffle import gathered
 
 _PERIODS = 24
 _HITS = 50_000
@@ -63,7 +62,7 @@ def _groups(
             pa.schema([*GROUP_IDS, *HIT_ORDER, *inputs.hit_schema]).empty_table(),
         )
     batch = Batch(Day(date_of(sources[0].file), range(1), False, ()), OWN, sources)
-    ((bucket, tables),) = gathered(grouper.parcels(batch))
-    groups = narrow_grouped(grouper, bucket, grouper.finish(batch.day, tables), inputs)[:limit]
+    ((bucket, grouped),) = grouper.group(batch.day, [batch], batch.day.buckets)
+    groups = narrow_grouped(grouper, bucket, grouped, inputs)[:limit]
     hits = grouper.narrow_hits(batch, inputs)
     return groups, hits.filter(pc.is_in(hits[ID], groups[ID].combine_chunks()))

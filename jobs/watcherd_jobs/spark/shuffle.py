@@ -1,46 +1,121 @@
-"""Brings rows with the same key to one task: Arrow rows with no Spark SQL, or else a frame's."""
+"""Brings rows with the same key to one task: Arrow rows with no Spark SQL, or else a frame's.
+
+If each task sent a piece to each bucket, the pieces would grow with the square of the rows. So a
+task sends at most FAN_OUT pieces, each for a span of buckets. Each span has a task for each of its
+buckets, and those tasks split what they get again, until every span is one bucket. Every task thus
+holds about one bucket's worth of rows, and three rounds reach 4,096 buckets.
+"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, count, pairwise
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
+
+from watcherd_jobs.dictionaries import trimmed
 
 if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import DataFrame, SparkSession
 
+FAN_OUT = 16
+
 Item = TypeVar("Item")
-# Rows of some kind, on their way to the bucket of that number.
-Parcel = tuple[int, str, pa.Table]
-Bucket = tuple[int, dict[str, pa.Table]]
+Bucket = tuple[int, dict[str, pa.Table]]  # its number, and its rows by kind
+# Packed rows of some kind for a span of buckets, after the bucket whose task is to get them.
+Piece = tuple[int, tuple[range, str, bytes]]
+
+_BUCKET = "_bucket"
+
+
+class Parcel(NamedTuple):
+    """Holds rows of some kind, and the bucket that each is for."""
+
+    kind: str
+    rows: pa.Table
+    buckets: npt.NDArray[np.int64]
 
 
 def shuffled(
     spark: "SparkSession",
-    items: Sequence[Item],
-    parcels_of: Callable[[Item], Iterable[Parcel]],
-    buckets: int,
+    items: Mapping[range, Sequence[Item]],
+    parcel_of: Callable[[Item], Parcel],
 ) -> "RDD[Bucket]":
-    """Splits each item into parcels in one task, then gathers each bucket's parcels in another."""
+    """Makes each item's parcel in a task, and gathers each bucket's rows in another.
 
-    def send(item: Item) -> Iterator[tuple[int, tuple[str, bytes]]]:
-        return ((bucket, (kind, packed(rows))) for bucket, kind, rows in parcels_of(item))
+    `items` are listed under the buckets that their rows are for. A bucket with no row is left out.
+    """
+    rounds = next(n for n in count(1) if all(len(span) <= FAN_OUT**n for span in items))
+    tasks = {bucket: task for task, bucket in enumerate(chain(*items))}
 
-    def receive(sent: Iterable[tuple[int, tuple[str, bytes]]]) -> Iterator[Bucket]:
-        return gathered((bucket, kind, unpacked(content)) for bucket, (kind, content) in sent)
+    def send(sender: tuple[range, int, Item]) -> Iterator[Piece]:
+        span, turn, item = sender
+        kind, rows, buckets = parcel_of(item)
+        rows = rows.append_column(_BUCKET, pa.array(buckets, pa.int32()))
+        return _pieces(kind, rows, span, turn, rounds)
 
-    sending = spark.sparkContext.parallelize(items, len(items)).flatMap(send)
-    return sending.partitionBy(buckets, int).mapPartitions(receive)
+    def delivered(pieces: "RDD[Piece]") -> "RDD[Piece]":
+        return pieces.partitionBy(len(tasks), lambda bucket: tasks[bucket])
+
+    senders = [(span, turn, item) for span, own in items.items() for turn, item in enumerate(own)]
+    pieces = delivered(spark.sparkContext.parallelize(senders, len(senders)).flatMap(send))
+    for left in reversed(range(1, rounds)):
+        pieces = delivered(pieces.mapPartitions(partial(_passed_on, left)))
+    return pieces.mapPartitions(_buckets)
 
 
-def gathered(parcels: Iterable[Parcel]) -> Iterator[Bucket]:
-    tables: dict[int, dict[str, list[pa.Table]]] = defaultdict(lambda: defaultdict(list))
-    for bucket, kind, rows in parcels:
-        tables[bucket][kind].append(rows)
-    for bucket, kinds in tables.items():
-        yield bucket, {kind: pa.concat_tables(parts) for kind, parts in kinds.items()}
+def by_kind(tables: Iterable[tuple[str, pa.Table]]) -> dict[str, pa.Table]:
+    """Joins the tables of each kind."""
+    kinds = defaultdict(list)
+    for kind, rows in tables:
+        kinds[kind].append(rows)
+    return {
+        kind: pa.concat_tables(own, promote_options="permissive") for kind, own in kinds.items()
+    }
+
+
+def spans_of(buckets: range, parts: int) -> list[range]:
+    """Cuts the buckets into spans of nearly equal length."""
+    edges = (len(buckets) * part // parts for part in range(parts + 1))
+    return [buckets[start:stop] for start, stop in pairwise(edges)]
+
+
+def _pieces(kind: str, rows: pa.Table, span: range, turn: int, rounds: int) -> Iterator[Piece]:
+    """Splits rows among shorter spans, as few as still reach single buckets in `rounds`.
+
+    A span's senders take turns at its tasks, which thus get equal shares.
+    """
+    spans = spans_of(span, next(n for n in count(1) if n**rounds >= len(span)))
+    buckets = rows[_BUCKET].to_numpy()
+    order = np.argsort(buckets, kind="stable")
+    rows, buckets = rows.take(order), buckets[order]
+    for own in spans:
+        start, end = np.searchsorted(buckets, (own.start, own.stop))
+        if end > start:
+            yield own[turn % len(own)], (own, kind, packed(rows[start:end]))
+
+
+def _received(pieces: Iterable[Piece]) -> Iterator[tuple[int, range, dict[str, pa.Table]]]:
+    tables = defaultdict(list)
+    for bucket, (span, kind, content) in pieces:
+        tables[bucket, span].append((kind, unpacked(content)))
+    for (bucket, span), own in tables.items():
+        yield bucket, span, by_kind(own)
+
+
+def _passed_on(rounds: int, pieces: Iterable[Piece]) -> Iterator[Piece]:
+    for bucket, span, kinds in _received(pieces):
+        for kind, rows in kinds.items():
+            yield from _pieces(kind, rows, span, bucket, rounds)
+
+
+def _buckets(pieces: Iterable[Piece]) -> Iterator[Bucket]:
+    for bucket, _, kinds in _received(pieces):
+        yield bucket, {kind: rows.drop_columns(_BUCKET) for kind, rows in kinds.items()}
 
 
 def dealt_out(frame: "DataFrame", column: str, tasks: int) -> "DataFrame":
@@ -79,7 +154,7 @@ def packed(rows: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:
-        writer.write_table(rows)
+        writer.write_table(trimmed(rows))
     return bytes(sink.getvalue())
 
 

@@ -3,6 +3,7 @@
 import random
 from collections import Counter, defaultdict
 from datetime import date, timedelta
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,8 @@ from tests.support.enriching import contents, rows_of
 from tests.support.steps import ENRICH, App, deliveries_in
 from watcherd.demo.shop import Shop
 from watcherd_jobs.enrich.rollups import planning
+from watcherd_jobs.enrich.rollups import process as rollups
+from watcherd_jobs.spark import shuffle
 
 DAY = timedelta(days=1)
 
@@ -185,9 +188,11 @@ def test_the_hours_around_midnight_in_any_order_give_the_same_tables(spark, tmp_
 def test_days_too_large_for_one_task_give_the_same_tables(week, shop, monkeypatch):
     before = {process: contents(week, process) for process in ("session", "visitor")}
     monkeypatch.setattr(planning, "HITS_PER_BUCKET", 600)
+    monkeypatch.setattr(rollups, "MOST_READS", 0)
+    monkeypatch.setattr(shuffle, "FAN_OUT", 2)  # two rounds
+    monkeypatch.setattr(rollups, "shuffled", spy := Mock(wraps=shuffle.shuffled))
     figures = week.run(steps=tuple(before), dates=shop.dates[1:3])
     for process, expected in before.items():
         assert contents(week, process) == expected
         assert list(figures[process].days) == shop.dates[1:3]
-        files = week.lake.table(f"aa_tb_{process}").files(event_date=[str(shop.dates[1])])
-        assert len(files) > 1
+    assert [len(day) for call in spy.call_args_list for day in call.args[1]] == [3] * 4

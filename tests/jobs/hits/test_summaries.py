@@ -25,7 +25,7 @@ def merged_from_shares(hits):
     for shares in (1, 2, 3, 7):
         chance.shuffle(hits)
         tables = (pa.Table.from_pylist(hits[start::shares], schema) for start in range(shares))
-        parts = [condense(summarise(table, ["id"], MEASURES), ["id"], MEASURES) for table in tables]
+        parts = [condense(summarise(table, ["id"], MEASURES), "id", MEASURES) for table in tables]
         merged = merge(pa.concat_tables(parts), "id", MEASURES)
         names = ["hits", *(measure.name for measure in MEASURES)]
         yield {row["id"]: [row[name] for name in names] for row in merged.to_pylist()}
@@ -48,6 +48,6 @@ def test_hits_that_tie_go_by_their_ids_and_then_by_their_values():
 
 def test_a_heavy_visitor_condenses_to_the_hits_at_its_ends():
     hits = pa.Table.from_pylist([hit("v", n, f"page {n}", units=1) for n in range(1000)])
-    rows = condense(summarise(hits, ["id"], MEASURES), ["id"], MEASURES)
+    rows = condense(summarise(hits, ["id"], MEASURES), "id", MEASURES)
     assert rows["first page"].to_pylist() == ["page 0", "page 999"]
     assert rows["hits"].to_pylist() == [1000, None]

@@ -1,7 +1,8 @@
 """Compares the hits of several deliveries: the hours that they cover, and rows with one key."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from itertools import starmap
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from watcherd_jobs.building.sources import RawFile
 from watcherd_jobs.hits.hits import Hits
 from watcherd_jobs.hits.stored import Record
-from watcherd_jobs.hits.values import COUNT, Numbers, buckets_of, numbers, split_by
+from watcherd_jobs.hits.values import COUNT, Numbers, buckets_of, numbers
 from watcherd_jobs.spark.shuffle import Bucket, Parcel, shuffled
 
 if TYPE_CHECKING:
@@ -44,15 +45,16 @@ def compared_by_key(
     """
     buckets = 1 + sum(raw.file.rows for raw in files) // _ROWS_PER_TASK
 
-    def parcels_of(share: list[tuple[int, RawFile]]) -> Iterator[Parcel]:
-        for index, raw in share:
-            rows = rows_of(raw)
-            rows = rows.filter(rows["key"].is_valid())
-            rows = rows.append_column("file", pa.array(np.full(len(rows), index, np.int32)))
-            for bucket, own in split_by(rows, buckets_of(rows["key"], buckets)).items():
-                yield bucket, "hits", own
+    def keyed_rows(index: int, raw: RawFile) -> pa.Table:
+        rows = rows_of(raw)
+        rows = rows.filter(rows["key"].is_valid())
+        return rows.append_column("file", pa.array(np.full(len(rows), index, np.int32)))
+
+    def parcel_of(share: list[tuple[int, RawFile]]) -> Parcel:
+        rows = pa.concat_tables(starmap(keyed_rows, share))
+        return Parcel("hits", rows, buckets_of(rows["key"], buckets))
 
     tasks = min(len(files), max(buckets, spark.sparkContext.defaultParallelism))
     numbered = list(enumerate(files))
     shares = [numbered[task::tasks] for task in range(tasks)]
-    return shuffled(spark, shares, parcels_of, buckets).flatMap(compare).collect()
+    return shuffled(spark, {range(buckets): shares}, parcel_of).flatMap(compare).collect()

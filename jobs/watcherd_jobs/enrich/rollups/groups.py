@@ -1,6 +1,6 @@
 """Groups one date's hits into sessions or visitors, a bucket of ids at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from watcherd_jobs.building.sources import EventFile, Reader
+from watcherd_jobs.building.sources import EventFile, Reader, in_batches
 from watcherd_jobs.building.user_columns import PART
+from watcherd_jobs.dictionaries import decoded, encoded_schema, trimmed
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.columns.catalog import COLUMNS
 from watcherd_jobs.hits.columns.declaring import filled, schema_of
@@ -24,8 +25,8 @@ from watcherd_jobs.hits.columns.summaries import (
     merge,
     summarise,
 )
-from watcherd_jobs.hits.values import TEXT, Numbers, buckets_of, split_by, whole
-from watcherd_jobs.spark.shuffle import Parcel
+from watcherd_jobs.hits.values import TEXT, Numbers, buckets_of, whole
+from watcherd_jobs.spark.shuffle import Parcel, by_kind
 
 SESSION_ID = "session_id"
 ID = "_id"
@@ -39,6 +40,9 @@ HIT_ORDER = pa.schema({"_order": _ORDER})
 OWN, BEFORE, AFTER = "own", "before", "after"
 FLAGS = {BEFORE: "continues_day_after", AFTER: "began_day_before"}
 STEPS = {BEFORE: timedelta(days=-1), AFTER: timedelta(days=1)}
+
+_HITS_AT_ONCE = 30_000  # smaller files are read together, since each table has a fixed cost
+_HEAVY = 1.3
 
 
 @dataclass(frozen=True)
@@ -87,15 +91,23 @@ class Grouper:
         can_remove = bool(spec.filters) or any(join.type == "inner" for join in spec.joins)
         return self.process == "session" and can_remove
 
-    def parcels(self, batch: Batch) -> Iterator[Parcel]:
-        needs_hits = (
-            batch.purpose == OWN
-            or (batch.purpose in STEPS and self.judges_whole_visits)
-            or (batch.purpose == BEFORE and batch.day.carries_landings)
-        )
-        rows = self._summaries(batch) if needs_hits else self._session_ids(batch)
-        for bucket, own in split_by(rows, self._buckets(batch.day, rows)).items():
-            yield bucket, batch.purpose, own
+    def group(
+        self, day: Day, batches: Iterable[Batch], buckets: range
+    ) -> Iterator[tuple[int, Grouped]]:
+        """Reads all of a date's batches, and groups the hits of some buckets, with no shuffle."""
+        held: dict[int, list[tuple[str, pa.Table]]] = {bucket: [] for bucket in buckets}
+        for batch in batches:
+            for sources in in_batches(batch.sources, _HITS_AT_ONCE):
+                rows = self._contents(replace(batch, sources=sources))
+                for bucket, own in self._shares(day, rows, buckets):
+                    held[bucket].append((batch.purpose, own))
+        for bucket in buckets:
+            yield bucket, self.finish(day, by_kind(held.pop(bucket)))
+
+    def parcel(self, batch: Batch) -> Parcel:
+        """Reads a batch for the shuffle, whose buckets then go to `finish`."""
+        rows = self._condensed(self._contents(batch))
+        return Parcel(batch.purpose, rows, self._buckets(batch.day, rows))
 
     def finish(self, day: Day, tables: dict[str, pa.Table]) -> Grouped:
         summaries = self._merged(tables.get(OWN))
@@ -127,7 +139,7 @@ class Grouper:
 
     def narrow_hits(self, batch: Batch, inputs: Inputs) -> pa.Table:
         """Reads hits with only GROUP_IDS, HIT_ORDER and what the user's aggregates name."""
-        hits = self._read(batch, {self.key, *ORDER_COLUMNS})
+        hits = self._read(batch, _event_schema({self.key, *ORDER_COLUMNS}))
         columns = {PART: self._buckets(batch.day, hits).astype(np.int32), ID: hits[self.key]}
         columns["_order"] = pa.StructArray.from_arrays(hit_order(hits).values(), type=_ORDER)
         named = [self._hit_inputs(source, inputs) for source in batch.sources]
@@ -179,12 +191,9 @@ class Grouper:
         return self._rows(replace(groups, summaries=summaries))
 
     @property
-    def _grain(self) -> list[str]:
-        """Names the columns that partial summaries are grouped by.
-
-        A visitor's sessions stay apart until the last merge, which counts them.
-        """
-        return list(dict.fromkeys([self.key, SESSION_ID]))
+    def _counted(self) -> list[str]:
+        """Names the columns whose distinct values are counted: a visitor's sessions."""
+        return [] if self.key == SESSION_ID else [SESSION_ID]
 
     @property
     def _measures(self) -> list[Measure]:
@@ -192,42 +201,63 @@ class Grouper:
         return [Measure.named(name) for name in sorted(names)]
 
     @property
-    def _summary_columns(self) -> set[str]:
-        """Names the columns of tb_event that the measures need."""
+    def _summary_schema(self) -> pa.Schema:
+        """Gives the columns of tb_event that the measures need. Text that repeats is encoded."""
         named = {measure.column for measure in self._measures}
         behind = {source for name in named & HIT_VALUES.keys() for source in HIT_VALUES[name].reads}
-        return {*self._grain, *ORDER_COLUMNS, *named.difference(HIT_VALUES), *behind}
+        names = {self.key, *self._counted, *ORDER_COLUMNS, *named.difference(HIT_VALUES), *behind}
+        return encoded_schema(_event_schema(names), except_for=ORDER_COLUMNS)
 
     def _summarised(self, hits: pa.Table) -> pa.Table:
+        hits = hits.combine_chunks()
         for name in {measure.column for measure in self._measures} & HIT_VALUES.keys():
             hits = hits.append_column(name, HIT_VALUES[name].fill(hits))
-        return summarise(hits, self._grain, self._measures)
+        return summarise(hits, [self.key, *self._counted], self._measures)
 
-    def _summaries(self, batch: Batch) -> pa.Table:
-        hits = self._summarised(self._read(batch, self._summary_columns))
-        is_shuffled = len(batch.day.buckets) > 1
-        return condense(hits, self._grain, self._measures) if is_shuffled else hits
+    def _contents(self, batch: Batch) -> pa.Table:
+        """Reads a summary of each hit of a batch, or only its session ids where those will do."""
+        needs_hits = (
+            batch.purpose == OWN
+            or (batch.purpose in STEPS and self.judges_whole_visits)
+            or (batch.purpose == BEFORE and batch.day.carries_landings)
+        )
+        if needs_hits:
+            return self._summarised(self._read(batch, self._summary_schema))
+        return self._session_ids(batch)
+
+    def _shares(self, day: Day, rows: pa.Table, buckets: range) -> Iterator[tuple[int, pa.Table]]:
+        """Yields each bucket's rows. Far more than its share means a heavy id, which condenses."""
+        if len(day.buckets) == 1:
+            yield buckets.start, rows
+            return
+        homes = self._buckets(day, rows)
+        for bucket in buckets:
+            own = rows.take(np.flatnonzero(homes == bucket))
+            is_heavy = len(own) > _HEAVY * len(rows) / len(day.buckets)
+            yield bucket, trimmed(self._condensed(own) if is_heavy else own)
+
+    def _condensed(self, rows: pa.Table) -> pa.Table:
+        has_hits = HITS in rows.column_names
+        return condense(rows, self.key, self._measures, self._counted) if has_hits else rows
 
     def _merged(self, summaries: pa.Table | None) -> pa.Table:
         if summaries is None:
-            summaries = self._summarised(_event_schema(self._summary_columns).empty_table())
-        return merge(summaries, self.key, self._measures, counting=self._grain[1:])
+            summaries = self._summarised(self._summary_schema.empty_table())
+        return merge(summaries, self.key, self._measures, self._counted)
 
     def _session_ids(self, batch: Batch) -> pa.Table:
         if batch.purpose in (BEFORE, AFTER):
-            ids = self._read(batch, {SESSION_ID})[SESSION_ID]
+            ids = self._read(batch, pa.schema({SESSION_ID: TEXT}))[SESSION_ID]
         else:
-            schema = pa.schema({SESSION_ID: TEXT, batch.purpose: pa.bool_()})
-            rows = pa.concat_tables(self.reader.lake.read(s.file, schema) for s in batch.sources)
+            rows = self._read(batch, pa.schema({SESSION_ID: TEXT, batch.purpose: pa.bool_()}))
             ids = rows[SESSION_ID].filter(rows[batch.purpose])
         return pa.table({SESSION_ID: pc.unique(ids).drop_null()})
 
-    def _read(self, batch: Batch, columns: set[str]) -> pa.Table:
-        schema = _event_schema(columns)
+    def _read(self, batch: Batch, schema: pa.Schema) -> pa.Table:
         return pa.concat_tables(self.reader.lake.read(s.file, schema) for s in batch.sources)
 
     def _buckets(self, day: Day, rows: pa.Table) -> Numbers:
-        return day.buckets.start + buckets_of(rows[self.key].fill_null(""), len(day.buckets))
+        return day.buckets.start + buckets_of(rows[self.key], len(day.buckets))
 
 
 def _event_schema(columns: set[str]) -> pa.Schema:
@@ -235,7 +265,7 @@ def _event_schema(columns: set[str]) -> pa.Schema:
 
 
 def _ids(table: pa.Table | None) -> pa.Array:
-    return pa.array([], TEXT) if table is None else whole(table[SESSION_ID])
+    return pa.array([], TEXT) if table is None else whole(decoded(table[SESSION_ID]))
 
 
 def _is_outdated(day: Day, own_ids: pa.Array, tables: dict[str, pa.Table], side: str) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection
 from datetime import date
-from itertools import chain
+from itertools import chain, starmap
+from math import ceil
 from typing import TYPE_CHECKING, TypeVar
 
 import pyarrow as pa
@@ -24,7 +25,7 @@ from watcherd_jobs.enrich.rollups.planning import Planner
 from watcherd_jobs.enrich.rollups.writing import pickled_bucket, write_grouped, write_mapped
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lineage import Lineage
-from watcherd_jobs.spark.shuffle import gathered, shuffled
+from watcherd_jobs.spark.shuffle import shuffled, spans_of
 from watcherd_jobs.spark.tasks import Progress
 
 if TYPE_CHECKING:
@@ -34,6 +35,9 @@ if TYPE_CHECKING:
     from watcherd_jobs.expressions import ExpressionPlan
 
 Outcome = TypeVar("Outcome")
+
+_BUCKETS_PER_TASK = 4  # that a task holds, where each task reads the whole date
+MOST_READS = 3  # of one date. More would cost as much as the shuffle
 
 
 def run(
@@ -105,21 +109,23 @@ def _grouped(
 ) -> "RDD[Outcome]":
     """Groups the hits into buckets, and calls `work(number, rows)` on each.
 
-    A date that fits one bucket is grouped where it is read. Only larger ones are shuffled. `work`
-    comes before the union of the two, since after it Spark would start a second Python process.
+    Up to a few million hits, it is cheaper for each task to read the whole date and keep its own
+    buckets. Only larger dates are shuffled. `work` comes before the union of the two, since after
+    it Spark would start a second Python process.
     """
-
-    def group_whole(item: tuple[Day, list[Batch]]) -> Outcome:
-        day, own = item
-        tables = dict(gathered(chain.from_iterable(map(grouper.parcels, own))))
-        return work(day.buckets.start, grouper.finish(day, tables.get(day.buckets.start, {})))
-
-    small = [item for item in batches.items() if len(item[0].buckets) == 1]
+    most = _BUCKETS_PER_TASK * MOST_READS
+    large = {day: own for day, own in batches.items() if len(day.buckets) > most}
+    small = [
+        (day, own, span)
+        for day, own in batches.items()
+        if day not in large
+        for span in spans_of(day.buckets, ceil(len(day.buckets) / _BUCKETS_PER_TASK))
+    ]
     tasks = user_columns.task_count(spark, len(small), hits)
-    outcomes = spark.sparkContext.parallelize(small, tasks).map(group_whole)
-    days = {bucket: day for day in batches if len(day.buckets) > 1 for bucket in day.buckets}
-    if not days:
+    reading = spark.sparkContext.parallelize(small, tasks)
+    outcomes = reading.flatMap(lambda item: starmap(work, grouper.group(*item)))
+    if not large:
         return outcomes
-    large = [batch for day, own in batches.items() if len(day.buckets) > 1 for batch in own]
-    sorted_out = shuffled(spark, large, grouper.parcels, len(days))
+    days = {bucket: day for day in large for bucket in day.buckets}
+    sorted_out = shuffled(spark, {day.buckets: own for day, own in large.items()}, grouper.parcel)
     return outcomes + sorted_out.map(lambda b: work(b[0], grouper.finish(days[b[0]], b[1])))

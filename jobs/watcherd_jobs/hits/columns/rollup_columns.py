@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.spec import Weekday
+from watcherd_jobs.dictionaries import ENCODED, coalesced, repeated
 from watcherd_jobs.hits.columns.declaring import DATE, Column, calendar_columns
 from watcherd_jobs.hits.columns.event_columns import NO_CHANNEL
 from watcherd_jobs.hits.columns.summaries import HITS, Measure, Merge
@@ -79,18 +80,22 @@ def _landing_values(name: str) -> tuple[Column[pa.Table], ...]:
     of_visit, position = f"visit_{name}", "visit_page_number"
 
     def own(hits: pa.Table) -> pa.Array:
-        is_inside = is_among(whole(hits["referrer_type"]), _INSIDE)
-        return without(whole(hits[name]), is_inside) if name == "referrer" else hits[name]
+        values = whole(hits[name])
+        if name != "referrer":
+            return values
+        return without(values, is_among(whole(hits["referrer_type"]), _INSIDE))
 
     def known(hits: pa.Table) -> pa.Array:
-        of_first_hit = pc.if_else(pc.equal(hits[position], 1), own(hits), None)
-        return pc.coalesce(hits[of_visit], of_first_hit)
+        is_later = pc.not_equal(whole(hits[position]), 1).fill_null(True)
+        return coalesced(whole(hits[of_visit]), without(own(hits), is_later))
 
     def unnumbered(hits: pa.Table) -> pa.Array:
         is_later = pc.greater(hits["hit_time"], hits["visit_start_time"]).fill_null(False)
-        may_be_first = pc.and_not(hits[position].is_null(), is_later)
+        is_later = whole(pc.or_(hits[position].is_valid(), is_later))
+        if not is_later.false_count:
+            return pa.nulls(len(hits), ENCODED)
         # Empty text, since `first` would pass over a null and reach the second hit.
-        return pc.if_else(may_be_first, own(hits).fill_null(""), None)
+        return without(coalesced(own(hits), repeated("", len(hits))), is_later)
 
     reads = (name, "referrer_type", of_visit, position, "hit_time", "visit_start_time")
     return (

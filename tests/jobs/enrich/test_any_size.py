@@ -1,0 +1,68 @@
+"""A day gives the same tables whichever way its size has it read and grouped. No JVM is used."""
+
+from datetime import date
+
+import pytest
+
+from tests.crashes.stand_in import StandIn
+from tests.support.enriching import Feed, contents, hit, rows_of
+from tests.support.steps import App
+from watcherd.demo.shop import Shop
+from watcherd_jobs.building import sources
+from watcherd_jobs.enrich.rollups import groups, planning
+from watcherd_jobs.enrich.rollups import process as rollups
+from watcherd_jobs.spark import shuffle
+
+ROLLUPS = ("session", "visitor")
+DAY = date(2026, 3, 2)
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    Shop(DAY, days=2, hits_per_day=500, frequency="daily", late_share=0.03).write(folder)
+    app = App(StandIn(), folder / "lake", frequency="daily")
+    app.run(folder)
+    return app
+
+
+def test_text_that_stays_encoded_gives_the_same_events_and_products(shop, monkeypatch):
+    before = {process: contents(shop, process) for process in ("event", "product")}
+    monkeypatch.setattr(sources, "FEW_ROWS", 0)
+    figures = shop.run(steps=tuple(before), dates=[DAY])
+    assert figures["event"].counts.filtered
+    assert {process: contents(shop, process) for process in before} == before
+
+
+@pytest.mark.parametrize(("reads", "rounds"), [(3, 0), (0, 2)])
+def test_many_buckets_give_the_same_sessions_and_visitors(shop, monkeypatch, reads, rounds):
+    before = {process: contents(shop, process) for process in ROLLUPS}
+    monkeypatch.setattr(planning, "HITS_PER_BUCKET", 100)
+    monkeypatch.setattr(rollups, "MOST_READS", reads)
+    monkeypatch.setattr(shuffle, "FAN_OUT", 3)
+    shop.spark.shuffles.clear()
+    shop.run(steps=ROLLUPS, dates=[DAY])
+    assert len(shop.spark.shuffles) == rounds * len(ROLLUPS)
+    assert {process: contents(shop, process) for process in ROLLUPS} == before
+
+
+@pytest.mark.parametrize("reads", [3, 0])
+def test_no_bucket_holds_all_the_hits_of_a_heavy_visitor(tmp_path, monkeypatch, reads):
+    monkeypatch.setattr(planning, "HITS_PER_BUCKET", 200)
+    monkeypatch.setattr(rollups, "MOST_READS", reads)
+    held, finish = [], groups.Grouper.finish
+
+    def counted(grouper, day, tables):
+        held.append(sum(map(len, tables.values())))
+        return finish(grouper, day, tables)
+
+    monkeypatch.setattr(groups.Grouper, "finish", counted)
+    heavy = [hit(visit=1 + n // 200, position=n, post_pagename=f"p{n}") for n in range(600)]
+    feed = Feed(StandIn(), tmp_path, steps=("event", *ROLLUPS))
+    feed.deliver({"2026-03-02T10": [*heavy, *(hit(visitor=n) for n in range(2, 302))]})
+
+    assert 0 < max(held) < 200
+    visitors = feed.app.table("tb_visitor", ["hits", "sessions", "entry_page", "exit_page"])
+    expected = [(1, 1, "home", "home")] * 300 + [(600, 3, "p0", "p599")]
+    assert sorted(rows_of(visitors, *visitors.column_names)) == expected
+    assert feed.rows("session", "hits") == [(1,)] * 300 + [(200,)] * 3
