@@ -3,7 +3,7 @@
 If each task sent a piece to each bucket, the pieces would grow with the square of the rows. So a
 task sends at most FAN_OUT pieces, each for a span of buckets. Each span has a task for each of its
 buckets, and those tasks split what they get again, until every span is one bucket. Every task thus
-holds about one bucket's worth of rows, and three rounds reach 4,096 buckets.
+holds about one bucket's worth of rows, and two rounds reach 1,024 buckets.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import DataFrame, SparkSession
 
-FAN_OUT = 16
+FAN_OUT = 32  # a round costs a task about as much as a hundred pieces do
 
 Item = TypeVar("Item")
 Bucket = tuple[int, dict[str, pa.Table]]  # its number, and its rows by kind

@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 # Starting a task costs about as much as reading a few megabytes, so small items share one.
-_BYTES_PER_TASK = 16 << 20
+_BYTES_PER_TASK = 32 << 20
 
 
 def run_tasks(
@@ -42,7 +42,7 @@ def run_tasks(
 
 def _share_out(sizes: Sequence[int], cores: int) -> list[list[int]]:
     """Returns each task's item indexes. The largest go first, so that tasks end together."""
-    count = min(len(sizes), max(cores, sum(sizes) // _BYTES_PER_TASK))
+    count = min(len(sizes), cores * max(1, sum(sizes) // _BYTES_PER_TASK // cores))
     shares: list[list[int]] = [[] for _ in range(count)]
     loads = [(0, task) for task in range(count)]
     for index in sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True):
