@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import builds, daemon, footprint, queries, reports, sites
+from benchmarks import builds, daemon, footprint, queries, reports, shuffle, sites
 from benchmarks.builds import RAW_AND_EVENT, SPARK_SUBMIT, build, peer, raw_peer
 from benchmarks.feed import Feed, daily_feed, hourly_feed, long_feed, two_days_feed
 from benchmarks.measuring import Figures
@@ -165,7 +165,12 @@ CONTENDERS = {
         _on(_tenfold, partial(builds.on_cluster, 2)),
         is_slow=True,
     ),
-    # These take their own medians. A quick trial has a year of a few days.
+    # These are not timed as one command. A quick trial has smaller days, and a shorter year.
+    "shuffle": Contender(
+        "the shuffle of 100 million hits, and of 1,000 million",
+        lambda hits, _: shuffle.figures(500 * hits),
+        is_slow=True,
+    ),
     "year-query": Contender(
         "a query over a year",
         lambda hits, _: queries.over_a_year(min(hits // 500 + 1, 365)),

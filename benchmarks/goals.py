@@ -119,6 +119,16 @@ GOALS = {
             0.4,
         )
     ],
+    # Growth in proportion gives 1, and growth with the square gives 10.
+    "shuffle": [
+        Goal(
+            f"{what} in a day of 1,000 million hits, divided by the same in one of 100 million",
+            f"shuffle.{figure}10 / shuffle.{figure}",
+            "at most",
+            2,
+        )
+        for what, figure in (("Shuffled pieces a hit", "pieces"), ("Times a hit is sent", "sends"))
+    ],
     "lookups": [
         Goal(
             "200,000 hits in 24 deliveries with full-size lookups,"

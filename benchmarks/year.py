@@ -2,6 +2,7 @@
 
 The day and the day before it are loaded by watcherd. Loading a whole year would take too long, so
 each earlier day is a copy of the day before: its partitions, files and records, in one commit.
+The copied rows still name their own day, so the store serves only to time a run on the last day.
 """
 
 import json
@@ -21,6 +22,7 @@ from watcherd.contract.places import Place
 from watcherd_jobs.hits.stored import Stored, record_path
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.builds import Built
+from watcherd_jobs.lake.slices import save_index
 
 MODEL = DAY - timedelta(days=1)
 COPIES = [MODEL - timedelta(days=number) for number in range(1, 365)]
@@ -85,13 +87,18 @@ def _copy_partitions(lake: Lake, table: Table) -> None:
     def copy(file: DataFile, day: date) -> DataFile:
         partition = {name: _moved(value, day) for name, value in file.partition.items()}
         dates = (day, day) if file.hit_dates else None
-        copied = replace(file, path=_moved(file.path, day), partition=partition, hit_dates=dates)
+        shares = tuple(one._replace(period=_moved(one.period, day)) for one in file.shares)
+        path = _moved(file.path, day)
+        copied = replace(file, path=path, partition=partition, hit_dates=dates, shares=shares)
         Path(lake.path_of(copied)).parent.mkdir(parents=True, exist_ok=True)
         os.link(lake.path_of(file), lake.path_of(copied))
         return copied
 
     of_model = [f for f in table.files() if all(str(MODEL) in v for v in f.partition.values())]
+    of_model = table.with_shares(of_model)
     files = [copy(file, day) for day in COPIES for file in of_model]
+    if table.is_indexed:
+        save_index(lake, table.name, table, files)
     built = None
     if model := table.builds.get(MODEL):
         own = {period: one for period, one in model.pieces.items() if str(MODEL) in period}
