@@ -20,7 +20,7 @@ from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.erased_visitors import list_visitors_met
 from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.download import Downloader
-from watcherd_jobs.loader.files.reading import FileResult, Headers, LookupJob, PartJob
+from watcherd_jobs.loader.files.reading import Headers, LookupJob, PartJob, run_in_order
 from watcherd_jobs.loader.judging import Load, already_spare, judge, outcomes
 from watcherd_jobs.loader.saving import save, versions_of
 from watcherd_jobs.loader.swapping import Swaps, Version, as_spare
@@ -161,17 +161,13 @@ def _read(
         batches += [[*unread.values(), *parts[:1]]] if unread or parts else []
         batches += [[part] for part in parts[1:]]
 
-    results = run_tasks(spark, _run_all, batches, size=_size_of, progress=progress)
+    results = run_tasks(spark, run_in_order, batches, size=_size_of, progress=progress)
     done = list(zip(chain(*batches), chain(*results), strict=True))
     by_file = {job.file: result for job, result in done if isinstance(job, LookupJob)}
     of_parts = (result for job, result in done if isinstance(job, PartJob))
     for load in loads:
         load.lookup_files = [by_file[file] for file in load.delivery.lookup_files]
         load.parts = [next(of_parts) for _ in load.delivery.data_files]
-
-
-def _run_all(jobs: Sequence[LookupJob | PartJob]) -> list[FileResult]:
-    return [job.run() for job in jobs]
 
 
 def _size_of(jobs: Sequence[LookupJob | PartJob]) -> int:

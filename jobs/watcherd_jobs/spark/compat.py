@@ -4,16 +4,18 @@ Vendors patch those parts. So whatever protects users here raises if its hook is
 ceasing to apply. Tasks and tools without Spark import this module too, so it imports pyspark late.
 """
 
+import gc
 import logging
 import platform
 import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -83,11 +85,18 @@ def connect_to_jvm() -> None:
     SparkContext._ensure_initialized()
 
 
-def serve_workers() -> None:
-    """Runs Spark's daemon, which forks a Python worker for each task slot."""
-    import pyspark.worker  # noqa: F401  (once, rather than in each worker)
+def serve_workers(modules: Iterable[str]) -> None:
+    """Runs Spark's daemon, which forks a Python worker for each task slot.
+
+    It imports `modules` first: once, rather than in each worker.
+    """
+    gc.disable()  # imports make many objects, and next to no garbage
+    for name in ("pyspark.worker", *modules):
+        import_module(name)
     from pyspark.daemon import manager
 
+    gc.freeze()  # or the collection that Spark makes after each task would visit them all
+    gc.enable()
     manager()
 
 

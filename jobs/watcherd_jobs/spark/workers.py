@@ -6,6 +6,8 @@ from importlib.abc import MetaPathFinder
 from watcherd_jobs.spark.compat import serve_workers
 from watcherd_jobs.spark.search_path import prefer_installed_pyspark
 
+_IN_EVERY_TASK = ("pyarrow.compute", "pyarrow.parquet", "watcherd.contract.result")
+
 
 class WithoutPandas(MetaPathFinder):
     """Hides pandas. pyarrow imports it if it can, which would cost each worker time and memory."""
@@ -18,7 +20,7 @@ class WithoutPandas(MetaPathFinder):
 def serve() -> None:
     prefer_installed_pyspark()
     sys.meta_path.insert(0, WithoutPandas())
-    serve_workers()
+    serve_workers(_IN_EVERY_TASK)
 
 
 if __name__ == "__main__":

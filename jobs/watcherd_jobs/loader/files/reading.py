@@ -1,6 +1,6 @@
 """Reads one delivered file in a task: a part with hits, or a file of lookups."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -126,6 +126,10 @@ class PartJob:
                 header = next((parse_header(read_whole(one)) for one in named), None)
             self.headers[file] = header
         return self.headers[file]
+
+
+def run_in_order(jobs: Iterable[LookupJob | PartJob]) -> list[FileResult]:
+    return [job.run() for job in jobs]
 
 
 class _PartReader:
