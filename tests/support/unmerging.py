@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from watcherd_jobs.lake import commit
-
 
 def split_files(lake, name):
     """Writes each of the table's files again as two."""
@@ -14,4 +12,4 @@ def split_files(lake, name):
         for rows in [lake.read(file)]
         for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :])
     ]
-    commit.swap(lake, table, table.files(), halves)
+    lake.swap(table, table.files(), halves)

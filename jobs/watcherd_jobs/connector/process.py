@@ -35,7 +35,6 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.expressions import Inputs, Tally
 from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.lake import DataFile, Lake, Table
-from watcherd_jobs.lake.commit import refuse_changed_types
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import by_period
@@ -107,7 +106,7 @@ def run(
         figures = _figures(app, connector, written, columns, sources)
         for name, table in tables.items():
             if table and work.leaves_rows_in(table):
-                refuse_changed_types(table, schemas[name])
+                table.refuse_changed_types(schemas[name])
     except JobError:
         lake.discard(file for own in files.values() for file in own)
         raise

@@ -15,6 +15,7 @@ from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, PERIOD_DATE
+from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import by_period
 
 if TYPE_CHECKING:
@@ -46,8 +47,6 @@ def replace_rejects(
     new: Collection[DataFile],
 ) -> None:
     """Commits the files `new` in place of the slices `old`."""
-    from watcherd_jobs.lake.merging import Merger  # tasks import this module, but not deltalake
-
     Merger(spark, lake, app.feed.timezone).replace(
         app.table(REJECTS),
         schema=REJECTS_SCHEMA,

@@ -26,8 +26,7 @@ from watcherd.contract.places import log_folder
 from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.lake.builds import Built, save_builds
-from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition
-from watcherd_jobs.lake.nesting import as_stored
+from watcherd_jobs.lake.files import HIT_DATE, DataFile, Partition, within
 from watcherd_jobs.lake.table import FORMAT_VERSION, RUN_KEY, Table, TableInfo, with_info
 
 if TYPE_CHECKING:
@@ -68,10 +67,6 @@ def replace(lake: "Lake", change: Replacement) -> None:
 
 
 def swap(lake: "Lake", table: Table, old: Collection[DataFile], new: Collection[DataFile]) -> None:
-    """Commits `new` in place of `old`, which must hold the same rows, as after a compaction.
-
-    It raises, and does not retry, if the table has changed since the snapshot `table`.
-    """
     _require_files(lake, new)
     if old and lake.guard:
         lake.guard.allow_commit(lake, table.name, lake.table(table.name))
@@ -87,10 +82,6 @@ def repartition(
     files: Collection[DataFile],
     built: Mapping[date, Built],
 ) -> None:
-    """Commits `files`, which hold the table's rows, under other partition columns.
-
-    Delta calls that replacing the table. It keeps its history and settings, but gets a new id.
-    """
     assert table.info
     _require_files(lake, files)
     if lake.guard:
@@ -158,7 +149,7 @@ def _replace_in(lake: "Lake", table: Table, change: Replacement) -> None:
     box = _bounding_box(change.partitions, table.partition_by)
     in_box = table.files(**box)
     old = within(in_box, change.partitions)
-    schema = change.schema if len(old) == table.file_count else union(table, change.schema)
+    schema = change.schema if len(old) == table.file_count else table.schema_with(change.schema)
     # An older format stays until the table's records come, as its new one promises them.
     version = table.format_version if change.built is None else FORMAT_VERSION
     annotated = Schema.from_arrow(with_info(schema, change.info, table.partition_by, version))
@@ -176,20 +167,6 @@ def _replace_in(lake: "Lake", table: Table, change: Replacement) -> None:
         raise CommitFailedError("The schema is in place; the files follow.")
 
 
-def refuse_changed_types(table: Table, schema: pa.Schema) -> None:
-    if changed := table.changed_types(schema):
-        raise JobError(
-            f"In table {table.name}, the type or spelling of {listed(changed)} would change while "
-            "other dates keep the old one. Run all dates at once, or use a new column name."
-        )
-
-
-def union(table: Table, schema: pa.Schema) -> pa.Schema:
-    """Adds the table's other columns to `schema`, and raises if that changes a column's type."""
-    refuse_changed_types(table, schema)
-    return pa.unify_schemas([as_stored(schema), table.schema], promote_options="permissive")
-
-
 def _bounding_box(
     partitions: Collection[Partition], columns: Sequence[str]
 ) -> dict[str, list[str]]:
@@ -198,17 +175,6 @@ def _bounding_box(
         for column in columns
         if all(column in partition for partition in partitions)
     }
-
-
-def within(files: Collection[DataFile], partitions: Collection[Partition]) -> list[DataFile]:
-    """Picks the files that lie in any of the partitions."""
-    wanted = {frozenset(partition.items()) for partition in partitions}
-    shapes = {tuple(partition) for partition in partitions}
-    return [
-        file
-        for file in files
-        if any(frozenset((c, file.partition[c]) for c in shape) in wanted for shape in shapes)
-    ]
 
 
 def _overwrite(

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple
@@ -101,6 +101,17 @@ class DataFile:
 def date_of(file: DataFile) -> date:
     """Gives the date of a file's hits or, in the loader's tables, that of their delivery."""
     return date.fromisoformat(next(iter(file.partition.values()))[:10])
+
+
+def within(files: Collection[DataFile], partitions: Collection[Partition]) -> list[DataFile]:
+    """Picks the files that lie in any of the partitions."""
+    wanted = {frozenset(partition.items()) for partition in partitions}
+    shapes = {tuple(partition) for partition in partitions}
+    return [
+        file
+        for file in files
+        if any(frozenset((c, file.partition[c]) for c in shape) in wanted for shape in shapes)
+    ]
 
 
 def tag_in(name: str) -> str:

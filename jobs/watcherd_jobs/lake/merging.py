@@ -17,7 +17,6 @@ import pyarrow as pa
 
 from watcherd.contract.places import MERGED_AFTER
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.lake import commit
 from watcherd_jobs.lake.builds import Built, unknown_build
 from watcherd_jobs.lake.files import (
     EVENT_DATE,
@@ -26,14 +25,10 @@ from watcherd_jobs.lake.files import (
     DataFile,
     Partition,
     date_of,
+    within,
 )
 from watcherd_jobs.lake.merged_file import COPIED_ROWS, MergedFiles
-from watcherd_jobs.lake.slices import (
-    by_period,
-    is_by_delivery,
-    joined,
-    save_index,
-)
+from watcherd_jobs.lake.slices import by_period, is_by_delivery, joined, save_index
 from watcherd_jobs.lake.store import Lake
 from watcherd_jobs.lake.table import Table, TableInfo
 from watcherd_jobs.spark.tasks import run_tasks
@@ -73,15 +68,13 @@ class Merger:
         """
         table = self.lake.table(name)
         changed = [*slices, *files]
-        replaced = {file.path for file in commit.within(changed, partitions)}
+        replaced = {file.path for file in within(changed, partitions)}
         touched = _distinct(file.partition for file in changed if file.path not in replaced)
         kept: list[DataFile] = []
-        if table and table.partition_by == tuple(
-            partition_by
-        ):  # else the commit says what is wrong
+        if table and table.partition_by == tuple(partition_by):  # else the commit refuses it
             kept = _remaining(table, touched, slices)
             if kept:  # rows of the old types stay, even if every file is written again
-                schema = commit.union(table, schema)
+                schema = table.schema_with(schema)
         new = sorted(files, key=lambda file: file.periods)
         # In this order, a file that lost a delivery takes its resend, and the others stay.
         cut, whole = ([f for f in kept if (f.group is None) == uncut] for uncut in (False, True))
@@ -111,7 +104,7 @@ class Merger:
         if table.is_indexed:  # which also mends an index that was lost
             save_index(self.lake, table.name, table, files)
         old = _without(held, files)
-        commit.swap(self.lake, table, old, _without(files, held))
+        self.lake.swap(table, old, _without(files, held))
         return len(old)
 
     def repartition(
@@ -133,7 +126,7 @@ class Merger:
         merged = self._merged(writer, files, drafts=files)
         save_index(self.lake, table.name, None, merged)
         unknown = {day: unknown_build(table, day, []) for day in {*map(date_of, lost)}}
-        commit.repartition(self.lake, table, schema, [column], merged, unknown)
+        self.lake.repartition(table, schema, [column], merged, unknown)
 
     def _merged(
         self, writer: MergedFiles, files: list[DataFile], drafts: Sequence[DataFile] = ()
@@ -183,7 +176,7 @@ def _remaining(
 ) -> list[DataFile]:
     """Lists what the partitions keep without `gone`: whole files, and the others' last slices."""
     wanted = {c: {one[c] for one in partitions} for c in table.partition_by}
-    held = commit.within(table.files(**wanted), partitions) if partitions else []
+    held = within(table.files(**wanted), partitions) if partitions else []
     held = table.with_shares(held)
     sliced = {one.path for one in gone if one.group is not None}
     addresses = {one.address for one in by_period(gone)}

@@ -116,6 +116,31 @@ class Lake:
         change = commit.Replacement(table, schema, info, partition_by, partitions, files, built)
         commit.replace(self, change)
 
+    def swap(self, table: Table, old: Collection[DataFile], new: Collection[DataFile]) -> None:
+        """Commits `new` in place of `old`, which must hold the same rows, as after a merge.
+
+        It raises, and does not retry, if the table has changed since the snapshot `table`.
+        """
+        from watcherd_jobs.lake import commit
+
+        commit.swap(self, table, old, new)
+
+    def repartition(
+        self,
+        table: Table,
+        schema: pa.Schema,
+        partition_by: Sequence[str],
+        files: Collection[DataFile],
+        built: Mapping[date, Built],
+    ) -> None:
+        """Commits `files`, which hold the table's rows, under other partition columns.
+
+        Delta calls that replacing the table. It keeps its history and settings, but gets a new id.
+        """
+        from watcherd_jobs.lake import commit
+
+        commit.repartition(self, table, schema, partition_by, files, built)
+
     def delta_location(self, table: str) -> tuple[str, dict[str, str]]:
         return filesystems.delta_location(self.place / table, self.credentials)
 

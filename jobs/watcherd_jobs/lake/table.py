@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.places import commit_path
+from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake.builds import Built, read_builds
 from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, PERIOD_DATE, DataFile, date_of
@@ -211,7 +212,9 @@ class Table:
 
     def slices(self, files: Iterable[DataFile]) -> list[DataFile]:
         """Cuts the files into slices that a task can hold. A small file is its own slice."""
-        return [one for file in self.with_shares(files) for one in row_groups(file)]
+        return [
+            one for file in self.with_shares(files) for one in row_groups(file) if one.rows != 0
+        ]
 
     def slices_on(self, days: Iterable[date]) -> list[DataFile]:
         return self.slices(self.files(**{self.partition_by[0]: list(map(str, days))}))
@@ -282,6 +285,19 @@ class Table:
     def changed_types(self, schema: pa.Schema) -> list[str]:
         """Lists the fields that `schema` retypes or respells, which needs every file replaced."""
         return list(conflicts(self.schema, as_stored(schema)))
+
+    def refuse_changed_types(self, schema: pa.Schema) -> None:
+        if changed := self.changed_types(schema):
+            raise JobError(
+                f"In table {self.name}, the type or spelling of {listed(changed)} would change"
+                " while other dates keep the old one. Run all dates at once, or use a new"
+                " column name."
+            )
+
+    def schema_with(self, schema: pa.Schema) -> pa.Schema:
+        """Adds the table's other columns to `schema`, and raises if that changes a type."""
+        self.refuse_changed_types(schema)
+        return pa.unify_schemas([as_stored(schema), self.schema], promote_options="permissive")
 
     def refuse_other_suite(self, report_suite: str) -> None:
         if self.info is None:

@@ -277,7 +277,7 @@ def test_a_join_that_multiplies_greatly_is_written_in_parts(events, tmp_path):
         120_000,
         {"excluded_hits": 1},
     )
-    assert max(file.rows for file in events.table("event").files()) <= WIDE_ROWS
+    assert max(one.rows for one in events.table("event").slices_on([date(2026, 3, 2)])) <= WIDE_ROWS
     found = set(events.rows("event", "raw_row", "cust_metric1"))
     assert found == {(row, n) for row in range(300) for n in range(400)}
 

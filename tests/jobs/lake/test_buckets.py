@@ -25,7 +25,7 @@ from watcherd.contract.places import Place
 from watcherd.contract.result import Result, StepStatus
 from watcherd.feeds.delivery import DeliveredFile
 from watcherd_jobs import steps
-from watcherd_jobs.lake import Lake, TableInfo, commit, upkeep
+from watcherd_jobs.lake import Lake, TableInfo, upkeep
 from watcherd_jobs.lake.clouds import azure, gcs, s3
 from watcherd_jobs.lake.merged_file import MergedFiles
 from watcherd_jobs.lake.scanning import TableFiles
@@ -114,7 +114,7 @@ async def outlives_its_tokens(gate, entry, path):
     assert rows == {"event_date": [date(2026, 3, 2)] * 2, "n": [1, 2]}
 
     merged = MergedFiles(lake, table.schema, ["event_date"], False, "zstd").write(table.files())
-    commit.swap(lake, table, table.files(), [merged])
+    lake.swap(table, table.files(), [merged])
     table = lake.table("t")
     gate.let_an_hour_pass()
     assert table.committed_at() <= datetime.now(UTC)
