@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.expressions import PASSENGER, Strand
 from watcherd_jobs.expressions.accounting import BOOKKEEPING
-from watcherd_jobs.hits.values import Numbers, numbers, whole
+from watcherd_jobs.hits.values import TEXT, Numbers, numbers, whole
 from watcherd_jobs.spark.shuffle import packed, unpacked
 
 PART = "_part"  # of a bundle, the number of its first part
@@ -44,13 +44,15 @@ def bundled(parts: Iterable[tuple[int, pa.Table]], strands: Sequence[Strand]) ->
 def unbundled(results: pa.Table, strands: Sequence[Strand]) -> Iterator[tuple[int, pa.Table]]:
     """Yields the number and the results of each part of a bundle, as if all its rows had gone.
 
-    Mapped columns are dictionary-encoded, so that filtering the rows copies no values.
+    Mapped text is encoded, so that it is never copied or hashed row by row.
     """
     passengers = results[PASSENGER].drop_null()
     results = results.filter(results[PASSENGER].is_null()).sort_by(ROW)
     matches = np.bincount(numbers(results[ROW]))  # more than one where a join multiplies
     firsts = np.cumsum(matches) - matches
     columns = {name: whole(results[name]) for name in results.drop(BUNDLE_IDS.names).column_names}
+    texts = (n for n in columns if columns[n].type == TEXT and not n.startswith(BOOKKEEPING))
+    columns |= {name: columns[name].dictionary_encode() for name in texts}
     names = [[name for name in columns if strand.gives(name)] for strand in strands]
     for passenger in passengers:
         number, content = pickle.loads(passenger.as_py())
@@ -62,14 +64,8 @@ def unbundled(results: pa.Table, strands: Sequence[Strand]) -> Iterator[tuple[in
         part = {ROW: pa.array(rows)}
         for own, given in zip(places, names, strict=True):
             at = pa.array(firsts[own[rows]] + match)
-            part |= {name: _taken(name, columns[name], at) for name in given}
+            part |= {name: columns[name].take(at) for name in given}
         yield number, pa.table(part)
-
-
-def _taken(name: str, values: pa.Array, at: pa.Array) -> pa.Array:
-    if name.startswith(BOOKKEEPING):
-        return values.take(at)
-    return pa.DictionaryArray.from_arrays(at, values, safe=False)
 
 
 def _bundle(parts: Mapping[int, pa.Table], strands: Sequence[Strand]) -> pa.Table:

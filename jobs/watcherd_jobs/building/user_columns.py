@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from watcherd_jobs.building.bundles import BUNDLE_IDS, PART, ROW, bundled, unbundled
 from watcherd_jobs.building.output import NO_COLUMNS, Written
+from watcherd_jobs.dictionaries import encoded_schema, is_encoded
 from watcherd_jobs.expressions import Inputs, RowFilter
-from watcherd_jobs.hits.values import Numbers, numbers, split_by, whole
+from watcherd_jobs.hits.values import Numbers, numbers, split_by
 from watcherd_jobs.spark.shuffle import dealt_out
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
     from watcherd_jobs.expressions import ExpressionPlan
-
-__all__ = ["PART", "ROW"]
 
 # A task holds the narrow results of this many rows, and the wide rows of one part.
 _ROWS_PER_TASK = 500_000
@@ -34,7 +33,7 @@ class Mapped:
     """The rows of a part that the user's filters and joins leave, with their mapped columns."""
 
     rows: Numbers  # positions in the part's narrow rows, repeated where a join multiplies
-    columns: pa.Table
+    columns: pa.Table  # their text may be encoded
     earlier: "Mapped | None" = None  # where a part is written in pieces, the rows before these
 
     def piece(self, start: int, count: int) -> "Mapped":
@@ -115,12 +114,12 @@ def with_row_ids(rows: pa.Table, part: int) -> pa.Table:
 def write_kept_rows(
     write: Callable[[Mapped], Written], results: pa.Table, row_filter: RowFilter, schema: pa.Schema
 ) -> Written:
-    """Writes the rows of a part that filters and joins keep, with their mapped columns."""
-
+    """Writes the rows of a part that filters and joins keep. `results` are in the order of ROW."""
     kept, tally = row_filter.split(results)
-    kept = kept.sort_by(ROW)
-    columns = pa.table({name: _decoded(kept[name]) for name in schema.names})
-    mapped = Mapped(numbers(kept[ROW]), columns.cast(schema) if schema.names else kept.select([]))
+    plain = [column.name for column in kept.schema if not is_encoded(column)]
+    mapped = Mapped(
+        numbers(kept[ROW]), kept.select(schema.names).cast(encoded_schema(schema, plain))
+    )
     # A join that multiplies can give more wide rows than a task can hold at once.
     written, *more = (
         write(mapped.piece(start, WIDE_ROWS))
@@ -131,12 +130,8 @@ def write_kept_rows(
         written.malformed += part.malformed
         written.optional_columns |= part.optional_columns
     written.tally = tally
-    written.multiplied = results.num_rows - len(np.unique(numbers(results[ROW])))
+    written.multiplied = int((np.diff(numbers(results[ROW])) == 0).sum())
     return written
-
-
-def _decoded(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    return whole(column).dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
 def task_count(spark: "SparkSession", parts: int, rows: int) -> int:

@@ -26,6 +26,7 @@ from watcherd_jobs.connector.fields.standard import standard_groups
 from watcherd_jobs.connector.fields.validation import reasons_to_reject
 from watcherd_jobs.connector.fields.variables import Variables, column_for
 from watcherd_jobs.connector.rejects import write_rejected
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS
 from watcherd_jobs.hits.stored import PERIOD
@@ -85,7 +86,7 @@ class XdmPart:
         if mapped:
             if len(mapped.rows) < self.rows:
                 fields, raw_rows = _taken(fields, mapped.rows), raw_rows[mapped.rows]
-            results = {name: whole(mapped.columns[name]) for name in mapped.columns.column_names}
+            results = {n: whole(decoded(mapped.columns[n])) for n in mapped.columns.column_names}
         fields |= with_values({path: results[name] for name, path in self.columns.targets.items()})
         fields |= custom_identities(fields, self.spec.identities, len(raw_rows))
         reasons = reasons_to_reject(fields, self.spec.leaves, len(raw_rows))

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd.contract.spec import AppSpec
+from watcherd_jobs.building.bundles import PART
 from watcherd_jobs.building.sources import EventFile, Reader, event_files, in_batches, raw_files
-from watcherd_jobs.building.user_columns import PART, Part, narrow_rows
+from watcherd_jobs.building.user_columns import Part, narrow_rows
 from watcherd_jobs.enrich.event.process import EventPart
 from watcherd_jobs.enrich.product import ProductPart
 from watcherd_jobs.enrich.rollups.groups import GROUP_IDS, HIT_ORDER, ID, OWN, Batch, Day, Grouper

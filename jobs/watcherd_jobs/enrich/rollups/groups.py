@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from watcherd_jobs.building.bundles import PART
 from watcherd_jobs.building.sources import EventFile, Reader, in_batches
-from watcherd_jobs.building.user_columns import PART
 from watcherd_jobs.dictionaries import decoded, encoded_schema, trimmed
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.columns.catalog import COLUMNS

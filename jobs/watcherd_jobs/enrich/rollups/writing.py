@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd_jobs.building import user_columns
+from watcherd_jobs.building.bundles import PART, ROW
 from watcherd_jobs.building.output import Output, Written, with_mapped
-from watcherd_jobs.building.user_columns import PART, ROW, Mapped
+from watcherd_jobs.building.user_columns import Mapped
 from watcherd_jobs.enrich.rollups.groups import (
     GROUP_IDS,
     HIT_ORDER,
@@ -102,7 +103,7 @@ def write_mapped(
         )
         results = results.append_column(ROW, pc.index_in(results[ID], grouped.rows[grouper.key]))
         written = user_columns.write_kept_rows(
-            lambda m: write_grouped(grouper, grouped, m), results, row_filter, schema
+            lambda m: write_grouped(grouper, grouped, m), results.sort_by(ROW), row_filter, schema
         )
         return grouped.hits, written
 
