@@ -10,7 +10,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from watcherd.contract.result import StepStatus
+from watcherd.contract.imports import quick_imports
 from watcherd_jobs.spark.search_path import prefer_installed_pyspark
 
 if TYPE_CHECKING:
@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 
 def main(spec_file: str) -> int:
     _log_to_stderr()
-    from watcherd_jobs.spark.session import StartingSpark
+    with quick_imports():
+        from watcherd_jobs.spark.session import StartingSpark
+        from watcherd_jobs.spark.without_pandas import keep_arrow_from_pandas
 
-    starting = StartingSpark()
+        starting = StartingSpark()
+        keep_arrow_from_pandas()
 
-    from watcherd.contract.access import Credentials
-    from watcherd.contract.spec import Spec
-    from watcherd_jobs.steps import run_steps
+        from watcherd.contract.access import Credentials
+        from watcherd.contract.result import StepStatus
+        from watcherd.contract.spec import Spec
+        from watcherd_jobs.steps import run_steps
 
     spec = Spec.model_validate_json(Path(spec_file).read_bytes())
 

@@ -3,17 +3,17 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from watcherd.cli.terminal import StoppedError, Version, program, run_program, run_until_stopped
-from watcherd.config.file.loading import load_config
+from watcherd.contract.imports import quick_imports
 from watcherd.errors import WatcherdError
 from watcherd.logs import LogFormat, configure_logging
-from watcherd.operations.workspace import Workspace
-from watcherd.state.locks import Lock
-from watcherd.watching.ledger import refuse_changed_identities
+
+if TYPE_CHECKING:
+    from watcherd.operations.workspace import Workspace
 
 app = program()
 
@@ -33,6 +33,12 @@ def watcherd(
     _: Version = False,
 ) -> None:
     """Watch Adobe Analytics Data Feeds, and build their tables as they arrive."""
+    with quick_imports():
+        from watcherd.config.file.loading import load_config
+        from watcherd.operations.workspace import Workspace
+        from watcherd.state.locks import Lock
+        from watcherd.watching.ledger import refuse_changed_identities
+
     configure_logging(logging.DEBUG if verbose else logging.INFO, log_format)
     workspace = Workspace.open(load_config(config))
     lock = Lock(workspace.state.folder, "daemon")
@@ -41,14 +47,15 @@ def watcherd(
     with workspace.state.reading() as session:
         refuse_changed_identities(session, workspace.config)
     if once:
-        from watcherd.daemon.once import run_once
+        with quick_imports():
+            from watcherd.daemon.once import run_once
 
         raise typer.Exit(0 if run_until_stopped(run_once(workspace)) else 1)
     with suppress(StoppedError):
         run_until_stopped(_serve(workspace))
 
 
-async def _serve(workspace: Workspace) -> None:
+async def _serve(workspace: "Workspace") -> None:
     from watcherd.daemon.service import Service
 
     await Service(workspace).run()

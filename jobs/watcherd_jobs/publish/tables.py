@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 import pyarrow as pa
 
@@ -13,7 +13,9 @@ from watcherd.text.wording import listed
 from watcherd_jobs.errors import JobError
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import PERIOD, PERIOD_DATE, date_of
-from watcherd_jobs.reading.views import View
+
+if TYPE_CHECKING:
+    from watcherd_jobs.reading.views import View  # sqlglot would slow the start of every run
 
 # A table without dates, such as tb_channel, is sent whole, as if all its rows were of this date.
 WHOLE = date.min
@@ -71,7 +73,7 @@ class Publisher(Protocol):
     def holds(self, rows: Rows) -> bool:
         """Says whether the target has the table. If not, it is sent every date."""
 
-    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence[View]) -> None:
+    def replace(self, table: Table, rows: Rows, days: Days, views: Sequence["View"]) -> None:
         """Replaces each date in `days` with its files' rows, and updates columns and `views`."""
 
 
@@ -97,7 +99,7 @@ class KeepsViews(Publisher, Protocol):
     def mark_on(self, view: str) -> str | None:
         """Returns the mark on whatever has a view's name: "" for none, or None if nothing has."""
 
-    def replace_view_across(self, view: View, mark: str) -> None:
+    def replace_view_across(self, view: "View", mark: str) -> None:
         """Creates or updates a view of several apps' tables, all of which the target has.
 
         Another app may not have sent its newest columns yet, and the view must do without those.

@@ -3,35 +3,24 @@
 Most tools spend longer on imports than on their answer, so this keeps the imports cheap.
 """
 
-import gc
 import os
 import sys
 from importlib import import_module
 from typing import get_type_hints
 
+from watcherd.contract.imports import quick_imports
+
 
 def main() -> None:
-    gc.disable()  # imports make many objects, and next to no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy starts threads, which spin
-    from watcherd_jobs.tools.serving import serve
+    with quick_imports():
+        from watcherd_jobs.spark.without_pandas import keep_arrow_from_pandas
+        from watcherd_jobs.tools.serving import serve
 
-    _keep_arrow_from_pandas()
-    answer = import_module(f"watcherd_jobs.tools.{sys.argv[1]}").answer
-    gc.freeze()
-    gc.enable()
+        keep_arrow_from_pandas()
+        answer = import_module(f"watcherd_jobs.tools.{sys.argv[1]}").answer
     request_type, *_ = get_type_hints(answer).values()
     serve(request_type, answer)
-
-
-def _keep_arrow_from_pandas() -> None:
-    """Hides pandas while Arrow makes its first value, which is when it would import pandas."""
-    import pyarrow as pa
-
-    from watcherd_jobs.spark.workers import WithoutPandas
-
-    sys.meta_path.insert(0, hiding := WithoutPandas())
-    pa.scalar(0)
-    sys.meta_path.remove(hiding)
 
 
 if __name__ == "__main__":

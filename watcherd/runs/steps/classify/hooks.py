@@ -21,7 +21,6 @@ from watcherd.runs.queue.batches import order_outside_jobs
 from watcherd.runs.spark.scratch import scratch_folder
 from watcherd.runs.spark.specs import app_credentials
 from watcherd.runs.spark.tools import call_tool
-from watcherd.runs.steps.classify import exports
 from watcherd.runs.steps.classify.standings import Standings, Wanted
 from watcherd.runs.steps.hooks import Hooks, Prepared, Preparing, Settling, decided
 from watcherd.runs.store.ownership import take_tables
@@ -109,6 +108,8 @@ async def _gather(
         if source.file:
             sources.append(file_source(dimension, source, may_shrink=standing.may_shrink))
             continue
+        from watcherd.runs.steps.classify import exports  # aiohttp is slow to import
+
         try:
             own = folder / str(number)
             sources.append(

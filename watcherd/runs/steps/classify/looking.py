@@ -19,7 +19,6 @@ from watcherd.notify.bulletin import bulletin
 from watcherd.notify.notices.classification_notices import classification_failed
 from watcherd.runs.deployments import usable_production
 from watcherd.runs.queue.batches import order_for_app
-from watcherd.runs.steps.classify import exports
 from watcherd.runs.steps.classify.standings import (
     Standings,
     Wanted,
@@ -53,6 +52,8 @@ async def look(state: State, edited: EditedConfig, app: str, *, in_store: bool) 
         # A clock that was set back must not put the next export off.
         is_time = not (standing.due_at and now < standing.due_at <= now + source.refresh)
         if is_time and (standing.is_exporting or not standing.jobs):
+            from watcherd.runs.steps.classify import exports  # aiohttp is slow to import
+
             try:
                 await exports.advance(config, app, dimension, standing, now)
             except WatcherdError as error:
