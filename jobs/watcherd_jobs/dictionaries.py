@@ -107,7 +107,7 @@ def in_use(column: pa.Array | pa.ChunkedArray, over: int = 0) -> pa.Array:
         return column
     # The nulls stay where they are, so NumPy can do this without them, and twice as fast.
     validity, content = codes.buffers()
-    places = np.cumsum(is_used, dtype=np.int32) - 1
+    places = np.maximum(np.cumsum(is_used, dtype=np.int32) - 1, 0)
     places = places.take(np.frombuffer(content, np.int32, codes.offset + len(codes)), mode="clip")
     buffers = [validity, pa.py_buffer(places)]
     codes = pa.Array.from_buffers(pa.int32(), len(codes), buffers, codes.null_count, codes.offset)

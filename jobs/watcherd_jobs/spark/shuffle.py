@@ -73,9 +73,12 @@ def by_kind(tables: Iterable[tuple[str, pa.Table]]) -> dict[str, pa.Table]:
     kinds = defaultdict(list)
     for kind, rows in tables:
         kinds[kind].append(rows)
-    return {
-        kind: pa.concat_tables(own, promote_options="permissive") for kind, own in kinds.items()
-    }
+    return {kind: joined(own) for kind, own in kinds.items()}
+
+
+def joined(tables: Iterable[pa.Table]) -> pa.Table:
+    """Joins tables by their columns' names. Sums may be of a wider type than their parts."""
+    return pa.concat_tables(tables, promote_options="permissive")
 
 
 def spans_of(buckets: range, parts: int) -> list[range]:

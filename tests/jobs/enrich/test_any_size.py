@@ -46,23 +46,31 @@ def test_many_buckets_give_the_same_sessions_and_visitors(shop, monkeypatch, rea
     assert {process: contents(shop, process) for process in ROLLUPS} == before
 
 
-@pytest.mark.parametrize("reads", [3, 0])
+@pytest.mark.parametrize("reads", [5, 0])
 def test_no_bucket_holds_all_the_hits_of_a_heavy_visitor(tmp_path, monkeypatch, reads):
     monkeypatch.setattr(planning, "HITS_PER_BUCKET", 200)
     monkeypatch.setattr(rollups, "MOST_READS", reads)
     held, finish = [], groups.Grouper.finish
 
     def counted(grouper, day, tables):
-        held.append(sum(map(len, tables.values())))
+        held.append(len(tables.get(groups.OWN, ())))
         return finish(grouper, day, tables)
 
+    def is_session(grouper):  # as with a filter, for which the next day's hits are read too
+        return grouper.process == "session"
+
     monkeypatch.setattr(groups.Grouper, "finish", counted)
+    monkeypatch.setattr(groups.Grouper, "judges_whole_visits", property(is_session))
     heavy = [hit(visit=1 + n // 200, position=n, post_pagename=f"p{n}") for n in range(600)]
     feed = Feed(StandIn(), tmp_path, steps=("event", *ROLLUPS))
-    feed.deliver({"2026-03-02T10": [*heavy, *(hit(visitor=n) for n in range(2, 302))]})
+    evening, night = (
+        [hit(time, visitor=n, position=position) for n in range(2, 302)]
+        for position, time in enumerate(("2026-03-02 23:59:00", "2026-03-03 00:01:00"), 1)
+    )
+    feed.deliver({"2026-03-02T10": heavy, "2026-03-02T23": evening, "2026-03-03T00": night})
 
     assert 0 < max(held) < 200
     visitors = feed.app.table("tb_visitor", ["hits", "sessions", "entry_page", "exit_page"])
-    expected = [(1, 1, "home", "home")] * 300 + [(600, 3, "p0", "p599")]
+    expected = [(1, 1, "home", "home")] * 600 + [(600, 3, "p0", "p599")]
     assert sorted(rows_of(visitors, *visitors.column_names)) == expected
-    assert feed.rows("session", "hits") == [(1,)] * 300 + [(200,)] * 3
+    assert feed.rows("session", "hits") == [(1,)] * 600 + [(200,)] * 3

@@ -51,3 +51,8 @@ def test_a_heavy_visitor_condenses_to_the_hits_at_its_ends():
     rows = condense(summarise(hits, ["id"], MEASURES), "id", MEASURES)
     assert rows["first page"].to_pylist() == ["page 0", "page 999"]
     assert rows["hits"].to_pylist() == [1000, None]
+
+
+def test_merged_rows_come_in_the_order_of_their_keys_whatever_that_of_the_hits():
+    hits = [hit(key, 1, "home", units=1) for key in ("b", None, "c", "a", "b")]
+    assert [list(merged) for merged in merged_from_shares(hits)] == [["a", "b", "c", None]] * 4

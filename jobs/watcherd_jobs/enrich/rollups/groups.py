@@ -1,5 +1,6 @@
 """Groups one date's hits into sessions or visitors, a bucket of ids at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -26,7 +27,7 @@ from watcherd_jobs.hits.columns.summaries import (
     summarise,
 )
 from watcherd_jobs.hits.values import TEXT, Numbers, buckets_of, whole
-from watcherd_jobs.spark.shuffle import Parcel, by_kind
+from watcherd_jobs.spark.shuffle import Parcel, by_kind, joined
 
 SESSION_ID = "session_id"
 ID = "_id"
@@ -42,7 +43,9 @@ FLAGS = {BEFORE: "continues_day_after", AFTER: "began_day_before"}
 STEPS = {BEFORE: timedelta(days=-1), AFTER: timedelta(days=1)}
 
 _HITS_AT_ONCE = 30_000  # smaller files are read together, since each table has a fixed cost
-_HEAVY = 1.3
+_HEAVY = 1.3  # times its share of some hits, above which a bucket condenses them
+
+_Held = dict[int, list[tuple[str, pa.Table]]]  # by bucket: rows, after their purpose
 
 
 @dataclass(frozen=True)
@@ -91,22 +94,37 @@ class Grouper:
         can_remove = bool(spec.filters) or any(join.type == "inner" for join in spec.joins)
         return self.process == "session" and can_remove
 
+    def needs_hits(self, batch: Batch) -> bool:
+        """Says whether a batch is read for its hits, rather than only for its session ids."""
+        return (
+            batch.purpose == OWN
+            or (batch.purpose in STEPS and self.judges_whole_visits)
+            or (batch.purpose == BEFORE and batch.day.carries_landings)
+        )
+
     def group(
         self, day: Day, batches: Iterable[Batch], buckets: range
     ) -> Iterator[tuple[int, Grouped]]:
         """Reads all of a date's batches, and groups the hits of some buckets, with no shuffle."""
-        held: dict[int, list[tuple[str, pa.Table]]] = {bucket: [] for bucket in buckets}
+        hits: _Held = defaultdict(list)
+        ready: _Held = defaultdict(list)  # session ids and summaries
         for batch in batches:
-            for sources in in_batches(batch.sources, _HITS_AT_ONCE):
-                rows = self._contents(replace(batch, sources=sources))
-                for bucket, own in self._shares(day, rows, buckets):
-                    held[bucket].append((batch.purpose, own))
+            for bucket, rows, is_heavy in self._shares(batch, buckets):
+                if not self.needs_hits(batch):
+                    ready[bucket].append((batch.purpose, rows))
+                elif is_heavy:
+                    ready[bucket].append((batch.purpose, trimmed(self._condensed(rows))))
+                else:
+                    hits[bucket].append((batch.purpose, rows))
         for bucket in buckets:
-            yield bucket, self.finish(day, by_kind(held.pop(bucket)))
+            tables = ready.pop(bucket, [])
+            tables += [(k, self._summarised(v)) for k, v in by_kind(hits.pop(bucket, [])).items()]
+            yield bucket, self.finish(day, by_kind(tables))
 
     def parcel(self, batch: Batch) -> Parcel:
         """Reads a batch for the shuffle, whose buckets then go to `finish`."""
-        rows = self._condensed(self._contents(batch))
+        rows = self._contents(batch)
+        rows = self._condensed(rows) if self.needs_hits(batch) else rows
         return Parcel(batch.purpose, rows, self._buckets(batch.day, rows))
 
     def finish(self, day: Day, tables: dict[str, pa.Table]) -> Grouped:
@@ -186,7 +204,7 @@ class Grouper:
         cut = groups[SESSION_ID].filter(is_cut)
         if not len(cut):
             return None
-        near = pa.concat_tables(tables[name] for name in (OWN, *STEPS) if name in tables)
+        near = joined(tables[name] for name in (OWN, *STEPS) if name in tables)
         summaries = self._merged(near.filter(pc.is_in(near[SESSION_ID], cut)))
         return self._rows(replace(groups, summaries=summaries))
 
@@ -214,31 +232,26 @@ class Grouper:
             hits = hits.append_column(name, HIT_VALUES[name].fill(hits))
         return summarise(hits, [self.key, *self._counted], self._measures)
 
+    def _condensed(self, hits: pa.Table) -> pa.Table:
+        return condense(self._summarised(hits), self.key, self._measures, self._counted)
+
     def _contents(self, batch: Batch) -> pa.Table:
-        """Reads a summary of each hit of a batch, or only its session ids where those will do."""
-        needs_hits = (
-            batch.purpose == OWN
-            or (batch.purpose in STEPS and self.judges_whole_visits)
-            or (batch.purpose == BEFORE and batch.day.carries_landings)
-        )
-        if needs_hits:
-            return self._summarised(self._read(batch, self._summary_schema))
+        if self.needs_hits(batch):
+            return self._read(batch, self._summary_schema)
         return self._session_ids(batch)
 
-    def _shares(self, day: Day, rows: pa.Table, buckets: range) -> Iterator[tuple[int, pa.Table]]:
-        """Yields each bucket's rows. Far more than its share means a heavy id, which condenses."""
-        if len(day.buckets) == 1:
-            yield buckets.start, rows
-            return
-        homes = self._buckets(day, rows)
-        for bucket in buckets:
-            own = rows.take(np.flatnonzero(homes == bucket))
-            is_heavy = len(own) > _HEAVY * len(rows) / len(day.buckets)
-            yield bucket, trimmed(self._condensed(own) if is_heavy else own)
+    def _shares(self, batch: Batch, buckets: range) -> Iterator[tuple[int, pa.Table, bool]]:
+        """Yields a batch's rows for each of `buckets`, a file or a few at a time.
 
-    def _condensed(self, rows: pa.Table) -> pa.Table:
-        has_hits = HITS in rows.column_names
-        return condense(rows, self.key, self._measures, self._counted) if has_hits else rows
+        The flag says that a bucket has far more than its share, as it does with a heavy visitor.
+        """
+        count = len(batch.day.buckets)
+        for sources in in_batches(batch.sources, _HITS_AT_ONCE):
+            rows = self._contents(replace(batch, sources=sources))
+            homes = self._buckets(batch.day, rows)
+            for bucket in buckets:
+                own = trimmed(rows.take(np.flatnonzero(homes == bucket))) if count > 1 else rows
+                yield bucket, own, len(own) > _HEAVY * len(rows) / count
 
     def _merged(self, summaries: pa.Table | None) -> pa.Table:
         if summaries is None:

@@ -20,7 +20,7 @@ from watcherd_jobs.building.output import (
 )
 from watcherd_jobs.building.scopes import plan_of
 from watcherd_jobs.building.sources import Reader, dates_to_rebuild, event_table
-from watcherd_jobs.enrich.rollups.groups import Batch, Day, Grouped, Grouper
+from watcherd_jobs.enrich.rollups.groups import OWN, Batch, Day, Grouped, Grouper
 from watcherd_jobs.enrich.rollups.planning import Planner
 from watcherd_jobs.enrich.rollups.writing import pickled_bucket, write_grouped, write_mapped
 from watcherd_jobs.lake import Lake
@@ -113,13 +113,13 @@ def _grouped(
     buckets. Only larger dates are shuffled. `work` comes before the union of the two, since after
     it Spark would start a second Python process.
     """
-    most = _BUCKETS_PER_TASK * MOST_READS
-    large = {day: own for day, own in batches.items() if len(day.buckets) > most}
+    reads = {day: _reads(grouper, day, own) for day, own in batches.items()}
+    large = {day: own for day, own in batches.items() if reads[day] > MOST_READS}
     small = [
         (day, own, span)
         for day, own in batches.items()
         if day not in large
-        for span in spans_of(day.buckets, ceil(len(day.buckets) / _BUCKETS_PER_TASK))
+        for span in spans_of(day.buckets, reads[day])
     ]
     tasks = user_columns.task_count(spark, len(small), hits)
     reading = spark.sparkContext.parallelize(small, tasks)
@@ -129,3 +129,9 @@ def _grouped(
     days = {bucket: day for day in large for bucket in day.buckets}
     sorted_out = shuffled(spark, {day.buckets: own for day, own in large.items()}, grouper.parcel)
     return outcomes + sorted_out.map(lambda b: work(b[0], grouper.finish(days[b[0]], b[1])))
+
+
+def _reads(grouper: Grouper, day: Day, batches: list[Batch]) -> int:
+    """Counts the tasks that can hold a date's hits between them, and its neighbours' if needed."""
+    dates = {OWN, *(batch.purpose for batch in batches if grouper.needs_hits(batch))}
+    return ceil(len(day.buckets) / (_BUCKETS_PER_TASK // len(dates)))
