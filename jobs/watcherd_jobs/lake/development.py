@@ -77,5 +77,9 @@ class _Rejects(_Overlay):
         periods = {one.period for one in shared}
         return shared + [one for one in own if one.is_of_xdm or one.period not in periods]
 
-    def slices(self, files: Iterable[DataFile]) -> list[DataFile]:
+    def with_shares(self, files: Iterable[DataFile]) -> list[DataFile]:
         return list(files)
+
+    def slices_of(self, periods: Collection[str]) -> list[DataFile]:
+        # Not by partition, as production's table may still have those of the first format.
+        return [one for one in self.files() if one.period in periods]

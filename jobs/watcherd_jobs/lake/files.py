@@ -78,7 +78,7 @@ class DataFile:
     @property
     def run_id(self) -> int | None:
         """Gives the run that built its rows, or None for a file that another program wrote."""
-        if self.group is not None:
+        if self.shares and not self.is_foreign:
             return max(share.run_id for share in self.shares)
         number = self.name.partition("-")[0].removeprefix("run")
         return int(number) if number.isdecimal() else None

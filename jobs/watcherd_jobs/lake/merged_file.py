@@ -16,6 +16,7 @@ from watcherd_jobs.lake.store import Lake
 
 # Every reader pays for each row group, so smaller ones are encoded again, together.
 COPIED_ROWS = 25_000
+_ENCODED_BYTES = 64 << 20  # of decoded rows. Long rows reach this first, and make smaller groups
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class MergedFiles:
         by_file = [list(own) for _, own in groupby(slices, lambda one: one.path)]
         schemas = [self._schema_of(own[0]) for own in by_file]
         schema = pa.unify_schemas(schemas, promote_options="permissive")
-        path = new_path(partition, max(file.run_id or 0 for file in sources), "merged")
+        path = new_path(partition, max(file.run_id or 0 for file in sources), lake.merged_tag)
         with lake.writing(f"{first.table}/{path}") as sink:
             splicer = Splicer(sink, schema, self.compression)
             groups = _RowGroups(splicer, partition)
@@ -73,6 +74,7 @@ class _RowGroups:
         self.shares: list[Share] = []
         self._splicer, self._partition = splicer, partition
         self._small: list[tuple[DataFile, pa.Table]] = []
+        self._rows = self._bytes = 0  # of those
 
     def add(self, source: Source, schema: pa.Schema, slices: Iterable[DataFile]) -> None:
         for one in (one for one in slices if one.rows):
@@ -86,7 +88,9 @@ class _RowGroups:
                 continue
             rows = with_constants(decode(source.parquet, one, None), constants, one.rows)
             self._small.append((one, conformed(rows, schema, one.rows) if one.is_foreign else rows))
-            if sum(len(rows) for _, rows in self._small) >= 2 * COPIED_ROWS:
+            self._rows += one.rows
+            self._bytes += rows.get_total_buffer_size()
+            if self._rows >= 2 * COPIED_ROWS or self._bytes >= _ENCODED_BYTES:
                 self.flush()
 
     def flush(self) -> None:
@@ -95,7 +99,7 @@ class _RowGroups:
             slices, tables = zip(*self._small, strict=True)
             self._splicer.append(pa.concat_tables(tables, promote_options="permissive"))
             self._count(slices)
-        self._small = []
+        self._small, self._rows, self._bytes = [], 0, 0
 
     def _count(self, slices: Iterable[DataFile]) -> None:
         """Notes the shares of the row group that has just been written."""

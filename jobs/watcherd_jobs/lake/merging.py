@@ -72,6 +72,7 @@ class Merger:
         touched = _distinct(file.partition for file in changed if file.path not in replaced)
         kept: list[DataFile] = []
         if table and table.partition_by == tuple(partition_by):  # else the commit refuses it
+            table.refuse_unreadable()
             kept = _remaining(table, touched, slices)
             if kept:  # rows of the old types stay, even if every file is written again
                 schema = table.schema_with(schema)
@@ -98,6 +99,7 @@ class Merger:
 
     def compact(self, table: Table) -> int:
         """Merges the past dates that have too many files, and returns how many files that took."""
+        table.refuse_unreadable()
         held = table.with_shares(table.files()) if table.is_indexed else table.files()
         writer = self._writer(table.schema, table.partition_by, table.info)
         files = self._merged(writer, sorted(held, key=lambda file: file.periods))

@@ -13,11 +13,12 @@ from watcherd_jobs.lake.nesting import as_stored
 
 
 def encode(rows: pa.Table, sink: Any, compression: str) -> None:
-    """Writes the rows as a Parquet file, with all their columns. A million make a row group."""
+    """Writes the rows, with all their columns, as a Parquet file of one row group."""
     pq.write_table(
         compacted(rows),  # or the file would keep the values of rows that it lacks
         sink,
         compression=compression,
+        row_group_size=rows.num_rows or None,
         store_schema=False,
         write_batch_size=8192,
         # A text's range takes a quarter of the time, and lets a reader skip nothing.

@@ -227,6 +227,11 @@ class Lake:
         """Removes files that will not be committed."""
         self.each(self.delete, [f"{file.table}/{file.path}" for file in files])
 
+    @property
+    def merged_tag(self) -> str:
+        """Marks the files that this run merges, which may be named for an earlier run."""
+        return f"merged{self.run_id}"
+
     def discard_uncommitted(self, since: datetime) -> None:
         """Deletes the uncommitted files that this run has written from `since` on.
 
@@ -235,7 +240,8 @@ class Lake:
         if not self._is_local:
             return
         for folder in self._on_disk("").iterdir():
-            written = folder.glob(f"*=*/**/run{self.run_id}-*.parquet")
+            names = (f"run{self.run_id}-*", f"run*-{self.merged_tag}-*")
+            written = (path for name in names for path in folder.glob(f"*=*/**/{name}.parquet"))
             if fresh := {path for path in written if path.stat().st_mtime >= since.timestamp()}:
                 table = self.table(folder.name)
                 held = {folder / file.path for file in (table.files() if table else ())}

@@ -15,6 +15,7 @@ from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, record_pa
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import HIT_DATE
 from watcherd_jobs.lake.merging import Merger
+from watcherd_jobs.lake.slices import read_shares
 from watcherd_jobs.lineage.comparing import Builds, Lineage
 from watcherd_jobs.privacy.holdings import Holding
 from watcherd_jobs.spark.tasks import run_tasks
@@ -48,7 +49,7 @@ def replace_partitions(
 def rewrite_files(spark: "SparkSession", app: AppSpec, holding: Holding, changes: Changes) -> None:
     """Rewrites the changed slices of any table but tb_raw, and commits them.
 
-    A new file still names the run that built its rows.
+    A new file and its shares still name the runs that built their rows.
     """
     lake, table, compression = holding.lake, holding.table, app.compression_of(holding.name)
 
@@ -59,7 +60,11 @@ def rewrite_files(spark: "SparkSession", app: AppSpec, holding: Holding, changes
         builder = replace(lake, run_id=file.run_id or 0)
         # In tb_classification, which has no partitions, the tag names the file's dimension.
         tag = "part" if file.partition else file.tag
-        return builder.write(file.table, file.partition, rows, compression=compression, tag=tag)
+        new = builder.write(file.table, file.partition, rows, compression=compression, tag=tag)
+        if len(file.shares) < 2:
+            return new
+        runs, shares = {s.key: s.run_id for s in file.shares}, read_shares(lake, new, True).shares
+        return replace(new, shares=tuple(one._replace(run_id=runs[one.key]) for one in shares))
 
     items = [(one, changes[one.address]) for one in holding.slices if one.address in changes]
     new = run_tasks(spark, rewritten, items, size=lambda item: item[0].size)

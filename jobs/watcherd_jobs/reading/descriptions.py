@@ -57,7 +57,7 @@ def description(catalog: Catalog, name: str) -> TableReply:
             for column in snapshot.schema
             for path, data_type in _fields(column.name, column.type)
         ),
-        state=_state(snapshot.files()),
+        state=_state(snapshot),
         preview=tuple(islice(_newest_rows(table, snapshot), PREVIEW_ROWS)),
     )
 
@@ -145,9 +145,13 @@ def _date(file: DataFile) -> str:
     return next(filter(None, dates), "")[:10]
 
 
-def _state(files: list[DataFile]) -> tuple[DateState, ...]:
-    by_date = defaultdict(list)
-    for file in files:
+def _runs(file: DataFile) -> set[int]:
+    return {share.run_id for share in file.shares} or {file.run_id or 0}
+
+
+def _state(snapshot: Table) -> tuple[DateState, ...]:
+    files, by_date = snapshot.files(), defaultdict(list)
+    for file in snapshot.with_shares(files) if snapshot.is_indexed else files:
         by_date[_date(file)].append(file)
     return tuple(
         DateState(
@@ -155,7 +159,7 @@ def _state(files: list[DataFile]) -> tuple[DateState, ...]:
             rows=sum(file.rows or 0 for file in of_day),
             files=len(of_day),
             size=sum(file.size for file in of_day),
-            runs=tuple(sorted({file.run_id for file in of_day if file.run_id})),
+            runs=tuple(sorted({run for file in of_day for run in _runs(file) if run})),
         )
         for day, of_day in sorted(by_date.items())
     )

@@ -1,5 +1,6 @@
 """Past dates lie in few files, which any engine reads, whatever is replaced in them."""
 
+import errno
 import math
 import random
 import shutil
@@ -7,21 +8,31 @@ from collections import Counter
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from operator import methodcaller
+from unittest.mock import Mock
 
 import duckdb
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, TableFeatures, WriterProperties, write_deltalake
 
 from tests.crashes.stand_in import StandIn
+from tests.support.unmerging import split_files
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place
+from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd_jobs.errors import JobError
+from watcherd_jobs.hits.rejects import replace_rejects, write_rejects
 from watcherd_jobs.lake import Lake, TableInfo, merged_file, merging, thrift
+from watcherd_jobs.lake.development import readable_table
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import by_period
+from watcherd_jobs.lake.splicing import Splicer
+from watcherd_jobs.privacy.holdings import Holding
+from watcherd_jobs.privacy.rewriting import rewrite_files
 
 NAME, DAY = "aa_tb_event", date(2026, 3, 2)
 ITEM = pa.struct({"sku": pa.string(), "price": pa.decimal128(38, 18)})
@@ -213,3 +224,76 @@ def test_a_type_cannot_change_while_a_merged_file_keeps_other_deliveries(lake, t
     deliver(lake, "a", [(DAY, "a", {"n": [3]})], SCHEMA.remove(SCHEMA.get_field_index("flag")))
     rows = pl.read_delta(tmp_path / NAME).select("n", "flag").rows()
     assert Counter(rows) == {(3, None): 1, (2, True): 1}
+
+
+def test_a_row_group_of_over_a_million_rows_keeps_them_all(lake, tmp_path):
+    count = 1_100_000
+    deliver(lake, "ab", [(DAY, "a", {"n": [1]}), (DAY, "b", {"n": [2]})])
+    rows = pa.table({"event_date": pa.repeat(DAY, count + 1), "period": ["a"] + ["b"] * count})
+    write_deltalake(
+        tmp_path / NAME,
+        rows,
+        mode="append",
+        schema_mode="merge",
+        writer_properties=WriterProperties(max_row_group_size=2 * count),
+    )
+    deliver(lake, "a", [(DAY, "a", {"n": [3]})])
+    (file,) = lake.table(NAME).files()
+    assert len(lake.read(file, ["period"])["period"].drop_null()) == count + 2
+
+
+def test_long_rows_are_encoded_a_few_at_a_time(lake, monkeypatch):
+    monkeypatch.setattr(merged_file, "_ENCODED_BYTES", 15_000)
+    deliver(lake, "abcd", [(DAY, period, {"a.b": ["x" * 10_000]}) for period in "abcd"])
+    table = lake.table(NAME)
+    assert [one.periods for one in table.slices(table.files())] == [("a", "b"), ("c", "d")]
+
+
+def test_no_file_is_merged_once_another_program_may_have_marked_rows_as_deleted(lake, tmp_path):
+    deliver(lake, "ab", [(DAY, "a", {"n": [1]}), (DAY, "b", {"n": [2]})])
+    split_files(lake, NAME)
+    features = DeltaTable(tmp_path / NAME).alter
+    features.add_feature(TableFeatures.DeletionVectors, allow_protocol_versions_increase=True)
+    before = lake.table(NAME).files()
+    with pytest.raises(JobError, match="deletion vectors"):
+        deliver(lake, "a", [(DAY, "a", {"n": [3]})])
+    with pytest.raises(JobError, match="deletion vectors"):
+        Merger(StandIn(), lake, None).compact(lake.table(NAME))
+    assert lake.table(NAME).files() == before
+
+
+def test_a_full_disk_leaves_no_draft_of_an_earlier_runs_rows(lake, tmp_path, monkeypatch):
+    deliver(lake, "ab", [(DAY, "a", {"n": [1]}), (DAY, "b", {"n": [2]})])
+    split_files(lake, NAME)
+    before, later = set(tmp_path.rglob("run*.parquet")), replace(lake, run_id=2)
+    monkeypatch.setattr(Splicer, "close", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    with pytest.raises(OSError, match="full"):
+        Merger(StandIn(), later, None).compact(later.table(NAME))
+    later.discard_uncommitted(datetime.now(UTC) - timedelta(minutes=1))
+    assert set(tmp_path.rglob("run*.parquet")) == before
+
+
+def test_an_erasure_leaves_each_delivery_the_run_that_built_it(lake):
+    deliver(lake, "a", [(DAY, "a", {"n": [1, 2]})])
+    deliver(replace(lake, run_id=2), "b", [(DAY, "b", {"n": [3]})])
+    feed = FeedSpec(report_suite="shop", frequency="daily", timezone=None)
+    app = AppSpec(name="web", prefix="aa", store=lake.place, feed=feed, enrich={})
+    for gone, left in ((1, [[2], [3]]), (3, [[2], []])):
+        holding = Holding(lake, lake.table(NAME), is_development=False)
+        change = methodcaller("filter", pc.field("n") != gone)
+        rewrite_files(StandIn(), app, holding, {holding.slices[0].address: change})
+        built = (lake.table(NAME).slices_built_by(run) for run in (1, 2))
+        assert [[lake.read(one)["n"][0].as_py() for one in own] for own in built] == left
+
+
+def test_development_finds_each_of_its_own_deliveries_among_its_rejects(lake):
+    feed = FeedSpec(report_suite="shop", frequency="hourly", timezone=None)
+    app = AppSpec(name="web", prefix="aa", store=lake.place, feed=feed, enrich={})
+    development = Lake(lake.place / "_dev", Credentials(), production=lake)
+    periods = [f"{DAY}T0{hour}" for hour in range(3)]
+    for home, own in ((lake, periods[:1]), (development, periods[1:])):
+        files = [write_rejects(home, "aa", one, pa.table({"reason": [one]})) for one in own]
+        replace_rejects(StandIn(), home, app, [], files)
+    for period in periods:
+        (one,) = readable_table(development, "aa_tb_rejects").slices_of([period])
+        assert development.read(one)["reason"].to_pylist() == [period]

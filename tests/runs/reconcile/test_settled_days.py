@@ -38,7 +38,10 @@ def count(shop, table, *columns):
     return Counter(pl.scan_delta(shop.lake / f"aa_{table}").select(columns).collect().rows())
 
 
-def test_settled_days_stay_in_one_file_a_table(shop):
+def test_settled_days_stay_in_one_file_a_table(shop, monkeypatch):
+    # So these few rows take several row groups, of which some are copied and some encoded again.
+    monkeypatch.setattr("watcherd_jobs.lake.merged_file.COPIED_ROWS", 3)
+    monkeypatch.setattr("watcherd_jobs.lake.table.SLICE_ROWS", 3)
     shop.watcher |= {"frequency": "hourly", "complete_day": False}
     shop.app["connector"] = {"profile": {}}
     for number, period in enumerate(HOURS):
@@ -76,6 +79,9 @@ def test_settled_days_stay_in_one_file_a_table(shop):
     events[resent.day, resent.key] += 1
     rejects = Counter({key: rows for key, rows in rejects.items() if key[1] != resent.key})
     check()
+
+    state = shop.json("tables", "aa_tb_event")["state"]
+    assert [one["runs"] for one in state] == [[1, 2], [1, 2]]
 
     shop.do("erase", VISITOR, "--yes")
     events -= Counter((period.day, period.key) for period in HOURS)
