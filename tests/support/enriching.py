@@ -17,7 +17,7 @@ from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS
 from watcherd_jobs.hits.columns.product_columns import PRODUCT_COLUMNS, Products
 from watcherd_jobs.hits.event_ids import usual_ids
 from watcherd_jobs.hits.filters import counted_rows
-from watcherd_jobs.hits.hits import Hits, Origin
+from watcherd_jobs.hits.hits import Hits, Origin, raw_schema
 
 ZONE = "America/New_York"
 _hit_ids = count(1)
@@ -56,7 +56,7 @@ def as_hits(rows, lookups=None, timezone=ZONE, week_start="sunday") -> Hits:
         )
 
     origin = Origin("2026-03-02", frozenset(names), lookup, "shop", timezone, week_start)
-    return Hits(raw, np.arange(len(rows)), origin)
+    return Hits(raw.cast(raw_schema(names)), np.arange(len(rows)), origin)
 
 
 class Built:

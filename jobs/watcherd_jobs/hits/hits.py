@@ -1,7 +1,7 @@
 """Wraps some rows of one delivery, with the ids and times that many columns are built on."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from watcherd.contract.enrich import UPLOAD_SOURCES
 from watcherd.contract.spec import Weekday
 from watcherd.feeds.period import Period
-from watcherd_jobs.dictionaries import ENCODED, decoded, recoded
+from watcherd_jobs.dictionaries import ENCODED, decoded, recoded, repeated
 from watcherd_jobs.hits.clock import read_date_time, wall_clock
 from watcherd_jobs.hits.conversions import Conversions
 from watcherd_jobs.hits.event_ids import usual_ids
@@ -22,6 +22,7 @@ from watcherd_jobs.hits.values import (
     Numbers,
     integers,
     is_among,
+    numbers,
     rows_at,
     text,
     whole,
@@ -46,6 +47,7 @@ CONVERSION_COLUMNS = tuple(CONVERSION_SOURCES.values())
 _PLAIN_COLUMNS = frozenset(
     ("hitid_high", "hitid_low", *VISITOR_COLUMNS, VISIT_START, *TIME_COLUMNS)
 )
+_ROW = "_row"
 _SECONDS = pa.timestamp("s")
 _EPOCH_DIGITS = 10
 
@@ -80,6 +82,24 @@ class Hits:
         self._malformed: dict[str, int] = {}
         self._no_text = pa.nulls(self.count, TEXT)
 
+    @staticmethod
+    def joined(parts: Sequence["Hits"]) -> "Hits":
+        """Joins the hits of deliveries with the same columns and lookups, to fill their columns."""
+        if len(parts) == 1:
+            return parts[0]
+        # With no column, Arrow would lose count of a part's rows.
+        tables = [pa.table(part._columns | {_ROW: part.raw_rows}) for part in parts]
+        raw = pa.concat_tables(tables, promote_options="default")
+        hits = Hits(raw, numbers(raw[_ROW]), parts[0].origin)
+        # These depend on each part's own period.
+        hits.period = pa.concat_arrays([part.period for part in parts])
+        hits.wall_clock = pa.concat_arrays([part.wall_clock for part in parts])
+        return hits
+
+    @property
+    def _columns(self) -> dict[str, pa.ChunkedArray]:
+        return dict(zip(self._raw.column_names, self._raw.columns, strict=True))
+
     def take(self, rows: Numbers) -> "Hits":
         return Hits(rows_at(self._raw, rows), self.raw_rows[rows], self.origin)
 
@@ -99,9 +119,8 @@ class Hits:
         """Returns these hits with the columns in `own` added to the feed's, or replacing them."""
         if not own:
             return self
-        held = dict(zip(self._raw.column_names, self._raw.columns, strict=True))
         origin = replace(self.origin, columns=self.origin.columns.union(own))
-        return Hits(pa.table({**held, **own}), self.raw_rows, origin)
+        return Hits(pa.table({**self._columns, **own}), self.raw_rows, origin)
 
     def only(self, columns: Collection[str]) -> "Hits":
         """Returns these hits as if the feed had only `columns`."""
@@ -157,6 +176,10 @@ class Hits:
             return text(whole(used[1])).take(pc.index_in(ids, whole(used["id"])))
 
         return recoded(keys, named)
+
+    @cached_property
+    def period(self) -> pa.Array:
+        return repeated(self.origin.period, self.count)
 
     @cached_property
     def is_duplicate_purchase(self) -> pa.Array:

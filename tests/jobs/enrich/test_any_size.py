@@ -74,3 +74,25 @@ def test_no_bucket_holds_all_the_hits_of_a_heavy_visitor(tmp_path, monkeypatch, 
     expected = [(1, 1, "home", "home")] * 600 + [(600, 3, "p0", "p599")]
     assert sorted(rows_of(visitors, *visitors.column_names)) == expected
     assert feed.rows("session", "hits") == [(1,)] * 600 + [(200,)] * 3
+
+
+def test_small_deliveries_that_are_built_at_once_keep_their_own_times_and_counts(tmp_path):
+    undated = {"date_time": None, "post_cust_hit_time_gmt": None}
+    hours = {"2026-03-02T22": (0, 0), "2026-03-02T23": (1, 1), "2026-03-03T00": (1, 0)}
+    feed = Feed(StandIn(), tmp_path, steps=["event"])
+    figures = feed.deliver(
+        {key: [hit(exclude_hit=flag, **undated) for flag in flags] for key, flags in hours.items()}
+    )
+
+    # With no time of its own, a hit has the start of its delivery.
+    assert feed.rows("event", "period", "raw_row", "event_date", "event_hour") == [
+        ("2026-03-02T22", 0, DAY, 22),
+        ("2026-03-02T22", 1, DAY, 22),
+        ("2026-03-03T00", 1, date(2026, 3, 3), 0),
+    ]
+    counts = [figures["event"].periods[key] for key in hours]
+    assert [(one.rows_out, sum(one.filtered.values())) for one in counts] == [
+        (2, 0),
+        (0, 2),
+        (1, 1),
+    ]

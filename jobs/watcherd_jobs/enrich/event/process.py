@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from watcherd.text.wording import listed
 from watcherd_jobs.building.extent import OTHER_DATES, Extent, asked_dates
 from watcherd_jobs.building.output import (
     METRICS,
+    NO_COLUMNS,
     WHOLE_TABLE,
     Output,
     Sums,
@@ -27,7 +29,14 @@ from watcherd_jobs.building.output import (
     with_mapped,
 )
 from watcherd_jobs.building.scopes import plan_of
-from watcherd_jobs.building.sources import RawFile, Reader, feed_columns, feed_inputs, raw_files
+from watcherd_jobs.building.sources import (
+    FEW_ROWS,
+    RawFile,
+    Reader,
+    feed_columns,
+    feed_inputs,
+    raw_files,
+)
 from watcherd_jobs.building.user_columns import Mapped, build, narrow_rows
 from watcherd_jobs.enrich.event.duplicates import (
     Duplicates,
@@ -55,6 +64,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_PARTS_AT_ONCE = 12
 _METRIC_SCHEMA = schema_of(column for column in EVENT_COLUMNS if column.name in METRICS)
 
 
@@ -76,33 +86,18 @@ class EventPart:
 
     def narrow(self, inputs: Inputs) -> pa.Table:
         columns = [column for column in EVENT_COLUMNS if column.name in inputs.columns]
-        hits, _ = self._counted_hits(columns, feed_columns(inputs))
+        hits, _ = self.counted_hits(_reads(columns) | feed_columns(inputs))
         arrays = filled(columns, hits) | feed_inputs(hits, inputs)
         return narrow_rows(arrays, inputs.schema, hits.count)
 
     def write(self, mapped: Mapped | None) -> Written:
-        replaced = mapped.columns.column_names if mapped else []
-        columns = [column for column in EVENT_COLUMNS if column.name not in replaced]
-        hits, filtered = self._counted_hits(columns, mapped=mapped)
-        written = Written(rows_in=self.rows, filtered=filtered)
-        if not hits.count:
-            return written
-        events = with_mapped(encoded(columns, hits), mapped.columns if mapped else None)
-        output = Output(self.reader.lake, self.reader.app, "event")
-        for rows in split_by(events, numbers(hits.event_date.cast(pa.int32()))).values():
-            day = rows[EVENT_DATE][0].as_py().isoformat()
-            output.write(written, {EVENT_DATE: day}, rows, self.raw.record.period)
-        written.malformed = hits.malformed
-        return written
+        return _write([self], mapped)[0]
 
-    def _counted_hits(
-        self,
-        columns: Iterable[Column[Hits]],
-        feed: Iterable[str] = (),
-        mapped: Mapped | None = None,
+    def counted_hits(
+        self, needed: Collection[str], mapped: Mapped | None = None
     ) -> tuple[Hits, Counter[str]]:
-        needed = {*FILTER_COLUMNS, *feed, *(name for column in columns for name in column.reads)}
-        hits = self.reader.hits(self.raw, {*needed, *self.extent.reads})
+        """Reads the hits that stay, with the `needed` columns, and counts the others by reason."""
+        hits = self.reader.hits(self.raw, {*needed, *FILTER_COLUMNS, *self.extent.reads})
         if self.starts:
             hits = hits.with_columns({VISIT_START: borrowed_starts(self.starts, self.rows)})
         turned_off = self.reader.app.enrich["event"].default_filters_off
@@ -123,6 +118,58 @@ class EventPart:
         absent = {column for gap in gaps if gap.cause == "absent" for column in gap.columns}
         names = mapped.columns.column_names
         return mapped.columns.select([n for n in names if CONVERSION_SOURCES.get(n) not in absent])
+
+
+def _reads(columns: Iterable[Column[Hits]]) -> set[str]:
+    return {name for column in columns for name in column.reads}
+
+
+def _write(parts: Sequence[EventPart], mapped: Mapped | None = None) -> list[Written]:
+    """Works out the events of parts that are alike at once, and writes each part's own files."""
+    replaced = mapped.columns.column_names if mapped else []
+    columns = [column for column in EVENT_COLUMNS if column.name not in replaced]
+    needed = _reads(columns)
+    counted = [part.counted_hits(needed, mapped) for part in parts]
+    written = [Written(p.rows, filtered=f) for p, (_, f) in zip(parts, counted, strict=True)]
+    hits = Hits.joined([own for own, _ in counted])
+    if not hits.count:
+        return written
+    events = with_mapped(encoded(columns, hits), mapped.columns if mapped else None)
+    output, start = Output(parts[0].reader.lake, parts[0].reader.app, "event"), 0
+    for part, (own, _), result in zip(parts, counted, written, strict=True):
+        dates = numbers(own.event_date.cast(pa.int32()))
+        for rows in split_by(events.slice(start, own.count), dates).values():
+            day = rows[EVENT_DATE][0].as_py().isoformat()
+            output.write(result, {EVENT_DATE: day}, rows, part.raw.record.period)
+        start += own.count
+    written[0].malformed = hits.malformed
+    return written
+
+
+def _write_in_batches(
+    spark: "SparkSession", parts: Sequence[EventPart], progress: Progress
+) -> list[Written]:
+    """Writes parts that no expression touches.
+
+    Nearly all the cost of a small part is that of its 1,500 columns, so it shares them with the
+    next ones, as long as they have the same feed columns and lookups.
+    """
+
+    def kind(part: EventPart) -> object:
+        if part.rows > FEW_ROWS:
+            return part.raw.file.path
+        record = part.raw.record
+        return part.raw.columns, record.lookups, record.reading, bool(part.starts)
+
+    batches = [
+        alike[start : start + _PARTS_AT_ONCE]
+        for alike in (list(own) for _, own in groupby(parts, kind))
+        for start in range(0, len(alike), _PARTS_AT_ONCE)
+    ]
+    written = run_tasks(
+        spark, _write, batches, size=lambda own: sum(p.size for p in own), progress=progress
+    )
+    return list(chain(*written))
 
 
 def run(
@@ -161,7 +208,10 @@ def run(
         for raw in files
         for path in [raw.file.path]
     ]
-    written, mapped = build(spark, parts, plan, progress)
+    if plan:
+        written, mapped = build(spark, parts, plan, progress)
+    else:
+        written, mapped = _write_in_batches(spark, parts, progress), NO_COLUMNS
     output.check(written)
     counts = _counts_by_period(stored, output, periods, files, written)
     if spec.is_upgrade and before:

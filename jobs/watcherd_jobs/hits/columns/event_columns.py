@@ -327,7 +327,7 @@ EVENT_COLUMNS: tuple[Column[Hits], ...] = (
     *_IDS_AND_TIMES,
     *_DIMENSIONS,
     *_METRICS,
-    Column("period", TEXT, "the hit's delivery", lambda h: repeated(h.origin.period, h.count)),
+    Column("period", TEXT, "the hit's delivery", lambda hits: hits.period),
     Column("raw_row", COUNT, "its position there, from 0", lambda hits: pa.array(hits.raw_rows)),
     *map(_custom_field, range(1, CUSTOM_COLUMNS + 1)),
     *map(_custom_metric, range(1, EVENTS + 1)),
