@@ -12,7 +12,7 @@ from watcherd.text.spreadsheet import WORKBOOK_STARTS
 from watcherd_jobs.loader.files.archives import Member
 from watcherd_jobs.loader.files.damage import DamageError
 
-BLOCK_SIZE = 4 << 20
+BLOCK_SIZE = 8 << 20  # each block costs a few calls for every column
 MAX_ROW = 8 << 20  # Adobe's average row is 2 KB, and its longest column 64 KB
 
 _BACKSLASH = ord("\\")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from math import ceil
 
 import pyarrow as pa
 
@@ -83,9 +84,12 @@ class ChunkWriter:
     def _write_rows(self) -> None:
         if self._rows:
             rows = _joined(self._blocks)
-            self._wait()
-            write = self._thread.submit(self._target.write_raw, rows, self._part, len(self._writes))
-            self._writes.append(write)
+            # One block of a narrow feed can hold the rows of several files.
+            each = ceil(self._rows / max(1, round(self._rows / CHUNK_ROWS)))
+            for start in range(0, self._rows, each):
+                self._wait()
+                chunk = rows.slice(start, each), self._part, len(self._writes)
+                self._writes.append(self._thread.submit(self._target.write_raw, *chunk))
         self._blocks, self._rows, self._bytes = [], 0, 0
 
     def _write_rejects(self) -> None:

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TypeVar
 
 from watcherd.contract.spec import FeedSpec
 from watcherd.feeds.delivery import DeliveredFile, Delivery
@@ -21,7 +20,6 @@ from watcherd_jobs.loader.files.header import HEADER_FILE, Header, as_header, pa
 from watcherd_jobs.loader.files.lookups import LookupKeeper
 from watcherd_jobs.loader.files.raw_rows import Counts, HitSorter
 
-Item = TypeVar("Item")
 # The header in each file that has been looked into. A task's jobs share it, since Adobe packs the
 # header behind megabytes of other lookups.
 Headers = dict[DeliveredFile, Header | None]
@@ -175,10 +173,9 @@ class _PartReader:
 
     def _sort(self, blocks: Iterator[bytes]) -> None:
         sorter = self._sorter = self._sorter or self._new_sorter()
-        with closing(_read_ahead(map(sorter.parser.parse, blocks))) as parsed:
-            for rows in parsed:
-                sorter.add(rows)
-                self._stop_if_hopeless()
+        for block in blocks:
+            sorter.add(sorter.parser.parse(block))
+            self._stop_if_hopeless()
 
     def _without_header_row(self, block: bytes) -> bytes:
         line, _, rest = block.lstrip(b"\r\n").partition(b"\n")
@@ -219,13 +216,13 @@ class _PartReader:
             )
 
 
-def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
-    """Yields the items, while a thread prepares the next.
+def _read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """Yields the blocks, while a thread prepares the next.
 
-    One part is thus inflated, parsed and gathered on several cores.
+    One part is thus inflated on one core while it is parsed on another.
     """
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = thread.submit(next, items, None)
-            yield item
+        coming = thread.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = thread.submit(next, blocks, None)
+            yield block
