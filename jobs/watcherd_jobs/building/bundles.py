@@ -46,15 +46,17 @@ def unbundled(results: pa.Table, strands: Sequence[Strand]) -> Iterator[tuple[in
 
     Mapped text is encoded, so that it is never copied or hashed row by row.
     """
-    passengers = results[PASSENGER].drop_null()
-    results = results.filter(results[PASSENGER].is_null()).sort_by(ROW)
+    order = np.argsort(numbers(results[ROW]), kind="stable")
     matches = np.bincount(numbers(results[ROW]))  # more than one where a join multiplies
     firsts = np.cumsum(matches) - matches
-    columns = {name: whole(results[name]) for name in results.drop(BUNDLE_IDS.names).column_names}
-    texts = (n for n in columns if columns[n].type == TEXT and not n.startswith(BOOKKEEPING))
-    columns |= {name: columns[name].dictionary_encode() for name in texts}
+    columns = {}
+    for name in results.drop_columns(BUNDLE_IDS.names).column_names:
+        is_text = results[name].type == TEXT and not name.startswith(BOOKKEEPING)
+        columns[name] = (
+            whole(results[name]).dictionary_encode() if is_text else whole(results[name])
+        )
     names = [[name for name in columns if strand.gives(name)] for strand in strands]
-    for passenger in passengers:
+    for passenger in results[PASSENGER].drop_null():
         number, content = pickle.loads(passenger.as_py())
         places = list(map(numbers, unpacked(content).columns))
         # If a join may multiply, there is one strand. If it may not, and does, the step fails.
@@ -63,7 +65,7 @@ def unbundled(results: pa.Table, strands: Sequence[Strand]) -> Iterator[tuple[in
         match = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
         part = {ROW: pa.array(rows)}
         for own, given in zip(places, names, strict=True):
-            at = pa.array(firsts[own[rows]] + match)
+            at = pa.array(order[firsts[own[rows]] + match])
             part |= {name: columns[name].take(at) for name in given}
         yield number, pa.table(part)
 
