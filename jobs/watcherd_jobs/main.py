@@ -33,10 +33,12 @@ def main(spec_file: str) -> int:
 
     spec = Spec.model_validate_json(Path(spec_file).read_bytes())
 
-    if spec.has_expressions and "loader" in spec.steps:
-        from watcherd_jobs.expressions.jvm.warming import warm_up_in_background
+    if spec.has_expressions:
+        from watcherd_jobs.expressions.jvm.warming import in_background, start_workers, warm_up
 
-        warm_up_in_background(starting.session)
+        in_background(lambda: warm_up(starting.session))
+        if "loader" not in spec.steps:  # or else its tasks start them
+            in_background(lambda: start_workers(starting.sparkContext))
     result = run_steps(spec, Credentials.from_environment(), lambda: cast("SparkSession", starting))
     return int(any(step.status == StepStatus.FAILED for step in result.steps))
 

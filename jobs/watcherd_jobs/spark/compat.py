@@ -4,7 +4,6 @@ Vendors patch those parts. So whatever protects users here raises if its hook is
 ceasing to apply. Tasks and tools without Spark import this module too, so it imports pyspark late.
 """
 
-import gc
 import logging
 import platform
 import re
@@ -19,6 +18,7 @@ from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from watcherd.contract.imports import quick_imports
 from watcherd.contract.versions import minor_of, version_fault
 from watcherd_jobs.errors import JobError
 
@@ -90,13 +90,11 @@ def serve_workers(modules: Iterable[str]) -> None:
 
     It imports `modules` first: once, rather than in each worker.
     """
-    gc.disable()  # imports make many objects, and next to no garbage
-    for name in ("pyspark.worker", *modules):
-        import_module(name)
-    from pyspark.daemon import manager
+    with quick_imports():  # Spark also collects a worker's garbage after each task
+        for name in ("pyspark.worker", *modules):
+            import_module(name)
+        from pyspark.daemon import manager
 
-    gc.freeze()  # or the collection that Spark makes after each task would visit them all
-    gc.enable()
     manager()
 
 
@@ -253,6 +251,7 @@ KINDS = {
 # Where Spark refuses one of these, there is nothing to guard.
 _NOT_IN_EVERY_SPARK = ("XmlToStructs", "SchemaOfXml", "ToTime", "ParseJson")
 _proven_sessions: "WeakSet[SparkSession]" = WeakSet()
+_proving = threading.Lock()  # a step may come while the warm-up is at it
 
 
 @dataclass(frozen=True, eq=False)
@@ -295,10 +294,11 @@ class Catalyst:
         self._parser: Java = self._session.sessionState().sqlParser()
         # Trees follow the settings of their thread's session, and another thread may have made it.
         self._load("org.apache.spark.sql.SparkSession").setActiveSession(self._session)
-        if spark not in _proven_sessions:
-            self._prove_kinds(spark)
-            self._prove_parser()
-            _proven_sessions.add(spark)
+        with _proving:
+            if spark not in _proven_sessions:
+                self._prove_kinds(spark)
+                self._prove_parser()
+                _proven_sessions.add(spark)
 
     def _prove_kinds(self, spark: "SparkSession") -> None:
         from pyspark.errors import PySparkException

@@ -1,8 +1,15 @@
 """Keeps pyarrow from importing pandas, which it does if it can, at a cost in time and memory."""
 
 import sys
+from importlib.abc import MetaPathFinder
 
-from watcherd_jobs.spark.workers import WithoutPandas
+
+class WithoutPandas(MetaPathFinder):
+    """Hides pandas from every import."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("watcherd's tasks do without pandas.", name=name)
 
 
 def keep_arrow_from_pandas() -> None:

@@ -1,10 +1,12 @@
-"""Loads Spark SQL's classes while the loader runs, since that takes seconds on one core."""
+"""Loads Spark SQL's classes while other work goes on, since that takes seconds on one core."""
 
 import logging
 from collections.abc import Callable
+from importlib import import_module
 from threading import Thread
 
 import pyarrow as pa
+from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from watcherd_jobs.expressions.jvm.analysis import Analyser
@@ -13,15 +15,23 @@ from watcherd_jobs.spark.compat import load_catalyst, plan_without_running
 
 log = logging.getLogger(__name__)
 
+_TASKS = "watcherd_jobs.building.user_columns"
 
-def warm_up_in_background(session: Callable[[], SparkSession]) -> None:
+
+def in_background(work: Callable[[], None]) -> None:
     def attempt() -> None:
         try:
-            warm_up(session)
+            work()
         except Exception as error:  # the run may have ended, and nothing depends on this
-            log.debug("Spark SQL was not warmed up: %s", error)
+            log.debug("Spark was not warmed up: %s", error)
 
     Thread(target=attempt, name="warm-up", daemon=True).start()
+
+
+def start_workers(context: SparkContext) -> None:
+    """Has Python's workers start and import, while the driver waits for Spark SQL."""
+    slots = context.defaultParallelism
+    context.parallelize(range(slots), slots).foreach(lambda _: import_module(_TASKS))
 
 
 def warm_up(session: Callable[[], SparkSession]) -> None:
