@@ -65,9 +65,8 @@ def map_visitors(app, process, new_id):
         ids = pa.array(map(new_id, rows["visitor_id"].to_pylist()))
         return rows.drop_columns("visitor_id").append_column("visitor_id", ids)
 
-    table = app.lake.table(f"aa_tb_{process}")
-    changes = {file.path: mapped for file in table.files()}
-    rewrite_files(app.spark, Holding(app.lake, table, False), changes)
+    holding = Holding(app.lake, app.lake.table(f"aa_tb_{process}"), False)
+    rewrite_files(app.spark, app.app, holding, {one.address: mapped for one in holding.slices})
 
 
 def test_a_mapped_visitor_id_leads_back_to_the_raw_rows(app):
@@ -165,7 +164,11 @@ def test_columns_are_dropped_and_hashed_at_load_and_later_without_the_source(app
     app.run(app.send(TEN, hits(TEN)), ("loader", "event"))
     holding = files_holding(app.store, [ADDRESS, EMAIL])
     assert {path.split("/")[0] for path in holding} == {"aa_tb_raw", "aa_tb_rejects", "aa_tb_event"}
-    assert all(NINE.key in path for path in holding)
+    assert all(NINE.key in path for path in holding if path.startswith("aa_tb_raw"))
+    for table in map(app.lake.table, ("aa_tb_rejects", "aa_tb_event")):
+        (later,) = table.slices_of([TEN.key])
+        text = str(app.lake.read(later).to_pylist())
+        assert (ADDRESS in text, EMAIL in text) == (False, False)
 
     for file in (app.store.parent / "feed").iterdir():
         file.unlink()
