@@ -1,12 +1,11 @@
 """A header that lies behind other lookups is found without inflating them a second time."""
 
-import io
-import tarfile
 from collections import Counter
 
 import pytest
 
 from tests.crashes.stand_in import StandIn
+from tests.jobs.loader.test_shapes import tarred
 from tests.support.loading import DAY, bare, load, pages, statuses
 from tests.support.steps import App
 from watcherd_jobs.loader.files.download import Downloader, name_of
@@ -35,18 +34,9 @@ def hit(page):
     return f"{DAY} 09:00:00\t{page}\n".encode()
 
 
-def packed(path, members):
-    with tarfile.open(path, "w:gz") as archive:
-        for name, content in members.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    return path
-
-
 def test_each_file_is_opened_once(app, feed, opened):
-    lookups = packed(feed / "lookups.tar.gz", LOOKUPS)
-    single = packed(feed / "single.tar.gz", LOOKUPS | {"hit_data.tsv": hit("c")})
+    lookups = tarred(feed / "lookups.tar.gz", LOOKUPS)
+    single = tarred(feed / "single.tar.gz", LOOKUPS | {"hit_data.tsv": hit("c")})
     for page in "ab":
         (feed / f"{page}.tsv").write_bytes(hit(page))
     sharing = [bare(hour, [feed / f"{page}.tsv"], [lookups]) for hour, page in enumerate("ab")]
@@ -57,8 +47,8 @@ def test_each_file_is_opened_once(app, feed, opened):
 
 
 def test_a_bad_header_among_the_lookups_stops_only_a_part_that_needs_it(app, feed):
-    lookups = packed(feed / "lookups.tar.gz", {"column_headers.tsv": b"two\nrows\n"})
-    own = packed(feed / "own.tar.gz", {"hit_data.tsv": hit("a")} | LOOKUPS)
+    lookups = tarred(feed / "lookups.tar.gz", {"column_headers.tsv": b"two\nrows\n"})
+    own = tarred(feed / "own.tar.gz", {"hit_data.tsv": hit("a")} | LOOKUPS)
     (feed / "b.tsv").write_bytes(hit("b"))
     outcomes = load(
         app, bare(0, [own], [lookups]), bare(1, [feed / "b.tsv"], [lookups]), whole_days=False

@@ -3,8 +3,8 @@
 Nine values in ten are empty, and a CSV reader pays for each. This finds only the runs of bytes
 between delimiters, with NumPy, and works out each one's column from the bytes before it.
 
-Turning rows into columns jumps about in memory, which is much faster within the CPU's
-cache. So a block is parsed in tiles of a few hundred rows, whose columns are then joined.
+Turning rows into columns jumps about in memory, which is faster within the CPU's cache. So a
+block is parsed in tiles of a few hundred rows, whose columns are then joined.
 """
 
 import codecs
@@ -69,12 +69,15 @@ class _Tile:
     undecodable_values: int
 
     def stretches(self, columns: Positions) -> pa.Array:
-        """Returns each column's stretch: the text of all its cells. No filled one may be absent."""
+        """Returns each column's stretch, which is the text of all its cells in this tile.
+
+        `columns` are in order, and include all that the tile has filled.
+        """
         starts = self.offsets[:: self.rows][self.filled.searchsorted(columns)]
         return _pieces(np.append(starts, self.offsets[-1]), self.content)
 
     def move_offsets(self, columns: Positions, starts: Indices, out: Indices) -> None:
-        """Writes the offsets that each column's cells have once its stretch is at its start."""
+        """Fills `out` with the cells' offsets in a text where the stretches begin at `starts`."""
         places = columns.searchsorted(self.filled)
         offsets = self.offsets[:-1].reshape(-1, self.rows)
         out[places] = offsets + (starts[places] - offsets[:, :1])
@@ -104,6 +107,7 @@ class RowParser:
     def parse(self, block: bytes) -> Rows:
         sent = np.frombuffer(block, np.uint8)
         escapes = _escapes(block)
+        # BytesIO finds the line feeds in half the time that NumPy takes.
         ends = np.fromiter(map(len, BytesIO(block)), np.int64).cumsum() - 1
         ends = np.delete(ends, np.searchsorted(ends, escapes[sent[escapes + 1] == _LINE_FEED]))
         if np.diff(ends, prepend=-1).max() - 1 > blocks.MAX_ROW:
