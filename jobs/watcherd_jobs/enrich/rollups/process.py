@@ -36,8 +36,10 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 
-_BUCKETS_PER_TASK = 4  # that a task holds, where each task reads the whole date
-MOST_READS = 3  # of one date. More would cost as much as the shuffle
+# A task that reads a whole date keeps this many of its buckets.
+_BUCKETS_PER_TASK = 4
+# A date that more tasks would have to read is shuffled, which then costs no more.
+MOST_READS = 3
 
 
 def run(
