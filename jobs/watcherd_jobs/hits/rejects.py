@@ -14,7 +14,7 @@ from watcherd.contract.spec import AppSpec
 from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.lake import DataFile, Lake, TableInfo
 from watcherd_jobs.lake.development import readable_table
-from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, PERIOD_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, PERIOD_DATE, date_of
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import by_period
 
@@ -46,13 +46,20 @@ def replace_rejects(
     old: Collection[DataFile],
     new: Collection[DataFile],
 ) -> None:
-    """Commits the files `new` in place of the slices `old`."""
+    """Commits the files `new` in place of the slices `old`.
+
+    A file that their dates have lost cannot be merged, so it leaves the table. The deliveries whose
+    rejects it had are then loaded again.
+    """
+    table, days = lake.table(app.table(REJECTS)), {str(date_of(file)) for file in (*old, *new)}
+    lost = lake.missing(table.files(period_date=days)) if table and table.is_by_date else []
+    paths = {file.path for file in lost}
     Merger(spark, lake, app.feed.timezone).replace(
         app.table(REJECTS),
         schema=REJECTS_SCHEMA,
         info=TableInfo(app=app.name, report_suite=app.feed.report_suite, process="loader"),
         partition_by=[PERIOD_DATE],
-        slices=old,
+        slices=[*lost, *(one for one in old if one.path not in paths)],
         files=new,
     )
 

@@ -87,3 +87,15 @@ def test_settled_days_stay_in_one_file_a_table(shop, monkeypatch):
     events -= Counter((period.day, period.key) for period in HOURS)
     check()
     assert not files_holding(shop.lake, MARKS)
+
+
+def test_a_lost_file_of_rejects_stops_no_load_and_is_made_again(shop):
+    shop.watcher |= {"frequency": "hourly", "complete_day": False}
+    for period in HOURS[:3]:
+        if period == HOURS[2]:
+            assert shop.once(), shop.do("runs")
+            (merged,) = shop.lake.glob("aa_tb_rejects/*=*/*")
+            merged.unlink()
+        send(shop, period, [hit(period, 0), cut_short(hit(period, 1))])
+    assert (shop.once(), shop.once()) == (True, True), shop.do("runs")
+    assert count(shop, "tb_rejects", "period") == {(period.key,): 1 for period in HOURS[:3]}
