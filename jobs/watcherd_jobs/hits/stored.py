@@ -5,13 +5,13 @@ the commit of those files alone decides which record is current.
 """
 
 import codecs
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import date, datetime
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 import pyarrow as pa
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from watcherd.contract.base import Message
 from watcherd.contract.places import own_folder
@@ -243,14 +243,8 @@ class Stored:
     def _index_path(self, month: str) -> str:
         return own_path(self.prefix, f"index/{month}.json")
 
-    def _saved_index(self, month: str) -> dict[str, Held]:
-        path = self._index_path(month)
-        try:
-            return _INDEX.validate_json(
-                (self.lake.production or self.lake).read_bytes(path) or b"{}"
-            )
-        except ValidationError:  # it is only a copy
-            return {}
+    def _saved_index(self, month: str) -> Mapping[str, Held]:
+        return (self.lake.production or self.lake).read_mapping(self._index_path(month), _INDEX)
 
 
 def raw_tag(load_id: str, part: int, chunk: int) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from watcherd.contract.base import Message
 from watcherd.contract.inventory import short_digest
@@ -104,11 +104,8 @@ def save_builds(
     lake.each(save, by_month)
 
 
-def _read(lake: "Lake", path: str) -> Month:
-    try:
-        return _MONTH.validate_json(lake.read_bytes(path) or b"{}")
-    except ValidationError:  # its dates are then stale, and are built again
-        return {}
+def _read(lake: "Lake", path: str) -> Mapping[date, list[Built]]:
+    return lake.read_mapping(path, _MONTH)  # a damaged file's dates are stale, and are built again
 
 
 def _true_of(paths: Collection[str], entries: list[Built]) -> Built | None:

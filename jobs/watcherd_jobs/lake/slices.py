@@ -6,12 +6,12 @@ read instead.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow.parquet as pq
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from watcherd_jobs.lake.files import PERIOD, DataFile, Share, date_of
 from watcherd_jobs.lake.parquet import share_keys
@@ -95,11 +95,8 @@ def read_shares(lake: "Lake", file: DataFile, by_delivery: bool) -> DataFile:
         return replace(file, shares=tuple(shares(pq.ParquetFile(source))))
 
 
-def read_index(lake: "Lake", table: str, month: str) -> Index:
-    try:
-        return _INDEX.validate_json(lake.read_bytes(_path(table, month)) or b"{}")
-    except ValidationError:
-        return {}
+def read_index(lake: "Lake", table: str, month: str) -> Mapping[str, tuple[Share, ...]]:
+    return lake.read_mapping(_path(table, month), _INDEX)
 
 
 def save_index(lake: "Lake", name: str, table: "Table | None", files: Collection[DataFile]) -> None:

@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
+from pydantic import TypeAdapter, ValidationError
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place, log_folder
@@ -27,8 +29,10 @@ from watcherd_jobs.lake.table import Handle, Table, TableInfo
 from watcherd_jobs.spark.compat import blank_task_errors
 
 Answer = TypeVar("Answer")
+Key = TypeVar("Key")
 
 _PARALLEL_CALLS = 16
+_PARSED_FILES = 512  # an app has about seven for each month
 
 
 def store_errors() -> tuple[type[Exception], ...]:
@@ -36,6 +40,14 @@ def store_errors() -> tuple[type[Exception], ...]:
     from deltalake.exceptions import DeltaError
 
     return OSError, DeltaError
+
+
+@lru_cache(_PARSED_FILES)
+def _parsed(adapter: TypeAdapter[Any], content: bytes) -> Any:
+    try:
+        return adapter.validate_json(content)
+    except ValidationError:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -260,6 +272,16 @@ class Lake:
                 return bytes(file.read())
         except FileNotFoundError:
             return None
+
+    def read_mapping(
+        self, path: str, adapter: TypeAdapter[dict[Key, Answer]]
+    ) -> Mapping[Key, Answer]:
+        """Reads a JSON object, which is empty if the file is absent or damaged.
+
+        Each step reads every month's records. The file is always read, but the same bytes are
+        parsed only once, so the result is shared and must not be changed.
+        """
+        return cast(Mapping[Key, Answer], _parsed(adapter, self.read_bytes(path) or b"{}"))
 
     def write_bytes(self, path: str, content: bytes) -> None:
         """Writes a file atomically: a reader sees the old content or the new, never a part."""

@@ -111,7 +111,14 @@ class Lineage:
         """
         if name == self.event_table:
             return self.loads.get(day, {})
-        return {period: one.build for period, one in self.pieces(self.event_table, day).items()}
+        return self._event_builds.get(day, {})
+
+    @cached_property
+    def _event_builds(self) -> dict[date, dict[str, str]]:
+        return {
+            day: {period: piece.build for period, piece in built.pieces.items()}
+            for day, built in self.builds(self.event_table).items()
+        }
 
     def stale(self, name: str) -> Periods:
         """Returns, by date, the periods of table `name` whose source has changed, come or gone.
@@ -125,6 +132,8 @@ class Lineage:
         own, stale = self.builds(name), {}
         for day in {*own, *(self.loads if is_event else self.builds(self.event_table))}:
             sources, pieces = self.sources(name, day), self.pieces(name, day)
+            if _sources_of(pieces) == sources:  # as on nearly every date
+                continue
             periods = {
                 period
                 for period in {*sources, *pieces}
@@ -153,8 +162,11 @@ class Lineage:
         set is empty for a date with dropped rows, so that no rebuild brings those back.
         """
         sources, pieces = self.sources(name, day), self.pieces(name, day)
-        if any(piece.build == DROPPED for piece in pieces.values()):
+        builds = {piece.build for piece in pieces.values()}
+        if DROPPED in builds:
             return set()
+        if _sources_of(pieces) == sources:
+            return set(map(Recipe.of, builds))
         return {
             Recipe.of(piece.build)._replace(rules=UNKNOWN_RULES)
             if _is_upgraded(piece.source, sources.get(period, ""))
@@ -300,7 +312,7 @@ class Lineage:
             return {day: Built() for day in dates}
         builds = {}
         for day in dates:
-            had = {period: piece.source for period, piece in self.pieces(name, day).items()}
+            had = _sources_of(self.pieces(name, day))
             sources = (had if name == self.event_table else {}) | self.sources(name, day)
             builds[day] = Built(pieces={p: Piece(one, DROPPED) for p, one in sources.items()})
         return builds
@@ -321,6 +333,10 @@ def refuse_to_replace(table: str, dates: Collection[date]) -> None:
             f" {listed(sorted(map(str, dates)))}, so drop_and_replace would lose rows. Load those"
             " dates again, or leave them out."
         )
+
+
+def _sources_of(pieces: Mapping[str, Piece]) -> dict[str, str]:
+    return {period: piece.source for period, piece in pieces.items()}
 
 
 def _is_upgraded(before: str, now: str) -> bool:

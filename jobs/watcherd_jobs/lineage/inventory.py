@@ -42,7 +42,8 @@ def take_inventory(lineage: Lineage, known_months: Mapping[str, str]) -> Invento
     )
 
 
-def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
+def stored_days(lineage: Lineage, only: Collection[date] | None = None) -> dict[date, StoredDay]:
+    """Describes each date that the tables know of, or just those among `only`."""
     index, lags = lineage.stored.index, _lags(lineage)
     whole = index.keys() - _without_their_rejects(lineage)
     expired = defaultdict(list)
@@ -52,9 +53,11 @@ def stored_days(lineage: Lineage) -> dict[date, StoredDay]:
         expired[date.fromisoformat(period[:10])].append(period)
     days, samples = {}, _samples(lineage)
     built = {day for name in lineage.processes for day in lineage.builds(name)}
-    for day in {*lineage.loads, *expired, *lags, *built}:
+    known = {*lineage.loads, *expired, *lags, *built}
+    for day in known if only is None else known.intersection(only):
         periods = sorted(lineage.loads.get(day, ()))
-        own = [period for period in periods if period in whole and period.startswith(str(day))]
+        key = day.isoformat()
+        own = [period for period in periods if period in whole and period.startswith(key)]
         lag = _lag_of_expired(lineage, day, expired.get(day, ())) | lags.get(day, {})
         days[day] = StoredDay(
             fingerprints={period: index[period].fingerprint for period in own},

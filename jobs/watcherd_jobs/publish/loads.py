@@ -79,7 +79,7 @@ def record_loads(lake: Lake, spec: Spec, verdicts: Mapping[date, str]) -> None:
             for row in _commits(lake, table, recorded.get(table.id, -1) + 1):
                 fresh[row[EVENT_DATE]].append(row)
         days = sorted({*fresh, *verdicts})
-        stored = stored_days(lineage) if fresh and app.table(RAW) in tables else None
+        stored = stored_days(lineage, fresh) if fresh and app.table(RAW) in tables else None
         old = defaultdict(list)
         for file in loads.files(event_date=list(map(str, days))) if loads else ():
             old[day_of(file)].append(file)

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from decimal import Decimal
 import polars as pl
 import pyarrow as pa
 import pytest
+from pydantic import TypeAdapter
 
 from watcherd.contract.access import Credentials
 from watcherd.contract.places import Place
@@ -253,3 +255,19 @@ def test_encoded_text_is_stored_as_text_without_the_values_that_no_row_has(lake,
         "day": [FIRST] * 4,
         "absent": [None] * 4,
     }
+
+
+def test_records_are_parsed_once_and_yet_every_change_is_seen(lake, root):
+    adapter, path = TypeAdapter(dict[str, int]), root / "month.json"
+    lake.write_bytes(path.name, b'{"a": 1}')
+    first, before = lake.read_mapping(path.name, adapter), path.stat()
+    assert first == {"a": 1}
+    assert lake.read_mapping(path.name, adapter) is first
+
+    path.write_bytes(b'{"a": 2}')  # by another writer, with the same size and time
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert lake.read_mapping(path.name, adapter) == {"a": 2}
+    path.write_bytes(b'{"a": ')
+    assert lake.read_mapping(path.name, adapter) == {}
+    path.unlink()
+    assert lake.read_mapping(path.name, adapter) == {}
