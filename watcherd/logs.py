@@ -5,8 +5,11 @@ import os
 import sys
 from typing import Literal
 
-import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+from watcherd.contract.imports import hidden
+
+with hidden("rich"):  # structlog would load 3 MB of it, for tracebacks that are never printed
+    import structlog
+    from structlog.typing import EventDict, Processor, WrappedLogger
 
 LogFormat = Literal["auto", "json"]
 

@@ -126,6 +126,13 @@ def test_a_bad_url_is_refused_without_showing_it(url):
     assert "marker" not in str(failure.value)
 
 
+def test_a_daemon_that_watches_s3_imports_no_library_that_it_does_not_use():
+    code = "import sys, watcherd.cli.daemon, watcherd.daemon.service, watcherd.connections.kinds.s3"
+    code += "; print(*sys.modules); import rich.console"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"boto3", "rich.console", "pygments", "pyarrow", "jinja2"} & set(modules)
+
+
 def test_no_vendor_library_is_imported_before_its_kind_is_used():
     code = "import sys, watcherd.connections.stores, watcherd.connections.kinds.local"
     code += "; print(*sys.modules)"

@@ -60,7 +60,8 @@ class TargetConfig(Section):
     schema_name: str | None = Field(
         None,
         alias="schema",
-        pattern=r"^[A-Za-z_]\w{0,62}$",
+        pattern=r"^[A-Za-z_]\w*$",  # a counted `\w` would compile to megabytes
+        max_length=63,
         description="The schema, dataset or Glue database. By default `public`, where it exists.",
     )
     tables: OneOrMore[AnyCase[str]] = Field(

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from typing import Any
 
-import aioboto3
 from aiobotocore.config import AioConfig
 from aiobotocore.credentials import (
     AioAssumeRoleCredentialFetcher,
@@ -132,10 +131,9 @@ class S3Connection(Bucket):
             read_timeout=self._backstop,
             **aws.FEWEST_CHECKSUMS,
         )
-        clients = aioboto3.Session(botocore_session=session)
         session.register_component("data_loader", LOADER)
         client = await self._resources.enter_async_context(
-            clients.client(
+            session.create_client(
                 "s3", region_name=access.region, endpoint_url=access.endpoint, config=config
             )
         )
