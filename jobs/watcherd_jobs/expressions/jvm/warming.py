@@ -31,7 +31,7 @@ def in_background(work: Callable[[], None]) -> None:
 def start_workers(context: SparkContext) -> None:
     """Has Python's workers start and import, while the driver waits for Spark SQL."""
     slots = context.defaultParallelism
-    context.parallelize(range(slots), slots).foreach(lambda _: import_module(_TASKS))
+    context.parallelize(range(slots), slots).map(lambda _: import_module(_TASKS)).count()
 
 
 def warm_up(session: Callable[[], SparkSession]) -> None:
