@@ -20,7 +20,7 @@ from watcherd_jobs.expressions import Inputs, feed_name, hit_name
 from watcherd_jobs.hits.event_ids import SENT_LINK_CODES
 from watcherd_jobs.hits.hits import Hits, Origin, raw_schema
 from watcherd_jobs.hits.stored import Record, Stored, read_lookup
-from watcherd_jobs.hits.values import Numbers, numbers, whole
+from watcherd_jobs.hits.values import Numbers, numbers, rows_at, whole
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import date_of
 from watcherd_jobs.lake.slices import by_period, joined
@@ -85,7 +85,7 @@ class Reader:
         parts = []
         for home in np.unique(homes):
             raw = source.raw_files[home]
-            held = self._read(raw, columns)
+            held = self._read(raw, columns, encoded=len(rows) > FEW_ROWS)
             parts.append(_taken(held, rows[homes == home] - raw.first_row))
         feed = pa.concat_tables(parts, promote_options="default")
         if len(parts) > 1:
@@ -134,7 +134,7 @@ def _as_processed(column: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
 def _taken(rows: pa.Table, positions: Numbers) -> pa.Table:
     """Takes the rows at `positions`, and leaves out all-null columns, as most of a feed's are."""
     filled = [name for name in rows.column_names if rows[name].null_count < rows.num_rows]
-    return rows.select(filled or rows.column_names[:1]).take(positions) if rows.columns else rows
+    return rows_at(rows.select(filled or rows.column_names[:1]), positions)
 
 
 def feed_columns(inputs: Inputs) -> set[str]:

@@ -26,7 +26,7 @@ from watcherd_jobs.connector.fields.standard import standard_groups
 from watcherd_jobs.connector.fields.validation import reasons_to_reject
 from watcherd_jobs.connector.fields.variables import Variables, column_for
 from watcherd_jobs.connector.rejects import write_rejected
-from watcherd_jobs.dictionaries import decoded
+from watcherd_jobs.dictionaries import decoded, in_use, is_encoded, repeated
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS
 from watcherd_jobs.hits.stored import PERIOD
@@ -73,7 +73,9 @@ class XdmPart:
         fields = self._fields(paths.values())[0] if paths else {}
         arrays = self.reader.hit_inputs(self.source, inputs)
         for column, path in paths.items():
-            inner = {p[len(path) + 1 :]: v for p, v in fields.items() if is_within(p, path)}
+            inner = {
+                p[len(path) + 1 :]: decoded(v) for p, v in fields.items() if is_within(p, path)
+            }
             if inner:
                 values = inner[""] if "" in inner else as_struct(inner)
                 arrays[column] = values.cast(inputs.column_schema.field(column).type)
@@ -117,7 +119,11 @@ class XdmPart:
 
     def _write_file(self, table: str, fields: Fields) -> DataFile:
         partition = {EVENT_DATE: self.source.file.partition[EVENT_DATE]}
-        rows = pa.table(nested({p: v for p, v in fields.items() if p not in partition}))
+        # A dictionary would bring the values of hits that were left out into the file.
+        own = {
+            p: in_use(v) if is_encoded(v) else v for p, v in fields.items() if p not in partition
+        }
+        rows = pa.table(nested(own))
         name = self.reader.app.table(table)
         return self.reader.lake.write(name, partition, rows, period=self.source.file.period)
 
@@ -147,6 +153,7 @@ class XdmPart:
         for target, (source, kind) in passed.items():
             given = fields.get(source) if source.lower() in standard_fields() else variables[source]
             if given is not None:
+                given = decoded(given)
                 values = PARSERS[kind](given) if pa.types.is_string(given.type) else given
                 fields |= with_values({target: variables.count_lost(target, given, values)})
         return fields, variables
@@ -154,8 +161,8 @@ class XdmPart:
     def _own_columns(self) -> Fields:
         own = {"report_suite": self.reader.app.feed.report_suite}
         own |= {PERIOD: self.source.file.period}
-        values = {**own, EVENT_DATE: date_of(self.source.file)}
-        return {name: pa.repeat(value, self.rows) for name, value in values.items()}
+        texts = {name: repeated(value, self.rows) for name, value in own.items()}
+        return texts | {EVENT_DATE: pa.repeat(date_of(self.source.file), self.rows)}
 
 
 def _fills(leaves: Collection[str], paths: Collection[str]) -> bool:

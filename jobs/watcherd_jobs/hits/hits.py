@@ -152,9 +152,6 @@ class Hits:
         """Reads a column as null on duplicate purchases, whose conversion data reports hide."""
         return without(self.encoded(column), self.is_duplicate_purchase)
 
-    def conversion_text(self, column: str) -> pa.Array:
-        return decoded(self.conversion_values(column))
-
     def integers(self, column: str, digits: int = 18) -> pa.Array:
         values = integers(self.encoded(column), digits)
         self._malformed[column] = values.null_count - self.encoded(column).null_count

@@ -9,7 +9,7 @@ from watcherd.contract.xdm import PRODUCTS, evar_path, event_path
 from watcherd_jobs.connector.fields import parsing
 from watcherd_jobs.connector.fields.shapes import Fields, as_struct, lists_of_one, with_values
 from watcherd_jobs.connector.fields.variables import Group, Variables
-from watcherd_jobs.dictionaries import decoded
+from watcherd_jobs.dictionaries import by_value, decoded
 from watcherd_jobs.hits.columns.event_columns import DUPLICATE_EVENTS, is_product_view
 from watcherd_jobs.hits.event_ids import EVARS, EVENTS, SHOPPING_EVENTS
 from watcherd_jobs.hits.hits import CONVERSION_COLUMNS
@@ -49,8 +49,8 @@ def _products(variables: Variables) -> Fields:
         return decoded(values.take(entries))
 
     def amount(name: str, field: str, parse: parsing.Parse) -> pa.Array:
-        given = without(of_entries(conversions.entry_text(field)), is_hidden)
-        return variables.count_lost(f"{PRODUCTS}[].{name}", given, parse(given))
+        given = without(conversions.entry_text(field).take(entries), is_hidden)
+        return variables.count_lost(f"{PRODUCTS}[].{name}", given, by_value(given, parse))
 
     own = {evar_path(n): values for n, values in sorted(conversions.entry_evars.items())}
     own |= _custom_events(conversions.entry_metrics)

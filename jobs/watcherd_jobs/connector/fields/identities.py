@@ -11,6 +11,7 @@ from watcherd.contract.xdm import IDENTITY_MAP, NAMESPACES, is_within, standard_
 from watcherd_jobs.connector.fields.parsing import hex_pair
 from watcherd_jobs.connector.fields.shapes import Fields, as_struct, items_at, lists_of_one
 from watcherd_jobs.connector.fields.variables import Group, Variables
+from watcherd_jobs.dictionaries import repeated
 from watcherd_jobs.hits.hits import VISITOR_COLUMNS
 from watcherd_jobs.hits.values import TEXT, as_lists, numbers, text, whole, without
 
@@ -29,7 +30,7 @@ def _adobe_identities(variables: Variables) -> Fields:
         copy = f"endUserIDs._experience.{NAMESPACES[namespace]}"
         item = {"id": ids, "primary": without(is_primary, ids.is_null())}
         fields[f"{IDENTITY_MAP}.{namespace}"] = lists_of_one(as_struct(item))
-        fields[f"{copy}.namespace.code"] = pc.if_else(ids.is_valid(), namespace, None)
+        fields[f"{copy}.namespace.code"] = without(repeated(namespace, len(ids)), ids.is_null())
         fields |= {f"{copy}.{name}": values for name, values in item.items()}
     return fields
 

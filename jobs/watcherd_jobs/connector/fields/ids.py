@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from watcherd_jobs.building.sources import EventFile, Reader
-from watcherd_jobs.connector.fields.parsing import hex_pair
+from watcherd_jobs.connector.fields.parsing import hex_pair, unsigned
 from watcherd_jobs.hits.filters import DUPLICATE_HITS
 from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
 from watcherd_jobs.hits.values import TEXT, Numbers, numbers, spread, whole, without
@@ -22,20 +22,15 @@ ID_COLUMNS = (*HIT_ID_COLUMNS, *TIME_COLUMNS)
 
 Twins = tuple[Numbers, Numbers]  # rows of one file, and the number of each, from 2
 
-_WHO = (
-    "hitid_high",
-    "hitid_low",
-    "post_visid_high",
-    "post_visid_low",
-    "visit_num",
-    "visit_page_num",
-)
+_HIT_ID = ("hitid_high", "hitid_low")
+_WHO = (*_HIT_ID, "post_visid_high", "post_visid_low", "visit_num", "visit_page_num")
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # so that near halves seldom add up to the same number
 
 
 def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
     """Returns the `_id` of each hit. `hits` must be a whole file, since `twins` names its rows."""
     digests = _in_sql("upper(left(md5(text), 16))", _keys(reader, hits))
-    own = hex_pair(hits.text("hitid_high"), hits.text("hitid_low"))
+    own = hex_pair(*map(hits.text, _HIT_ID))
     ids = pc.coalesce(pc.binary_join_element_wise(own, digests, "-"), digests)
     if twins is None:
         return ids
@@ -45,14 +40,14 @@ def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
 
 def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]:
     """Finds and numbers the twins among the slices of one date and delivery, by address."""
-    keys = [_hashes(_keys(reader, reader.event_hits(source, ID_COLUMNS))) for source in sources]
-    every = np.sort(np.concatenate(keys))
-    repeated = every[1:][every[1:] == every[:-1]]
+    # Only hits that share a hit id can be twins, and those are few.
+    suspects = _repeated([_hit_numbers(reader, source) for source in sources])
+    keys = [_key_hashes(reader, *one) for one in zip(sources, suspects, strict=True)]
     found = []
-    for index, (source, own) in enumerate(zip(sources, keys, strict=True)):
-        if len(rows := np.flatnonzero(np.isin(own, repeated))):
-            contents = _contents(reader, source, rows)
-            found.append((own[rows], contents, np.full(len(rows), index), rows))
+    for index, among in enumerate(_repeated(keys)):
+        if len(rows := suspects[index][among]):
+            contents = _contents(reader, sources[index], rows)
+            found.append((keys[index][among], contents, np.full(len(rows), index), rows))
     if not found:
         return {}
     key, content, file, row = map(np.concatenate, zip(*found, strict=True))
@@ -64,6 +59,26 @@ def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]
         for index, source in enumerate(sources)
         if (later := (file == index) & (number > 1)).any()
     }
+
+
+def _repeated(parts: Sequence[Numbers]) -> list[Numbers]:
+    """Returns the positions, in each part, of the numbers that occur twice or more in all."""
+    every = np.sort(np.concatenate(parts))
+    repeated = every[1:][every[1:] == every[:-1]]
+    return [np.flatnonzero(np.isin(own, repeated)) for own in parts]
+
+
+def _hit_numbers(reader: Reader, source: EventFile) -> Numbers:
+    """Gives each hit a number, which is the same for hits with the same hit id."""
+    hits = reader.event_hits(source, _HIT_ID)
+    high, low = (numbers(unsigned(hits.text(half)).fill_null(0)) for half in _HIT_ID)
+    return np.asarray(high * _SPREAD + low)
+
+
+def _key_hashes(reader: Reader, source: EventFile, rows: Numbers) -> Numbers:
+    if not len(rows):
+        return np.zeros(0, np.uint64)
+    return _hashes(_keys(reader, reader.event_hits(source, ID_COLUMNS).take(rows)))
 
 
 def _keys(reader: Reader, hits: Hits) -> pa.Array:

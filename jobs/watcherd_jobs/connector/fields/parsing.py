@@ -1,8 +1,8 @@
 """Turns text into XDM's types, a column at a time. What cannot be read becomes null."""
 
+from binascii import hexlify
 from collections.abc import Callable, Mapping
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,7 +12,6 @@ from watcherd_jobs.hits.values import COUNT, TEXT, numbers, text, without
 Parse = Callable[[pa.Array], pa.Array]
 
 _LARGEST_HALF = str(2**64 - 1)
-_HEX_PAIRS = np.array([f"{byte:02X}" for byte in range(256)], "S2")
 _FLAGS = dict.fromkeys(("1", "y", "yes", "true"), True)
 _FLAGS |= dict.fromkeys(("0", "n", "no", "false"), False)
 
@@ -58,12 +57,18 @@ def hex_pair(high: pa.Array, low: pa.Array) -> pa.Array:
     return without(pair, pc.equal(pair, f"{0:016}-{0:016}"))
 
 
-def _hexadecimal(halves: pa.Array) -> pa.Array:
+def unsigned(halves: pa.Array) -> pa.Array:
+    """Reads halves of ids as unsigned 64-bit numbers."""
     is_too_large = pc.or_(
         pc.greater(pc.binary_length(halves), 20),
         pc.greater(pc.ascii_lpad(halves, 20, "0"), _LARGEST_HALF),
     )
-    halves = without(halves, pc.or_(is_too_large, pc.invert(pc.ascii_is_decimal(halves))))
-    octets = numbers(halves.cast(pa.uint64()).fill_null(0)).astype(">u8").view(np.uint8)
-    digits = pa.array(_HEX_PAIRS[octets].view("S16"), pa.binary()).cast(TEXT)
-    return without(digits, halves.is_null())
+    is_odd = pc.or_(is_too_large, pc.invert(pc.ascii_is_decimal(halves)))
+    return without(halves, is_odd).cast(pa.uint64())
+
+
+def _hexadecimal(halves: pa.Array) -> pa.Array:
+    values = unsigned(halves)
+    digits = hexlify(numbers(values.fill_null(0)).astype(">u8").tobytes()).upper()
+    fixed = pa.Array.from_buffers(pa.binary(16), len(values), [None, pa.py_buffer(digits)])
+    return without(fixed.cast(TEXT), values.is_null())

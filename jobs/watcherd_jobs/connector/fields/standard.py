@@ -15,6 +15,7 @@ from watcherd_jobs.connector.fields.identities import IDENTITIES
 from watcherd_jobs.connector.fields.parsing import Parse, matching, part, translated
 from watcherd_jobs.connector.fields.shapes import Fields, as_struct, lists_of_one
 from watcherd_jobs.connector.fields.variables import Group, Variables
+from watcherd_jobs.dictionaries import by_value, decoded, recoded
 from watcherd_jobs.hits.columns.event_columns import EVENT_COLUMNS, LINK_TYPES, is_page_view
 from watcherd_jobs.hits.event_ids import EVARS, PROPS, SENT_LINK_CODES
 from watcherd_jobs.hits.hits import TIME_COLUMNS, as_time
@@ -106,9 +107,10 @@ def _parsed(path: str, variable: str, *blanks: str, parse: Parse | None = None) 
     parse = parse or _PARSERS.get(xdm.standard_leaves()[path])
 
     def fill(variables: Variables) -> Fields:
-        given = variables[variable]
+        given = variables.encoded(variable)
         given = without(given, is_among(given, *blanks)) if blanks else given
-        return {path: variables.count_lost(path, given, parse(given)) if parse else given}
+        values = _converted(path, given, parse) if parse else given
+        return {path: variables.count_lost(path, given, values)}
 
     return Group((path,), (variable,), fill, is_of_visitors=path.startswith(_OF_VISITORS))
 
@@ -118,7 +120,15 @@ def _derived(path: str, variable: str, derive: Parse) -> Group:
 
     The variable holds other things too, so a null result is not counted as malformed.
     """
-    return Group((path,), (variable,), lambda variables: {path: derive(variables[variable])})
+    return Group(
+        (path,), (variable,), lambda v: {path: _converted(path, v.encoded(variable), derive)}
+    )
+
+
+def _converted(path: str, given: pa.Array, convert: Parse) -> pa.Array:
+    """Converts each distinct value once. Null must give null."""
+    is_text = xdm.standard_leaves()[path] == "string"
+    return recoded(given, convert) if is_text else by_value(given, convert)
 
 
 def _one_where(flags: pa.Array) -> pa.Array:
@@ -146,27 +156,29 @@ def _page_name(variables: Variables) -> Fields:
     Adobe writes the URL into post_pagename for such a page.
     """
     if variables.hits.has(_NAME_WITHOUT_URL):
-        return {_PAGE_NAME: variables[_NAME_WITHOUT_URL]}
-    names = variables["pagename"]
+        return {_PAGE_NAME: variables.encoded(_NAME_WITHOUT_URL)}
+    encoded = variables.encoded("pagename")
+    names = decoded(encoded)
     # The name is cut at 100 bytes, so it need not equal the URL.
     is_url = pc.or_kleene(
-        pc.match_substring_regex(names, "^[A-Za-z][A-Za-z0-9+.-]*://"),
+        by_value(encoded, lambda own: pc.match_substring_regex(own, "^[A-Za-z][A-Za-z0-9+.-]*://")),
         pc.equal(names, variables["page_url"]),
     )
     was_sent = pc.equal(names, variables["raw.pagename"]).fill_null(False)
-    return {_PAGE_NAME: without(names, pc.and_not(is_url.fill_null(False), was_sent))}
+    return {_PAGE_NAME: without(encoded, pc.and_not(is_url.fill_null(False), was_sent))}
 
 
 def _search_engine(variables: Variables) -> Fields:
-    keys = without(variables["search_engine"], is_among(variables["search_engine"], "0"))
-    return {
-        "search.searchEngine": pc.coalesce(variables.hits.look_up("search_engines", keys), keys)
-    }
+    def named(keys: pa.Array) -> pa.Array:
+        keys = without(keys, is_among(keys, "0"))
+        return pc.coalesce(variables.hits.look_up("search_engines", keys), keys)
+
+    return {"search.searchEngine": recoded(variables.encoded("search_engine"), named)}
 
 
 def _color_depth(variables: Variables) -> Fields:
-    names = variables.hits.look_up("color_depth", variables["color"])
-    return {"device.colorDepth": parsing.integer(part(names, r"(?P<part>\d+)-bit"))}
+    names = variables.hits.look_up("color_depth", variables.encoded("color"))
+    return {"device.colorDepth": by_value(names, lambda v: _integer_in(v, r"(?P<part>\d+)-bit"))}
 
 
 def _referrer_type(keys: pa.Array) -> pa.Array:
@@ -188,7 +200,7 @@ def _list_variable(number: int) -> Group:
     path, variable = f"{DIMENSIONS}.lists.list{number}.list", f"mvvar{number}"
 
     def fill(variables: Variables) -> Fields:
-        listed = list_items(variables[variable])
+        listed = list_items(variables.encoded(variable))
         rows = numbers(pc.list_parent_indices(listed))
         items = as_struct({"key": pa.nulls(len(rows), TEXT), "value": pc.list_flatten(listed)})
         return {path: as_lists(items, rows, variables.hits.count)}
@@ -215,7 +227,7 @@ def _delimited(variable: str, delimiter: str | None) -> Group:
     return Group((f"{path}.values[]", f"{path}.delimiter"), (variable,), fill)
 
 
-def _screen(values: pa.Array, pattern: str) -> pa.Array:
+def _integer_in(values: pa.Array, pattern: str) -> pa.Array:
     return parsing.integer(part(values, pattern))
 
 
@@ -237,8 +249,8 @@ _CONVERTED: Mapping[str, tuple[str, Parse]] = {
         lambda names: part(names, r"^(?P<part>\D*?)\s*(?:\d.*)?$"),
     ),
     "environment.operatingSystemVersion": ("mobileosversion", lambda v: part(v, r"(?P<part>\d.*)")),
-    "device.screenWidth": ("s_resolution", lambda v: _screen(v, r"^(?P<part>\d+) ?x ?\d+$")),
-    "device.screenHeight": ("s_resolution", lambda v: _screen(v, r"^\d+ ?x ?(?P<part>\d+)$")),
+    "device.screenWidth": ("s_resolution", lambda v: _integer_in(v, r"^(?P<part>\d+) ?x ?\d+$")),
+    "device.screenHeight": ("s_resolution", lambda v: _integer_in(v, r"^\d+ ?x ?(?P<part>\d+)$")),
     "placeContext.geo.countryCode": ("geo_country", lambda codes: translated(codes, _COUNTRIES)),
 }
 

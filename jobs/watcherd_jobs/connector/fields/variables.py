@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from watcherd.contract.connector import ConnectorSpec
 from watcherd_jobs.connector.fields.shapes import Fields
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.hits.hits import Hits
 from watcherd_jobs.hits.values import without
 
@@ -37,9 +38,13 @@ class Variables:
     failed: Counter[str] = field(default_factory=Counter)  # by field
 
     def __getitem__(self, variable: str) -> pa.Array:
+        return decoded(self.encoded(variable))
+
+    def encoded(self, variable: str) -> pa.Array:
+        """Reads a variable, and leaves it encoded if it was read so."""
         column = column_for(variable, self.hits.origin.columns, self.spec)
         is_conversion = _CONVERSION_DATA.fullmatch(column) and not variable.startswith("raw.")
-        return self.hits.conversion_text(column) if is_conversion else self.hits.text(column)
+        return self.hits.conversion_values(column) if is_conversion else self.hits.encoded(column)
 
     def count_lost(self, path: str, given: pa.Array, converted: pa.Array) -> pa.Array:
         self.failed[path] += converted.null_count - given.null_count
