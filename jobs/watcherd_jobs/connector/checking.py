@@ -59,7 +59,7 @@ class ConnectorCheck:
         files = events.newest_slices() if events else []
         reader, lineage = Reader(self.lake, self.app), Lineage(self.lake, self.app)
         parts = (
-            XdmPart(reader, layout.spec, layout.passed, plan.columns, source)
+            XdmPart(reader, layout.spec, layout.passed, plan.columns, [source])
             for source in sources_of(lineage, files)
         )
         rows = first_rows(parts, plan.inputs, SAMPLE_ROWS)

@@ -1,10 +1,12 @@
-"""Turns one file of tb_event into XDM events, in a task."""
+"""Turns slices of tb_event into XDM events, in a task."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from watcherd.contract.connector import PROFILE, XDM, ConnectorSpec
 from watcherd.contract.xdm import field_of, is_within
@@ -28,11 +30,11 @@ from watcherd_jobs.connector.fields.variables import Variables, column_for
 from watcherd_jobs.connector.rejects import write_rejected
 from watcherd_jobs.dictionaries import decoded, in_use, is_encoded, repeated
 from watcherd_jobs.expressions import Inputs
-from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS
+from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS, Hits
 from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.files import EVENT_DATE, Share, date_of
 
 
 @dataclass(frozen=True)
@@ -47,31 +49,36 @@ class Columns:
 
 @dataclass(frozen=True)
 class XdmPart:
-    """Converts one file of tb_event, and writes its events, profile rows and rejects.
+    """Converts slices of tb_event, and writes their events, profile rows and rejects.
 
-    Each file that it writes comes with counts by reason, of rejects or of events kept out of the
-    profile.
+    The slices are of one date, and their deliveries have the same columns and lookups. Each file
+    that it writes comes with counts by reason, of rejects or of events kept out of the profile.
     """
 
     reader: Reader
     spec: ConnectorSpec
     passed: Mapping[str, tuple[str, pa.DataType]]
     columns: Columns
-    source: EventFile
+    sources: Sequence[EventFile]
     twins: Twins | None = None
 
     @property
     def rows(self) -> int:
-        return self.source.file.rows
+        return sum(source.file.rows for source in self.sources)
 
     @property
     def size(self) -> int:
-        return self.source.file.size
+        return sum(source.file.size for source in self.sources)
+
+    @property
+    def day(self) -> date:
+        return date_of(self.sources[0].file)
 
     def narrow(self, inputs: Inputs) -> pa.Table:
         paths = {column: self.columns.inputs[column] for column in inputs.columns}
         fields = self._fields(paths.values())[0] if paths else {}
-        arrays = self.reader.hit_inputs(self.source, inputs)
+        each = [self.reader.hit_inputs(source, inputs) for source in self.sources]
+        arrays = {name: whole(pa.chunked_array([one[name] for one in each])) for name in each[0]}
         for column, path in paths.items():
             inner = {
                 p[len(path) + 1 :]: decoded(v) for p, v in fields.items() if is_within(p, path)
@@ -93,9 +100,7 @@ class XdmPart:
         fields |= custom_identities(fields, self.spec.identities, len(raw_rows))
         reasons = reasons_to_reject(fields, self.spec.leaves, len(raw_rows))
         if reasons.null_count < len(reasons):
-            written.files.append(
-                write_rejected(self.reader, self.source, fields["_id"], raw_rows, reasons)
-            )
+            written.files += write_rejected(self.reader, self.day, fields, raw_rows, reasons)
             sound = np.flatnonzero(numbers(reasons.is_null()))
             fields, results = _taken(fields, sound), _taken(results, sound)
         if reasons.null_count:
@@ -118,18 +123,20 @@ class XdmPart:
             written.files.append((self._write_file(PROFILE, fields), {}))
 
     def _write_file(self, table: str, fields: Fields) -> DataFile:
-        partition = {EVENT_DATE: self.source.file.partition[EVENT_DATE]}
+        lake, partition = self.reader.lake, {EVENT_DATE: self.day.isoformat()}
         # A dictionary would bring the values of hits that were left out into the file.
         own = {
             p: in_use(v) if is_encoded(v) else v for p, v in fields.items() if p not in partition
         }
-        rows = pa.table(nested(own))
-        name = self.reader.app.table(table)
-        return self.reader.lake.write(name, partition, rows, period=self.source.file.period)
+        file = lake.write(self.reader.app.table(table), partition, pa.table(nested(own)))
+        counts = pc.value_counts(fields[PERIOD]).to_pylist()
+        shares = (Share(0, one["values"], one["counts"], lake.run_id) for one in counts)
+        return replace(file, shares=tuple(shares))
 
     def _fields(self, wanted: Collection[str] | None) -> tuple[Fields, Variables]:
         """Computes the standard and passed-through fields within `wanted`, or all if it is None."""
-        spec, feed = self.spec, readable_columns(self.reader.app, self.source.raw_files[0].columns)
+        spec, held = self.spec, self.sources[0].raw_files[0].columns
+        feed = readable_columns(self.reader.app, held)
         passed = {t: how for t, how in self.passed.items() if wanted is None or t in wanted}
         groups = [group for group in standard_groups(spec) if group.is_in(feed, spec)]
         if wanted is not None:
@@ -143,8 +150,8 @@ class XdmPart:
             "hit_source",
             *(ID_COLUMNS if has_ids else VISITOR_COLUMNS),
         }
-        hits = self.reader.event_hits(self.source, columns)
-        variables, fields = Variables(hits, spec), self._own_columns()
+        hits = Hits.joined([self.reader.event_hits(source, columns) for source in self.sources])
+        variables, fields = Variables(hits, spec), self._own_columns(hits)
         fields |= with_values({UPLOADED_FOR: hits.uploaded_for})
         if has_ids:
             fields["_id"] = event_ids(self.reader, hits, self.twins)
@@ -158,11 +165,12 @@ class XdmPart:
                 fields |= with_values({target: variables.count_lost(target, given, values)})
         return fields, variables
 
-    def _own_columns(self) -> Fields:
-        own = {"report_suite": self.reader.app.feed.report_suite}
-        own |= {PERIOD: self.source.file.period}
-        texts = {name: repeated(value, self.rows) for name, value in own.items()}
-        return texts | {EVENT_DATE: pa.repeat(date_of(self.source.file), self.rows)}
+    def _own_columns(self, hits: Hits) -> Fields:
+        return {
+            "report_suite": repeated(hits.origin.report_suite, hits.count),
+            PERIOD: hits.period,
+            EVENT_DATE: pa.repeat(self.day, hits.count),
+        }
 
 
 def _fills(leaves: Collection[str], paths: Collection[str]) -> bool:

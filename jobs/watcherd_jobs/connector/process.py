@@ -1,7 +1,7 @@
 """The connector process: turns each hit of tb_event into one XDM event in tb_xdm."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date
@@ -17,15 +17,17 @@ from watcherd_jobs.building.extent import asked_dates, dates_to_upgrade, drops_o
 from watcherd_jobs.building.output import WHOLE_TABLE, Written, makes_way, unbalanced
 from watcherd_jobs.building.scopes import scope_of
 from watcherd_jobs.building.sources import (
+    FEW_ROWS,
     EventFile,
     Reader,
     event_files,
     event_table,
+    in_batches,
     readable_columns,
 )
 from watcherd_jobs.building.user_columns import build
 from watcherd_jobs.connector.events import Columns, XdmPart
-from watcherd_jobs.connector.fields.ids import find_twins
+from watcherd_jobs.connector.fields.ids import find_twins, twins_in
 from watcherd_jobs.connector.fields.layout import Layout
 from watcherd_jobs.connector.fields.shapes import Types
 from watcherd_jobs.connector.fields.validation import refuse_unusable_limits
@@ -36,6 +38,7 @@ from watcherd_jobs.expressions import Inputs, Tally
 from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import date_of
+from watcherd_jobs.lake.merged_file import COPIED_ROWS
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lineage.comparing import Lineage, Periods
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _READS_THE_FEED = Inputs(pa.schema([]), pa.schema([]), ("date_time",), ())
+_SMALL_BYTES = 4 << 20  # a larger slice may have rows so long that a task cannot hold more
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Work:
         return self.is_whole_table or day in self.dates or is_stale
 
     def holds(self, file: DataFile) -> bool:
-        return self.covers(date_of(file), file.period)
+        return all(self.covers(date_of(file), period) for period in file.periods)
 
     def periods(self, lineage: Lineage, table: str) -> Periods:
         every = lineage.all_periods(table, self.dates | self.stale_dates)
@@ -175,12 +179,31 @@ def _build(
     twins = {address: one for own in found for address, one in own.items()}
     columns = plan.columns if plan else Columns()
     parts = [
-        XdmPart(reader, layout.spec, layout.passed, columns, source, twins.get(source.file.address))
-        for source in sources
+        XdmPart(reader, layout.spec, layout.passed, columns, batch, twins_in(batch, twins))
+        for batch in _batches(sources)
     ]
     with plan.each_on_its_own(spark) if plan else nullcontext():
         written, mapped = build(spark, parts, plan, progress)
     return written, columns, plan.types(mapped) if plan else {}
+
+
+def _batches(sources: Sequence[EventFile]) -> Iterator[Sequence[EventFile]]:
+    """Groups the slices that are converted together, into one file.
+
+    Most of the cost of a small slice is that of its hundreds of fields, and of being encoded again
+    in the merge. So it joins the others of its date that have the same feed columns and lookups.
+    """
+    alike: dict[object, list[EventFile]] = defaultdict(list)
+    for source in sources:
+        file, raw = source.file, source.raw_files[0]
+        if file.rows >= COPIED_ROWS or file.size > _SMALL_BYTES:
+            yield [source]
+            continue
+        feed = raw.columns, raw.record.reading.dropped_columns, *sorted(raw.record.lookups.items())
+        is_read_encoded = file.rows > FEW_ROWS
+        alike[date_of(file), feed, is_read_encoded].append(source)
+    for own in alike.values():
+        yield from in_batches(own, COPIED_ROWS)
 
 
 def _figures(

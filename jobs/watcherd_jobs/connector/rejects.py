@@ -1,6 +1,7 @@
 """Writes the connector's rejects to tb_rejects."""
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from datetime import date
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,14 @@ import pyarrow.compute as pc
 from watcherd.contract.connector import XDM
 from watcherd.contract.spec import AppSpec
 from watcherd_jobs.building.output import Sums
-from watcherd_jobs.building.sources import EventFile, Reader
+from watcherd_jobs.building.sources import Reader
+from watcherd_jobs.connector.fields.shapes import Fields
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.hits.rejects import replace_rejects, write_rejects
-from watcherd_jobs.hits.stored import REJECTS
+from watcherd_jobs.hits.stored import PERIOD, REJECTS
 from watcherd_jobs.hits.values import Numbers
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.files import EVENT_DATE
 from watcherd_jobs.lake.slices import by_period
 
 if TYPE_CHECKING:
@@ -23,24 +26,26 @@ if TYPE_CHECKING:
 
 
 def write_rejected(
-    reader: Reader, source: EventFile, ids: pa.Array, raw_rows: Numbers, reasons: pa.Array
-) -> tuple[DataFile, Sums]:
-    """Writes the rejected events to a file, and returns it with a count for each reason.
+    reader: Reader, day: date, fields: Fields, raw_rows: Numbers, reasons: pa.Array
+) -> Iterator[tuple[DataFile, Sums]]:
+    """Writes each delivery's rejected events to a file, and yields it with its counts by reason.
 
     The hit itself stays in tb_raw and tb_event, so only its position and `_id` are stored.
     """
     rows = pa.table(
         {
-            "file": pa.repeat(reader.app.table(XDM), len(ids)),
+            "file": pa.repeat(reader.app.table(XDM), len(reasons)),
             "row_number": raw_rows + 1,
             "reason": reasons,
-            "row_text": ids,
-            EVENT_DATE: pa.repeat(date_of(source.file), len(ids)),
+            "row_text": fields["_id"],
+            EVENT_DATE: pa.repeat(day, len(reasons)),
         }
     ).filter(reasons.is_valid())
-    counts = pc.value_counts(rows["reason"]).to_pylist()
-    file = write_rejects(reader.lake, reader.app.prefix, source.file.period, rows)
-    return file, {one["values"]: one["counts"] for one in counts}
+    periods = decoded(fields[PERIOD]).filter(reasons.is_valid())
+    for period in periods.unique().to_pylist():
+        own = rows.filter(pc.equal(periods, period))
+        file = write_rejects(reader.lake, reader.app.prefix, period, own)
+        yield file, dict(Counter(own["reason"].to_pylist()))
 
 
 def commit_rejected(

@@ -3,6 +3,8 @@
 from datetime import date
 
 import polars as pl
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from ruamel.yaml import YAML
 
@@ -12,6 +14,7 @@ from watcherd.contract.expressions import Trial
 from watcherd.contract.impact import ImpactRequest
 from watcherd.contract.places import Place
 from watcherd.contract.spec import Development
+from watcherd_jobs.building import sources
 from watcherd_jobs.building.checking import AppCheck
 from watcherd_jobs.connector.checking import ConnectorCheck
 from watcherd_jobs.errors import JobError
@@ -47,6 +50,40 @@ def test_ids_are_unique_and_stay_whatever_the_order_of_files(spark, tmp_path):
 
     assert feed.deliver({TEN: hits[::-1]}, parts=3)["connector"].counts.rows_out == 6
     assert sorted(zip(feed.values(NAME), feed.values("_id"), strict=True)) == before
+
+
+def test_small_deliveries_share_a_file_and_keep_their_own_ids_and_rejects(spark, tmp_path):
+    same = {"hitid_high": 255, "hitid_low": 16}
+    no_sku = {"post_event_list": "1", "post_product_list": ";;1;5"}
+    deliveries = {
+        TEN: [hit(post_pagename="a"), hit(**no_sku), hit(post_pagename="b")],
+        ELEVEN: [hit(LATER, **no_sku), *(hit(LATER, post_pagename=n, **same) for n in "cd")],
+    }
+    (tmp_path / "apart").mkdir()
+    feed, apart = Connected(spark, tmp_path), Connected(spark, tmp_path / "apart")
+    feed.deliver(deliveries)
+    for period, hits in deliveries.items():
+        apart.deliver({period: hits})
+    assert feed.events() == apart.events()
+    assert feed.values("period") == [TEN, TEN, ELEVEN, ELEVEN]
+    assert sorted(id_.count("-") for id_ in feed.values("_id")[2:]) == [2, 3]
+    assert feed.rows("rejects", "period", "row_number") == [(TEN, 2), (ELEVEN, 1)]
+
+    feed.deliver({TEN: [hit(post_pagename="e")]})
+    assert feed.values(NAME) == ["c", "d", "e"]
+    assert feed.rows("rejects", "period", "row_number") == [(ELEVEN, 1)]
+
+
+def test_a_file_holds_no_text_of_hits_that_were_left_out(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "FEW_ROWS", 0)  # so that text is read with its dictionary
+    feed = Connected(spark, tmp_path)
+    no_sku = {"post_event_list": "1", "post_product_list": ";;1;5"}
+    hits = [hit(post_evar1="kept"), hit(post_evar1="excluded", exclude_hit=1)]
+    feed.deliver({TEN: [*hits, hit(post_evar1="rejected", **no_sku)]})
+    leaf = "_experience.analytics.customDimensions.eVars.eVar1"
+    (path,) = feed.delta().file_uris()
+    held = pq.ParquetFile(path, read_dictionary=[leaf]).read([leaf])
+    assert pc.struct_field(held[0].chunk(0), leaf.split(".")[1:]).dictionary.to_pylist() == ["kept"]
 
 
 def test_an_hour_costs_an_hour_and_new_fields_are_read_everywhere(spark, tmp_path):
@@ -156,7 +193,9 @@ def test_failed_calculations_are_null_and_counted_and_rules_see_the_results(spar
         hit(post_pagename="pay", post_evar1="1", **usa),
         hit(post_pagename="pay later", geo_country="fra"),
     ]
-    figures = feed.deliver({TEN: hits})["connector"]
+    # With the same columns, the two deliveries are converted together.
+    hits = [{name: one.get(name, "") for other in hits for name in other} for one in hits]
+    figures = feed.deliver({TEN: hits[:2], ELEVEN: hits[2:]})["connector"]
     assert feed.values("_acme") == [
         {"nights": 2, "nth": "y", "day": date(2026, 3, 9)},
         None,

@@ -4,7 +4,7 @@ Hits that agree even in that are *twins*. The event process leaves twins only wi
 where they are numbered in the order of their content, so the order of files plays no part.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,13 +14,14 @@ import pyarrow.compute as pc
 
 from watcherd_jobs.building.sources import EventFile, Reader
 from watcherd_jobs.connector.fields.parsing import hex_pair, unsigned
+from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.hits.filters import DUPLICATE_HITS
 from watcherd_jobs.hits.hits import HIT_ID_COLUMNS, TIME_COLUMNS, Hits
 from watcherd_jobs.hits.values import TEXT, Numbers, numbers, spread, whole, without
 
 ID_COLUMNS = (*HIT_ID_COLUMNS, *TIME_COLUMNS)
 
-Twins = tuple[Numbers, Numbers]  # rows of one file, and the number of each, from 2
+Twins = tuple[Numbers, Numbers]  # rows of some hits, and the number of each, from 2
 
 _HIT_ID = ("hitid_high", "hitid_low")
 _WHO = (*_HIT_ID, "post_visid_high", "post_visid_low", "visit_num", "visit_page_num")
@@ -28,7 +29,7 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # so that near halves seldom add up to 
 
 
 def event_ids(reader: Reader, hits: Hits, twins: Twins | None) -> pa.Array:
-    """Returns the `_id` of each hit. `hits` must be a whole file, since `twins` names its rows."""
+    """Returns the `_id` of each hit. `twins` must name rows of these very hits."""
     digests = _in_sql("upper(left(md5(text), 16))", _keys(reader, hits))
     own = hex_pair(*map(hits.text, _HIT_ID))
     ids = pc.coalesce(pc.binary_join_element_wise(own, digests, "-"), digests)
@@ -61,6 +62,16 @@ def find_twins(reader: Reader, sources: Sequence[EventFile]) -> dict[str, Twins]
     }
 
 
+def twins_in(sources: Sequence[EventFile], twins: Mapping[str, Twins]) -> Twins | None:
+    """Gives the twins among the rows of `sources`, which are taken one after another."""
+    found, start = [], 0
+    for source in sources:
+        if own := twins.get(source.file.address):
+            found.append(np.stack([own[0] + start, own[1]]))
+        start += source.file.rows
+    return tuple(np.hstack(found)) if found else None
+
+
 def _repeated(parts: Sequence[Numbers]) -> list[Numbers]:
     """Returns the positions, in each part, of the numbers that occur twice or more in all."""
     every = np.sort(np.concatenate(parts))
@@ -83,7 +94,7 @@ def _key_hashes(reader: Reader, source: EventFile, rows: Numbers) -> Numbers:
 
 def _keys(reader: Reader, hits: Hits) -> pa.Array:
     # The period joins the key where the event process cannot remove a hit sent in two deliveries.
-    period = pa.repeat(hits.origin.period, hits.count)
+    period = decoded(hits.period)
     if DUPLICATE_HITS not in reader.app.enrich["event"].default_filters_off:
         period = without(period, hits.identity.is_valid())
     times = (hits.seconds.cast(TEXT), hits.wall_clock.cast(pa.int64()).cast(TEXT))
