@@ -100,7 +100,8 @@ class Swaps:
         in_raw, found = set(stored.periods()), {}
         for day in days:
             built = events.periods_on(day) if events else set()
-            own = sorted(key for key in in_raw | built if key.startswith(day.isoformat()))
+            start = day.isoformat()
+            own = sorted(key for key in in_raw | built if key.startswith(start))
             found[day] = [
                 Period.from_key(key)
                 for key in own
