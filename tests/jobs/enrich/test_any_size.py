@@ -46,6 +46,24 @@ def test_many_buckets_give_the_same_sessions_and_visitors(shop, monkeypatch, rea
     assert {process: contents(shop, process) for process in ROLLUPS} == before
 
 
+@pytest.mark.parametrize(("room", "most"), [(1, 1), (60_000, 2), (1 << 20, 3)])
+def test_a_task_holds_only_the_buckets_that_fit_its_memory(shop, monkeypatch, room, most):
+    before, at_once, gathered = contents(shop, "session"), [], groups.Grouper._gathered
+
+    def counted(*arguments):
+        held = gathered(*arguments)
+        at_once.append(len(held))
+        assert len(held) == 1 or sum(own.size for own in held.values()) <= room
+        return held
+
+    monkeypatch.setattr(groups.Grouper, "_gathered", counted)
+    monkeypatch.setattr(groups, "_HELD_BYTES", room)
+    monkeypatch.setattr(planning, "HITS_PER_BUCKET", 100)
+    shop.run(steps=["session"], dates=[DAY])
+    assert max(at_once) == most
+    assert contents(shop, "session") == before
+
+
 @pytest.mark.parametrize("reads", [5, 0])
 def test_no_bucket_holds_all_the_hits_of_a_heavy_visitor(tmp_path, monkeypatch, reads):
     monkeypatch.setattr(planning, "HITS_PER_BUCKET", 200)

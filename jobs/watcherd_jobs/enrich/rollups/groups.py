@@ -1,8 +1,7 @@
 """Groups one date's hits into sessions or visitors, a bucket of ids at a time."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -43,9 +42,8 @@ FLAGS = {BEFORE: "continues_day_after", AFTER: "began_day_before"}
 STEPS = {BEFORE: timedelta(days=-1), AFTER: timedelta(days=1)}
 
 _HITS_AT_ONCE = 30_000  # smaller files are read together, since each table has a fixed cost
-_HEAVY = 1.3  # times its share of some hits, above which a bucket condenses them
-
-_Held = dict[int, list[tuple[str, pa.Table]]]  # by bucket: rows, after their purpose
+_HEAVY = 1.3  # a bucket that gets over this many times an even share of hits has a heavy visitor
+_HELD_BYTES = 320 << 20  # grouping a bucket needs about twice its size on top of this
 
 
 @dataclass(frozen=True)
@@ -78,6 +76,15 @@ class Grouped:
     whole_visits: pa.Table | None = None
 
 
+@dataclass
+class _Held:
+    """Holds the rows that a task has read for one bucket, each table with its batch's purpose."""
+
+    hits: list[tuple[str, pa.Table]] = field(default_factory=list)
+    ready: list[tuple[str, pa.Table]] = field(default_factory=list)  # session ids and summaries
+    size: int = 0  # in bytes
+
+
 @dataclass(frozen=True)
 class Grouper:
     reader: Reader
@@ -103,23 +110,17 @@ class Grouper:
         )
 
     def group(
-        self, day: Day, batches: Iterable[Batch], buckets: range
+        self, day: Day, batches: Sequence[Batch], buckets: range
     ) -> Iterator[tuple[int, Grouped]]:
-        """Reads all of a date's batches, and groups the hits of some buckets, with no shuffle."""
-        hits: _Held = defaultdict(list)
-        ready: _Held = defaultdict(list)  # session ids and summaries
-        for batch in batches:
-            for bucket, rows, is_heavy in self._shares(batch, buckets):
-                if not self.needs_hits(batch):
-                    ready[bucket].append((batch.purpose, rows))
-                elif is_heavy:
-                    ready[bucket].append((batch.purpose, trimmed(self._condensed(rows))))
-                else:
-                    hits[bucket].append((batch.purpose, rows))
+        """Reads all of a date's batches, and groups the hits of some buckets, with no shuffle.
+
+        If those do not fit in memory together, as when most hits have long URLs of their own, it
+        reads the date again for the buckets that are left.
+        """
+        held: dict[int, _Held] = {}
         for bucket in buckets:
-            tables = ready.pop(bucket, [])
-            tables += [(k, self._summarised(v)) for k, v in by_kind(hits.pop(bucket, [])).items()]
-            yield bucket, self.finish(day, by_kind(tables))
+            held = held or self._gathered(batches, range(bucket, buckets.stop))
+            yield bucket, self.finish(day, self._tables(held.pop(bucket)))
 
     def parcel(self, batch: Batch) -> Parcel:
         """Reads a batch for the shuffle, whose buckets then go to `finish`."""
@@ -240,18 +241,32 @@ class Grouper:
             return self._read(batch, self._summary_schema)
         return self._session_ids(batch)
 
-    def _shares(self, batch: Batch, buckets: range) -> Iterator[tuple[int, pa.Table, bool]]:
-        """Yields a batch's rows for each of `buckets`, a file or a few at a time.
+    def _gathered(self, batches: Sequence[Batch], buckets: range) -> dict[int, _Held]:
+        """Reads the rows of the first of `buckets`, and of as many of the next as fit in memory."""
+        held = {bucket: _Held() for bucket in buckets}
+        for batch in batches:
+            for sources in in_batches(batch.sources, _HITS_AT_ONCE):
+                self._share_out(replace(batch, sources=sources), held)
+                while len(held) > 1 and sum(own.size for own in held.values()) > _HELD_BYTES:
+                    held.popitem()
+        return held
 
-        The flag says that a bucket has far more than its share, as it does with a heavy visitor.
-        """
-        count = len(batch.day.buckets)
-        for sources in in_batches(batch.sources, _HITS_AT_ONCE):
-            rows = self._contents(replace(batch, sources=sources))
-            homes = self._buckets(batch.day, rows)
-            for bucket in buckets:
-                own = trimmed(rows.take(np.flatnonzero(homes == bucket))) if count > 1 else rows
-                yield bucket, own, len(own) > _HEAVY * len(rows) / count
+    def _share_out(self, batch: Batch, held: dict[int, _Held]) -> None:
+        """Adds a batch's rows to the buckets in `held`. A heavy visitor's are condensed first."""
+        rows, count = self._contents(batch), len(batch.day.buckets)
+        homes = self._buckets(batch.day, rows)
+        for bucket, own in held.items():
+            share = trimmed(rows.take(np.flatnonzero(homes == bucket))) if count > 1 else rows
+            are_hits = self.needs_hits(batch)
+            if are_hits and len(share) > _HEAVY * len(rows) / count:
+                share, are_hits = trimmed(self._condensed(share)), False
+            (own.hits if are_hits else own.ready).append((batch.purpose, share))
+            own.size += share.nbytes
+
+    def _tables(self, held: _Held) -> dict[str, pa.Table]:
+        """Turns a bucket's hits into summaries, and joins its tables by purpose."""
+        summaries = [(kind, self._summarised(hits)) for kind, hits in by_kind(held.hits).items()]
+        return by_kind(held.ready + summaries)
 
     def _merged(self, summaries: pa.Table | None) -> pa.Table:
         if summaries is None:

@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 
-# A task that reads a whole date keeps this many of its buckets.
+# A task that reads a whole date groups this many of its buckets.
 _BUCKETS_PER_TASK = 4
-# A date that more tasks would have to read is shuffled, which then costs no more.
+# If more tasks than this would each read a whole date, a shuffle costs no more.
 MOST_READS = 3
 
 
@@ -134,6 +134,9 @@ def _grouped(
 
 
 def _reads(grouper: Grouper, day: Day, batches: list[Batch]) -> int:
-    """Counts the tasks that can hold a date's hits between them, and its neighbours' if needed."""
+    """Returns how many tasks would share a date's buckets, if it were not shuffled.
+
+    Where a task must hold the neighbouring dates' hits too, it takes fewer buckets.
+    """
     dates = {OWN, *(batch.purpose for batch in batches if grouper.needs_hits(batch))}
     return ceil(len(day.buckets) / (_BUCKETS_PER_TASK // len(dates)))
