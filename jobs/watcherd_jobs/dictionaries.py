@@ -1,7 +1,10 @@
 """Works on dictionary-encoded text: each distinct value once, and a number for each row.
 
-Parquet holds most text so. A column that stays encoded from the read to the write is never copied
-or hashed row by row. Each function here takes plain columns too.
+Parquet stores most text in the same way, so a column that stays encoded from the read to the write
+is never copied or hashed row by row. Most functions here take plain columns too.
+
+Taking rows or making them null leaves their values in the dictionary. Whatever stores rows must
+call `compacted` first, or a filtered or hidden value would be stored with them.
 """
 
 from collections.abc import Callable, Collection
@@ -21,7 +24,7 @@ def is_encoded(column: pa.Array | pa.ChunkedArray | pa.Field) -> bool:
 
 
 def encoded_schema(schema: pa.Schema, except_for: Collection[str]) -> pa.Schema:
-    """Returns the schema with its text encoded, but for columns whose values seldom repeat."""
+    """Returns the schema with its text encoded, apart from the columns in `except_for`."""
     return pa.schema(
         one.with_type(ENCODED) if one.type == pa.string() and one.name not in except_for else one
         for one in schema
@@ -63,7 +66,7 @@ def codes_of(column: pa.Array) -> npt.NDArray[np.int32]:
 
 
 def recoded(column: pa.Array, change: Change) -> pa.Array:
-    """Does as `by_value` does for a change from text to text, but leaves the result encoded."""
+    """Applies a change from text to text once for each distinct value. Encoded text stays so."""
     if not is_encoded(column):
         return change(column)
     held = column.dictionary
@@ -90,12 +93,15 @@ def compacted(rows: pa.Table, over: int = 0) -> pa.Table:
 
 
 def trimmed(rows: pa.Table) -> pa.Table:
-    """Compacts only the dictionaries that are long enough for it to save time and memory."""
+    """Compacts only the dictionaries that are long enough for it to save time and memory.
+
+    The short ones keep their unused values, so this is no substitute for `compacted`.
+    """
     return compacted(rows, len(rows) // 10)
 
 
 def in_use(column: pa.Array | pa.ChunkedArray, over: int = 0) -> pa.Array:
-    """Compacts one encoded column."""
+    """Drops the values that no row has from one dictionary, if it has more than `over` values."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     values, codes = column.dictionary, column.indices
@@ -105,7 +111,7 @@ def in_use(column: pa.Array | pa.ChunkedArray, over: int = 0) -> pa.Array:
     is_used = np.bincount(held, minlength=len(values)) > 0
     if is_used.all():
         return column
-    # The nulls stay where they are, so NumPy can do this without them, and twice as fast.
+    # NumPy renumbers the codes twice as fast as Arrow. A null's code is arbitrary, hence `clip`.
     validity, content = codes.buffers()
     places = np.maximum(np.cumsum(is_used, dtype=np.int32) - 1, 0)
     places = places.take(np.frombuffer(content, np.int32, codes.offset + len(codes)), mode="clip")

@@ -27,7 +27,7 @@ from watcherd_jobs.lake.slices import by_period, joined
 from watcherd_jobs.lineage import Lineage
 
 RAW_ROW = "raw_row"
-FEW_ROWS = 2_000  # in a file of no more, dictionaries cost more than they save
+FEW_ROWS = 2_000  # up to this many rows, a file is quicker to read as plain text than encoded
 
 
 # By content hash. A worker outlives its tasks, and most deliveries repeat the same lookups.

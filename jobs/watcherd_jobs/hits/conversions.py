@@ -74,7 +74,7 @@ class Conversions:
         return np.asarray(self.has_event(event_ids.PRODUCT_VIEW) | is_implied)
 
     def sum_of_entries(self, values: pa.Array) -> pa.Array:
-        """Adds up each hit's `entry_units` or `entry_revenue`."""
+        """Adds up each order's `entry_units` or `entry_revenue`. Any other hit gets 0."""
         entries = pa.table({"row": self.entry_rows, "value": values})
         sums = _sums(entries.filter(self.is_order[self.entry_rows]), ["row"])
         return spread(sums["value"], numbers(sums["row"]), self._count).fill_null(_ZERO)

@@ -87,7 +87,7 @@ class Hits:
         """Joins the hits of deliveries with the same columns and lookups, to fill their columns."""
         if len(parts) == 1:
             return parts[0]
-        # With no column, Arrow would lose count of a part's rows.
+        # _ROW also keeps the row count of a part whose columns are all empty.
         tables = [pa.table(part._columns | {_ROW: part.raw_rows}) for part in parts]
         raw = pa.concat_tables(tables, promote_options="default")
         hits = Hits(raw, numbers(raw[_ROW]), parts[0].origin)
@@ -136,7 +136,7 @@ class Hits:
         return self.origin.columns.issuperset(columns)
 
     def encoded(self, column: str) -> pa.Array:
-        """Reads a column as `text` does, but leaves it encoded if it was read so."""
+        """Returns a column with null for blanks and placeholders. It may be encoded or plain."""
         if column not in self._held:
             return self._no_text
         if column not in self._encoded:
@@ -144,6 +144,7 @@ class Hits:
         return self._encoded[column]
 
     def text(self, column: str) -> pa.Array:
+        """Returns the same values as `encoded`, always as plain text."""
         if column not in self._text:
             self._text[column] = decoded(self.encoded(column))
         return self._text[column]

@@ -26,7 +26,7 @@ FAN_OUT = 32  # a round costs a task about as much as a hundred pieces do
 
 Item = TypeVar("Item")
 Bucket = tuple[int, dict[str, pa.Table]]  # its number, and its rows by kind
-# Packed rows of some kind for a span of buckets, after the bucket whose task is to get them.
+# The bucket whose task gets the piece, then the span that its rows are for, their kind and bytes.
 Piece = tuple[int, tuple[range, str, bytes]]
 
 _BUCKET = "_bucket"
@@ -88,9 +88,10 @@ def spans_of(buckets: range, parts: int) -> list[range]:
 
 
 def _pieces(kind: str, rows: pa.Table, span: range, turn: int, rounds: int) -> Iterator[Piece]:
-    """Splits rows among shorter spans, as few as still reach single buckets in `rounds`.
+    """Cuts a span into shorter ones, and yields a piece with the rows of each.
 
-    A span's senders take turns at its tasks, which thus get equal shares.
+    It makes the fewest cuts that, repeated for `rounds`, end in single buckets. `turn` picks the
+    task within each shorter span. It differs between senders, so those tasks get equal shares.
     """
     spans = spans_of(span, next(n for n in count(1) if n**rounds >= len(span)))
     buckets = rows[_BUCKET].to_numpy()
@@ -153,7 +154,10 @@ def _sparks_hash(number: int) -> int:
 
 
 def packed(rows: pa.Table) -> bytes:
-    """Serialises rows. Unlike pickle, it leaves out the rest of a table that they slice."""
+    """Serialises rows. Unlike pickle, it leaves out the rest of a table that they slice.
+
+    Only a short dictionary keeps values of the other rows.
+    """
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_stream(sink, rows.schema, options=options) as writer:

@@ -64,7 +64,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_PARTS_AT_ONCE = 12
+_PARTS_AT_ONCE = 12  # of at most FEW_ROWS rows each
 _METRIC_SCHEMA = schema_of(column for column in EVENT_COLUMNS if column.name in METRICS)
 
 
@@ -125,7 +125,10 @@ def _reads(columns: Iterable[Column[Hits]]) -> set[str]:
 
 
 def _write(parts: Sequence[EventPart], mapped: Mapped | None = None) -> list[Written]:
-    """Works out the events of parts that are alike at once, and writes each part's own files."""
+    """Works out the events of several parts together, and writes each part's own files.
+
+    The parts must have the same feed columns and lookups. With `mapped`, there must be only one.
+    """
     replaced = mapped.columns.column_names if mapped else []
     columns = [column for column in EVENT_COLUMNS if column.name not in replaced]
     needed = _reads(columns)
@@ -142,7 +145,7 @@ def _write(parts: Sequence[EventPart], mapped: Mapped | None = None) -> list[Wri
             day = rows[EVENT_DATE][0].as_py().isoformat()
             output.write(result, {EVENT_DATE: day}, rows, part.raw.record.period)
         start += own.count
-    written[0].malformed = hits.malformed
+    written[0].malformed = hits.malformed  # of all the parts, as only the run's total is shown
     return written
 
 
@@ -151,8 +154,8 @@ def _write_in_batches(
 ) -> list[Written]:
     """Writes parts that no expression touches.
 
-    Nearly all the cost of a small part is that of its 1,500 columns, so it shares them with the
-    next ones, as long as they have the same feed columns and lookups.
+    Each of the 1,500 columns has a fixed cost, which is nearly all that a small part takes. So
+    consecutive small parts are worked out together if they have the same feed columns and lookups.
     """
 
     def kind(part: EventPart) -> object:

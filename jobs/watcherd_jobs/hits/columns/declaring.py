@@ -36,7 +36,7 @@ def filled(columns: Iterable[Column[Source]], source: Source) -> dict[str, pa.Ar
 
 
 def encoded(columns: Iterable[Column[Source]], source: Source) -> dict[str, pa.Array]:
-    """Does as `filled` does, but leaves encoded text encoded, which is quicker to write."""
+    """Computes the same columns as `filled`, but text may stay encoded, which writes faster."""
     return {c.name: array for c in columns if (array := _values(c, source)) is not None}
 
 

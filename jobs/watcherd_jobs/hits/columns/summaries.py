@@ -64,10 +64,10 @@ def summarise(hits: pa.Table, keys: Sequence[str], measures: Collection[Measure]
 def condense(
     summaries: pa.Table, key: str, measures: Collection[Measure], counting: Collection[str] = ()
 ) -> pa.Table:
-    """Shrinks summaries before a shuffle, keeping only rows that hold a first or last value.
+    """Shrinks summaries, keeping only the rows that hold a first or last value.
 
-    Each key's earliest row is kept too, and takes the key's totals. So is a row for each of the
-    key's values in a column of `counting`.
+    Each key's earliest row is kept too, and takes the key's totals. For each column of `counting`,
+    one row is kept for each of the key's distinct values.
     """
     runs = _Runs(summaries, key, measures)
     is_kept = np.zeros(len(summaries), bool)

@@ -27,7 +27,7 @@ class LookupKeeper:
     prefix: str
     feed: FeedSpec
     hashes: dict[str, str] = field(default_factory=dict)  # by lookup name
-    header: bytes | None = None  # the first that it met
+    header: bytes | None = None  # the content of the first column_headers.tsv that was offered
 
     def offer(self, member: Member) -> None:
         file_name = member.name.lower()

@@ -20,8 +20,8 @@ from watcherd_jobs.loader.files.header import HEADER_FILE, Header, as_header, pa
 from watcherd_jobs.loader.files.lookups import LookupKeeper
 from watcherd_jobs.loader.files.raw_rows import Counts, HitSorter
 
-# The header in each file that has been looked into. A task's jobs share it, since Adobe packs the
-# header behind megabytes of other lookups.
+# Each searched file's header, or None if it has none. A task's jobs share this cache, since Adobe
+# packs the header behind megabytes of other lookups.
 Headers = dict[DeliveredFile, Header | None]
 
 
@@ -103,8 +103,8 @@ class PartJob:
     def find_header(self, passed: bytes | None) -> Header | None:
         """Looks for the header in this archive, then in the lookups, then in the other parts.
 
-        Its own archive comes first, since the lookups may be another hour's. `passed` is the
-        header that the reader has already passed in it, if any.
+        Its own archive comes first, since the lookups may be another hour's. `passed` is that
+        archive's header file, if it lies before the hits and so has been read already.
         """
         if passed is not None:
             return parse_header(passed)

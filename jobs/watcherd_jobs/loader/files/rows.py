@@ -64,7 +64,7 @@ class _Tile:
     is_sound: Flags
     rows: int  # the sound lines
     filled: Positions  # the columns that have a value
-    offsets: Indices  # in `content`, of each of their cells and of its end
+    offsets: Indices  # where each cell starts in `content`, column by column, and then its end
     content: pa.Buffer
     undecodable_values: int
 
@@ -249,7 +249,7 @@ class _Values:
         filled, rows = is_filled.nonzero()[0], per_row.size
         first_cell = np.zeros(width, np.int64)
         first_cell[filled] = np.arange(filled.size) * rows
-        place = first_cell.take(column, mode="clip")  # the mode that checks least
+        place = first_cell.take(column, mode="clip")  # faster than checking the bounds
         place += np.arange(rows).repeat(per_row)
         cells = np.full((filled.size, rows), len(self.pieces) - 1, np.int32)
         cells.ravel()[place] = piece
@@ -257,7 +257,7 @@ class _Values:
 
 
 def _steps(totals: Positions) -> Positions:
-    """Undoes a running sum. On short arrays, `np.diff` is slow to prepend the zero."""
+    """Undoes a running sum, faster on short arrays than `np.diff(totals, prepend=0)`."""
     steps = totals.copy()
     steps[1:] -= totals[:-1]
     return steps
