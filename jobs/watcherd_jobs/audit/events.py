@@ -36,9 +36,10 @@ from watcherd_jobs.hits.hits import (
     VISITOR_COLUMNS,
     Hits,
 )
-from watcherd_jobs.hits.stored import PERIOD, REJECTS
+from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.hits.values import Numbers, numbers
 from watcherd_jobs.lake import DataFile
+from watcherd_jobs.lake.files import PERIOD
 from watcherd_jobs.lake.slices import by_period
 from watcherd_jobs.lineage import Lineage
 

@@ -11,9 +11,9 @@ from watcherd_jobs.building.sources import RAW_ROW, readable_columns
 from watcherd_jobs.expressions import Scope
 from watcherd_jobs.hits.columns.catalog import COLUMNS
 from watcherd_jobs.hits.columns.declaring import schema_of
-from watcherd_jobs.hits.stored import PERIOD, Stored, read_lookup
+from watcherd_jobs.hits.stored import Stored, read_lookup
 from watcherd_jobs.lake import Lake
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD
 
 if TYPE_CHECKING:
     from watcherd_jobs.expressions import ExpressionPlan

@@ -23,7 +23,7 @@ from watcherd_jobs.hits.stored import Record, Stored, read_lookup
 from watcherd_jobs.hits.values import Numbers, numbers, rows_at, whole
 from watcherd_jobs.lake import DataFile, Lake, Table
 from watcherd_jobs.lake.files import date_of
-from watcherd_jobs.lake.slices import by_period, joined
+from watcherd_jobs.lake.slices import by_period, rejoined
 from watcherd_jobs.lineage import Lineage
 
 RAW_ROW = "raw_row"
@@ -195,7 +195,7 @@ def event_files(
         return record.lookups.get("event") if (record := stored.record(one.period)) else None
 
     if not (inputs and feed_columns(inputs)):
-        return [EventFile(f, stored.record(f.periods[0])) for f in joined(slices, event_lookup)]
+        return [EventFile(f, stored.record(f.periods[0])) for f in rejoined(slices, event_lookup)]
     if outdated := [f.period for f in slices if not lineage.points_at_raw(date_of(f), f.period)]:
         raise RetryableError(
             f"Delivery {min(outdated)} was loaded again after its events were built, so the"

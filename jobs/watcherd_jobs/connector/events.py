@@ -31,10 +31,9 @@ from watcherd_jobs.connector.rejects import write_rejected
 from watcherd_jobs.dictionaries import decoded, in_use, is_encoded, repeated
 from watcherd_jobs.expressions import Inputs
 from watcherd_jobs.hits.hits import UPLOADED_FOR, VISITOR_COLUMNS, Hits
-from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.hits.values import Numbers, numbers, whole
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.lake.files import EVENT_DATE, Share, date_of
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, Share, date_of
 
 
 @dataclass(frozen=True)

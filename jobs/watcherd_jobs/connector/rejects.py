@@ -15,10 +15,10 @@ from watcherd_jobs.building.sources import Reader
 from watcherd_jobs.connector.fields.shapes import Fields
 from watcherd_jobs.dictionaries import decoded
 from watcherd_jobs.hits.rejects import replace_rejects, write_rejects
-from watcherd_jobs.hits.stored import PERIOD, REJECTS
+from watcherd_jobs.hits.stored import REJECTS
 from watcherd_jobs.hits.values import Numbers
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import EVENT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD
 from watcherd_jobs.lake.slices import by_period
 
 if TYPE_CHECKING:

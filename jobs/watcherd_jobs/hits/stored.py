@@ -20,8 +20,7 @@ from watcherd_jobs.errors import JobError
 from watcherd_jobs.hits.merchandising import evars_in
 from watcherd_jobs.lake import DataFile, Lake
 from watcherd_jobs.lake.development import readable_table
-from watcherd_jobs.lake.files import HIT_DATE, tag_in
-from watcherd_jobs.lake.files import PERIOD as PERIOD
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD, tag_in
 
 Content = TypeVar("Content")
 

@@ -28,7 +28,7 @@ from watcherd_jobs.lake.files import (
     within,
 )
 from watcherd_jobs.lake.merged_file import COPIED_ROWS, MergedFiles
-from watcherd_jobs.lake.slices import by_period, is_by_delivery, joined, save_index
+from watcherd_jobs.lake.slices import by_period, is_by_delivery, rejoined, save_index
 from watcherd_jobs.lake.store import Lake
 from watcherd_jobs.lake.table import Table, TableInfo
 from watcherd_jobs.spark.tasks import run_tasks
@@ -183,7 +183,7 @@ def _remaining(
     sliced = {one.path for one in gone if one.group is not None}
     addresses = {one.address for one in by_period(gone)}
     slices = by_period(table.slices([file for file in held if file.path in sliced]))
-    return [*_without(held, gone), *joined(one for one in slices if one.address not in addresses)]
+    return [*_without(held, gone), *rejoined(one for one in slices if one.address not in addresses)]
 
 
 def _filled(files: Iterable[Sources]) -> Iterator[Sources]:

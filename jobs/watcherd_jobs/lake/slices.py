@@ -49,10 +49,10 @@ def by_period(slices: Iterable[DataFile]) -> list[DataFile]:
     ]
 
 
-def joined(
+def rejoined(
     slices: Iterable[DataFile], key: Callable[[DataFile], Hashable] = lambda _: None
 ) -> list[DataFile]:
-    """Joins the slices of each row group that have the same `key`, so that it is read once."""
+    """Rejoins the slices of each row group that have the same `key`, so that it is read once."""
     groups = defaultdict(list)
     for one in slices:
         groups[one.path, one.group, key(one)].append(one)

@@ -23,10 +23,10 @@ from watcherd_jobs.lake.slices import (
     Index,
     by_period,
     is_by_delivery,
-    joined,
     month_of,
     read_index,
     read_shares,
+    rejoined,
     row_groups,
 )
 
@@ -233,7 +233,7 @@ class Table:
     def slices_built_by(self, run_id: int) -> list[DataFile]:
         # A merged file is named for the newest run that it has rows of.
         files = (file for file in self.files() if (file.run_id or 0) >= run_id)
-        return joined(one for one in by_period(self.slices(files)) if one.run_id == run_id)
+        return rejoined(one for one in by_period(self.slices(files)) if one.run_id == run_id)
 
     def with_shares(self, files: Iterable[DataFile]) -> list[DataFile]:
         """Gives their shares to the files that mix deliveries, or are too large for a task."""

@@ -20,10 +20,10 @@ from watcherd.contract.publish import LOADS
 from watcherd.contract.spec import AppSpec
 from watcherd.text.wording import counted
 from watcherd_jobs.hits.rejects import REJECTS_SCHEMA
-from watcherd_jobs.hits.stored import PERIOD, RAW, REJECTS, own_path
+from watcherd_jobs.hits.stored import RAW, REJECTS, own_path
 from watcherd_jobs.lake import DataFile, Table
 from watcherd_jobs.lake.builds import DROPPED, UNKNOWN, Built, Piece
-from watcherd_jobs.lake.files import EVENT_DATE, PERIOD_DATE, XDM_TAG, Share
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, PERIOD_DATE, XDM_TAG, Share
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.table import FORMAT_VERSION
 

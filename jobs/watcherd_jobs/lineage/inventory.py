@@ -8,15 +8,9 @@ from watcherd.contract.builds import Recipe
 from watcherd.contract.inventory import Inventory, Mark, Owner, Protection, StoredDay, short_digest
 from watcherd.contract.places import commit_path
 from watcherd_jobs.hits.rejects import rejects_by_period
-from watcherd_jobs.hits.stored import (
-    ERASED_REJECTS,
-    PERIOD,
-    RAW,
-    REJECTS,
-    Expired,
-    own_path,
-)
+from watcherd_jobs.hits.stored import ERASED_REJECTS, RAW, REJECTS, Expired, own_path
 from watcherd_jobs.lake.builds import DROPPED
+from watcherd_jobs.lake.files import PERIOD
 from watcherd_jobs.lineage.comparing import Lineage
 
 _DAY = timedelta(days=1)

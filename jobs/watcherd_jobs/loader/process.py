@@ -14,8 +14,9 @@ from watcherd.text.wording import counted
 from watcherd_jobs.errors import RetryableError
 from watcherd_jobs.hits.rejects import rejects_by_period
 from watcherd_jobs.hits.screen import Screen, warn_of_absent
-from watcherd_jobs.hits.stored import PERIOD, Expired, Record, Stored
+from watcherd_jobs.hits.stored import Expired, Record, Stored
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import PERIOD
 from watcherd_jobs.loader import late_hits
 from watcherd_jobs.loader.erased_visitors import list_visitors_met
 from watcherd_jobs.loader.files.chunks import LoadAddress

@@ -12,7 +12,6 @@ import pyarrow as pa
 from watcherd.contract.spec import AppSpec, FeedSpec
 from watcherd_jobs.hits.rejects import replace_rejects
 from watcherd_jobs.hits.stored import (
-    PERIOD,
     RAW,
     REJECTS,
     Reading,
@@ -22,7 +21,7 @@ from watcherd_jobs.hits.stored import (
     record_path,
 )
 from watcherd_jobs.lake import Lake, TableInfo
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD
 from watcherd_jobs.loader.files.chunks import LoadAddress
 from watcherd_jobs.loader.files.lookups import content_hash
 from watcherd_jobs.loader.judging import Load

@@ -22,9 +22,9 @@ from watcherd.feeds.covering import uncovered
 from watcherd.feeds.period import Period
 from watcherd.text.wording import counted, listed
 from watcherd_jobs.errors import JobError
-from watcherd_jobs.hits.stored import PERIOD, RAW, Record, Stored, is_kept, retagged
+from watcherd_jobs.hits.stored import RAW, Record, Stored, is_kept, retagged
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD
 from watcherd_jobs.loader.judging import Load
 from watcherd_jobs.spark.tasks import run_tasks
 

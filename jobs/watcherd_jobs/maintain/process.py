@@ -9,7 +9,6 @@ from watcherd.contract.publish import LOADS
 from watcherd.contract.result import MaintenanceFigures
 from watcherd.contract.spec import Spec
 from watcherd_jobs.hits.stored import (
-    PERIOD,
     RAW,
     REJECTS,
     Record,
@@ -19,7 +18,7 @@ from watcherd_jobs.hits.stored import (
     record_path,
 )
 from watcherd_jobs.lake import Lake, upkeep
-from watcherd_jobs.lake.files import tag_in
+from watcherd_jobs.lake.files import PERIOD, tag_in
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.privacy.retention import drop_old_dates, own_table
 from watcherd_jobs.spark.tasks import Progress

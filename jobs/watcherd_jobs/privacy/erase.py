@@ -20,10 +20,10 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.hits.additions import files_of_list, note_applied
 from watcherd_jobs.hits.erased import Erased
 from watcherd_jobs.hits.rejects import rejects_by_period
-from watcherd_jobs.hits.stored import ERASED_REJECTS, PERIOD, is_kept, own_path
+from watcherd_jobs.hits.stored import ERASED_REJECTS, is_kept, own_path
 from watcherd_jobs.lake import Lake
 from watcherd_jobs.lake.builds import save_builds
-from watcherd_jobs.lake.files import date_of
+from watcherd_jobs.lake.files import PERIOD, date_of
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.privacy.audited_items import add_audited_items
 from watcherd_jobs.privacy.finding import Finding, Positions, Search

@@ -27,10 +27,9 @@ from watcherd_jobs.hits.erased import (
 )
 from watcherd_jobs.hits.hits import UPLOADED_FOR
 from watcherd_jobs.hits.merchandising import evars_in
-from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.hits.values import TEXT, numbers, whole, without
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE
+from watcherd_jobs.lake.files import EVENT_DATE, HIT_DATE, PERIOD
 
 Positions = NDArray[np.int64]
 Lead = tuple[str, str, str]  # a date, a column that is the key of some table, and its value

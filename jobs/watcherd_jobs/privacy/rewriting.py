@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from watcherd.contract.spec import AppSpec
-from watcherd_jobs.hits.stored import PERIOD, Record, Stored, is_kept, record_path, retagged
+from watcherd_jobs.hits.stored import Record, Stored, is_kept, record_path, retagged
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD
 from watcherd_jobs.lake.merging import Merger
 from watcherd_jobs.lake.slices import read_shares
 from watcherd_jobs.lineage.comparing import Builds, Lineage

@@ -17,9 +17,10 @@ from watcherd.contract.spec import Spec
 from watcherd_jobs.building.output import WHOLE_TABLE
 from watcherd_jobs.classify.tables import Classifications
 from watcherd_jobs.hits.screen import Screen
-from watcherd_jobs.hits.stored import LAST_SCRUB, PERIOD, Record, own_path
+from watcherd_jobs.hits.stored import LAST_SCRUB, Record, own_path
 from watcherd_jobs.hits.values import whole
 from watcherd_jobs.lake import Lake
+from watcherd_jobs.lake.files import PERIOD
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.privacy.audited_items import has_items
 from watcherd_jobs.privacy.holdings import Holding, holdings

@@ -10,9 +10,9 @@ from watcherd_jobs.classify.keys import hashed_ids
 from watcherd_jobs.classify.tables import files_of, variables_in
 from watcherd_jobs.hits.additions import add_unlisted
 from watcherd_jobs.hits.erased import IN_REJECTS, Erased
-from watcherd_jobs.hits.stored import PERIOD, RAW
+from watcherd_jobs.hits.stored import RAW
 from watcherd_jobs.lake import DataFile
-from watcherd_jobs.lake.files import EVENT_DATE, date_of
+from watcherd_jobs.lake.files import EVENT_DATE, PERIOD, date_of
 from watcherd_jobs.lineage import Lineage
 from watcherd_jobs.privacy.finding import Finding, Positions, Search, keys_of
 from watcherd_jobs.privacy.holdings import Holding

@@ -55,7 +55,7 @@ from watcherd_jobs.hits.stored import Stored
 from watcherd_jobs.hits.values import numbers, split_by
 from watcherd_jobs.lake import DataFile, Lake, Partition, Table
 from watcherd_jobs.lake.files import EVENT_DATE, date_of
-from watcherd_jobs.lake.slices import by_period, joined
+from watcherd_jobs.lake.slices import by_period, rejoined
 from watcherd_jobs.lineage.comparing import Lineage, Periods, refuse_to_replace
 from watcherd_jobs.spark.tasks import Progress, run_tasks
 
@@ -336,6 +336,6 @@ def _kept_slices(
     return run_tasks(
         spark,
         lambda one: (one, sums_of(lake.read(one, _METRIC_SCHEMA), METRICS)),
-        joined(one for one in slices if one.period not in gone),
+        rejoined(one for one in slices if one.period not in gone),
         size=lambda one: one.rows,
     )

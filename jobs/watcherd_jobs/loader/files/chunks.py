@@ -9,9 +9,9 @@ from math import ceil
 import pyarrow as pa
 
 from watcherd_jobs.hits.rejects import write_rejects
-from watcherd_jobs.hits.stored import PERIOD, RAW, raw_tag
+from watcherd_jobs.hits.stored import RAW, raw_tag
 from watcherd_jobs.lake import DataFile, Lake
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD
 from watcherd_jobs.loader.files.rows import Reject
 
 # A task of any process holds a whole file, and the loader two: one filling, one being written.

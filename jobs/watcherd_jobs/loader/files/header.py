@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from watcherd_jobs.hits.stored import PERIOD
-from watcherd_jobs.lake.files import HIT_DATE
+from watcherd_jobs.lake.files import HIT_DATE, PERIOD
 from watcherd_jobs.loader.files.damage import DamageError
 
 HEADER_FILE = "column_headers.tsv"

@@ -22,9 +22,9 @@ from watcherd.contract.platform import PROFILE_EVENT_BYTES
 from watcherd.contract.xdm import OWN_COLUMNS
 from watcherd_jobs.errors import JobError, RetryableError
 from watcherd_jobs.hits.hits import UPLOADED_FOR
-from watcherd_jobs.hits.stored import PERIOD
 from watcherd_jobs.hits.values import whole
 from watcherd_jobs.lake import DataFile, Lake
+from watcherd_jobs.lake.files import PERIOD
 
 FILE_BYTES = 128_000_000  # one request may carry 256 MB
 _ROWS_AT_ONCE = 5_000
