@@ -2,8 +2,8 @@
 
 Spark takes microseconds for each function and row, and most of a feed's values repeat. So a task
 gathers its parts' narrow rows into a *bundle*, which holds the distinct rows of each strand of
-expressions, side by side. Its last rows are passengers, one for each part. They carry the place in
-the bundle of each of the part's rows, for each strand.
+expressions, side by side. It ends with one extra row for each part, a *passenger*, which says for
+each of the part's rows and each strand which row of the bundle has its result.
 """
 
 import pickle
@@ -42,7 +42,7 @@ def bundled(parts: Iterable[tuple[int, pa.Table]], strands: Sequence[Strand]) ->
 
 
 def unbundled(results: pa.Table, strands: Sequence[Strand]) -> Iterator[tuple[int, pa.Table]]:
-    """Yields the number and the results of each part of a bundle, as if all its rows had gone.
+    """Yields the number of each part of a bundle, and the results for every row of that part.
 
     Mapped text is encoded, so that it is never copied or hashed row by row.
     """

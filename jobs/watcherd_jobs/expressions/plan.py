@@ -20,7 +20,7 @@ from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.analysis import Analyser, Evaluated
 from watcherd_jobs.expressions.jvm.frames import aggregated, columns_of, in_layers, with_short_names
 from watcherd_jobs.expressions.scope import Inputs, Scope, Strand
-from watcherd_jobs.expressions.strands import strands_of
+from watcherd_jobs.expressions.strands import reading_joins, strands_of
 from watcherd_jobs.expressions.text.aggregates import HIT_ORDER
 from watcherd_jobs.expressions.text.binder import Expression
 from watcherd_jobs.lake import Lake
@@ -68,6 +68,8 @@ class ExpressionPlan:
         """Returns every row as its ids, its mapped columns and what `row_filter` reads."""
         analyser = Analyser(rows.sparkSession, self._scope.survives_errors)
         self._random = analyser.random
+        # A passenger joins nothing, so these could raise an error on it that no real row does.
+        analyser.skip_passengers = reading_joins(self._compiled)
         return self._in_stored_types(lambda: self._finish(analyser, rows, ids))
 
     def map_groups(

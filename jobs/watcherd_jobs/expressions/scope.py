@@ -10,7 +10,9 @@ from watcherd_jobs.hits.event_ids import ids_in_delivery
 from watcherd_jobs.hits.values import AMOUNT, TEXT
 
 GROUPED_PROCESSES = ("session", "visitor")
-PASSENGER = "_passenger"  # a row with a value in this id only carries it, and joins nothing
+# A row with a value in this column is no row of the table. It takes that value through Spark, and
+# matches nothing in a join, which might repeat it. See building/bundles.py.
+PASSENGER = "_passenger"
 _MATCHES_NOTHING = "(?!)"
 
 
@@ -91,7 +93,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Strand:
-    """Some of a process's entries, which share no column with its others.
+    """Holds entries of a process that share no column with its other entries.
 
     Their results depend on only these inputs, so Spark needs to see each distinct row of them once.
     """

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from watcherd_jobs.expressions.accounting import Entry
 from watcherd_jobs.expressions.compiling import Compiled
+from watcherd_jobs.expressions.jvm.joins import Join
 from watcherd_jobs.expressions.scope import Inputs, Strand
 from watcherd_jobs.expressions.text.binder import Expression
 from watcherd_jobs.expressions.text.lexer import names_in
@@ -25,9 +26,7 @@ def strands_of(compiled: Compiled, inputs: Inputs, random: Collection[Entry]) ->
     sent = {f"{process}.{name}".lower(): name for name in inputs.columns}
     sent |= {name.lower(): name for name in inputs.hit_schema.names}
     writes = [(one, {one.column.lower()}) for one in (*compiled.mapping, *compiled.filters)]
-    for join in compiled.joins:
-        alias = join.dataset.spec.alias
-        writes.append((join.left, {f"{alias}.{name}".lower() for name in names.used[alias]}))
+    writes += ((join.left, _joined_columns(join)) for join in compiled.joins)
     known = set(sent).union(*(columns for _, columns in writes))
     # Strands lie side by side in one frame, so a row that a join repeats must be of them all.
     specs = (join.dataset.spec for join in compiled.joins)
@@ -51,3 +50,20 @@ def strands_of(compiled: Compiled, inputs: Inputs, random: Collection[Entry]) ->
         )
         for one in strands
     ]
+
+
+def reading_joins(compiled: Compiled) -> set[Entry]:
+    """Returns the entries that read a joined column, directly or through a mapped one."""
+    columns = {column for join in compiled.joins for column in _joined_columns(join)}
+    entries = set()
+    lefts = (join.left for join in compiled.joins)
+    for expression in (*lefts, *compiled.mapping, *compiled.filters):
+        if names_in(expression.sql) & columns:
+            entries.add(expression.entry)
+            columns.add(expression.column.lower())
+    return entries
+
+
+def _joined_columns(join: Join) -> set[str]:
+    alias = join.dataset.spec.alias
+    return {f"{alias}.{name}".lower() for name in join.left.names.used[alias]}

@@ -120,6 +120,22 @@ def test_repeated_values_give_each_hit_its_own_results_and_counts(events, tmp_pa
     assert figures.failed_casts == {"number": 15}
 
 
+def test_entries_that_would_raise_without_a_match_pass_if_every_hit_has_one(events, tmp_path):
+    joins = joining(tmp_path / "crm.csv", "id,tier\n1,7\n2,x\n")
+    left = "coalesce(crm.tier, raise_error('left'))"
+    joins += joining(tmp_path / "tiers.csv", "id,name\n7,gold\nx,new\n", alias="tiers", left=left)
+    functions = mapping(
+        tier="crm.tier",
+        number="int(coalesce(tier, raise_error('mapped')))",
+        name="map_keys(map(tiers.name, 1))[0]",  # a map's key cannot be null
+    )
+    filters = keeping("assert_true(tier IS NOT NULL) IS NULL")
+    events.configure(event={"joins": joins, "mapping": functions, "filters": filters})
+    figures = events.deliver({"2026-03-02T10": [hit(post_evar1=n) for n in (1, 2, 2)]})["event"]
+    assert events.rows("event", "name", "number") == [("gold", 7), ("new", None), ("new", None)]
+    assert figures.failed_casts == {"number": 2}
+
+
 def test_a_random_function_is_drawn_anew_for_equal_hits(events):
     functions = {"drawn": "uuid()", "salted": "hex(aes_encrypt(ip, '0123456789abcdef'))"}
     events.configure(event={"mapping": mapping(**functions, again="lower(drawn)")})

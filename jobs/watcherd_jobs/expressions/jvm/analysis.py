@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import ParseException, PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from watcherd.contract.expressions import Analysis
@@ -17,6 +18,7 @@ from watcherd.text.wording import did_you_mean
 from watcherd_jobs.expressions.accounting import Entry
 from watcherd_jobs.expressions.errors import ExpressionError, shortened
 from watcherd_jobs.expressions.jvm.casts import CastGuard
+from watcherd_jobs.expressions.scope import PASSENGER
 from watcherd_jobs.expressions.text.aggregates import REWRITTEN
 from watcherd_jobs.expressions.text.binder import Expression
 from watcherd_jobs.expressions.text.functions import FUNCTIONS
@@ -138,6 +140,11 @@ class Evaluated:
     failed: Column | None  # true where a cast lost a value
     failed_in_aggregates: Sequence[Column]  # likewise, about each hit
 
+    def only_where(self, condition: Column) -> "Evaluated":
+        """Returns an expression that is not worked out on other rows, and is null in them."""
+        failed = None if self.failed is None else F.when(condition, self.failed)
+        return replace(self, value=F.when(condition, self.value), failed=failed)
+
 
 class Analyser:
     def __init__(self, spark: SparkSession, survives_errors: bool = False) -> None:
@@ -146,12 +153,16 @@ class Analyser:
         compat.apply_settings(spark, settings)
         self.trees = Catalyst(spark)
         self.random: set[Entry] = set()  # those whose result may differ between equal rows
+        self.skip_passengers: set[Entry] = set()  # those that are not worked out on a passenger
 
     def evaluate(self, frame: DataFrame, expressions: Sequence[Expression]) -> list[Evaluated]:
         evaluated = []
         for expression, tree in zip(expressions, self._resolve(frame, expressions), strict=True):
             with expression.entry.blamed():
-                evaluated.append(self._guard(tree))
+                result = self._guard(tree)
+            if expression.entry in self.skip_passengers and PASSENGER in frame.columns:
+                result = result.only_where(F.col(PASSENGER).isNull())
+            evaluated.append(result)
             if not tree.is_deterministic or expression.functions & _SALTED:
                 self.random.add(expression.entry)
         if (noted := _analyses.get()) is not None:
