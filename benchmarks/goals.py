@@ -122,12 +122,17 @@ GOALS = {
     # Growth in proportion gives 1, and growth with the square gives 10.
     "shuffle": [
         Goal(
-            f"{what} in a day of 1,000 million hits, divided by the same in one of 100 million",
-            f"shuffle.{figure}10 / shuffle.{figure}",
+            "Shuffled pieces a hit in a day of 1,000 million hits, divided by those in 100 million",
+            "shuffle.pieces10 / shuffle.pieces",
             "at most",
-            2,
-        )
-        for what, figure in (("Shuffled pieces a hit", "pieces"), ("Times a hit is sent", "sends"))
+            1.2,
+        ),
+        Goal(
+            "Times that a hit is sent in the first of those days, divided by that in the second",
+            "shuffle.sends10 / shuffle.sends",
+            "at most",
+            1.2,
+        ),
     ],
     "lookups": [
         Goal(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from typing import Self
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import ParseException, PySparkException
@@ -140,7 +141,7 @@ class Evaluated:
     failed: Column | None  # true where a cast lost a value
     failed_in_aggregates: Sequence[Column]  # likewise, about each hit
 
-    def only_where(self, condition: Column) -> "Evaluated":
+    def only_where(self, condition: Column) -> Self:
         """Returns an expression that is not worked out on other rows, and is null in them."""
         failed = None if self.failed is None else F.when(condition, self.failed)
         return replace(self, value=F.when(condition, self.value), failed=failed)
