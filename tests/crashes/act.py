@@ -49,7 +49,7 @@ class Act:
         self.points = list(dict.fromkeys(self.rig.noted("point")))
         self.after = self.outcome()
         assert {status for _, _, status, *_ in self.after.runs} == {"succeeded"}, self.rig.log
-        assert self.compare().faults == []
+        assert not (faults := self.compare().faults), faults
         return self
 
     def points_for(self, victim):

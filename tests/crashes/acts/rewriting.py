@@ -113,7 +113,7 @@ class Scrub(Private):
 
 
 class Maintain(Act):
-    """Retention drops the older day, compaction merges the newer, and vacuum deletes at once."""
+    """Retention drops the older day, the newer is merged, and vacuum deletes at once."""
 
     kills: ClassVar = {
         "job": "^after maintain: |^before maintain: commit",
@@ -125,7 +125,7 @@ class Maintain(Act):
         self.site.app["keep_versions"] = "0s"
         self.site.app["retention"] = dict.fromkeys(("tb_raw", "tb_rejects", "tb_event"), "2d")
         deliver(self.rig, DAYS[0], 4)
-        deliver(self.rig, DAYS[2], 6, parts=3)
+        deliver(self.rig, DAYS[1], 6, parts=3)  # old enough to be merged
         self.rig.work_off()
         split_files(Lake(Place.local(self.rig.store), Credentials()), "aa_tb_event")
         assert len(self._event_files()) > 2
@@ -142,7 +142,7 @@ class Maintain(Act):
         return [
             *self.wrong_counts(raw=6, rejects=1, event=6, product=10, session=10, visitor=10),
             *(f"{file} was not deleted" for file in stray_files(self.rig.store)),
-            *([] if len(self._event_files()) == 1 else ["tb_event was not compacted"]),
+            *([] if len(self._event_files()) == 1 else ["tb_event was not merged"]),
             *([] if len(records) == 1 else [f"the deliveries' records are {records}"]),
         ]
 
